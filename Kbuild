@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# The external build. Kconfig does not run here, so this file makes the
+# choices that it would make in a kernel tree.
+
+export CONFIG_RDMA_RXE := m
+export CONFIG_INFINIBAND_RTRS := m
+export CONFIG_INFINIBAND_RTRS_CLIENT := m
+export CONFIG_INFINIBAND_RTRS_SERVER := m
+export CONFIG_BLK_DEV_RNBD_CLIENT := m
+export CONFIG_BLK_DEV_RNBD_SERVER := m
+
+ifdef CONFIG_KUNIT
+export CONFIG_RDMA_RXE_KUNIT_TEST := m
+export CONFIG_INFINIBAND_RTRS_KUNIT_TEST := m
+export CONFIG_BLK_DEV_RNBD_KUNIT_TEST := m
+endif
+
+subdir-ccflags-y += -I$(src)/include
+
+obj-m += drivers/infiniband/sw/rxe/
+obj-m += drivers/infiniband/ulp/rtrs/
+obj-m += drivers/block/rnbd/
