@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* RTRS, a multipath request/response transport over RDMA: the kernel API. */
+#ifndef RTRS_H
+#define RTRS_H
+
+#include <linux/scatterlist.h>
+#include <linux/socket.h>
+#include <linux/types.h>
+
+struct kvec;
+struct rtrs_clt_sess;
+struct rtrs_permit;
+struct rtrs_srv_ctx;
+struct rtrs_srv_op;
+struct rtrs_srv_sess;
+
+/**
+ * struct rtrs_addr - the two ends of a path
+ * @src: the client's address, or NULL to let routing choose it
+ * @dst: the server's address, with its port
+ */
+struct rtrs_addr {
+	struct sockaddr_storage *src;
+	struct sockaddr_storage *dst;
+};
+
+int rtrs_addr_to_sockaddr(const char *str, size_t len, u16 port, struct rtrs_addr *addr);
+int sockaddr_to_str(const struct sockaddr *addr, char *buf, size_t len);
+int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len);
+
+/**
+ * enum rtrs_clt_link_ev - what happened to a client session
+ * @RTRS_CLT_LINK_EV_RECONNECTED: a path works again after none did. The server
+ *	may have forgotten the session. Never sent for rtrs_clt_open() itself.
+ *	The callback may wait for permits and submit requests.
+ * @RTRS_CLT_LINK_EV_DISCONNECTED: the last path fell, or the session is being
+ *	closed, and every request has completed. The callback may run on a
+ *	%WQ_MEM_RECLAIM workqueue and must not wait for the session to return.
+ */
+enum rtrs_clt_link_ev {
+	RTRS_CLT_LINK_EV_RECONNECTED,
+	RTRS_CLT_LINK_EV_DISCONNECTED,
+};
+
+/**
+ * struct rtrs_clt_ops - a client session's user
+ * @priv: passed to @link_ev
+ * @link_ev: reports link events. Calls are serialised, alternate between the
+ *	two events, and may sleep.
+ */
+struct rtrs_clt_ops {
+	void *priv;
+	void (*link_ev)(void *priv, enum rtrs_clt_link_ev ev);
+};
+
+/**
+ * enum wait_type - what rtrs_clt_get_permit() does when every permit is taken
+ * @RTRS_PERMIT_NOWAIT: return NULL; safe in any context
+ * @RTRS_PERMIT_WAIT: sleep until one is free
+ * @RTRS_PERMIT_WAIT_KILLABLE: sleep, but return NULL on a fatal signal
+ */
+enum wait_type {
+	RTRS_PERMIT_NOWAIT,
+	RTRS_PERMIT_WAIT,
+	RTRS_PERMIT_WAIT_KILLABLE,
+};
+
+/**
+ * enum rtrs_clt_con_type - the connection that a permit's requests use
+ * @RTRS_ADMIN_CON: the one kept free of I/O
+ * @RTRS_IO_CON: that of the CPU which took the permit
+ */
+enum rtrs_clt_con_type {
+	RTRS_ADMIN_CON,
+	RTRS_IO_CON,
+};
+
+/**
+ * struct rtrs_clt_req_ops - how a request completes
+ * @priv: passed to @conf_fn
+ * @conf_fn: receives 0 or a negative errno: the server's, -ECONNABORTED if no
+ *	path was left, or -ETIMEDOUT after rtrs_clt_expire(). It must not sleep,
+ *	and may run before rtrs_clt_request() returns. Neither the device nor
+ *	the server can reach the request's data any more.
+ */
+struct rtrs_clt_req_ops {
+	void *priv;
+	void (*conf_fn)(void *priv, int err);
+};
+
+/**
+ * struct rtrs_attrs - a client session's limits
+ * @queue_depth: the number of permits
+ * @max_io_size: the most data in one request, in bytes
+ * @max_segments: the most scatterlist entries in one request
+ */
+struct rtrs_attrs {
+	u32 queue_depth;
+	u32 max_io_size;
+	u32 max_segments;
+};
+
+struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
+				    const struct rtrs_addr *paths, size_t nr_paths, u16 port,
+				    size_t pdu_sz, u8 reconnect_delay_sec,
+				    s16 max_reconnect_attempts, u32 nr_poll_queues);
+void rtrs_clt_close(struct rtrs_clt_sess *clt);
+int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs);
+
+struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
+					enum rtrs_clt_con_type con_type, enum wait_type wait);
+void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
+void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
+			 unsigned int index);
+void *rtrs_permit_to_pdu(struct rtrs_permit *permit);
+
+int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess *clt,
+		     struct rtrs_permit *permit, const struct kvec *vec, size_t nr,
+		     size_t data_len, struct scatterlist *sg, unsigned int sg_cnt);
+void rtrs_clt_expire(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
+int rtrs_clt_rdma_cq_direct(struct rtrs_clt_sess *clt, unsigned int index);
+
+/**
+ * enum rtrs_srv_link_ev - what happened to a server session
+ * @RTRS_SRV_LINK_EV_CONNECTED: its first path is about to carry requests. The
+ *	callback's priv is NULL, and a non-zero result refuses the path.
+ * @RTRS_SRV_LINK_EV_DISCONNECTED: its last path is gone and every request has
+ *	been answered
+ */
+enum rtrs_srv_link_ev {
+	RTRS_SRV_LINK_EV_CONNECTED,
+	RTRS_SRV_LINK_EV_DISCONNECTED,
+};
+
+/**
+ * struct rtrs_srv_ops - a server's user
+ * @rdma_ev: receives a request, and may sleep. 0 promises one call of
+ *	rtrs_srv_resp_rdma(); an error is sent to the client instead. Both
+ *	buffers last until the response. The data is page-aligned, physically
+ *	contiguous and directly mapped. The user message is unaligned, and the
+ *	client may still be able to change it: copy it before checking it.
+ * @link_ev: reports link events. Calls for one session are serialised and may
+ *	sleep.
+ * @admit: optional. Sees the client's address for each connection request,
+ *	before anything is allocated for it, and may sleep. A negative errno
+ *	rejects the request and is returned to the client's caller.
+ */
+struct rtrs_srv_ops {
+	int (*rdma_ev)(void *priv, struct rtrs_srv_op *op, void *data, size_t data_len,
+		       const void *usr, size_t usr_len);
+	int (*link_ev)(struct rtrs_srv_sess *srv, enum rtrs_srv_link_ev ev, void *priv);
+	int (*admit)(const struct sockaddr *client);
+};
+
+struct rtrs_srv_ctx *rtrs_srv_open(struct rtrs_srv_ops *ops, u16 port);
+void rtrs_srv_close(struct rtrs_srv_ctx *ctx);
+bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status);
+void rtrs_srv_set_sess_priv(struct rtrs_srv_sess *srv, void *priv);
+int rtrs_srv_get_path_name(struct rtrs_srv_sess *srv, char *name, size_t len);
+int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv);
+
+#endif /* RTRS_H */
