@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Builds what guests load and run, under build/."""
+import functools
+import os
+import shutil
+from pathlib import Path
+from typing import Mapping, Union
+
+from .errors import Failure
+from .host import BUILD, JOBS, SYSTEM_PATH, TESTING, TOP, Kernel, host_run, locked, prepare
+
+# In an order in which they can be unloaded.
+SUITE = ("rnbd_client", "rnbd_server", "rtrs_client", "rtrs_server", "rtrs_core", "rdma_rxe")
+BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs")
+NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+HEADER_DIRECTORIES = ("include", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
+
+# Set before the first build to instrument the suite for gcov.
+coverage = False
+
+
+def module_name(path: Union[str, Path]) -> str:
+    return Path(path).stem.replace("-", "_")
+
+
+def is_source(path: Path) -> bool:
+    return (path.name in ("Kbuild", "Makefile") or path.suffix in (".c", ".h", ".sh", ".mk")) \
+        and not path.name.endswith(".mod.c")
+
+
+def link_sources(directory: Path, sources: Mapping[str, Union[str, Path]]) -> None:
+    """Mirror sources as symbolic links: kbuild puts objects beside an external module's source."""
+    wanted = {}
+    for name, source in sources.items():
+        source = Path(source)
+        if source.is_dir():
+            wanted.update({directory / name / path.relative_to(source): path
+                           for path in source.rglob("*") if is_source(path)})
+        else:
+            wanted[directory / name] = source
+    for link in list(directory.rglob("*")):
+        if link.is_symlink() and wanted.get(link) != link.readlink():
+            link.unlink()
+    for link, source in wanted.items():
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+
+
+def kbuild(kernel: Kernel, directory: Path, *arguments: str) -> None:
+    output = host_run(kernel.directory / "make", "-s", f"-j{JOBS}", "-C", kernel.build,
+                      f"M={directory}", *NO_DEBUG_INFO, *arguments, "modules")
+    if "warning" in output.lower():
+        raise Failure(f"building {directory} gave warnings\n{output}")
+
+
+def built_modules(directory: Path) -> dict[str, Path]:
+    paths = (directory / line for line in (directory / "modules.order").read_text().splitlines())
+    return {module_name(path): path.with_suffix(".ko") for path in paths}
+
+
+def suite_directory(kernel: Kernel) -> str:
+    return kernel.directory.name + ("/coverage" if coverage else "/suite")
+
+
+@functools.cache
+def suite_modules(kernel: Kernel) -> dict[str, Path]:
+    """Our modules and their KUnit modules, by name."""
+    with locked(suite_directory(kernel)) as directory:
+        link_sources(directory, {name: TOP / name
+                                 for name in ("Kbuild", "drivers", "include", "scripts/compat")
+                                 if (TOP / name).exists()})
+        kbuild(kernel, directory, *(["GCOV_PROFILE=y"] if coverage else []))
+        return built_modules(directory)
+
+
+def mainline_module(kernel: Kernel, name: str) -> Path:
+    shipped = kernel.directory / "mainline" / f"{name}.ko"
+    if shipped.exists():
+        return shipped
+    return {module_name(path): path for path in prepare("mainline", kernel.name).glob("*.ko")}[name]
+
+
+def build_external(kernel: Kernel, name: str, sources: Mapping[str, Union[str, Path]],
+                   *arguments: str) -> Path:
+    """Build modules that may use ours. sources maps names in the build to files or directories."""
+    suite_modules(kernel)
+    includes = " ".join(f"-I{TOP / path}" for path in HEADER_DIRECTORIES)
+    with locked(f"{kernel.directory.name}/external/{name}") as directory:
+        link_sources(directory, sources)
+        kbuild(kernel, directory, f"KCFLAGS={includes}",
+               f"KBUILD_EXTRA_SYMBOLS={BUILD / suite_directory(kernel)}/Module.symvers", *arguments)
+        return directory
+
+
+@functools.cache
+def dependencies(module: Path) -> list[str]:
+    names = host_run("modinfo", "-F", "depends", module).strip()
+    return [module_name(name) for name in names.split(",") if name]
+
+
+@functools.cache
+def programs() -> Path:
+    with locked("programs") as directory:
+        host_run("make", "-s", f"-j{JOBS}", "-C", TESTING / "selftests", f"O={directory}")
+        return directory
+
+
+@functools.cache
+def boot_modules(kernel: Kernel) -> list[Path]:
+    lines = host_run("modprobe", "-C", os.devnull, "-d", kernel.directory, "-S", kernel.release,
+                     "--show-depends", "-a", *BOOT_MODULES).splitlines()
+    return list(dict.fromkeys(Path(line[len("insmod "):].strip())
+                              for line in lines if line.startswith("insmod ")))
+
+
+def write_initramfs(kernel: Kernel, settings: str, directory: Path) -> Path:
+    root = directory / "initramfs"
+    for name in ("boot-modules", "dev", "proc"):
+        (root / name).mkdir(parents=True)
+    shutil.copy(shutil.which("busybox", path=SYSTEM_PATH) or "busybox", root / "busybox")
+    shutil.copy(TESTING / "guest/init", root)
+    shutil.copy(programs() / "agent", root)
+    for order, module in enumerate(boot_modules(kernel)):
+        shutil.copy(module, root / f"boot-modules/{order:02}-{module.name}")
+    (root / "settings").write_text(settings)
+    host_run("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initramfs.cpio", cwd=root)
+    return directory / "initramfs.cpio"

@@ -1,0 +1,250 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A guest as tests see it: modules, networks, and a clean slate for each test."""
+import re
+import shutil
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable, Optional, Sequence, Union
+
+from . import build, topology
+from .errors import Failure, wait_until
+from .host import TESTING, suite_version
+from .process import Command
+from .qemu import Hardware, Qemu
+from .shell import Shell
+from .topology import End, Net
+
+TRACING = "/sys/kernel/tracing"
+KMEMLEAK = "/sys/kernel/debug/kmemleak"
+# kmemleak reports no object younger than this.
+KMEMLEAK_MIN_AGE = 5
+BASE_MODULES = ("rdma_ucm", "veth", "virtio_net")
+SYSCTLS = {
+    "ipv4/conf/all/accept_local": 1, "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/default/rp_filter": 0, "ipv4/conf/all/arp_ignore": 1,
+    "ipv6/conf/default/accept_dad": 0, "ipv6/conf/default/router_solicitations": 0,
+    "ipv6/conf/default/keep_addr_on_down": 1,
+}
+
+
+class Guest(Shell):
+    def __init__(self, hardware: Hardware, log: Callable[[str], None], origin: str = "ours",
+                 cables: Sequence[socket.socket] = (), side: int = 1,
+                 terminal: bool = False) -> None:
+        """Start QEMU; wait_booted() follows. origin is whose modules load() picks."""
+        self.qemu = Qemu(hardware, cables, side, terminal)
+        super().__init__(self.qemu.channel, log)
+        self.kernel = hardware.kernel
+        self.share = self.qemu.share
+        self.origin = origin
+        self.provider: Optional[str] = None
+        self.seed = 0
+        self.soak = False
+        self._origins: dict[str, str] = {}
+        self._inserted: list[str] = []
+        self._deferred: list[Union[Command, Callable[[], object]]] = []
+        self._own_netdevs: list[str] = []
+
+    def wait_booted(self) -> None:
+        self.run(["modprobe", "-a", *BASE_MODULES], timeout=600)
+        # Where it is a module, it must be there before the first crc32 transform.
+        self.run(["modprobe", "-q", "crc32-pclmul"], check=False)
+        for name, value in SYSCTLS.items():
+            if self.exists(f"/proc/sys/net/{name}"):
+                self.write(f"/proc/sys/net/{name}", value)
+        self.run(["ip", "link", "set", "lo", "up"])
+        topology.reset_rules(self, first=True)
+        self._own_netdevs = self.listdir("/sys/class/net")
+        self.check_kernel_log()
+        self.log("booted")
+
+    def pause(self) -> None:
+        self.qemu.command("stop")
+
+    def resume(self) -> None:
+        self.qemu.command("cont")
+
+    def defer(self, action: Union[Command, Callable[[], object]]) -> None:
+        self._deferred.append(action)
+
+    def is_loaded(self, name: str) -> bool:
+        return self.exists(f"/sys/module/{name}/initstate")
+
+    def check_origin(self, name: str) -> None:
+        """Ours and mainline's modules have the same names; only ours have a version."""
+        path = f"/sys/module/{name}/version"
+        version = self.read(path).strip() if self.exists(path) else None
+        origin = self._origins.get(name, self.origin)
+        if version != (suite_version() if origin == "ours" else None):
+            raise Failure(f"{name} should be {origin}, but has version {version}")
+
+    def insmod(self, path: Path, *parameters: str) -> None:
+        for name in build.dependencies(path):
+            self.load(name)
+        self.run(["insmod", path, *parameters])
+        self._inserted.append(build.module_name(path))
+
+    def load(self, name: str, *parameters: str, origin: Optional[str] = None) -> None:
+        name = build.module_name(name)
+        if self.is_loaded(name):
+            if parameters or origin not in (None, self._origins.get(name)):
+                raise Failure(f"{name} is already loaded")
+        elif name in build.SUITE:
+            origin = origin or (name == "rdma_rxe" and self.provider) or self.origin
+            self._origins[name] = origin
+            self.insmod(build.suite_modules(self.kernel)[name] if origin == "ours" else
+                        build.mainline_module(self.kernel, name), *parameters)
+            self.check_origin(name)
+        elif name == "siw":
+            self.insmod(build.mainline_module(self.kernel, name), *parameters)
+        else:
+            self.run(["modprobe", name, *parameters])
+            if parameters:
+                # The next test may want others.
+                self._inserted.append(name)
+
+    def load_test_module(self, directory: str, *parameters: str) -> None:
+        built = build.build_external(self.kernel, directory,
+                                     {".": TESTING / "selftests" / directory})
+        for module in build.built_modules(built).values():
+            self.insmod(module, *parameters)
+
+    def unload(self, *names: str) -> None:
+        self.run(["rmmod", *names])
+
+    def dynamic_debug(self, query: str) -> None:
+        self.write("/proc/dynamic_debug/control", query)
+
+    def trace(self, *events: str) -> None:
+        """Enable whole systems, or single events as SYSTEM:EVENT."""
+        self.defer(self._stop_tracing)
+        for event in events:
+            self.write(f"{TRACING}/events/{event.replace(':', '/')}/enable", 1)
+
+    def _stop_tracing(self) -> None:
+        self.write(f"{TRACING}/events/enable", 0)
+        self.write(f"{TRACING}/trace", "")
+
+    def read_trace(self) -> str:
+        return self.read(f"{TRACING}/trace")
+
+    def wire(self, mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
+        return topology.wire(self, mtu, index, rdma)
+
+    def switch(self, mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
+        return topology.switch(self, mtu, index, rdma)
+
+    def connect(self, peer: "Guest", mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
+        return topology.connect(self, peer, mtu, index, rdma)
+
+    def add_link(self, dev: str, netdev: str, ip: str, ip6: Optional[str] = None) -> End:
+        end = End(self, dev, netdev, ip, ip6)
+        end.add_link()
+        return end
+
+    def uptime(self) -> float:
+        return float(self.read("/proc/uptime").split()[0])
+
+    def check_leaks(self) -> None:
+        """Does nothing on a kernel without kmemleak."""
+        if not self.exists(KMEMLEAK):
+            return
+        old_enough = self.uptime() + KMEMLEAK_MIN_AGE
+        # An object is reported once two scans have found it unchanged.
+        self.write(KMEMLEAK, "scan")
+        wait_until(lambda: self.uptime() > old_enough, "kmemleak's minimum age")
+        self.write(KMEMLEAK, "scan")
+        if self.read(KMEMLEAK):
+            # A pointer in flight during a scan hides an object once; a leak stays.
+            self.write(KMEMLEAK, "scan")
+        if report := self.read(KMEMLEAK):
+            raise Failure(f"kmemleak reported:\n{report[:6000]}")
+
+    def begin(self, provider: Optional[str], timeout: float) -> None:
+        self._channel.deadline = time.monotonic() + timeout
+        self.provider = provider
+        if provider:
+            self.load("rdma_rxe")
+        self.clear_dmesg()
+
+    def release(self) -> None:
+        """Undo what a test did while its peer, if any, still answers."""
+        self._channel.deadline = time.monotonic() + 600
+        self.kill_processes()
+        while self._deferred:
+            action = self._deferred.pop()
+            if callable(action):
+                action()
+            else:
+                self.run(action)
+        if self.exists("/sys/block"):
+            for disk in self.listdir("/sys/block"):
+                if disk.startswith("rnbd"):
+                    with suppress(FileNotFoundError):
+                        self.write(f"/sys/block/{disk}/rnbd/unmap_device", "force")
+
+    def _unload_inserted(self, keep: Sequence[str] = ()) -> None:
+        names = dict.fromkeys([*reversed(self._inserted), *build.SUITE])
+        loaded = [name for name in names if name not in keep and self.is_loaded(name)]
+        # A server holds the block driver that it exports, whichever was loaded first.
+        loaded.sort(key=lambda name: not name.startswith("rnbd"))
+        if loaded:
+            self.unload(*loaded)
+
+    def _remove_networks(self) -> None:
+        commands = []
+        if self.exists("/run/netns"):
+            commands += [f"netns del {name}" for name in self.listdir("/run/netns")]
+        for netdev in self.listdir("/sys/class/net"):
+            if netdev.startswith("eth") and netdev in self._own_netdevs:
+                commands += [f"link set {netdev} down nomaster", f"address flush dev {netdev}"]
+                self.run(["tc", "qdisc", "del", "dev", netdev, "root"], check=False)
+            elif netdev not in self._own_netdevs and self.exists(f"/sys/class/net/{netdev}/type"):
+                commands.append(f"link set {netdev} group 1")
+        if commands:
+            # A namespace takes its veth peers with it, at a time of its own.
+            self.write("/run/ip-batch", "\n".join(commands + ["link del group 1\n"]))
+            self.run(["ip", "-force", "-batch", "/run/ip-batch"], check=False)
+        topology.reset_rules(self)
+
+    def finish(self) -> None:
+        """Return the guest to its state after boot, and check the kernel log."""
+        self._unload_inserted(keep=("rdma_rxe", "siw"))
+        if self.exists("/sys/class/infiniband"):
+            for device in self.listdir("/sys/class/infiniband"):
+                self.run(["rdma", "link", "del", device])
+        self._remove_networks()
+        self.run("nft flush ruleset; find /run/work -mindepth 1 -delete")
+        # Devices in a deleted namespace hold the module until the kernel has cleaned up.
+        wait_until(lambda: not self.is_loaded("rdma_rxe") or
+                   self.read("/sys/module/rdma_rxe/refcnt") == "0\n", "rdma_rxe to be unused")
+        self._unload_inserted()
+        self._inserted.clear()
+        self._origins.clear()
+        for path in self.share.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        self.check_kernel_log()
+        self._channel.deadline = float("inf")
+
+    def post_mortem(self, hung: bool) -> str:
+        """Log what can still be learnt after a failure, and return any kernel report."""
+        self._channel.deadline = time.monotonic() + 30
+        self.log_started_output()
+        try:
+            self.check_kernel_log()
+            if hung:
+                self.write("/proc/sysrq-trigger", "w")
+                self.write("/proc/sysrq-trigger", "l")
+                self.dmesg()
+        except (Failure, OSError) as error:
+            if str(error).startswith("the kernel reported"):
+                return str(error)
+            console = self.qemu.console()
+            self.log(console)
+            report = re.search(r"^.*(WARNING:|BUG[: ]|Oops)", console, re.M)
+            lines = console[report.start():].splitlines()[:70] if report else \
+                console.splitlines()[-30:]
+            return "the console showed:\n" + "\n".join(lines)
+        return ""

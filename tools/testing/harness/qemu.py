@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One QEMU process."""
+import json
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Optional, Sequence
+
+from . import build
+from .channel import Channel
+from .errors import Failure
+from .host import BUILD, SYSTEM_PATH, Kernel, prepare
+
+# An emulated CPU may be kept waiting by the host, hence the patient watchdogs.
+CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
+           "no_timer_check tsc=reliable nokaslr log_buf_len=8M printk.devkmsg=on "
+           "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1")
+LIFETIME = "6h"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    kernel: Kernel
+    memory: int = 1536
+    cpus: int = 2
+    cmdline: str = ""
+    # One instruction per nanosecond of the guest's clock.
+    count_instructions: bool = False
+    # A directory to use as the root file system, with its own /lib/modules.
+    root: Optional[Path] = None
+    extra: tuple[str, ...] = ()
+
+
+def option(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def processor_options(hardware: Hardware) -> list[str]:
+    if hardware.count_instructions:
+        # Without erms=off a copy of any length would count as one instruction per byte.
+        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "max,la57=off,erms=off"]
+    accel = os.environ.get("ACCEL") or "tcg"
+    if accel not in ("tcg", "kvm"):
+        raise Failure(f"ACCEL must be tcg or kvm, not '{accel}'")
+    return ["-accel", accel, "-cpu", "max,la57=off,erms=off,fsrm=off" if accel == "tcg" else "host"]
+
+
+class Qemu:
+    def __init__(self, hardware: Hardware, cables: Sequence[socket.socket] = (), side: int = 1,
+                 terminal: bool = False) -> None:
+        """Each cable becomes a NIC. With terminal, ttyS1 is our own terminal."""
+        (BUILD / "guests").mkdir(parents=True, exist_ok=True)
+        self._directory = Path(tempfile.mkdtemp(dir=BUILD / "guests"))
+        self.share = self._directory / "share"
+        self.share.mkdir()
+        agent, agent_end = socket.socketpair()
+        monitor, monitor_end = socket.socketpair()
+        argv = self._machine_options(hardware) + [
+            "-chardev", f"socket,id=agent,fd={agent_end.fileno()}",
+            "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
+            "-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}",
+            "-mon", "monitor,mode=control"]
+        for index, cable in enumerate(cables):
+            argv += ["-netdev", f"dgram,id=cable{index},local.type=fd,local.str={cable.fileno()}",
+                     "-device", f"virtio-net-pci,netdev=cable{index},romfile=,rx_queue_size=1024,"
+                                f"mac=02:00:00:00:{index:02x}:{side:02x}"]
+        if terminal:
+            argv += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+        with open(self._directory / "console", "ab") as console, agent_end, monitor_end:
+            self._process = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "TERM", "timeout", "--foreground", LIFETIME, *argv],
+                stdin=None if terminal else subprocess.DEVNULL,
+                stdout=None if terminal else console, stderr=console,
+                pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)])
+        self.channel = Channel(agent)
+        self._monitor = monitor.makefile("rw")
+        self._negotiated = False
+
+    def _machine_options(self, hardware: Hardware) -> list[str]:
+        qemu, kernel = prepare("qemu") / "usr", hardware.kernel
+        settings = {"MODULES": "" if hardware.root else kernel.directory / "lib/modules",
+                    "SHARE": self.share, "PATH": f"{build.programs()}/bin:{SYSTEM_PATH}"}
+        initramfs = build.write_initramfs(
+            kernel, "".join(f"{name}={shlex.quote(str(value))}\n"
+                            for name, value in settings.items()), self._directory)
+        return [
+            f"{qemu}/bin/qemu-system-x86_64", "-L", f"{qemu}/share/qemu",
+            "-L", f"{qemu}/share/seabios", "-nodefaults", "-no-user-config", "-display", "none",
+            "-no-reboot", "-nic", "none", *processor_options(hardware),
+            "-smp", str(hardware.cpus), "-m", str(hardware.memory),
+            "-kernel", f"{kernel.directory}/vmlinuz", "-initrd", str(initramfs),
+            "-append", f"{CMDLINE} {hardware.cmdline}",
+            "-chardev", f"file,id=console,append=on,path={option(self._directory)}/console",
+            "-serial", "chardev:console",
+            "-virtfs", f"local,path={option(hardware.root or Path('/'))},mount_tag=root,"
+                       "security_model=none,readonly=on,multidevs=remap",
+            "-virtfs", f"local,path={option(self.share)},mount_tag=share,security_model=none",
+            *hardware.extra]
+
+    def console(self) -> str:
+        return (self._directory / "console").read_text(errors="replace")
+
+    def command(self, name: str, arguments: Optional[dict[str, str]] = None) -> None:
+        """Run a command of QEMU's monitor."""
+        if not self._negotiated:
+            self._negotiated = True
+            self.command("qmp_capabilities")
+        print(json.dumps({"execute": name, "arguments": arguments or {}}),
+              file=self._monitor, flush=True)
+        for reply in map(json.loads, self._monitor):
+            if "return" in reply:
+                return
+            if "error" in reply:
+                raise Failure(f"QEMU refused {name}: {reply['error']['desc']}")
+        raise Failure(f"QEMU ended during {name}")
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+        shutil.rmtree(self._directory)

@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Networks for tests.
+
+wire      a0 ------------------------------ b0     one veth pair, which carries batches whole
+switch    a0 --- pa0 [ bridge sw0 ] pb0 --- b0     batches are split, and packets can be lost
+connect   eth0 ---------------------------- eth0   two guests
+"""
+import ipaddress
+import signal
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Iterator, Optional
+
+from .errors import wait_until
+
+if TYPE_CHECKING:
+    from .guest import Guest
+
+PREFIXES = (("192.0.2.", "2001:db8::"), ("198.51.100.", "2001:db8:1::"))
+
+# The local table comes late, so that a rule can send local addresses across a wire.
+DEFAULT_RULES = ("rule add pref 100 lookup local", "rule add pref 32766 lookup main")
+
+
+def ip_batch(guest: "Guest", commands: list[str], *options: str) -> None:
+    guest.write("/run/ip-batch", "".join(f"{command}\n" for command in commands))
+    guest.run(["ip", *options, "-batch", "/run/ip-batch"])
+
+
+def has_ipv6(guest: "Guest") -> bool:
+    return guest.exists("/proc/net/if_inet6")
+
+
+def reset_rules(guest: "Guest", first: bool = False) -> None:
+    for family in ("-4", "-6") if has_ipv6(guest) else ("-4",):
+        ip_batch(guest, ["rule flush", *DEFAULT_RULES] + first * ["rule del pref 0"], family)
+
+
+@dataclass
+class End:
+    guest: "Guest"
+    dev: str
+    netdev: str
+    ip: str
+    ip6: Optional[str] = None
+    port: Optional[str] = None
+    gid: int = -1
+    gid6: int = -1
+    # What taking the link down removes.
+    routes: list[str] = field(default_factory=list)
+
+    def _wait_gid(self, address: str) -> int:
+        wanted = ipaddress.IPv6Address(address if ":" in address else f"::ffff:{address}")
+        table = f"/sys/class/infiniband/{self.dev}/ports/1/gids"
+        return wait_until(lambda: next(
+            ([index] for index in range(32)
+             if ipaddress.IPv6Address(self.guest.read(f"{table}/{index}").strip()) == wanted),
+            None), f"the GID of {address} on {self.dev}")[0]
+
+    def find_gids(self) -> None:
+        self.gid = self._wait_gid(self.ip)
+        if self.ip6:
+            self.gid6 = self._wait_gid(self.ip6)
+
+    def add_link(self) -> None:
+        self.guest.run(["rdma", "link", "add", self.dev, "type", "rxe", "netdev", self.netdev])
+        self.guest.check_origin("rdma_rxe")
+        self.find_gids()
+
+    def counters(self) -> dict[str, int]:
+        directory = f"/sys/class/infiniband/{self.dev}/ports/1/hw_counters"
+        # The core would otherwise answer from a cache for 10 ms.
+        self.guest.write(f"{directory}/lifespan", "0")
+        return {name: int(self.guest.read(f"{directory}/{name}"))
+                for name in self.guest.listdir(directory) if name != "lifespan"}
+
+    def tx_packets(self) -> int:
+        return int(self.guest.read(f"/sys/class/net/{self.netdev}/statistics/tx_packets"))
+
+    def set_link(self, up: bool) -> None:
+        ip_batch(self.guest, [f"link set {self.netdev} up", *self.routes] if up else
+                 [f"link set {self.netdev} down"])
+
+
+@dataclass
+class Capture:
+    path: Path
+
+    def packets(self) -> Any:
+        from scapy.layers import inet, inet6, l2  # noqa: F401 (they register their link types)
+        from scapy.utils import rdpcap
+        return rdpcap(str(self.path))
+
+
+@dataclass
+class Net:
+    a: End
+    b: End
+    cable: Optional[int] = None
+
+    def netem(self, spec: Optional[str], toward: Optional[End] = None) -> None:
+        for sender, receiver in ((self.a, self.b), (self.b, self.a)):
+            if toward is None or toward is receiver:
+                guest, netdev = sender.guest, receiver.port or sender.netdev
+                # "replace" would keep an earlier rate.
+                guest.run(["tc", "qdisc", "del", "dev", netdev, "root"], check=False)
+                if spec:
+                    guest.run(["tc", "qdisc", "add", "dev", netdev, "root", "netem", *spec.split()])
+
+    @contextmanager
+    def capture(self) -> Iterator[Capture]:
+        """Both directions, as seen beside end a."""
+        guest = self.a.guest
+        path = guest.share / f"capture{len(list(guest.share.glob('*.pcap')))}.pcap"
+        if self.cable is not None:
+            guest.qemu.command("object-add", {"qom-type": "filter-dump", "id": path.stem,
+                                              "netdev": f"cable{self.cable}", "file": str(path)})
+            yield Capture(path)
+            guest.qemu.command("object-del", {"id": path.stem})
+            return
+        netdev = self.a.port or self.a.netdev
+        tcpdump = guest.start(["tcpdump", "-Z", "root", "-n", "-B", "65536", "-i", netdev,
+                               "-w", path.name, "-U", "--print", "-q", "-l"])
+        tcpdump.wait_for("listening on")
+        yield Capture(path)
+        # Once tcpdump has shown this frame, it has written all before it.
+        guest.run(["mark_capture", netdev])
+        tcpdump.wait_for("0x88b5")
+        tcpdump.kill(signal.SIGINT)
+        tcpdump.wait()
+        guest.run(["mv", path.name, path])
+
+
+def make_end(guest: "Guest", index: int, side: int, netdev: str) -> End:
+    prefix, prefix6 = PREFIXES[index]
+    return End(guest, f"rxe{2 * index + side - 1}", netdev, f"{prefix}{side}",
+               f"{prefix6}{side}" if has_ipv6(guest) else None)
+
+
+def address_commands(end: End, mtu: int) -> list[str]:
+    commands = [f"link set {end.netdev} mtu {mtu} up", f"address add {end.ip}/24 dev {end.netdev}"]
+    if end.ip6:
+        commands.append(f"address add {end.ip6}/64 dev {end.netdev} nodad")
+    return commands
+
+
+def mac_address(index: int, side: int) -> str:
+    return f"02:00:00:01:{index:02x}:{side:02x}"
+
+
+def force_across(net: Net, index: int, mtu: int) -> None:
+    """Both addresses are local, so only policy routing keeps their packets off the loopback."""
+    commands, rules, rules6 = [], [], []
+    for side, end, other in ((1, net.a, net.b), (2, net.b, net.a)):
+        table = 10 * (index + 1) + side
+        commands += [f"link set {end.netdev} address {mac_address(index, side)}",
+                     *address_commands(end, mtu)]
+        for family, source, target in ((rules, end.ip, other.ip), (rules6, end.ip6, other.ip6)):
+            if target:
+                # On veth, ARP is answered before the RDMA core starts to wait for it.
+                end.routes += [f"route replace {target} dev {end.netdev} table {table}",
+                               f"neigh replace {target} dev {end.netdev} "
+                               f"lladdr {mac_address(index, 3 - side)}"]
+                family += [f"rule add pref 10 iif {end.netdev} lookup local",
+                           f"rule add pref 20 from {source} to {target} lookup {table}",
+                           f"rule add pref 30 from {source} to {target} unreachable"]
+    ip_batch(net.a.guest, commands + net.a.routes + net.b.routes + rules)
+    if rules6:
+        ip_batch(net.a.guest, rules6, "-6")
+
+
+def finish(net: Net, rdma: bool) -> Net:
+    if rdma:
+        net.a.add_link()
+        net.b.add_link()
+    return net
+
+
+def wire(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
+    net = Net(make_end(guest, index, 1, f"a{index}"), make_end(guest, index, 2, f"b{index}"))
+    ip_batch(guest, [f"link add {net.a.netdev} type veth peer name {net.b.netdev}"])
+    force_across(net, index, mtu)
+    return finish(net, rdma)
+
+
+def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
+    net = Net(make_end(guest, index, 1, f"a{index}"), make_end(guest, index, 2, f"b{index}"))
+    commands = [f"link add sw{index} up type bridge mcast_snooping 0"]
+    for end in (net.a, net.b):
+        end.port = f"p{end.netdev}"
+        commands += [f"link add {end.netdev} type veth peer name {end.port}",
+                     f"link set {end.port} mtu {mtu} master sw{index} up"]
+    ip_batch(guest, commands)
+    for end in (net.a, net.b):
+        guest.run(["ethtool", "-K", end.netdev, "tso", "off", "tx-udp-segmentation", "off",
+                   "tx-gso-list", "off", "gro", "on"])
+        # veth hands a packet to GRO only if its sender could not have sent a batch.
+        guest.run(["ethtool", "-K", str(end.port), "tso", "off"])
+    force_across(net, index, mtu)
+    return finish(net, rdma)
+
+
+def connect(guest: "Guest", peer: "Guest", mtu: int, index: int, rdma: bool) -> Net:
+    net = Net(make_end(guest, index, 1, f"eth{index}"), make_end(peer, index, 2, f"eth{index}"),
+              cable=index)
+    for end in (net.a, net.b):
+        ip_batch(end.guest, address_commands(end, mtu))
+    wait_until(lambda: not guest.run(["ping", "-c1", "-W1", net.b.ip], check=False).status,
+               "the peer to answer")
+    return finish(net, rdma)

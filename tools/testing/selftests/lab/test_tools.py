@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Unmodified verbs tools."""
+from harness import test
+
+from .stock_tools import perftest, pingpong, rping
+
+
+@test(kernel="stock", cases=["wire", "switch"])
+def pingpongs(guest, topology):
+    """RC, UD and SRQ ping-pong and rping, in IPv4 and IPv6."""
+    net = getattr(guest, topology)()
+    for ipv6 in (False, True):
+        pingpong(net.a, net.b, "rc", ipv6=ipv6)
+        pingpong(net.a, net.b, "ud", "-s", 1000, ipv6=ipv6)
+        pingpong(net.a, net.b, "srq", "-q", 4, ipv6=ipv6)
+        rping(net.a, net.b, ipv6=ipv6)
+
+
+@test(kernel="stock", cases=["send", "write", "read"], cost=20)
+def perftests(guest, operation):
+    """Bandwidth and latency, connected by hand and by rdma_cm."""
+    net = guest.wire()
+    for rdma_cm in (False, True):
+        perftest(net.a, net.b, f"ib_{operation}_bw", rdma_cm=rdma_cm)
+        perftest(net.a, net.b, f"ib_{operation}_lat", rdma_cm=rdma_cm, size=64)
