@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-j", "--jobs", type=int, default=2, help="tests to run at once (default: 2)")
     add("--kernel", choices=KERNELS, help="use this kernel, whichever a test asks for")
     add("--stock-only", action="store_true", help="only tests that ask for the stock kernel")
+    add("--guests-only", action="store_true", help="leave out lint and other checks on the host")
     add("--peer-kernel", choices=KERNELS[1:], default="stock", help="the kernel of mainline peers")
     add("--provider", choices=("ours", "mainline"), default="ours", help="whose rdma_rxe to load")
     add("--soak", action="store_true", help="add the long tests, and run the long forms")
@@ -46,7 +47,8 @@ def parse_arguments() -> argparse.Namespace:
 def select(options: argparse.Namespace) -> list[Test]:
     tests = [test for test in registry.find(options.patterns)
              if (options.soak or not test.soak or test.name in options.patterns)
-             and (test.needs.kernel == "stock" or not options.stock_only)]
+             and (test.needs.kernel == "stock" or not options.stock_only)
+             and (test.needs.kernel or not options.guests_only)]
     if options.coverage:
         tests = [test for test in tests if test.needs.kernel == "debug"]
     if options.kernel:
@@ -64,7 +66,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Failure):
         shown = [frame for frame in frames if "/harness/" not in frame.filename]
         return "".join(traceback.format_list(shown)) + str(error)
-    return "".join(traceback.format_list(frames[1:]) + traceback.format_exception_only(error))
+    return "".join(traceback.format_list(frames[1:]) +
+                   traceback.format_exception_only(type(error), error))
 
 
 class Runner:
@@ -130,7 +133,8 @@ class Runner:
                       self._options.soak)
             rig.tests.append(test.name)
             try:
-                parts = test.function(*(rig.guests or [rig.log]), *test.arguments)
+                subjects = rig.guests if rig.guests else (rig.log,)
+                parts = test.function(*subjects, *test.arguments)
             except Skip as reason:
                 parts = [Outcome(test.name, "skipped", str(reason))]
             rig.finish()

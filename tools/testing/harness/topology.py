@@ -151,7 +151,9 @@ def mac_address(index: int, side: int) -> str:
 
 def force_across(net: Net, index: int, mtu: int) -> None:
     """Both addresses are local, so only policy routing keeps their packets off the loopback."""
-    commands, rules, rules6 = [], [], []
+    commands: list[str] = []
+    rules: list[str] = []
+    rules6: list[str] = []
     for side, end, other in ((1, net.a, net.b), (2, net.b, net.a)):
         table = 10 * (index + 1) + side
         commands += [f"link set {end.netdev} address {mac_address(index, side)}",

@@ -1,31 +1,38 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# The programs that guests run. Each AREA/NAME.c becomes $(O)/bin/NAME, linked
-# with AREA/lib/*.c and lib/*.c. The harness runs this file.
+# The programs that guests run; the harness runs this file. $(O)/bin/NAME is made
+# from AREA/NAME.c, or from AREA/NAME/*.c unless that is a kernel module, and is
+# linked with AREA/lib/*.c and lib/*.c.
 
-O ?= ../../../build
-CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -MMD -MP
-LDLIBS := -libverbs -lrdmacm -lpthread
+O ?= ../../../build/programs
+CFLAGS := -O2 -Wall -Wextra -Werror -D_GNU_SOURCE \
+	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
+LDLIBS := -libverbs -lrdmacm -lpthread -lz
 
-vpath %.c . ..
-programs := $(filter-out lib/%,$(wildcard */*.c)) $(patsubst ../%,%,$(wildcard ../bench/*.c))
-library = $(patsubst %.c,$(O)/obj/%.o,$(wildcard $(dir $(1))lib/*.c lib/*.c))
+not_programs := $(dir $(wildcard */*/Kbuild)) %/lib/ lib/%
+programs := $(basename $(filter-out lib/%,$(wildcard */*.c))) \
+	$(patsubst %/,%,$(filter-out $(not_programs),$(sort $(dir $(wildcard */*/*.c)))))
+sources = $(wildcard $(1).c $(1)/*.c $(dir $(1))lib/*.c lib/*.c)
 
-all: $(O)/agent $(addprefix $(O)/bin/,$(notdir $(programs:.c=)))
+all: $(O)/agent $(addprefix $(O)/bin/,$(notdir $(programs)))
 
 $(O)/agent: ../guest/agent.c
-	$(CC) $(filter-out -M%,$(CFLAGS)) -static -s -o $@ $< -lpthread
+	$(CC) $(CFLAGS) -static -s -o $@ $< -lpthread
+
+$(O)/bin/rdma-load: $(wildcard ../bench/load/*.[ch])
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) $(LDLIBS)
 
 $(O)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -I$(firstword $(subst /, ,$*))/lib -Ilib -c -o $@ $<
+	$(CC) $(CFLAGS) -MMD -MP -I$(firstword $(subst /, ,$*))/lib -Ilib -c -o $@ $<
 
 define program
-$(O)/bin/$(notdir $(1:.c=)): $(O)/obj/$(1:.c=.o) $(call library,$(1))
+$(O)/bin/$(notdir $(1)): $(patsubst %.c,$(O)/obj/%.o,$(call sources,$(1)))
 	@mkdir -p $$(@D)
 	$$(CC) -o $$@ $$^ $$(LDLIBS)
 endef
-$(foreach source,$(programs),$(eval $(call program,$(source))))
+$(foreach name,$(programs),$(eval $(call program,$(name))))
 
--include $(wildcard $(O)/obj/*/*.d $(O)/obj/*/lib/*.d)
+-include $(wildcard $(O)/obj/*/*.d $(O)/obj/*/*/*.d)
 .PHONY: all

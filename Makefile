@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Entry points. The kernel's build system reads Kbuild, not this file.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MINUTES ?= 30
+
+# Recipes read these from the environment, so that the shell never parses them.
+export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED ACCEL
+
+setup := scripts/setup.sh base
+run := set -f; tools/testing/run $$T $${SEED:+--seed "$$SEED"} $${KERNEL:+--kernel "$$KERNEL"} \
+	$(if $(filter 1,$(V)),--verbose)
+
+define HELP
+Build
+  make             the six modules, for the running kernel or KDIR=HEADERS
+  make install     put them under updates/, ahead of the distribution's
+                   (KDIR=, INSTALL_MOD_PATH=)
+  make uninstall   remove them again
+  make deb         a DKMS package, in build/
+  make docs        the manual, in build/html
+  make clean       remove what was built; the cache stays
+
+In QEMU guests; these install the Debian 12 packages that they need
+  make demo        verbs and RNBD I/O on Debian's kernel
+  make shell       a prompt, with the modules loaded and rxe0 wired to rxe1
+  make test        lint, KUnit and the selftests
+  make list        the names of the tests
+  make lint        lint alone
+  make soak        the long tests, again and again for MINUTES=30
+  make coverage    line coverage of each module
+  make bench       ours against mainline, siw and TCP
+  make cross       build for arm64 and s390x, and run KUnit on s390x
+  make in-tree     build and boot the suite inside a kernel tree
+
+Variables
+  T=PATTERN        only the tests or benchmark cases whose names match
+  KERNEL=NAME      debug, stock (6.12), 6.1 or 7.3. Without T, "make test" then
+                   runs the stock-kernel tests
+  SEED=N           repeat a run's generated input
+  V=1              show commands, output and the kernel log
+  ACCEL=kvm        use KVM instead of emulation
+  RXE_SUITE_CACHE  where kernels and QEMU are kept (~/.cache/rxe-suite)
+endef
+export HELP
+
+all: check-kdir
+	$(MAKE) -C "$$KDIR" M="$$PWD" modules
+
+check-kdir:
+	@test -f "$$KDIR/Makefile" || { echo "No kernel headers in $$KDIR." \
+		"Install linux-headers-$$(uname -r), or set KDIR." >&2; exit 1; }
+
+install: all
+	@scripts/install.sh install
+
+uninstall: check-kdir
+	@scripts/install.sh uninstall
+
+deb:
+	@scripts/package/build-deb.sh build
+
+docs:
+	@scripts/setup.sh lint
+	@scripts/lint.sh --only manual
+
+clean:
+	rm -rf build Module.symvers modules.order .Module.symvers.cmd .modules.order.cmd \
+		.module-common.o ..module-common.o.cmd
+	find drivers -type f \( -name '*.o' -o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' \
+		-o -name '.*.cmd' -o -name '.*.d' -o -name modules.order \) -delete
+
+demo shell:
+	@$(setup)
+	@tools/testing/$@ $${KERNEL:+--kernel "$$KERNEL"}
+
+test:
+	@$(setup) test lint
+	@$(run) $(if $(KERNEL),$(if $(T)$(filter debug,$(KERNEL)),,--stock-only))
+
+list:
+	@$(setup) test
+	@$(run) --list --soak
+
+lint:
+	@$(setup) lint
+	@scripts/lint.sh
+
+soak:
+	@$(setup) test
+	@$(run) --soak --guests-only --minutes "$$MINUTES"
+
+coverage:
+	@$(setup) test
+	@$(run) --coverage
+
+bench:
+	@$(setup) test bench
+	@set -f; tools/testing/benchmark $$T
+
+cross:
+	@$(setup) cross
+	@scripts/lab/cross.sh
+
+in-tree:
+	@$(setup) test
+	@tools/testing/run lab.in_tree --soak
+
+help:
+	@echo "$$HELP"
+
+.PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint soak coverage \
+	bench cross in-tree help

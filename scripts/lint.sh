@@ -1,0 +1,126 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Usage: lint.sh [--only CHECK] [FILE...]
+# Without files, checks the whole tree, and adds the checks that build it.
+
+# shellcheck source=scripts/lab/common.sh
+. "$(dirname "$0")/lab/common.sh"
+
+FILE_CHECKS=(licence checkpatch shellcheck flake8)
+TREE_CHECKS=(mypy sparse manual)
+
+# Debian's tools, whatever else is on the path.
+PATH=/usr/bin:$PATH
+
+named() {
+	printf '%s\n' "${files[@]}" | grep -E "$1" || true
+}
+
+# scripts EXTENSION INTERPRETER: the files with that name or that first line.
+scripts() {
+	local file
+
+	for file in "${files[@]}"; do
+		if [[ $file == *."$1" ]] || { [[ -x $file ]] && head -n1 "$file" | grep -qE "^#!.*$2"; }; then
+			echo "$file"
+		fi
+	done
+}
+
+each() {
+	xargs -d '\n' -r "$@"
+}
+
+check_licence() {
+	local missing
+
+	missing=$({
+		named '\.(c|h|rst)$|(^|/)(Kbuild|Kconfig|Makefile)$'
+		scripts sh 'sh\b'
+		scripts py python
+	} | each grep -L SPDX-License-Identifier:) || true
+	[[ -z $missing ]] || die "no SPDX line in: $missing"
+}
+
+check_checkpatch() {
+	local source checkpatch status=0
+	# Advice that needs the kernel's headers, or contradicts libc's and rdma-core's.
+	local userspace=CAMELCASE,NEW_TYPEDEFS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES
+	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE
+
+	source=$(kernel_source)
+	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
+		--no-summary --show-types --file)
+	named '\.[ch]$|(^|/)Kconfig$' | sed '/^tools\//d' | each "${checkpatch[@]}" || status=1
+	named '^tools/.*\.[ch]$' | each "${checkpatch[@]}" --ignore "$userspace" || status=1
+	return $status
+}
+
+check_shellcheck() {
+	scripts sh 'sh\b' | each shellcheck --external-sources
+}
+
+check_flake8() {
+	scripts py python | each flake8 --max-line-length 100
+}
+
+# Tests need no annotations. One run per file, as programs may share a name.
+check_mypy() {
+	scripts py python | grep -vE '^tools/testing/(selftests|harness|bench)/' |
+		MYPYPATH=tools/testing each -n1 mypy --strict --ignore-missing-imports \
+			--no-error-summary --cache-dir build/mypy
+}
+
+# W=1, and sparse with its endianness checks. Only findings in our own files count.
+check_sparse() {
+	local kernel work=$TOP/build/lint output
+
+	kernel=$("$TOP/scripts/lab/prepare.sh" kernel stock)
+	mkdir -p "$work"
+	find "$work" -type l -delete
+	printf '%s\n' "${files[@]}" | grep -E '^(Kbuild$|drivers/|include/|scripts/compat/)' |
+		while IFS= read -r file; do
+			mkdir -p "$work/$(dirname "$file")"
+			ln -s "$TOP/$file" "$work/$file"
+		done
+	output=$(make -s -k -j"$JOBS" -C "$kernel/build" M="$work" W=1 C=2 CF=-D__CHECK_ENDIAN__ \
+		KCFLAGS=-Werror CONFIG_DEBUG_INFO{,_BTF_MODULES}= modules 2>&1) || die "$output"
+	! grep -F "$work/" <<<"$output" | grep -E ': (warning|error)'
+}
+
+check_manual() {
+	local source
+
+	source=$(kernel_source)
+	KERNEL_SOURCE=$source sphinx-build -q -E -W --keep-going Documentation build/html
+}
+
+checks=("${FILE_CHECKS[@]}")
+if [[ ${1-} == --only ]]; then
+	declare -F "check_${2-}" >/dev/null || die "choose one of: ${FILE_CHECKS[*]} ${TREE_CHECKS[*]}"
+	checks=("$2")
+	shift 2
+elif ((!$#)); then
+	checks+=("${TREE_CHECKS[@]}")
+fi
+
+files=()
+for file; do
+	[[ -f $file ]] || die "no file $file"
+	files+=("$(realpath --relative-to="$TOP" -- "$file")")
+done
+cd "$TOP"
+if ((!$#)); then
+	mapfile -t files < <(find . \( -name .git -o -name build -o -name __pycache__ \) -prune -o \
+		-type f ! -name '*.mod.c' ! -name '*.o' ! -name '*.ko' ! -name '.*.cmd' -printf '%P\n' | sort)
+fi
+
+failed=()
+for check in "${checks[@]}"; do
+	say "lint: $check"
+	# Not in a condition, where errexit would be off.
+	"check_$check" &
+	wait $! || failed+=("$check")
+done
+((!${#failed[@]})) || die "failed: ${failed[*]}"

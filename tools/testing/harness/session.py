@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One guest, for programs other than the test runner."""
+import argparse
+from contextlib import contextmanager
+from typing import Callable, Iterator
+
+from . import build
+from .errors import Failure, Timeout
+from .guest import Guest
+from .host import KERNELS, Kernel
+from .qemu import Hardware
+
+
+def kernel_argument(description: str) -> Kernel:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--kernel", choices=KERNELS, default="stock")
+    kernel = Kernel.named(parser.parse_args().kernel)
+    print(f"Building the modules for {kernel.release}", flush=True)
+    build.suite_modules(kernel)
+    print("Booting it", flush=True)
+    return kernel
+
+
+@contextmanager
+def booted(hardware: Hardware, log: Callable[[str], None] = lambda text: None,
+           terminal: bool = False) -> Iterator[Guest]:
+    guest = Guest(hardware, log, terminal=terminal)
+    try:
+        guest.wait_booted()
+        yield guest
+    except Failure as error:
+        raise Failure(f"{error}\n{guest.post_mortem(isinstance(error, Timeout))}") from error
+    finally:
+        guest.qemu.close()
