@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* How a QP adapts to its network: ECN, the window, batches that get lost, and held packets. */
+#include "peer.h"
+#include "suites.h"
+#include "system.h"
+
+#define MESSAGE_LEN	(32 * MTU)
+#define HELD_PER_QP	(1 * MIB)
+#define HELD_PER_DEVICE	(32 * MIB)
+
+static u64 subject_counter(const char *name)
+{
+	return counter(options.peer_device, name);
+}
+
+static u64 subject_window(void)
+{
+	return number_after(qp_resource(options.peer_device, subject.qp->qp_num), " window ");
+}
+
+static void mark_is_answered(const void *row)
+{
+	struct packet packet;
+	bool answered = false;
+	u64 sent = subject_counter("sent_cnps"), marked = subject_counter("ecn_marked_pkts");
+	static const u8 zeros[16];
+
+	peer_start_default(IBV_QPT_RC);
+	envelope.traffic_class = ECT_0;
+	peer_check_quiet(0);
+	if (row_is(row, "response")) {
+		post_op(&subject, IBV_WR_RDMA_READ, 8);
+		EXPECT_PACKET(READ_REQUEST, 0);
+	}
+	envelope.traffic_class = ECN_CE;
+	peer_put(row_is(row, "response") ? READ_ONLY : WRITE_ONLY, row_is(row, "request"), 8);
+	while (!answered) {
+		packet = peer_next();
+		answered = packet.opcode == CNP;
+	}
+	CHECK(packet.becn && !packet.migrated && !packet.solicited);
+	CHECK_EQ(packet.psn, 0);
+	CHECK_EQ(packet.pkey, 0xffff);
+	CHECK_EQ(packet.len, sizeof(zeros));
+	CHECK_BYTES(packet.payload, zeros, sizeof(zeros));
+	WAIT_UNTIL(subject_counter("sent_cnps") - sent == 1);
+	CHECK_EQ(subject_counter("ecn_marked_pkts") - marked, 1);
+	CHECK_BYTES(subject.buffer, message(row_is(row, "request") * MTU), 8);
+}
+
+static void ecn_is_opt_in(const void *row)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+
+	if (row_is(row, "by_switch"))
+		override_file(device_file(options.peer_device, "ecn"), "1");
+	setup.traffic_class = 0x20 | (row_is(row, "by_traffic_class") ? ECT_0 : NOT_ECT);
+	peer_start(&setup);
+	post_op(&subject, IBV_WR_SEND, 8);
+	CHECK_EQ(EXPECT_PACKET(SEND_ONLY, 0).traffic_class,
+		 0x20 | (row_is(row, "off") ? NOT_ECT : ECT_0));
+}
+
+/*
+ * Plays a go-back-N responder for one message, behind a network that loses
+ * what @lost picks. Returns the longest batch that the subject sent.
+ */
+static u32 take_message(bool (*lost)(const struct packet *packet))
+{
+	static u32 expected;
+	static bool nak_sent;
+	u64 since = now_ms();
+	struct packet packet;
+	u32 longest = 0;
+	struct ibv_wc wc;
+
+	post_op(&subject, IBV_WR_RDMA_WRITE, MESSAGE_LEN);
+	while (!ibv_poll_cq(subject.send_cq, 1, &wc)) {
+		CHECK_LE(now_ms() - since, PATIENCE_MS);
+		if (!peer_poll(&packet, 1))
+			continue;
+		longest = MAX(longest, packet.batch_len);
+		if (lost && lost(&packet))
+			continue;
+		if (packet.psn > expected) {
+			if (!nak_sent)
+				peer_answer(NAK_SEQUENCE, expected);
+			nak_sent = true;
+			continue;
+		}
+		if (packet.psn == expected) {
+			expected++;
+			nak_sent = false;
+		}
+		if (packet.ack_request)
+			peer_answer(ACK, expected - 1);
+	}
+	CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+	return longest;
+}
+
+static void start_with_timeout(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+
+	setup.timeout = 14;
+	peer_start(&setup);
+}
+
+static void cnp_shrinks_the_window(void)
+{
+	static const u8 zeros[16];
+	u64 received = subject_counter("rcvd_cnps");
+	struct packet cnp;
+	u64 before;
+
+	peer_start_default(IBV_QPT_RC);
+	take_message(NULL);
+	before = subject_window();
+	cnp = packet_for(CNP, -subject.setup.psn, sizeof(zeros));
+	cnp.payload = zeros;
+	cnp.becn = true;
+	peer_send(&cnp);
+	WAIT_UNTIL(subject_counter("rcvd_cnps") - received == 1);
+	WAIT_UNTIL(subject_window() < before);
+	take_message(NULL);
+}
+
+static void window_bounds_what_is_in_flight(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+	struct packet packet;
+	u32 count = 0;
+
+	setup.buffer_len = 8 * MIB;
+	peer_start(&setup);
+	post_op(&subject, IBV_WR_RDMA_WRITE, setup.buffer_len);
+	for (u64 window = subject_window(); count < window / 2; count++)
+		peer_next_new();
+	peer_ask(WRITE_ONLY, 0, 0);
+	while ((packet = peer_next_new()).opcode != ACKNOWLEDGE)
+		count++;
+	CHECK_LE(count, subject_window());
+	CHECK_LE(count, setup.buffer_len / MTU / 2);
+}
+
+static bool whole_batches(const struct packet *packet)
+{
+	return packet->batch_len > 1;
+}
+
+static bool all_but_the_first(const struct packet *packet)
+{
+	return packet->batch_index;
+}
+
+static void falls_back_to_single_packets(const void *row)
+{
+	u64 before = subject_counter("batch_fallbacks");
+	int messages = 0;
+
+	start_with_timeout();
+	CHECK_GE(take_message(NULL), 2);
+	while (subject_counter("batch_fallbacks") == before) {
+		CHECK_LE(++messages, 20);
+		take_message(row_is(row, "whole_batches") ? whole_batches : all_but_the_first);
+	}
+	CHECK_EQ(take_message(NULL), 1);
+	if (options.scale > 1)
+		WAIT_UNTIL(take_message(NULL) > 1);
+}
+
+static u32 outage_left;
+
+static bool outage(const struct packet *packet)
+{
+	if (outage_left && !packet->batch_index && packet->ack_request)
+		return outage_left--;
+	return outage_left;
+}
+
+static void outage_is_no_reason_to_stop_batching(void)
+{
+	u64 before = subject_counter("batch_fallbacks");
+
+	start_with_timeout();
+	for (int i = 0; i < 5; i++) {
+		take_message(NULL);
+		outage_left = 4;
+		take_message(outage);
+	}
+	CHECK_EQ(subject_counter("batch_fallbacks"), before);
+	CHECK_GE(take_message(NULL), 2);
+}
+
+static void switch_turns_batching_off(void)
+{
+	override_file(device_file(options.peer_device, "batching"), "0");
+	peer_start_default(IBV_QPT_RC);
+	CHECK_EQ(take_message(NULL), 1);
+}
+
+static void unreliable_batches_stay_in_the_host(void)
+{
+	peer_start_default(IBV_QPT_UC);
+	post_op(&subject, IBV_WR_SEND, MESSAGE_LEN);
+	for (u32 psn = 0; psn < MESSAGE_LEN / MTU; psn++)
+		CHECK_EQ(peer_next().batch_len, 1);
+}
+
+/* Sends @count packets beyond a gap, and returns how many of them the device kept. */
+static u64 offer_beyond_a_gap(struct endpoint *ep, u32 count)
+{
+	u64 before = subject_counter("held_pkts");
+	struct packet packets[60];
+
+	for (u32 psn = 1; psn < count; psn += ARRAY_SIZE(packets)) {
+		for (u32 i = 0; i < ARRAY_SIZE(packets); i++) {
+			packets[i] = packet_for(WRITE_MIDDLE, psn + i, MTU);
+			packets[i].qpn = ep->qp->qp_num;
+		}
+		peer_send_batch(packets, ARRAY_SIZE(packets));
+	}
+	peer_barrier();
+	return subject_counter("held_pkts") - before;
+}
+
+static void held_packets_are_bounded(void)
+{
+	const u32 per_qp = HELD_PER_QP / MTU;
+	u64 refused = subject_counter("drop_hold_full"), held = 0, kept;
+	struct address address;
+	struct endpoint qps[2 * HELD_PER_DEVICE / HELD_PER_QP];
+	u32 used = 0;
+
+	peer_start_default(IBV_QPT_RC);
+	address = peer_address();
+	do {
+		CHECK(used < ARRAY_SIZE(qps));
+		endpoint_sibling(&qps[used], &subject, &subject.setup);
+		endpoint_connect(&qps[used], &address);
+		kept = offer_beyond_a_gap(&qps[used++], per_qp + 60);
+		CHECK_LE(kept, per_qp);
+		held += kept;
+	} while (kept);
+	CHECK_RANGE(held, per_qp, HELD_PER_DEVICE / MTU);
+	CHECK(subject_counter("drop_hold_full") > refused);
+
+	step("after giving the memory back");
+	endpoint_destroy_qp(&qps[0]);
+	CHECK(offer_beyond_a_gap(&subject, 60));
+}
+
+void suite_congestion(void)
+{
+	static const char *const marked[] = { "request", "response" };
+	static const char *const choices[] = { "off", "by_switch", "by_traffic_class" };
+	static const char *const losses[] = { "whole_batches", "all_but_the_first" };
+
+	RUN_TABLE(mark_is_answered, marked);
+	RUN_TABLE(ecn_is_opt_in, choices);
+	RUN(cnp_shrinks_the_window);
+	RUN(window_bounds_what_is_in_flight);
+	RUN_TABLE(falls_back_to_single_packets, losses);
+	RUN(outage_is_no_reason_to_stop_batching);
+	RUN(switch_turns_batching_off);
+	RUN(unreliable_batches_stay_in_the_host);
+	RUN(held_packets_are_bounded);
+}

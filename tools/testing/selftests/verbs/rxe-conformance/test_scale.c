@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What QPs cost, and that they stay out of each other's way. */
+#include <pthread.h>
+
+#include "endpoint.h"
+#include "suites.h"
+#include "system.h"
+
+#define MESSAGES	400
+
+struct lane {
+	struct endpoint a, b;
+	int cpu;
+};
+
+static struct endpoint a, b;
+
+static u32 running_timers(void)
+{
+	return count_lines(read_file("/proc/timer_list"), "rxe");
+}
+
+static void idle_qp_has_no_timer(void)
+{
+	struct setup setup = default_setup(IBV_QPT_RC);
+
+	setup.timeout = 29;
+	pair_open(&a, &b, &setup);
+	pair_check_mix(&a, &b);
+	WAIT_UNTIL(!running_timers());
+
+	step("with a request that nobody answers");
+	set_qp_state(&b, IBV_QPS_RESET);
+	post_op(&a, IBV_WR_SEND, 8);
+	WAIT_UNTIL(running_timers());
+	set_qp_state(&a, IBV_QPS_ERR);
+	WAIT_UNTIL(!running_timers());
+}
+
+static u64 kernel_bytes(void)
+{
+	return (meminfo_kib("SUnreclaim:") + meminfo_kib("Percpu:")) * KIB;
+}
+
+/* Counts the RDMA core's share and the rings' bookkeeping too. */
+static void idle_qp_costs_at_most_4_kib(void)
+{
+	const u32 pairs = 500;
+	struct ibv_qp_init_attr attr;
+	u64 before, each;
+
+	pair_open_default(&a, &b, IBV_QPT_RC);
+	before = kernel_bytes();
+	for (u32 i = 0; i < pairs; i++) {
+		for (struct endpoint *ep = &a; ep; ep = ep == &a ? &b : NULL) {
+			attr = endpoint_qp_attr(ep);
+			attr.cap = (struct ibv_qp_cap){ 1, 1, 1, 1 };
+			ep->qp = ibv_create_qp(ep->pd, &attr);
+			CHECK(ep->qp);
+			endpoint_to_init(ep);
+		}
+		pair_connect(&a, &b);
+		pair_check_works(&a, &b);
+	}
+	each = (kernel_bytes() - before) / (2 * pairs);
+	note("%llu bytes per idle QP", each);
+	CHECK_RANGE(each, 1, 4 * KIB);
+}
+
+static void *drive_lane(void *data)
+{
+	struct lane *lane = data;
+
+	stay_on_cpu(lane->cpu);
+	for (int i = 0; i < MESSAGES; i++) {
+		post_recv(&lane->b, 0, 3000);
+		post_op(&lane->a, i % 2 ? IBV_WR_SEND : IBV_WR_RDMA_WRITE_WITH_IMM, 3000);
+		post_op(&lane->a, IBV_WR_RDMA_READ, 3000);
+		for (int j = 0; j < 2; j++)
+			CHECK_EQ(next_completion(lane->a.send_cq).status, IBV_WC_SUCCESS);
+		RECV_DONE(&lane->b);
+	}
+	return NULL;
+}
+
+/* Returns the most times that any one class of lock changed CPU. */
+static u64 worst_bounces(struct lane *lanes)
+{
+	char *line, *statistics, *worst_line = "";
+	pthread_t thread;
+	u64 worst = 0;
+
+	write_file("/proc/lock_stat", "0");
+	write_file("/proc/sys/kernel/lock_stat", "1");
+	CHECK(!pthread_create(&thread, NULL, drive_lane, &lanes[1]));
+	drive_lane(&lanes[0]);
+	CHECK(!pthread_join(thread, NULL));
+	write_file("/proc/sys/kernel/lock_stat", "0");
+
+	statistics = read_file("/proc/lock_stat");
+	while ((line = strsep(&statistics, "\n"))) {
+		const char *numbers = strrchr(line, ':');
+		u64 bounces;
+
+		if (numbers && sscanf(numbers, ": %*u %*u %*f %*f %*f %*f %llu", &bounces) == 1 &&
+		    bounces > worst) {
+			worst = bounces;
+			worst_line = strndup(line, numbers - line);
+		}
+	}
+	note("%llu bounces:%s", worst, worst_line);
+	return worst;
+}
+
+static void two_cpus_share_no_lock(void)
+{
+	struct lane lanes[2] = { { .cpu = 0 }, { .cpu = 1 } };
+	struct ibv_qp_init_attr attr;
+
+	if (access("/proc/lock_stat", F_OK))
+		skip("the kernel has no lock statistics");
+	override_file("/proc/sys/kernel/lock_stat", "0");
+	pair_open_default(&lanes[0].a, &lanes[0].b, IBV_QPT_RC);
+	pair_siblings(&lanes[1].a, &lanes[1].b, &lanes[0].a, &lanes[0].b);
+	CHECK_LE(worst_bounces(lanes), MESSAGES / 4);
+
+	step("with one CQ for both, which the statistics must show");
+	lanes[1].a.send_cq = lanes[0].a.send_cq;
+	attr = endpoint_qp_attr(&lanes[1].a);
+	lanes[1].a.qp = ibv_create_qp(lanes[1].a.pd, &attr);
+	CHECK(lanes[1].a.qp);
+	endpoint_to_init(&lanes[1].a);
+	endpoint_reset(&lanes[1].b);
+	pair_connect(&lanes[1].a, &lanes[1].b);
+	CHECK_GE(worst_bounces(lanes), MESSAGES / 4);
+}
+
+/* Everything runs on one CPU, and the glutton has gigabytes to move. */
+static void glutton_starves_nobody(const void *row)
+{
+	struct setup setup = default_setup(row_is(row, "uc_write") ? IBV_QPT_UC : IBV_QPT_RC);
+	struct endpoint glutton, sink;
+	struct request rq;
+
+	stay_on_cpu(0);
+	pair_open_default(&a, &b, IBV_QPT_RC);
+	setup.buffer_len = 8 * MIB;
+	setup.depth = 2000;
+	pair_open(&glutton, &sink, &setup);
+	prepare(&rq, &glutton, row_is(row, "rc_read") ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+		setup.buffer_len);
+	set_qp_state(&glutton, IBV_QPS_SQD);
+	for (u32 i = 1; i <= setup.depth; i++) {
+		rq.wr.send_flags = i == setup.depth ? IBV_SEND_SIGNALED : 0;
+		post(&glutton, &rq);
+	}
+	memset(glutton.buffer, 1, KIB);
+	set_qp_state(&glutton, IBV_QPS_RTS);
+	WAIT_UNTIL(*(volatile u8 *)glutton.buffer == *(volatile u8 *)sink.buffer);
+	for (int i = 0; i < 5; i++)
+		pair_check_works(&a, &b);
+	CHECK(cq_is_empty(glutton.send_cq));
+}
+
+void suite_scale(void)
+{
+	static const char *const appetites[] = { "rc_write", "rc_read", "uc_write" };
+
+	RUN(idle_qp_has_no_timer);
+	RUN(idle_qp_costs_at_most_4_kib);
+	RUN(two_cpus_share_no_lock);
+	RUN_TABLE(glutton_starves_nobody, appetites);
+}
