@@ -38,9 +38,10 @@ struct request {
 };
 
 #define CHUNK 32768
+#define PORT 3		/* init has opened the serial port to the host */
 
 static pthread_mutex_t reply_lock = PTHREAD_MUTEX_INITIALIZER;
-static int port, kernel_log;
+static int kernel_log;
 
 static int write_all(int fd, const void *data, size_t length)
 {
@@ -58,7 +59,7 @@ static int write_all(int fd, const void *data, size_t length)
 static void receive(void *data, size_t length)
 {
 	while (length) {
-		ssize_t done = read(port, data, length);
+		ssize_t done = read(PORT, data, length);
 
 		if (done <= 0)
 			errx(1, "the host has gone");
@@ -73,7 +74,7 @@ static void reply(const struct request *request, enum reply_type type, int value
 	struct header header = { type, request->header.id, value, length };
 
 	pthread_mutex_lock(&reply_lock);
-	if (write_all(port, &header, sizeof(header)) || write_all(port, data, length))
+	if (write_all(PORT, &header, sizeof(header)) || write_all(PORT, data, length))
 		errx(1, "the host has gone");
 	pthread_mutex_unlock(&reply_lock);
 }
@@ -259,15 +260,12 @@ static void *serve(void *request)
 	return NULL;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	pthread_attr_t attributes;
 
-	if (argc != 2)
-		errx(2, "usage: agent PORT");
-	port = open(argv[1], O_RDWR | O_CLOEXEC);
-	if (port < 0)
-		err(1, "%s", argv[1]);
+	if (fcntl(PORT, F_SETFD, FD_CLOEXEC))
+		err(1, "the port");
 	kernel_log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (kernel_log < 0)
 		err(1, "/dev/kmsg");

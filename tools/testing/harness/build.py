@@ -99,6 +99,12 @@ def dependencies(module: Path) -> list[str]:
     return [module_name(name) for name in names.split(",") if name]
 
 
+def is_module(kernel: Kernel, name: str) -> bool:
+    """Whether the kernel comes with this module, as a file."""
+    index = kernel.directory / "lib/modules" / kernel.release / "modules.dep"
+    return f"/{name}.ko:" in index.read_text().replace("-", "_")
+
+
 @functools.cache
 def programs() -> Path:
     with locked("programs") as directory:
@@ -114,15 +120,17 @@ def boot_modules(kernel: Kernel) -> list[Path]:
                               for line in lines if line.startswith("insmod ")))
 
 
-def write_initramfs(kernel: Kernel, settings: str, directory: Path) -> Path:
+def initramfs_files(kernel: Kernel) -> dict[str, Path]:
+    return {"busybox": Path(shutil.which("busybox", path=SYSTEM_PATH) or "busybox"),
+            "init": TESTING / "guest/init", "agent": programs() / "agent",
+            **{f"boot-modules/{order:02}-{module.name}": module
+               for order, module in enumerate(boot_modules(kernel))}}
+
+
+def write_initramfs(kernel: Kernel, directory: Path) -> None:
     root = directory / "initramfs"
     for name in ("boot-modules", "dev", "proc"):
         (root / name).mkdir(parents=True)
-    shutil.copy(shutil.which("busybox", path=SYSTEM_PATH) or "busybox", root / "busybox")
-    shutil.copy(TESTING / "guest/init", root)
-    shutil.copy(programs() / "agent", root)
-    for order, module in enumerate(boot_modules(kernel)):
-        shutil.copy(module, root / f"boot-modules/{order:02}-{module.name}")
-    (root / "settings").write_text(settings)
+    for name, path in initramfs_files(kernel).items():
+        shutil.copy(path, root / name)
     host_run("sh", "-c", "find . | cpio --quiet -o -H newc -R 0:0 >../initramfs.cpio", cwd=root)
-    return directory / "initramfs.cpio"

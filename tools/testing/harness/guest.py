@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A guest as tests see it: modules, networks, and a clean slate for each test."""
-import re
 import shutil
 import socket
 import time
@@ -12,15 +11,16 @@ from . import build, topology
 from .errors import Failure, wait_until
 from .host import TESTING, suite_version
 from .process import Command
-from .qemu import Hardware, Qemu
-from .shell import Shell
+from .qemu import BOOT_TIMEOUT, Hardware, Qemu
+from .shell import REPORT, Shell
 from .topology import End, Net
 
 TRACING = "/sys/kernel/tracing"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
-BASE_MODULES = ("rdma_ucm", "veth", "virtio_net")
+# crc32_pclmul must be there before the first crc32 transform is allocated.
+BASE_MODULES = ("rdma_ucm", "veth", "virtio_net", "crc32_pclmul")
 SYSCTLS = {
     "ipv4/conf/all/accept_local": 1, "ipv4/conf/all/rp_filter": 0,
     "ipv4/conf/default/rp_filter": 0, "ipv4/conf/all/arp_ignore": 1,
@@ -48,13 +48,12 @@ class Guest(Shell):
         self._own_netdevs: list[str] = []
 
     def wait_booted(self) -> None:
-        self.run(["modprobe", "-a", *BASE_MODULES], timeout=600)
-        # Where it is a module, it must be there before the first crc32 transform.
-        self.run(["modprobe", "-q", "crc32-pclmul"], check=False)
+        self.qemu.wait_booted()
+        if modules := [name for name in BASE_MODULES if build.is_module(self.kernel, name)]:
+            self.run(["modprobe", "-a", *modules], timeout=BOOT_TIMEOUT)
         for name, value in SYSCTLS.items():
             if self.exists(f"/proc/sys/net/{name}"):
                 self.write(f"/proc/sys/net/{name}", value)
-        self.run(["ip", "link", "set", "lo", "up"])
         topology.reset_rules(self, first=True)
         self._own_netdevs = self.listdir("/sys/class/net")
         self.check_kernel_log()
@@ -205,23 +204,29 @@ class Guest(Shell):
                 commands.append(f"link set {netdev} group 1")
         if commands:
             # A namespace takes its veth peers with it, at a time of its own.
-            self.write("/run/ip-batch", "\n".join(commands + ["link del group 1\n"]))
-            self.run(["ip", "-force", "-batch", "/run/ip-batch"], check=False)
+            self.write("/run/batch", "\n".join(commands + ["link del group 1\n"]))
+            self.run(["ip", "-force", "-batch", "/run/batch"], check=False)
         topology.reset_rules(self)
 
     def finish(self) -> None:
         """Return the guest to its state after boot, and check the kernel log."""
         self._unload_inserted(keep=("rdma_rxe", "siw"))
         if self.exists("/sys/class/infiniband"):
-            for device in self.listdir("/sys/class/infiniband"):
-                self.run(["rdma", "link", "del", device])
+            if devices := self.listdir("/sys/class/infiniband"):
+                self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
+                self.run(["rdma", "-batch", "/run/batch"])
         self._remove_networks()
-        self.run("nft flush ruleset; find /run/work -mindepth 1 -delete")
+        # A process costs the debug kernel most of a second, so none runs without need.
+        if any("nft" in command for command in self._commands):
+            self.run(["nft", "flush", "ruleset"])
+        if self.listdir("/run/work"):
+            self.run(["find", "/run/work", "-mindepth", "1", "-delete"])
         # Devices in a deleted namespace hold the module until the kernel has cleaned up.
         wait_until(lambda: not self.is_loaded("rdma_rxe") or
                    self.read("/sys/module/rdma_rxe/refcnt") == "0\n", "rdma_rxe to be unused")
         self._unload_inserted()
         self._inserted.clear()
+        self._commands.clear()
         self._origins.clear()
         for path in self.share.iterdir():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
@@ -243,8 +248,9 @@ class Guest(Shell):
                 return str(error)
             console = self.qemu.console()
             self.log(console)
-            report = re.search(r"^.*(WARNING:|BUG[: ]|Oops)", console, re.M)
-            lines = console[report.start():].splitlines()[:70] if report else \
-                console.splitlines()[-30:]
+            lines = console.splitlines()
+            first = next((index for index, line in enumerate(lines) if REPORT.search(line)),
+                         len(lines) - 20)
+            lines = lines[max(first - 5, 0):][:70]
             return "the console showed:\n" + "\n".join(lines)
         return ""

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One QEMU process."""
+import hashlib
 import json
 import os
 import shlex
@@ -7,20 +8,25 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Any, Optional, Sequence
 
 from . import build
 from .channel import Channel
-from .errors import Failure
+from .errors import Failure, wait_until
 from .host import BUILD, SYSTEM_PATH, Kernel, prepare
 
 # An emulated CPU may be kept waiting by the host, hence the patient watchdogs.
 CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
            "no_timer_check tsc=reliable nokaslr log_buf_len=8M printk.devkmsg=on "
-           "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1")
+           "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1 "
+           "lockdep.lock_stat=0")
 LIFETIME = "6h"
+BOOT_TIMEOUT = 600
+# With fast string moves, the kernel copies by one emulated instruction per byte.
+EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,21 @@ def option(path: Path) -> str:
 
 def processor_options(hardware: Hardware) -> list[str]:
     if hardware.count_instructions:
-        # Without erms=off a copy of any length would count as one instruction per byte.
-        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "max,la57=off,erms=off"]
+        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", EMULATED_CPU]
     accel = os.environ.get("ACCEL") or "tcg"
     if accel not in ("tcg", "kvm"):
         raise Failure(f"ACCEL must be tcg or kvm, not '{accel}'")
-    return ["-accel", accel, "-cpu", "max,la57=off,erms=off,fsrm=off" if accel == "tcg" else "host"]
+    return ["-accel", accel, "-cpu", EMULATED_CPU if accel == "tcg" else "host"]
+
+
+def snapshot_path(hardware: Hardware, devices: object) -> Optional[Path]:
+    """Where a booted machine like this one is kept: the debug kernel takes half a minute."""
+    if hardware.kernel.name != "debug" or hardware.extra or hardware.count_instructions:
+        return None
+    key = hashlib.sha256(repr((hardware, devices, processor_options(hardware))).encode())
+    for path in (Path(__file__), *build.initramfs_files(hardware.kernel).values()):
+        key.update(path.read_bytes())
+    return hardware.kernel.directory / "snapshots" / key.hexdigest()[:16]
 
 
 class Qemu:
@@ -71,29 +86,32 @@ class Qemu:
                                 f"mac=02:00:00:00:{index:02x}:{side:02x}"]
         if terminal:
             argv += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]
+        self._snapshot = snapshot_path(hardware, (len(cables), side, terminal))
+        self._restored = self._snapshot and self._snapshot.exists()
+        if self._restored:
+            argv += ["-incoming", f"file:{self._snapshot}"]
         with open(self._directory / "console", "ab") as console, agent_end, monitor_end:
             self._process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "TERM", "timeout", "--foreground", LIFETIME, *argv],
                 stdin=None if terminal else subprocess.DEVNULL,
                 stdout=None if terminal else console, stderr=console,
                 pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)])
+        self._hardware = hardware
+        self._agent = agent
         self.channel = Channel(agent)
         self._monitor = monitor.makefile("rw")
         self._negotiated = False
 
     def _machine_options(self, hardware: Hardware) -> list[str]:
         qemu, kernel = prepare("qemu") / "usr", hardware.kernel
-        settings = {"MODULES": "" if hardware.root else kernel.directory / "lib/modules",
-                    "SHARE": self.share, "PATH": f"{build.programs()}/bin:{SYSTEM_PATH}"}
-        initramfs = build.write_initramfs(
-            kernel, "".join(f"{name}={shlex.quote(str(value))}\n"
-                            for name, value in settings.items()), self._directory)
+        build.write_initramfs(kernel, self._directory)
         return [
             f"{qemu}/bin/qemu-system-x86_64", "-L", f"{qemu}/share/qemu",
             "-L", f"{qemu}/share/seabios", "-nodefaults", "-no-user-config", "-display", "none",
             "-no-reboot", "-nic", "none", *processor_options(hardware),
             "-smp", str(hardware.cpus), "-m", str(hardware.memory),
-            "-kernel", f"{kernel.directory}/vmlinuz", "-initrd", str(initramfs),
+            "-kernel", f"{kernel.directory}/vmlinuz", "-initrd",
+            f"{self._directory}/initramfs.cpio",
             "-append", f"{CMDLINE} {hardware.cmdline}",
             "-chardev", f"file,id=console,append=on,path={option(self._directory)}/console",
             "-serial", "chardev:console",
@@ -102,21 +120,47 @@ class Qemu:
             "-virtfs", f"local,path={option(self.share)},mount_tag=share,security_model=none",
             *hardware.extra]
 
+    def _save(self, snapshot: Path) -> None:
+        snapshot.parent.mkdir(exist_ok=True)
+        partial = snapshot.with_suffix(f".{self._process.pid}")
+        self.command("migrate-set-parameters", {"max-bandwidth": 1 << 40})
+        self.command("migrate", {"uri": f"file:{partial}"})
+        wait_until(lambda: self.command("query-status")["status"] == "postmigrate",
+                   "QEMU to save the guest", BOOT_TIMEOUT)
+        partial.rename(snapshot)
+        self.command("cont")
+
+    def wait_booted(self) -> None:
+        """Take guest/init past the point where it waits for its settings."""
+        if self._restored:
+            wait_until(lambda: self.command("query-status")["running"], "the guest", BOOT_TIMEOUT)
+        elif self._snapshot:
+            # The monitor's command fails if the guest has died.
+            wait_until(lambda: self.command("query-status") and "for settings" in self.console(),
+                       "the guest to boot", BOOT_TIMEOUT)
+            self._save(self._snapshot)
+        hardware = self._hardware
+        settings = {"MODULES": "" if hardware.root else hardware.kernel.directory / "lib/modules",
+                    "SHARE": self.share, "PATH": f"{build.programs()}/bin:{SYSTEM_PATH}"}
+        self._agent.sendall(os.fsencode(" ".join(f"{name}={shlex.quote(str(value))}"
+                                                 for name, value in settings.items()) + "\n"))
+
     def console(self) -> str:
         return (self._directory / "console").read_text(errors="replace")
 
-    def command(self, name: str, arguments: Optional[dict[str, str]] = None) -> None:
+    def command(self, name: str, arguments: Optional[dict[str, Any]] = None) -> Any:
         """Run a command of QEMU's monitor."""
         if not self._negotiated:
             self._negotiated = True
             self.command("qmp_capabilities")
-        print(json.dumps({"execute": name, "arguments": arguments or {}}),
-              file=self._monitor, flush=True)
-        for reply in map(json.loads, self._monitor):
-            if "return" in reply:
-                return
-            if "error" in reply:
-                raise Failure(f"QEMU refused {name}: {reply['error']['desc']}")
+        with suppress(ConnectionError):
+            print(json.dumps({"execute": name, "arguments": arguments or {}}),
+                  file=self._monitor, flush=True)
+            for reply in map(json.loads, self._monitor):
+                if "return" in reply:
+                    return reply["return"]
+                if "error" in reply:
+                    raise Failure(f"QEMU refused {name}: {reply['error']['desc']}")
         raise Failure(f"QEMU ended during {name}")
 
     def close(self) -> None:

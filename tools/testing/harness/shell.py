@@ -25,17 +25,23 @@ class Shell:
         self.log = log
         self._channel = channel
         self._processes: list[Process] = []
+        self._commands: list[str] = []
         self._kernel_log: list[str] = []
         self._shown_from = 0
         self._allowed: list[str] = []
 
+    def _spawn(self, command: Command, op: Op) -> Process:
+        process = Process(self._channel, command, self.log, op)
+        self._commands.append(process.command)
+        return process
+
     def start(self, command: Command) -> Process:
-        process = Process(self._channel, command, self.log, Op.SPAWN_WITH_INPUT)
+        process = self._spawn(command, Op.SPAWN_WITH_INPUT)
         self._processes.append(process)
         return process
 
     def run(self, command: Command, check: bool = True, timeout: float = 300) -> Result:
-        return Process(self._channel, command, self.log, Op.SPAWN).wait(check, timeout)
+        return self._spawn(command, Op.SPAWN).wait(check, timeout)
 
     def _call(self, op: Op, path: GuestPath, data: bytes = b"", value: int = 0,
               timeout: float = 300) -> bytes:

@@ -21,11 +21,12 @@ PREFIXES = (("192.0.2.", "2001:db8::"), ("198.51.100.", "2001:db8:1::"))
 
 # The local table comes late, so that a rule can send local addresses across a wire.
 DEFAULT_RULES = ("rule add pref 100 lookup local", "rule add pref 32766 lookup main")
+FIRST_TIME = ["rule del pref 0", "link set lo up"]
 
 
 def ip_batch(guest: "Guest", commands: list[str], *options: str) -> None:
-    guest.write("/run/ip-batch", "".join(f"{command}\n" for command in commands))
-    guest.run(["ip", *options, "-batch", "/run/ip-batch"])
+    guest.write("/run/batch", "".join(f"{command}\n" for command in commands))
+    guest.run(["ip", *options, "-batch", "/run/batch"])
 
 
 def has_ipv6(guest: "Guest") -> bool:
@@ -34,7 +35,7 @@ def has_ipv6(guest: "Guest") -> bool:
 
 def reset_rules(guest: "Guest", first: bool = False) -> None:
     for family in ("-4", "-6") if has_ipv6(guest) else ("-4",):
-        ip_batch(guest, ["rule flush", *DEFAULT_RULES] + first * ["rule del pref 0"], family)
+        ip_batch(guest, ["rule flush", *DEFAULT_RULES] + first * FIRST_TIME, family)
 
 
 @dataclass

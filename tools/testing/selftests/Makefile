@@ -11,17 +11,14 @@ LDLIBS := -libverbs -lrdmacm -lpthread -lz
 
 not_programs := $(dir $(wildcard */*/Kbuild)) %/lib/ lib/%
 programs := $(basename $(filter-out lib/%,$(wildcard */*.c))) \
-	$(patsubst %/,%,$(filter-out $(not_programs),$(sort $(dir $(wildcard */*/*.c)))))
+	$(patsubst %/,%,$(filter-out $(not_programs),$(sort $(dir $(wildcard */*/*.c))))) \
+	../bench/rdma-load ../bench/block-load
 sources = $(wildcard $(1).c $(1)/*.c $(dir $(1))lib/*.c lib/*.c)
 
 all: $(O)/agent $(addprefix $(O)/bin/,$(notdir $(programs)))
 
 $(O)/agent: ../guest/agent.c
 	$(CC) $(CFLAGS) -static -s -o $@ $< -lpthread
-
-$(O)/bin/rdma-load: $(wildcard ../bench/load/*.[ch])
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) $(LDLIBS)
 
 $(O)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -34,5 +31,5 @@ $(O)/bin/$(notdir $(1)): $(patsubst %.c,$(O)/obj/%.o,$(call sources,$(1)))
 endef
 $(foreach name,$(programs),$(eval $(call program,$(name))))
 
--include $(wildcard $(O)/obj/*/*.d $(O)/obj/*/*/*.d)
+-include $(wildcard $(O)/obj/*/*.d $(O)/obj/*/*/*.d $(O)/bench/*.d $(O)/bench/*/*.d)
 .PHONY: all

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "measure.h"
+
+#define NS_PER_MS 1000000
+
+#ifdef __x86_64__
+#define profile_mark(mark) ({ asm volatile("movl %0, %%eax" : : "i"(mark) : "eax"); })
+#else
+#define profile_mark(mark) ((void)0)
+#endif
+
+volatile uint64_t completed;
+static const char *result_label;
+static uint64_t start_ns;
+
+uint64_t clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000ULL * NS_PER_MS + now.tv_nsec;
+}
+
+uint64_t parse_number(const char *name, const char *text, uint64_t min, uint64_t max)
+{
+	uint64_t value;
+	char *end;
+
+	errno = 0;
+	value = strtoull(text, &end, 0);
+	if (errno || end == text || *end || value < min || value > max)
+		errx(2, "%s must be from %" PRIu64 " to %" PRIu64 ", not '%s'", name, min, max,
+		     text);
+	return value;
+}
+
+char *allocate(size_t size)
+{
+	char *data = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+
+	if (data == MAP_FAILED)
+		err(1, "%zu bytes of memory", size);
+	return data;
+}
+
+/* Never zero, and with a period that no page or packet size shares. */
+static char pattern(size_t offset)
+{
+	return 1 + offset % 251;
+}
+
+void fill_pattern(char *data, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		data[i] = pattern(i);
+}
+
+void check_pattern(const char *data, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		if (data[i] != pattern(i))
+			errx(1, "wrong data at byte %zu", i);
+}
+
+static void report(bool finished)
+{
+	uint64_t elapsed = clock_ns() - start_ns;
+
+	profile_mark(PROFILE_END);
+	dprintf(STDOUT_FILENO, "%s messages=%" PRIu64 " ns=%" PRIu64 " finished=%d\n",
+		result_label, completed, elapsed, finished);
+}
+
+static void give_up(int signal)
+{
+	report(false);
+	_exit(0);
+}
+
+static void run_for(const struct workload *workload, uint64_t duration_ms)
+{
+	struct itimerval limit = {
+		.it_value = { workload->limit_ms / 1000, workload->limit_ms % 1000 * 1000 },
+	};
+
+	setitimer(ITIMER_REAL, &limit, NULL);
+	completed = 0;
+	profile_mark(PROFILE_BEGIN);
+	start_ns = clock_ns();
+	workload->run(workload->context, start_ns + duration_ms * NS_PER_MS);
+}
+
+void measure(const struct workload *workload, const char *label)
+{
+	result_label = label;
+	signal(SIGALRM, give_up);
+	if (workload->warmup_ms)
+		run_for(workload, workload->warmup_ms);
+	run_for(workload, workload->duration_ms);
+	alarm(0);
+	report(true);
+}

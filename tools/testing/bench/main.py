@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The benchmark's command line."""
+import argparse
+import dataclasses
+import fnmatch
+import json
+import os
+import sys
+from typing import Optional
+
+from harness import Failure, build
+from harness.host import BUILD, Kernel, host_run, prepare
+from harness.qemu import Hardware
+from harness.session import booted
+
+from . import chart, measure, report
+from .cases import CASES, Case
+from .measure import Sample
+from .profile import Profiler
+from .report import Results
+
+OUTPUT = BUILD / "bench"
+CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.contenders))
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Measure ours against mainline, siw and TCP.")
+    add = parser.add_argument
+    add("patterns", nargs="*", metavar="CASE", help="a case's name, a glob, or a group")
+    add("-l", "--list", action="store_true", help="list the cases and their groups")
+    add("-v", "--verbose", action="store_true", help="show commands and our counters")
+    add("--only", action="append", choices=CONTENDERS, help="measure this contender; repeatable")
+    add("--set", action="append", default=[], metavar="NAME=NUMBER",
+        help="change size, or another setting of rdma-load, in every case")
+    add("--profile", nargs="?", type=int, const=40, metavar="LINES",
+        help="show the instructions per message of each kernel function")
+    add("--keep", action="store_true", help="report the earlier results of other runs too")
+    add("--serve", metavar="ADDRESS", help="be the server of a run between two hosts")
+    add("--between", nargs=2, metavar=("FROM", "TO"), help="be its client; both are IP addresses")
+    return parser.parse_args()
+
+
+def select(patterns: list[str], settings: list[str]) -> list[Case]:
+    names = set()
+    for pattern in patterns or ["*"]:
+        found = [case for case in CASES
+                 if pattern == case.group or fnmatch.fnmatchcase(case.name, pattern)]
+        if not found:
+            raise Failure(f"no case matches '{pattern}'; --list shows them")
+        names |= {name for case in found for name in (case.name, case.base)}
+    try:
+        changes = {name: int(value) for name, value in (text.split("=") for text in settings)}
+    except ValueError:
+        raise Failure("--set takes NAME=NUMBER") from None
+    return [dataclasses.replace(case, size=changes.get("size", case.size),
+                                settings={**case.settings, **changes})
+            for case in CASES if case.name in names]
+
+
+def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namespace,
+                 profiler: Optional[Profiler], results: Results) -> None:
+    with booted(hardware, print if options.verbose else lambda text: None) as guest:
+        for case in cases:
+            for contender in case.contenders:
+                if options.only and contender not in options.only:
+                    continue
+                net = measure.network(guest, case, contender)
+                samples = measure.measure(guest, net, case, contender)
+                results.setdefault(case.name, {})[contender] = samples
+                print(f"{case.name} {contender}: " + ", ".join(
+                    f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us"
+                    for sample in samples), flush=True)
+                if options.verbose:
+                    print({name: count for name, count in samples[0].counters.items() if count})
+                if profiler:
+                    profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
+                guest.release()
+                guest.finish()
+                save(results)
+
+
+def save(results: Results) -> None:
+    (OUTPUT / "results.json").write_text(json.dumps(results, default=dataclasses.asdict))
+
+
+def load() -> Results:
+    path = OUTPUT / "results.json"
+    return {case: {contender: [Sample(**sample) for sample in samples]
+                   for contender, samples in runs.items()}
+            for case, runs in json.loads(path.read_text()).items()} if path.exists() else {}
+
+
+def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    kernel = Kernel.named("stock")
+    print(f"Building the modules for {kernel.release}", flush=True)
+    build.suite_modules(kernel)
+    prepare("mainline", "stock")
+    results = load() if options.keep else {}
+    profiler = Profiler(OUTPUT, options.profile) if options.profile else None
+    # While the guest waits for the host, its clock races ahead.
+    counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog", True,
+                        extra=profiler.qemu_options if profiler else ())
+    if counted := [case for case in cases if not case.group.startswith("perftest")]:
+        run_in_guest(counting, counted, options, profiler, results)
+    if timed := [case for case in cases if case not in counted]:
+        run_in_guest(Hardware(kernel), timed, options, None, results)
+
+    text = report.tables(results)
+    print(f"\n{text}")
+    (OUTPUT / "results.txt").write_text(text)
+    if chart.draw(results, OUTPUT / "chart.svg"):
+        print(f"The tables and a chart are in {OUTPUT}")
+
+
+def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
+    """On whichever provider and network these addresses have, by the wall clock."""
+    rows = [["case", "RDMA us", "RDMA Mbit/s", "TCP us", "TCP Mbit/s"]]
+    for case in cases:
+        if case.group in ("messages", "scale") and (case.topology, case.mtu) == ("wire", 1500):
+            case = dataclasses.replace(case, settings={"ms": 2000, **case.settings})
+            rows.append([case.name, "", "", "", ""])
+            for column, contender in ((1, "ours"), (3, "tcp")):
+                if contender in case.contenders:
+                    sample, = measure.parse_samples(host_run(
+                        build.programs() / "bin/rdma-load",
+                        *measure.load_arguments(case, contender, source, target)))
+                    rows[-1][column:column + 2] = map(report.number, (
+                        sample.ns / 1000 / max(sample.messages, 1), report.mbit(case, sample)))
+            print(" ".join(rows[-1]), file=sys.stderr)
+    if len(rows) == 1:
+        raise Failure("those cases need an emulated network; choose from messages and scale")
+    print(report.layout(rows))
+
+
+def main() -> None:
+    options = parse_arguments()
+    try:
+        cases = select(options.patterns, options.set)
+        if options.list:
+            print(report.layout([["case", "group"], *([case.name, case.group] for case in cases)]))
+        elif options.serve:
+            os.execl(build.programs() / "bin/rdma-load", "rdma-load", "serve", options.serve)
+        elif options.between:
+            run_between_hosts(cases, *options.between)
+        else:
+            run_emulated(cases, options)
+    except Failure as error:
+        sys.exit(str(error))

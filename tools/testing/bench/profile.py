@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Instructions per message in each kernel function, from plugin/profile.c."""
+import bisect
+import collections
+from pathlib import Path
+
+from harness.guest import Guest
+from harness.host import TESTING, host_run
+from harness.qemu import option
+
+
+class Profiler:
+    def __init__(self, directory: Path, lines: int) -> None:
+        plugin = directory / "profile.so"
+        host_run("cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", plugin,
+                 TESTING / "bench/plugin/profile.c")
+        self._counts = directory / "profile.counts"
+        self._lines = lines
+        self.qemu_options = ("-plugin", f"{option(plugin)},out={option(self._counts)}")
+
+    def show(self, guest: Guest, messages: float) -> None:
+        """Call this while the modules that were measured are still loaded."""
+        symbols = sorted((int(address, 16), " ".join(name)) for address, kind, *name in
+                         map(str.split, guest.read("/proc/kallsyms").splitlines()) if kind in "tTwW")
+        symbols.insert(0, (0, "(userspace) [user]"))
+        functions: collections.Counter[str] = collections.Counter()
+        modules: collections.Counter[str] = collections.Counter()
+        for address, count in map(str.split, self._counts.read_text().splitlines()):
+            name = symbols[bisect.bisect(symbols, (int(address, 16) + 1, "")) - 1][1]
+            functions[name] += int(count)
+            modules[name.partition(" ")[2] or "[kernel]"] += int(count)
+
+        total = sum(modules.values())
+        print(f"{total / messages:10.0f} instructions per message, idle time left out")
+        for rows in (modules.most_common(6), functions.most_common(self._lines)):
+            for name, instructions in rows:
+                print(f"{instructions / messages:10.0f} {100 * instructions / total:5.1f}%  {name}")
+            print(flush=True)

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Turns samples into figures, and figures into tables."""
+from dataclasses import dataclass
+from typing import Callable, Optional
+
+from .cases import BOTTLENECK_MBIT, CASES, Case
+from .measure import Sample
+
+# By case, then by contender.
+Results = dict[str, dict[str, list[Sample]]]
+Figure = Callable[[Results, Case, str], float]
+
+
+def cost(results: Results, case: Case, contender: str) -> float:
+    """Thousands of instructions, or microseconds, per message."""
+    sample = results[case.name][contender][0]
+    return sample.ns / 1000 / sample.messages if sample.messages else float("inf")
+
+
+def mbit(case: Case, sample: Sample) -> float:
+    return 8000 * case.size * sample.messages / sample.ns
+
+
+def goodput(results: Results, case: Case, contender: str) -> float:
+    return mbit(case, results[case.name][contender][0])
+
+
+def base_of(case: Case) -> Case:
+    return next(other for other in CASES if other.name == case.base)
+
+
+def share_of_base(results: Results, case: Case, contender: str) -> float:
+    return 100 * goodput(results, case, contender) / goodput(results, base_of(case), contender)
+
+
+def share_of_rate(results: Results, case: Case, contender: str) -> float:
+    return 100 * goodput(results, case, contender) / BOTTLENECK_MBIT
+
+
+def slowest_share(results: Results, case: Case, contender: str) -> float:
+    rates = [mbit(case, sample) for sample in results[case.name][contender]]
+    return 100 * min(rates) / (BOTTLENECK_MBIT / len(rates))
+
+
+def growth(results: Results, case: Case, contender: str) -> float:
+    return 100 * (cost(results, case, contender) / cost(results, base_of(case), contender) - 1)
+
+
+def gain(results: Results, case: Case, contender: str) -> float:
+    return cost(results, case, "mainline") / cost(results, case, contender)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    cell: Figure
+    # What a case's goal is compared with.
+    score: Optional[Figure] = None
+    score_name: str = ""
+    unit: str = "%"
+    at_most: bool = False
+
+
+TABLES = {
+    "messages": Table("Thousands of instructions per message", cost, gain, "gain", "x"),
+    "blocks": Table("Thousands of instructions per block request", cost, gain, "gain", "x"),
+    "registration": Table("Thousands of instructions per 32 KiB request, with SG_GAPS (ours) "
+                          "and with MEM_REG", cost),
+    "loss": Table("Percent of own lossless goodput, with 1% and 5% loss each way", share_of_base,
+                  share_of_base),
+    "bottleneck": Table(f"Percent of a {BOTTLENECK_MBIT} Mbit/s link", share_of_rate,
+                        share_of_rate),
+    "fairness": Table("The slowest flow, in percent of an equal share of that link",
+                      slowest_share, slowest_share),
+    "scale": Table("Thousands of instructions per 1 KiB write", cost, growth, "growth",
+                   at_most=True),
+    "perftest-bw": Table("ib_write_bw on two emulated CPUs, Mbit/s", goodput, gain, "gain", "x"),
+    "perftest-lat": Table("ib_write_lat on two emulated CPUs, median microseconds", cost, gain,
+                          "gain", "x"),
+}
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else \
+        f"{value:.2f}"
+
+
+def figure(function: Optional[Figure], results: Results, case: Case, contender: str) -> str:
+    try:
+        return number(function(results, case, contender)) if function else ""
+    except (KeyError, ZeroDivisionError):
+        return ""  # One of the runs that it needs was not selected, or failed.
+
+
+def row(table: Table, results: Results, case: Case, contenders: list[str]) -> list[str]:
+    cells = [case.name]
+    for contender in contenders:
+        samples = results[case.name].get(contender, [])
+        unfinished = "*" if not all(sample.finished for sample in samples) else ""
+        cells.append(figure(table.cell, results, case, contender) + unfinished)
+    score = figure(table.score, results, case, "ours")
+    if table.score_name:
+        cells.append(score and score + table.unit)
+    if table.score:
+        verdict = ""
+        if case.goal and score:
+            value = table.score(results, case, "ours")
+            met = value <= case.goal if table.at_most else value >= case.goal
+            verdict = f"{case.goal:g}{table.unit} {'met' if met else 'MISSED'}"
+        cells.append(verdict)
+    return cells
+
+
+def layout(rows: list[list[str]]) -> str:
+    """A simple table of reStructuredText, which reads well on a terminal too."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    rule = ["=" * width for width in widths]
+    return "".join("  ".join([cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])])
+                   .rstrip() + "\n" for cells in (rule, rows[0], rule, *rows[1:], rule))
+
+
+def tables(results: Results) -> str:
+    parts = []
+    for group, table in TABLES.items():
+        cases = [case for case in CASES if case.group == group and case.name in results]
+        contenders = list(dict.fromkeys(name for case in cases for name in case.contenders
+                                        if name in results[case.name]))
+        if cases:
+            head = ["case", *contenders, *filter(None, [table.score_name, table.score and "goal"])]
+            parts.append(f"{table.title}:\n\n" + layout(
+                [head, *(row(table, results, case, contenders) for case in cases)]))
+    if any("*" in part for part in parts):
+        parts.append("A star marks a run that was stopped at its time limit, with messages "
+                     "still in flight.\n")
+    clean = [results[case.name]["ours"][0].counters for case in CASES
+             if not case.netem and "ours" in results.get(case.name, {})]
+    if resent := [count for counters in clean for name, count in counters.items()
+                  if name.startswith("retrans")]:
+        parts.append(f"Packets that ours sent again, over {len(resent)} runs on a clean link: "
+                     f"{sum(resent)}.\n")
+    return "\n".join(parts)
