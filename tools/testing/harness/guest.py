@@ -214,7 +214,7 @@ class Guest(Shell):
         if self.exists("/sys/class/infiniband"):
             if devices := self.listdir("/sys/class/infiniband"):
                 self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
-                self.run(["rdma", "-batch", "/run/batch"])
+                self.run(["rdma", "-b", "/run/batch"])
         self._remove_networks()
         # A process costs the debug kernel most of a second, so none runs without need.
         if any("nft" in command for command in self._commands):
