@@ -1,1 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
+
+obj-$(CONFIG_INFINIBAND_RTRS) += rtrs-core.o
+rtrs-core-y := rtrs-main.o rtrs-addr.o rtrs-msg.o rtrs-mem.o rtrs-con.o rtrs-link.o \
+	       rtrs-heartbeat.o rtrs-sysfs.o
+
+obj-$(CONFIG_INFINIBAND_RTRS_CLIENT) += rtrs-client.o
+rtrs-client-y := rtrs-clt.o rtrs-clt-path.o rtrs-clt-connect.o rtrs-clt-permit.o \
+		 rtrs-clt-io.o rtrs-clt-sysfs.o
+
+obj-$(CONFIG_INFINIBAND_RTRS_SERVER) += rtrs-server.o
+rtrs-server-y := rtrs-srv.o rtrs-srv-accept.o rtrs-srv-sess.o rtrs-srv-path.o \
+		 rtrs-srv-chunk.o rtrs-srv-io.o rtrs-srv-sysfs.o

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Addresses to and from text. */
+
+#include <linux/ctype.h>
+#include <linux/string.h>
+#include <net/net_namespace.h>
+#include <rdma/ib.h>
+#include <rdma/rdma_cm.h>
+
+#include "rtrs-addr.h"
+
+void rtrs_sockaddr_set_port(struct sockaddr_storage *addr, u16 port)
+{
+	struct sockaddr_ib *ib = (struct sockaddr_ib *)addr;
+
+	switch (addr->ss_family) {
+	case AF_INET:
+		((struct sockaddr_in *)addr)->sin_port = htons(port);
+		break;
+	case AF_INET6:
+		((struct sockaddr_in6 *)addr)->sin6_port = htons(port);
+		break;
+	case AF_IB:
+		ib->sib_sid = cpu_to_be64(RDMA_IB_IP_PS_IB | port);
+		ib->sib_sid_mask = cpu_to_be64(U64_MAX);
+		break;
+	}
+}
+EXPORT_SYMBOL_GPL(rtrs_sockaddr_set_port);
+
+static int rtrs_parse_gid(const char *text, struct sockaddr_storage *addr)
+{
+	struct sockaddr_ib *ib = (struct sockaddr_ib *)addr;
+	const char *end;
+
+	if (!in6_pton(text, -1, ib->sib_addr.sib_raw, -1, &end) || *end)
+		return -EINVAL;
+	ib->sib_family = AF_IB;
+	ib->sib_pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
+	return 0;
+}
+
+static int rtrs_parse_ip(const char *text, struct sockaddr_storage *addr)
+{
+	/* Unless told the family, the parser leaves a failed IPv4 attempt behind. */
+	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
+
+	/* The parser takes a newline for the end, whatever follows it. */
+	if (strchr(text, '\n') || inet_pton_with_scope(&init_net, family, text, NULL, addr))
+		return -EINVAL;
+	return 0;
+}
+
+static int rtrs_parse_sockaddr(const char *str, size_t len, u16 port,
+			       struct sockaddr_storage *addr)
+{
+	char text[RTRS_ADDR_TEXT_SIZE + IFNAMSIZ];
+	int err;
+
+	if (len >= sizeof(text))
+		return -EINVAL;
+	memcpy(text, str, len);
+	text[len] = '\0';
+
+	memset(addr, 0, sizeof(*addr));
+	if (str_has_prefix(text, "ip:"))
+		err = rtrs_parse_ip(text + strlen("ip:"), addr);
+	else if (str_has_prefix(text, "gid:"))
+		err = rtrs_parse_gid(text + strlen("gid:"), addr);
+	else
+		err = -EPROTONOSUPPORT;
+	if (!err)
+		rtrs_sockaddr_set_port(addr, port);
+	return err;
+}
+
+/**
+ * rtrs_addr_to_sockaddr() - parse a path
+ * @str: ``dst``, ``src,dst`` or ``src@dst``, where an address is ``ip:`` and an
+ *	IPv4 or IPv6 address, or ``gid:`` and a GID. White space around the
+ *	whole is ignored.
+ * @len: the most bytes of @str to read
+ * @port: the server's port
+ * @addr: points at storage for both addresses. Its src becomes NULL if @str
+ *	has none.
+ *
+ * Context: May sleep.
+ * Return: 0, -EPROTONOSUPPORT if the destination has neither prefix, or -EINVAL.
+ */
+int rtrs_addr_to_sockaddr(const char *str, size_t len, u16 port, struct rtrs_addr *addr)
+{
+	const char *end = str + strnlen(str, len);
+	const char *sep;
+
+	while (str < end && isspace(*str))
+		str++;
+	while (str < end && isspace(end[-1]))
+		end--;
+
+	sep = memchr(str, ',', end - str) ?: memchr(str, '@', end - str);
+	if (!sep) {
+		addr->src = NULL;
+		return rtrs_parse_sockaddr(str, end - str, port, addr->dst);
+	}
+	if (rtrs_parse_sockaddr(str, sep - str, 0, addr->src))
+		return -EINVAL;
+	return rtrs_parse_sockaddr(sep + 1, end - sep - 1, port, addr->dst);
+}
+EXPORT_SYMBOL(rtrs_addr_to_sockaddr);
+
+/**
+ * sockaddr_to_str() - print an address as rtrs_addr_to_sockaddr() reads it
+ * @addr: the address; its port and scope are left out
+ * @buf: receives the text
+ * @len: the size of @buf
+ *
+ * Return: the number of characters written, without the terminator.
+ */
+int sockaddr_to_str(const struct sockaddr *addr, char *buf, size_t len)
+{
+	switch (addr->sa_family) {
+	case AF_INET:
+	case AF_INET6:
+		return scnprintf(buf, len, "ip:%pISc", addr);
+	case AF_IB:
+		return scnprintf(buf, len, "gid:%pI6",
+				 ((const struct sockaddr_ib *)addr)->sib_addr.sib_raw);
+	default:
+		return scnprintf(buf, len, "<invalid address family>");
+	}
+}
+EXPORT_SYMBOL(sockaddr_to_str);
+
+static int rtrs_print_pair(const struct sockaddr_storage *src, const struct sockaddr_storage *dst,
+			   char *buf, size_t len)
+{
+	int used = 0;
+
+	if (src) {
+		used = sockaddr_to_str((const struct sockaddr *)src, buf, len);
+		used += scnprintf(buf + used, len - used, "@");
+	}
+	return used + sockaddr_to_str((const struct sockaddr *)dst, buf + used, len - used);
+}
+
+/**
+ * rtrs_addr_to_str() - print a path as ``src@dst``, or ``dst`` if it has no source
+ * @addr: the path
+ * @buf: receives the text
+ * @len: the size of @buf
+ *
+ * Return: the number of characters written, without the terminator.
+ */
+int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len)
+{
+	return rtrs_print_pair(addr->src, addr->dst, buf, len);
+}
+EXPORT_SYMBOL(rtrs_addr_to_str);
+
+void rtrs_route_to_str(const struct rtrs_route *route, char buf[RTRS_ROUTE_TEXT_SIZE])
+{
+	rtrs_print_pair(route->client.ss_family ? &route->client : NULL, &route->server, buf,
+			RTRS_ROUTE_TEXT_SIZE);
+}
+EXPORT_SYMBOL_GPL(rtrs_route_to_str);
+
+/* Paths are the same if sysfs would give them one name. */
+bool rtrs_route_equal(const struct rtrs_route *a, const struct rtrs_route *b)
+{
+	char a_text[RTRS_ROUTE_TEXT_SIZE], b_text[RTRS_ROUTE_TEXT_SIZE];
+
+	rtrs_route_to_str(a, a_text);
+	rtrs_route_to_str(b, b_text);
+	return !strcmp(a_text, b_text);
+}
+EXPORT_SYMBOL_GPL(rtrs_route_equal);

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The addresses of a path. */
+#ifndef RTRS_ADDR_H
+#define RTRS_ADDR_H
+
+#include <linux/inet.h>
+
+#include "rtrs.h"
+
+#define RTRS_ADDR_TEXT_SIZE	(sizeof("gid:") + INET6_ADDRSTRLEN)
+#define RTRS_ROUTE_TEXT_SIZE	(2 * RTRS_ADDR_TEXT_SIZE)
+
+/* Both sides of a path see it the same way round. */
+struct rtrs_route {
+	struct sockaddr_storage client;
+	struct sockaddr_storage server;
+};
+
+void rtrs_sockaddr_set_port(struct sockaddr_storage *addr, u16 port);
+bool rtrs_route_equal(const struct rtrs_route *a, const struct rtrs_route *b);
+void rtrs_route_to_str(const struct rtrs_route *route, char buf[RTRS_ROUTE_TEXT_SIZE]);
+
+#endif /* RTRS_ADDR_H */

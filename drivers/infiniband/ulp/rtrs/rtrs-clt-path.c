@@ -1,0 +1,515 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The state of a client's path.
+ *
+ * Whoever moves a path to CONNECTING makes the attempt and moves it on, and the
+ * failover work moves it on from FAILING. Anybody else who wants it down says
+ * so in path->wanted, fails its link and waits.
+ */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/sched/mm.h>
+#include <trace/events/rtrs.h>
+
+#include "rtrs-clt.h"
+
+#define RTRS_CLT_FIRST_RETRY_MS	100U
+#define RTRS_CLT_MAX_RETRY_MS	4000U
+
+static const struct {
+	const char *name;
+	unsigned int next;
+} rtrs_clt_states[] = {
+	[RTRS_CLT_IDLE]		= { "idle", BIT(RTRS_CLT_CONNECTING) },
+	[RTRS_CLT_WAITING]	= { "waiting", BIT(RTRS_CLT_CONNECTING) | BIT(RTRS_CLT_IDLE) },
+	[RTRS_CLT_CONNECTING]	= { "connecting", BIT(RTRS_CLT_CONNECTED) |
+						  BIT(RTRS_CLT_WAITING) | BIT(RTRS_CLT_IDLE) },
+	[RTRS_CLT_CONNECTED]	= { "connected", BIT(RTRS_CLT_FAILING) },
+	[RTRS_CLT_FAILING]	= { "failing", BIT(RTRS_CLT_WAITING) | BIT(RTRS_CLT_IDLE) },
+};
+
+static struct rtrs_clt_link *rtrs_clt_locked_link(struct rtrs_clt_path *path)
+{
+	return rcu_dereference_protected(path->link, lockdep_is_held(&path->sess->lock));
+}
+
+/* Returns false, and changes nothing, unless @new may follow the present state. */
+static bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state new)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	enum rtrs_clt_state old = path->state;
+
+	lockdep_assert_held(&sess->lock);
+	if (!(rtrs_clt_states[old].next & BIT(new)))
+		return false;
+	/* A request that sees CONNECTED must see a finished link. */
+	smp_store_release(&path->state, new);
+	trace_rtrs_clt_path_state(path->name, rtrs_clt_states[old].name, rtrs_clt_states[new].name);
+
+	if (new == RTRS_CLT_CONNECTED) {
+		sess->nr_connected++;
+		queue_work(rtrs_clt_wq, &sess->event_work);
+	} else if (new == RTRS_CLT_FAILING) {
+		sess->nr_failing++;
+		if (!--sess->nr_connected)
+			sess->fell = true;
+		queue_work(rtrs_recovery_wq, &path->failover_work);
+	} else if (old == RTRS_CLT_FAILING) {
+		sess->nr_failing--;
+		queue_work(rtrs_clt_wq, &sess->event_work);
+	}
+	wake_up_all(&sess->wait);
+	return true;
+}
+
+static void rtrs_clt_link_failed(struct rtrs_link *link)
+{
+	struct rtrs_clt_link *cl = to_clt_link(link);
+	struct rtrs_clt_sess *sess = cl->path->sess;
+	unsigned long flags;
+
+	spin_lock_irqsave(&sess->lock, flags);
+	if (rtrs_clt_set_state(cl->path, RTRS_CLT_FAILING) && cl->limits.token) {
+		/*
+		 * Its requests may still be on their way. Every later request
+		 * is preceded, on its own connection, by word to ignore them.
+		 */
+		WRITE_ONCE(sess->fences[sess->nr_fences % RTRS_CLT_FENCES], cl->limits.token);
+		/* Pairs with the acquire in rtrs_clt_count_fences(). */
+		smp_store_release(&sess->nr_fences, sess->nr_fences + 1);
+	}
+	spin_unlock_irqrestore(&sess->lock, flags);
+}
+
+static bool rtrs_clt_has_alternative(struct rtrs_link *link)
+{
+	struct rtrs_clt_path *path;
+	bool found = false;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(path, &to_clt_link(link)->path->sess->paths, entry) {
+		struct rtrs_clt_link *other = rtrs_clt_live_link(path);
+
+		found |= other && &other->link != link && rtrs_link_healthy(&other->link);
+	}
+	rcu_read_unlock();
+	return found;
+}
+
+const struct rtrs_link_ops rtrs_clt_link_ops = {
+	.recv = rtrs_clt_recv,
+	.failed = rtrs_clt_link_failed,
+	.has_alternative = rtrs_clt_has_alternative,
+};
+
+/* The attempts come faster than the user asked, but go on for as long. */
+static bool rtrs_clt_may_retry(struct rtrs_clt_path *path)
+{
+	int limit = READ_ONCE(path->sess->max_reconnect_attempts);
+
+	return limit < 0 || path->retries < limit ||
+	       ktime_get_seconds() - path->lost_at < limit * (path->sess->reconnect_delay + 1);
+}
+
+/* Doubles with each failure. The jitter keeps a server's clients apart. */
+static unsigned long rtrs_clt_retry_interval(struct rtrs_clt_path *path)
+{
+	unsigned int ms = min3(RTRS_CLT_FIRST_RETRY_MS << min(path->retries, 8U),
+			       (path->sess->reconnect_delay + 1) * 1000, RTRS_CLT_MAX_RETRY_MS);
+
+	return msecs_to_jiffies(ms - get_random_u32_below(ms / 2));
+}
+
+/* Ends CONNECTING or FAILING. @spent is how long a failed attempt took. */
+static void rtrs_clt_path_down(struct rtrs_clt_path *path, unsigned long spent)
+{
+	struct rtrs_clt_link *cl = rtrs_clt_locked_link(path);
+	unsigned long interval = rtrs_clt_retry_interval(path);
+
+	if (cl) {
+		RCU_INIT_POINTER(path->link, NULL);
+		llist_add(&cl->reap_entry, &path->dead_links);
+		queue_work(rtrs_clt_wq, &path->reap_work);
+	}
+
+	if (!path->established) {
+		path->wanted = false;
+	} else if (path->wanted && !rtrs_clt_may_retry(path)) {
+		rtrs_err(path, "stays disconnected after %u attempts", path->retries);
+		path->wanted = false;
+	}
+	rtrs_clt_set_state(path, path->wanted ? RTRS_CLT_WAITING : RTRS_CLT_IDLE);
+	if (path->wanted)
+		mod_delayed_work(rtrs_clt_wq, &path->connect_work, interval - min(spent, interval));
+}
+
+static void rtrs_clt_failover_work(struct work_struct *work)
+{
+	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, failover_work);
+	/* Only this work takes the link from a failing path. */
+	struct rtrs_clt_link *cl = rcu_dereference_protected(path->link, true);
+
+	rtrs_link_quiesce(&cl->link);
+	rtrs_clt_move_requests(cl);
+
+	spin_lock_irq(&path->sess->lock);
+	path->retries = 0;
+	path->lost_at = ktime_get_seconds();
+	rtrs_clt_path_down(path, 0);
+	spin_unlock_irq(&path->sess->lock);
+}
+
+static void rtrs_clt_reap_work(struct work_struct *work)
+{
+	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, reap_work);
+	struct rtrs_clt_link *cl, *next;
+
+	llist_for_each_entry_safe(cl, next, llist_del_all(&path->dead_links), reap_entry)
+		rtrs_clt_link_free(cl);
+}
+
+/* Gives the path its link, and says how to introduce it to the server. */
+static int rtrs_clt_begin_attempt(struct rtrs_clt_path *path, struct rtrs_clt_link *cl,
+				  struct rtrs_connect *hello)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	bool wanted;
+
+	spin_lock_irq(&sess->lock);
+	rcu_assign_pointer(path->link, cl);
+	wanted = path->wanted;
+	*hello = (struct rtrs_connect) {
+		.sess_uuid = sess->uuid,
+		.path_uuid = path->uuid,
+		.nr_cons = cl->link.nr_cons,
+		.attempt = ++path->attempt,
+		/* While we think the session is up, a server without it must say so. */
+		.may_create_sess = !sess->nr_connected &&
+				   (path->established || sess->nr_paths == 1),
+	};
+	spin_unlock_irq(&sess->lock);
+	return wanted ? 0 : -ECANCELED;
+}
+
+/* The server has restarted, and the paths that look connected are not. */
+static void rtrs_clt_sess_forgotten(struct rtrs_clt_sess *sess)
+{
+	struct rtrs_clt_path *path;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(path, &sess->paths, entry) {
+		struct rtrs_clt_link *cl = rtrs_clt_live_link(path);
+
+		if (cl)
+			rtrs_link_abort(&cl->link, -ENXIO, "the server has forgotten the session");
+	}
+	rcu_read_unlock();
+}
+
+static int rtrs_clt_finish_attempt(struct rtrs_clt_path *path, struct rtrs_clt_link *cl)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	struct rtrs_attrs *attrs = &sess->attrs;
+	int err;
+
+	spin_lock_irq(&sess->lock);
+	wait_event_lock_irq(sess->wait, !sess->fell || !path->wanted, sess->lock);
+	/* A failure after this check finds the path connected, under the lock. */
+	err = path->wanted ? rtrs_link_error(&cl->link) : -ECANCELED;
+	if (!err) {
+		attrs->max_segments = min(attrs->max_segments, cl->max_segments);
+		attrs->max_io_size = min3(attrs->max_io_size, cl->limits.max_io_size,
+					  (cl->max_segments - 1) * RTRS_CLT_PAGE_SIZE);
+		if (path->established) {
+			atomic_inc(&path->reconnects);
+			rtrs_info(path, "connected again");
+		}
+		path->established = true;
+		cl->link.quiet = false;
+		rtrs_clt_set_state(path, RTRS_CLT_CONNECTED);
+	}
+	spin_unlock_irq(&sess->lock);
+	return err;
+}
+
+/* One attempt, by whoever moved the path to CONNECTING. */
+static int rtrs_clt_attempt(struct rtrs_clt_path *path, bool retry)
+{
+	struct rtrs_clt_link *cl = rtrs_clt_link_alloc(path);
+	struct rtrs_clt_sess *sess = path->sess;
+	unsigned long start = jiffies;
+	struct rtrs_connect hello;
+	int err = -ENOMEM;
+
+	if (cl) {
+		cl->link.quiet = retry && path->retries;
+		err = rtrs_clt_begin_attempt(path, cl, &hello) ?:
+		      rtrs_clt_link_connect(cl, &hello, retry) ?:
+		      rtrs_clt_finish_attempt(path, cl);
+		if (!err)
+			return 0;
+		rtrs_link_fail(&cl->link, err);
+		rtrs_link_quiesce(&cl->link);
+		if (err == -ENXIO && !hello.may_create_sess)
+			rtrs_clt_sess_forgotten(sess);
+	}
+
+	atomic_inc(&path->failed_reconnects);
+	spin_lock_irq(&sess->lock);
+	path->retries++;
+	rtrs_clt_path_down(path, jiffies - start);
+	spin_unlock_irq(&sess->lock);
+	return err;
+}
+
+static void rtrs_clt_connect_work(struct work_struct *work)
+{
+	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, connect_work.work);
+	unsigned int noio;
+	bool ours;
+
+	spin_lock_irq(&path->sess->lock);
+	ours = path->state == RTRS_CLT_WAITING && rtrs_clt_set_state(path, RTRS_CLT_CONNECTING);
+	spin_unlock_irq(&path->sess->lock);
+	if (!ours)
+		return;
+
+	/* Writeback may be waiting for this very path. */
+	noio = memalloc_noio_save();
+	rtrs_clt_attempt(path, true);
+	memalloc_noio_restore(noio);
+}
+
+/* No more attempts until the operator asks for one. */
+void rtrs_clt_path_give_up(struct rtrs_clt_path *path)
+{
+	spin_lock_irq(&path->sess->lock);
+	path->wanted = false;
+	if (path->state == RTRS_CLT_WAITING)
+		rtrs_clt_set_state(path, RTRS_CLT_IDLE);
+	wake_up_all(&path->sess->wait);
+	spin_unlock_irq(&path->sess->lock);
+}
+
+static void rtrs_clt_path_stop(struct rtrs_clt_path *path)
+{
+	struct rtrs_clt_link *cl;
+
+	rtrs_clt_path_give_up(path);
+	rcu_read_lock();
+	cl = rcu_dereference(path->link);
+	if (cl)
+		rtrs_link_fail(&cl->link, -ECANCELED);
+	rcu_read_unlock();
+}
+
+/* Returns once the path's requests have left it, and the user knows. */
+void rtrs_clt_path_disconnect(struct rtrs_clt_path *path)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+
+	rtrs_clt_path_stop(path);
+	spin_lock_irq(&sess->lock);
+	wait_event_lock_irq(sess->wait, path->state == RTRS_CLT_IDLE || path->wanted, sess->lock);
+	spin_unlock_irq(&sess->lock);
+	flush_work(&sess->event_work);
+}
+
+int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	bool ours;
+
+	if (READ_ONCE(path->state) == RTRS_CLT_CONNECTED)
+		rtrs_clt_path_disconnect(path);
+
+	spin_lock_irq(&sess->lock);
+	ours = !path->removed && !sess->closing && rtrs_clt_set_state(path, RTRS_CLT_CONNECTING);
+	if (ours) {
+		path->wanted = true;
+		path->retries = 0;
+		path->lost_at = ktime_get_seconds();
+	}
+	spin_unlock_irq(&sess->lock);
+	if (!ours)
+		return -EBUSY;
+	return rtrs_clt_attempt(path, false) ? -ENOTCONN : 0;
+}
+
+/* The first attempt has found the source address, which from now on is fixed. */
+int rtrs_clt_path_claim_route(struct rtrs_clt_path *path, const struct sockaddr_storage *src)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	struct rtrs_clt_path *other;
+	int err = 0;
+
+	spin_lock_irq(&sess->lock);
+	path->dir.route.client = *src;
+	rtrs_sockaddr_set_port(&path->dir.route.client, 0);
+	rtrs_format_name(path->name, sess->name, &path->dir.route);
+	list_for_each_entry(other, &sess->paths, entry)
+		if (other->resolved && rtrs_route_equal(&other->dir.route, &path->dir.route))
+			err = -EEXIST;
+	path->resolved = !err;
+	spin_unlock_irq(&sess->lock);
+	return err;
+}
+
+void rtrs_clt_path_release(struct kobject *kobj)
+{
+	struct rtrs_clt_path *path = container_of(kobj, struct rtrs_clt_path, dir.kobj);
+
+	free_percpu(path->stats);
+	kfree(path);
+}
+
+static struct rtrs_clt_path *rtrs_clt_path_alloc(struct rtrs_clt_sess *sess,
+						 const struct rtrs_addr *addr)
+{
+	struct rtrs_clt_path *path = kzalloc(sizeof(*path), GFP_KERNEL);
+
+	if (!path)
+		return NULL;
+	path->stats = alloc_percpu(struct rtrs_clt_stats);
+	if (!path->stats) {
+		kfree(path);
+		return NULL;
+	}
+
+	path->sess = sess;
+	uuid_gen(&path->uuid);
+	INIT_DELAYED_WORK(&path->connect_work, rtrs_clt_connect_work);
+	INIT_WORK(&path->failover_work, rtrs_clt_failover_work);
+	INIT_WORK(&path->reap_work, rtrs_clt_reap_work);
+	rtrs_path_dir_init(&path->dir, &rtrs_clt_path_type);
+	if (addr->src)
+		path->dir.route.client = *addr->src;
+	path->dir.route.server = *addr->dst;
+	rtrs_format_name(path->name, sess->name, &path->dir.route);
+	return path;
+}
+
+/* Whoever is given true must call rtrs_clt_path_remove(). */
+bool rtrs_clt_path_claim_removal(struct rtrs_clt_path *path)
+{
+	bool ours;
+
+	spin_lock_irq(&path->sess->lock);
+	ours = !path->removed && !path->adding;
+	path->removed |= ours;
+	spin_unlock_irq(&path->sess->lock);
+	return ours;
+}
+
+/*
+ * A removed path cannot leave IDLE, so once it is there nothing queues its work
+ * again. It stays listed until it has done with the session, because an empty
+ * list is what lets the session go.
+ */
+void rtrs_clt_path_remove(struct rtrs_clt_path *path)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+
+	rtrs_clt_path_disconnect(path);
+	kobject_del(&path->dir.kobj);
+	cancel_delayed_work_sync(&path->connect_work);
+	flush_work(&path->failover_work);
+	flush_work(&path->reap_work);
+
+	spin_lock_irq(&sess->lock);
+	list_del_rcu(&path->entry);
+	sess->nr_paths--;
+	wake_up_all(&sess->wait);
+	spin_unlock_irq(&sess->lock);
+
+	synchronize_rcu();
+	kobject_put(&path->dir.kobj);
+}
+
+static struct rtrs_clt_path *rtrs_clt_claim_any(struct rtrs_clt_sess *sess)
+{
+	struct rtrs_clt_path *path;
+
+	list_for_each_entry(path, &sess->paths, entry) {
+		if (!path->removed && !path->adding) {
+			path->removed = true;
+			return path;
+		}
+	}
+	return NULL;
+}
+
+/* Also waits for those that are being added or removed through sysfs. */
+void rtrs_clt_path_remove_all(struct rtrs_clt_sess *sess)
+{
+	struct rtrs_clt_path *path;
+
+	spin_lock_irq(&sess->lock);
+	sess->closing = true;
+	spin_unlock_irq(&sess->lock);
+
+	/* All at once, or requests would be sent again only to be failed again. */
+	rcu_read_lock();
+	list_for_each_entry_rcu(path, &sess->paths, entry)
+		rtrs_clt_path_stop(path);
+	rcu_read_unlock();
+
+	for (;;) {
+		spin_lock_irq(&sess->lock);
+		wait_event_lock_irq(sess->wait,
+				    (path = rtrs_clt_claim_any(sess)) || !sess->nr_paths, sess->lock);
+		spin_unlock_irq(&sess->lock);
+		if (!path)
+			break;
+		rtrs_clt_path_remove(path);
+	}
+}
+
+static int rtrs_clt_path_list(struct rtrs_clt_path *path)
+{
+	struct rtrs_clt_sess *sess = path->sess;
+	int err = 0;
+
+	spin_lock_irq(&sess->lock);
+	if (sess->closing) {
+		err = -ESHUTDOWN;
+	} else if (sess->nr_paths == RTRS_MAX_PATHS) {
+		err = -EMLINK;
+	} else {
+		path->seq = ++sess->last_seq;
+		path->adding = true;
+		path->wanted = true;
+		rtrs_clt_set_state(path, RTRS_CLT_CONNECTING);
+		list_add_tail_rcu(&path->entry, &sess->paths);
+		sess->nr_paths++;
+	}
+	spin_unlock_irq(&sess->lock);
+	return err;
+}
+
+/* Connects a new path and shows it in sysfs, or leaves nothing of it. */
+int rtrs_clt_path_add(struct rtrs_clt_sess *sess, const struct rtrs_addr *addr)
+{
+	struct rtrs_clt_path *path = rtrs_clt_path_alloc(sess, addr);
+	int err;
+
+	if (!path)
+		return -ENOMEM;
+	err = rtrs_clt_path_list(path);
+	if (err) {
+		kobject_put(&path->dir.kobj);
+		return err;
+	}
+
+	err = rtrs_clt_attempt(path, false) ?: rtrs_path_dir_add(&path->dir, sess->paths_dir);
+
+	spin_lock_irq(&sess->lock);
+	path->adding = false;
+	path->removed = err;
+	wake_up_all(&sess->wait);
+	spin_unlock_irq(&sess->lock);
+	if (err)
+		rtrs_clt_path_remove(path);
+	return err;
+}

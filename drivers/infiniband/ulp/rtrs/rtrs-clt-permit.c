@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Permits: the session's chunk ids, handed out to its user. */
+
+#include <linux/sched/signal.h>
+
+#include "rtrs-clt.h"
+
+/* Bounds on what a server can make us allocate. Block queues are no deeper. */
+#define RTRS_CLT_MAX_PERMITS	10240U
+#define RTRS_CLT_MAX_MSG_SIZE	min_t(u32, PAGE_SIZE, U16_MAX)
+
+/* On failure, rtrs_clt_free_permits() frees what was allocated. */
+int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits *limits)
+{
+	u32 depth = min(limits->queue_depth, RTRS_CLT_MAX_PERMITS);
+	int err;
+
+	sess->server_depth = limits->queue_depth;
+	sess->msg_size = min(limits->max_hdr_size, RTRS_CLT_MAX_MSG_SIZE);
+	sess->permits = kvcalloc(depth, sizeof(*sess->permits), GFP_KERNEL);
+	if (!sess->permits)
+		return -ENOMEM;
+	err = sbitmap_init_node(&sess->free_permits, depth, -1, GFP_KERNEL, NUMA_NO_NODE, false,
+				true);
+	if (err) {
+		kvfree(sess->permits);
+		sess->permits = NULL;
+		return err;
+	}
+	sess->attrs.queue_depth = depth;
+
+	for (u32 id = 0; id < depth; id++) {
+		struct rtrs_permit *permit;
+
+		permit = kzalloc(struct_size(permit, pdu, sess->pdu_size), RTRS_GFP_BULK);
+		if (!permit)
+			return -ENOMEM;
+		sess->permits[id] = permit;
+		permit->id = id;
+		permit->msg = kmalloc(sess->msg_size, RTRS_GFP_BULK);
+		if (!permit->msg)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* Waits for the user to put every permit. */
+void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
+{
+	if (!sess->permits)
+		return;
+	wait_event(sess->permit_wait, !sbitmap_any_bit_set(&sess->free_permits));
+	/* The last rtrs_clt_put_permit() may not have returned. */
+	synchronize_rcu();
+
+	for (u32 id = 0; id < sess->attrs.queue_depth && sess->permits[id]; id++) {
+		kfree(sess->permits[id]->msg);
+		kfree(sess->permits[id]);
+	}
+	sbitmap_free(&sess->free_permits);
+	kvfree(sess->permits);
+}
+
+/* A waiter that leaves on a signal wakes the next in its place. */
+static int rtrs_clt_wait_for_id(struct rtrs_clt_sess *sess, unsigned int state)
+{
+	DEFINE_WAIT(wait);
+	int id;
+
+	for (;;) {
+		prepare_to_wait_exclusive(&sess->permit_wait, &wait, state);
+		id = sbitmap_get(&sess->free_permits);
+		if (id >= 0 || signal_pending_state(state, current))
+			break;
+		io_schedule();
+	}
+	finish_wait(&sess->permit_wait, &wait);
+	wake_up(&sess->permit_wait);
+	return id;
+}
+
+/**
+ * rtrs_clt_get_permit() - reserve the server's memory for one request at a time
+ * @clt: the session, which need not be connected
+ * @con_type: which connection the permit's requests use
+ * @wait: what to do if every permit is taken
+ *
+ * Context: Any with %RTRS_PERMIT_NOWAIT; else it may sleep.
+ * Return: the permit, or NULL as @wait allows.
+ */
+struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
+					enum rtrs_clt_con_type con_type, enum wait_type wait)
+{
+	int id = sbitmap_get(&clt->free_permits);
+	struct rtrs_permit *permit;
+
+	if (unlikely(id < 0) && wait != RTRS_PERMIT_NOWAIT)
+		id = rtrs_clt_wait_for_id(clt, wait == RTRS_PERMIT_WAIT ? TASK_UNINTERRUPTIBLE :
+									  TASK_KILLABLE);
+	if (unlikely(id < 0))
+		return NULL;
+
+	permit = clt->permits[id];
+	permit->cpu = raw_smp_processor_id();
+	permit->cid = con_type == RTRS_IO_CON ? 1 + permit->cpu % clt->nr_io_cons : 0;
+	return permit;
+}
+EXPORT_SYMBOL(rtrs_clt_get_permit);
+
+/**
+ * rtrs_clt_put_permit() - give a permit back
+ * @clt: the session
+ * @permit: has no request outstanding; the request's conf_fn may put it
+ *
+ * Context: Any.
+ */
+void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
+{
+	int id = permit->id;
+
+	rcu_read_lock();
+	/* The next owner must see all that this one did to the permit. */
+	smp_mb__before_atomic();
+	sbitmap_put(&clt->free_permits, id);
+	if (wq_has_sleeper(&clt->permit_wait))
+		wake_up(&clt->permit_wait);
+	rcu_read_unlock();
+}
+EXPORT_SYMBOL(rtrs_clt_put_permit);
+
+/**
+ * rtrs_clt_set_polled() - send a permit's requests on a polled connection
+ * @clt: the session; if it has no poll queues, nothing changes
+ * @permit: has no request outstanding. The choice lasts until it is put.
+ * @index: any number; it is taken modulo the number of poll queues
+ *
+ * Such a request completes only when rtrs_clt_rdma_cq_direct() is called with
+ * the same @index, or when it fails for want of a path.
+ *
+ * Context: Any.
+ */
+void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
+			 unsigned int index)
+{
+	if (clt->nr_poll_cons)
+		permit->cid = rtrs_clt_poll_cid(clt, index);
+}
+EXPORT_SYMBOL(rtrs_clt_set_polled);
+
+/**
+ * rtrs_permit_to_pdu() - find the user's room in a permit
+ * @permit: the permit
+ *
+ * Return: as many bytes as rtrs_clt_open() was asked for. They start as zeroes,
+ * and RTRS never touches them.
+ */
+void *rtrs_permit_to_pdu(struct rtrs_permit *permit)
+{
+	return permit->pdu;
+}
+EXPORT_SYMBOL(rtrs_permit_to_pdu);

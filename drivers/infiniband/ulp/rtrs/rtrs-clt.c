@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Client sessions, and what their users are told. */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+#include <rxe_suite_compat.h>
+
+#include "rtrs-clt.h"
+
+static unsigned int max_io_connections;
+module_param(max_io_connections, uint, 0644);
+MODULE_PARM_DESC(max_io_connections,
+		 "I/O connections per path of a new session (default 0: one per possible CPU)");
+
+struct workqueue_struct *rtrs_clt_wq;
+
+static struct class rtrs_clt_class = { .name = "rtrs-client" };
+
+static DEFINE_MUTEX(rtrs_clt_names_mutex);
+static LIST_HEAD(rtrs_clt_names);
+
+static int rtrs_clt_claim_name(struct rtrs_clt_sess *sess)
+{
+	struct rtrs_clt_sess *other;
+	int err = 0;
+
+	mutex_lock(&rtrs_clt_names_mutex);
+	list_for_each_entry(other, &rtrs_clt_names, entry)
+		if (!strcmp(other->name, sess->name))
+			err = -EEXIST;
+	if (!err)
+		list_add(&sess->entry, &rtrs_clt_names);
+	mutex_unlock(&rtrs_clt_names_mutex);
+	return err;
+}
+
+static void rtrs_clt_release_name(struct rtrs_clt_sess *sess)
+{
+	mutex_lock(&rtrs_clt_names_mutex);
+	list_del(&sess->entry);
+	mutex_unlock(&rtrs_clt_names_mutex);
+}
+
+static void rtrs_clt_report(struct rtrs_clt_sess *sess, bool up)
+{
+	if (sess->reported_up == up)
+		return;
+	sess->reported_up = up;
+	sess->ops.link_ev(sess->ops.priv,
+			  up ? RTRS_CLT_LINK_EV_RECONNECTED : RTRS_CLT_LINK_EV_DISCONNECTED);
+}
+
+/*
+ * No path connects while sess->fell is set, so the user learns of every fall
+ * before a request can reach a server that may have forgotten the session.
+ */
+static void rtrs_clt_event_work(struct work_struct *work)
+{
+	struct rtrs_clt_sess *sess = container_of(work, struct rtrs_clt_sess, event_work);
+	bool down, up;
+
+	spin_lock_irq(&sess->lock);
+	down = sess->fell && !sess->nr_failing;
+	up = sess->nr_connected && sess->opened && !sess->closing;
+	spin_unlock_irq(&sess->lock);
+
+	if (down) {
+		rtrs_clt_report(sess, false);
+		spin_lock_irq(&sess->lock);
+		sess->fell = false;
+		wake_up_all(&sess->wait);
+		spin_unlock_irq(&sess->lock);
+	} else if (up) {
+		rtrs_clt_report(sess, true);
+	}
+}
+
+static void rtrs_clt_sess_release(struct device *dev)
+{
+	struct rtrs_clt_sess *sess = container_of(dev, struct rtrs_clt_sess, dev);
+
+	free_percpu(sess->last_used);
+	kfree(sess);
+}
+
+static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)
+{
+	struct rtrs_clt_sess *sess = kzalloc(sizeof(*sess), GFP_KERNEL);
+
+	if (!sess)
+		return NULL;
+	sess->last_used = alloc_percpu(unsigned int);
+	if (!sess->last_used) {
+		kfree(sess);
+		return NULL;
+	}
+
+	spin_lock_init(&sess->lock);
+	INIT_LIST_HEAD(&sess->paths);
+	init_waitqueue_head(&sess->wait);
+	init_waitqueue_head(&sess->permit_wait);
+	INIT_WORK(&sess->event_work, rtrs_clt_event_work);
+	sess->policy = RTRS_CLT_MIN_INFLIGHT;
+	sess->attrs.max_io_size = U32_MAX;
+	sess->attrs.max_segments = U32_MAX;
+	uuid_gen(&sess->uuid);
+	strscpy(sess->name, name, sizeof(sess->name));
+
+	device_initialize(&sess->dev);
+	sess->dev.class = &rtrs_clt_class;
+	sess->dev.groups = rtrs_clt_sess_groups;
+	sess->dev.release = rtrs_clt_sess_release;
+	return sess;
+}
+
+/* Until now the user had no session to be told about. */
+static int rtrs_clt_start_reporting(struct rtrs_clt_sess *sess)
+{
+	int err = 0;
+
+	spin_lock_irq(&sess->lock);
+	if (sess->nr_connected) {
+		sess->reported_up = true;
+		sess->opened = true;
+	} else {
+		err = -ECONNRESET;
+	}
+	spin_unlock_irq(&sess->lock);
+	return err;
+}
+
+/**
+ * rtrs_clt_open() - open a session and connect all its paths
+ * @ops: the user's callbacks; copied
+ * @name: names the session on both hosts: 1 to 254 bytes, without ``/`` or ``.``
+ * @paths: their addresses, with the server's port; copied
+ * @nr_paths: 1 to 128
+ * @port: the server's port, for paths that are added through sysfs
+ * @pdu_sz: room in each permit for rtrs_permit_to_pdu()
+ * @reconnect_delay_sec: with @max_reconnect_attempts, how long a lost path is
+ *	tried: one more second than this, for each attempt. The attempts
+ *	themselves start at once, and are at most 5 s apart.
+ * @max_reconnect_attempts: 0 for never, -1 for ever
+ * @nr_poll_queues: extra connections per path, for rtrs_clt_set_polled()
+ *
+ * Context: Sleeps, until a fatal signal at the latest.
+ * Return: the session, or an ERR_PTR(): -EINVAL for a bad argument, -EEXIST for
+ * a name or path in use, -EHOSTUNREACH, -ETIMEDOUT, the error with which the
+ * server refused, or -ECONNRESET if it gave none.
+ */
+struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
+				    const struct rtrs_addr *paths, size_t nr_paths, u16 port,
+				    size_t pdu_sz, u8 reconnect_delay_sec,
+				    s16 max_reconnect_attempts, u32 nr_poll_queues)
+{
+	struct rtrs_clt_sess *sess;
+	int err;
+
+	if (!rtrs_name_valid(name) || !nr_paths || nr_paths > RTRS_MAX_PATHS ||
+	    max_reconnect_attempts < -1 || nr_poll_queues > RTRS_MAX_CONS - 2)
+		return ERR_PTR(-EINVAL);
+
+	sess = rtrs_clt_sess_alloc(name);
+	if (!sess)
+		return ERR_PTR(-ENOMEM);
+	err = rtrs_clt_claim_name(sess);
+	if (err) {
+		put_device(&sess->dev);
+		return ERR_PTR(err);
+	}
+
+	sess->ops = *ops;
+	sess->port = port;
+	sess->pdu_size = pdu_sz;
+	sess->reconnect_delay = reconnect_delay_sec;
+	sess->max_reconnect_attempts = max_reconnect_attempts;
+	sess->nr_poll_cons = nr_poll_queues;
+	sess->nr_io_cons = min3(READ_ONCE(max_io_connections) ?: UINT_MAX, nr_cpu_ids,
+				RTRS_MAX_CONS - 1 - nr_poll_queues);
+
+	sess->paths_dir = rtrs_sess_dir_add(&sess->dev, name);
+	err = PTR_ERR_OR_ZERO(sess->paths_dir);
+	for (size_t i = 0; !err && i < nr_paths; i++)
+		err = rtrs_clt_path_add(sess, &paths[i]);
+	err = err ?: rtrs_clt_start_reporting(sess);
+	if (err) {
+		rtrs_clt_close(sess);
+		return ERR_PTR(err);
+	}
+	rtrs_sess_dir_announce(&sess->dev);
+	return sess;
+}
+EXPORT_SYMBOL(rtrs_clt_open);
+
+/**
+ * rtrs_clt_close() - close a session and free it
+ * @clt: the session
+ *
+ * Outstanding requests fail with -ECONNABORTED. Returns once every permit has
+ * been put, and no callback is running.
+ *
+ * Context: Sleeps; not from a callback.
+ */
+void rtrs_clt_close(struct rtrs_clt_sess *clt)
+{
+	rtrs_clt_path_remove_all(clt);
+	flush_work(&clt->event_work);
+	if (!IS_ERR(clt->paths_dir))
+		rtrs_sess_dir_del(&clt->dev, clt->paths_dir);
+	rtrs_clt_free_permits(clt);
+	rtrs_clt_release_name(clt);
+	put_device(&clt->dev);
+}
+EXPORT_SYMBOL(rtrs_clt_close);
+
+/**
+ * rtrs_clt_query() - read a session's limits
+ * @clt: the session
+ * @attrs: receives them. The queue depth never changes; the others are the
+ *	least that any path has allowed, and may shrink on a reconnect.
+ *
+ * Context: Any.
+ * Return: 0, or -ECOMM if no path is connected.
+ */
+int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs)
+{
+	unsigned long flags;
+	int err = 0;
+
+	spin_lock_irqsave(&clt->lock, flags);
+	if (clt->nr_connected)
+		*attrs = clt->attrs;
+	else
+		err = -ECOMM;
+	spin_unlock_irqrestore(&clt->lock, flags);
+	return err;
+}
+EXPORT_SYMBOL(rtrs_clt_query);
+
+static int __init rtrs_clt_init(void)
+{
+	int err;
+
+	rtrs_clt_wq = alloc_workqueue("rtrs_client", WQ_UNBOUND, 0);
+	if (!rtrs_clt_wq)
+		return -ENOMEM;
+	err = class_register(&rtrs_clt_class);
+	if (err)
+		destroy_workqueue(rtrs_clt_wq);
+	return err;
+}
+module_init(rtrs_clt_init);
+
+static void __exit rtrs_clt_exit(void)
+{
+	class_unregister(&rtrs_clt_class);
+	destroy_workqueue(rtrs_clt_wq);
+}
+module_exit(rtrs_clt_exit);
+
+MODULE_DESCRIPTION("RDMA transport: client");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(RXE_SUITE_VERSION);

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Building and checking RTRS messages. */
+
+#include <linux/err.h>
+#include <linux/export.h>
+#include <linux/minmax.h>
+#include <linux/string.h>
+
+#include "rtrs-msg.h"
+
+/* A session's name becomes a directory's. */
+bool rtrs_name_valid(const char *name)
+{
+	size_t len = strnlen(name, RTRS_NAME_SIZE);
+
+	return len && len < RTRS_NAME_SIZE && !strpbrk(name, "/.");
+}
+EXPORT_SYMBOL_GPL(rtrs_name_valid);
+
+/* Can a request's immediate word name every byte of every chunk? */
+bool rtrs_chunks_addressable(u32 queue_depth, u64 chunk_size)
+{
+	return queue_depth && queue_depth <= U16_MAX &&
+	       chunk_size <= BIT(rtrs_offset_bits(queue_depth));
+}
+EXPORT_SYMBOL_GPL(rtrs_chunks_addressable);
+
+static const char *rtrs_check_protocol(__le16 magic, __le16 version)
+{
+	if (le16_to_cpu(magic) != RTRS_MAGIC)
+		return "wrong magic number";
+	if ((le16_to_cpu(version) ^ RTRS_VERSION) & RTRS_VERSION_MAJOR)
+		return "unsupported protocol version";
+	return NULL;
+}
+
+void rtrs_build_connect(struct rtrs_wire_connect *msg, const struct rtrs_connect *req)
+{
+	*msg = (struct rtrs_wire_connect) {
+		.magic = cpu_to_le16(RTRS_MAGIC),
+		.version = cpu_to_le16(RTRS_VERSION),
+		.cid = cpu_to_le16(req->cid),
+		.nr_cons = cpu_to_le16(req->nr_cons),
+		.attempt = cpu_to_le16(req->attempt),
+		.path_uuid = req->path_uuid,
+		.sess_uuid = req->sess_uuid,
+		.first_conn = req->may_create_sess ? RTRS_FIRST_CONN : 0,
+	};
+}
+EXPORT_SYMBOL_GPL(rtrs_build_connect);
+
+const char *rtrs_parse_connect(const void *data, size_t len, struct rtrs_connect *req)
+{
+	const struct rtrs_wire_connect *msg = data;
+	const char *fault;
+
+	if (len < sizeof(*msg))
+		return "short connect request";
+	fault = rtrs_check_protocol(msg->magic, msg->version);
+	if (fault)
+		return fault;
+
+	*req = (struct rtrs_connect) {
+		.sess_uuid = msg->sess_uuid,
+		.path_uuid = msg->path_uuid,
+		.cid = le16_to_cpu(msg->cid),
+		.nr_cons = le16_to_cpu(msg->nr_cons),
+		.attempt = le16_to_cpu(msg->attempt),
+		.may_create_sess = msg->first_conn & (RTRS_FIRST_CONN | RTRS_FIRST_CONN_BE),
+	};
+	if (req->nr_cons > RTRS_MAX_CONS)
+		return "too many connections";
+	if (req->cid >= req->nr_cons)
+		return "connection id out of range";
+	return NULL;
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_connect);
+
+void rtrs_build_accept(struct rtrs_wire_reply *msg, const struct rtrs_limits *limits)
+{
+	*msg = (struct rtrs_wire_reply) {
+		.magic = cpu_to_le16(RTRS_MAGIC),
+		.version = cpu_to_le16(RTRS_VERSION),
+		.queue_depth = cpu_to_le16(limits->queue_depth),
+		.max_io_size = cpu_to_le32(limits->max_io_size),
+		.max_hdr_size = cpu_to_le32(limits->max_hdr_size),
+		.flags = cpu_to_le32(limits->new_rkey ? RTRS_ACCEPT_NEW_RKEY : 0),
+		.fence_magic = cpu_to_le32(RTRS_FENCE_MAGIC),
+		.fence_token = cpu_to_le32(limits->token),
+	};
+}
+EXPORT_SYMBOL_GPL(rtrs_build_accept);
+
+const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *limits)
+{
+	const struct rtrs_wire_reply *msg = data;
+	const char *fault;
+
+	if (len < sizeof(*msg))
+		return "short accept";
+	fault = rtrs_check_protocol(msg->magic, msg->version);
+	if (fault)
+		return fault;
+	if (msg->error)
+		return "accept carries an error";
+
+	*limits = (struct rtrs_limits) {
+		.queue_depth = le16_to_cpu(msg->queue_depth),
+		.max_io_size = le32_to_cpu(msg->max_io_size),
+		.max_hdr_size = le32_to_cpu(msg->max_hdr_size),
+		.new_rkey = le32_to_cpu(msg->flags) & RTRS_ACCEPT_NEW_RKEY,
+	};
+	if (le32_to_cpu(msg->fence_magic) == RTRS_FENCE_MAGIC)
+		limits->token = le32_to_cpu(msg->fence_token) & RTRS_IMM_PAYLOAD;
+
+	if (!limits->queue_depth)
+		return "queue depth is zero";
+	if (!limits->max_io_size)
+		return "no room for data";
+	if (limits->max_hdr_size < sizeof(struct rtrs_wire_request))
+		return "no room for a header";
+	if (!rtrs_chunks_addressable(limits->queue_depth,
+				     (u64)limits->max_io_size + limits->max_hdr_size))
+		return "chunks too large for the queue depth";
+	return NULL;
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_accept);
+
+void rtrs_build_reject(struct rtrs_wire_reply *msg, int err)
+{
+	*msg = (struct rtrs_wire_reply) {
+		.magic = cpu_to_le16(RTRS_MAGIC),
+		.version = cpu_to_le16(RTRS_VERSION),
+		.error = cpu_to_le16(err),
+	};
+}
+EXPORT_SYMBOL_GPL(rtrs_build_reject);
+
+/*
+ * The result ends up in an ERR_PTR() and as a system call's, so the kernel's
+ * private codes, which would restart that call, are not taken from a peer.
+ */
+int rtrs_reject_errno(const void *data, size_t len)
+{
+	const struct rtrs_wire_reply *msg = data;
+	s16 err;
+
+	if (!msg || len < offsetofend(struct rtrs_wire_reply, error) ||
+	    le16_to_cpu(msg->magic) != RTRS_MAGIC)
+		return -ECONNRESET;
+	err = le16_to_cpu(msg->error);
+	return err < 0 && err > -ERESTARTSYS ? err : -ECONNRESET;
+}
+EXPORT_SYMBOL_GPL(rtrs_reject_errno);
+
+const char *rtrs_parse_info_req(const struct rtrs_wire_info_req *msg, size_t len,
+				char name[RTRS_NAME_SIZE])
+{
+	if (len != sizeof(*msg))
+		return "info request of the wrong size";
+	if (le16_to_cpu(msg->type) != RTRS_MSG_INFO_REQ)
+		return "not an info request";
+	memcpy(name, msg->name, RTRS_NAME_SIZE);
+	return rtrs_name_valid(name) ? NULL : "invalid session name";
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_info_req);
+
+/* Spreads the descriptors over @chunks, which has one entry per chunk. */
+const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len,
+				const struct rtrs_limits *limits, struct rtrs_remote_buf *chunks)
+{
+	u32 chunk_size = limits->max_io_size + limits->max_hdr_size;
+	u32 nr_descs, id = 0;
+
+	if (len < sizeof(*msg))
+		return "short info response";
+	if (le16_to_cpu(msg->type) != RTRS_MSG_INFO_RSP)
+		return "not an info response";
+	nr_descs = le16_to_cpu(msg->nr_descs);
+	if (len < struct_size(msg, descs, nr_descs))
+		return "info response lacks descriptors";
+	if (limits->new_rkey && nr_descs != limits->queue_depth)
+		return "chunks share a key that is to change";
+
+	for (u32 i = 0; i < nr_descs; i++) {
+		u64 addr = le64_to_cpu(msg->descs[i].addr);
+		u32 rkey = le32_to_cpu(msg->descs[i].rkey);
+		u32 left = le32_to_cpu(msg->descs[i].len);
+
+		if (!left || left % chunk_size)
+			return "descriptor is not a run of whole chunks";
+		if (left - 1 > U64_MAX - addr)
+			return "descriptor wraps around";
+		if (left / chunk_size > limits->queue_depth - id)
+			return "more chunks than the queue depth";
+		for (; left; left -= chunk_size, addr += chunk_size)
+			chunks[id++] = (struct rtrs_remote_buf) { .addr = addr, .rkey = rkey };
+	}
+	return id == limits->queue_depth ? NULL : "fewer chunks than the queue depth";
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_info_rsp);
+
+static const char *rtrs_parse_read(const struct rtrs_wire_request *hdr, u32 room,
+				   struct rtrs_request *req)
+{
+	u16 nr_descs = le16_to_cpu(hdr->nr_descs);
+
+	if (nr_descs > 1)
+		return "read with several descriptors";
+	if (room < RTRS_READ_HDR_SIZE + nr_descs * sizeof(hdr->desc))
+		return "header runs past the chunk";
+
+	req->read = true;
+	req->invalidate = le16_to_cpu(hdr->flags) & RTRS_READ_NEED_INVAL;
+	if (!nr_descs)
+		return req->data_len || req->invalidate ? "read lacks its descriptor" : NULL;
+
+	req->reply.addr = le64_to_cpu(hdr->desc.addr);
+	req->reply.rkey = le32_to_cpu(hdr->desc.rkey);
+	req->reply_len = le32_to_cpu(hdr->desc.len);
+	if (!req->reply_len || req->reply_len > req->data_len)
+		return "descriptor length out of range";
+	return NULL;
+}
+
+/* The client may still be writing to @chunk: each byte of it is read once. */
+const char *rtrs_parse_request(const void *chunk, u32 chunk_size, u32 offset,
+			       struct rtrs_request *req)
+{
+	struct rtrs_wire_request hdr = {};
+	u32 room;
+
+	if (offset > chunk_size - RTRS_WRITE_HDR_SIZE)
+		return "header runs past the chunk";
+	room = chunk_size - offset;
+	memcpy(&hdr, chunk + offset, min_t(size_t, room, sizeof(hdr)));
+	barrier_data(&hdr);
+
+	*req = (struct rtrs_request) { .usr_len = le16_to_cpu(hdr.usr_len) };
+	if (req->usr_len > offset)
+		return "user message starts before the chunk";
+	req->data_len = offset - req->usr_len;
+
+	switch (le16_to_cpu(hdr.type)) {
+	case RTRS_MSG_WRITE:
+		return NULL;
+	case RTRS_MSG_READ:
+		return rtrs_parse_read(&hdr, room, req);
+	default:
+		return "unknown request type";
+	}
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_request);

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* RTRS protocol 2.0 as it is on the wire. */
+#ifndef RTRS_PROTO_H
+#define RTRS_PROTO_H
+
+#include <linux/bitfield.h>
+#include <linux/bits.h>
+#include <linux/build_bug.h>
+#include <linux/types.h>
+#include <linux/uuid.h>
+
+#define RTRS_MAGIC		0x1bbd
+#define RTRS_VERSION		0x0200
+#define RTRS_VERSION_MAJOR	GENMASK(15, 8)
+
+#define RTRS_MAX_PATHS		128
+#define RTRS_MAX_CONS		4096
+#define RTRS_NAME_SIZE		255
+
+/* The immediate word. A request divides its payload by the queue depth. */
+#define RTRS_IMM_PAYLOAD_BITS	28
+#define RTRS_IMM_TYPE		GENMASK(31, 28)
+#define RTRS_IMM_PAYLOAD	GENMASK(27, 0)
+#define RTRS_IMM_RSP_ERRNO	GENMASK(27, 19)
+#define RTRS_IMM_RSP_ID		GENMASK(18, 0)
+
+enum rtrs_imm_type {
+	RTRS_IMM_REQUEST		= 0,
+	RTRS_IMM_RESPONSE		= 1,
+	RTRS_IMM_RESPONSE_INVALIDATED	= 2,
+	RTRS_IMM_HEARTBEAT		= 8,
+	RTRS_IMM_HEARTBEAT_ACK		= 9,
+	/*
+	 * An extension, sent only to a server that gave a token in its accept:
+	 * the client has left the path with this token, and whatever still
+	 * arrives there must not run.
+	 */
+	RTRS_IMM_FENCE			= 15,
+};
+
+enum rtrs_msg_type {
+	RTRS_MSG_INFO_REQ	= 0,
+	RTRS_MSG_INFO_RSP	= 1,
+	RTRS_MSG_WRITE		= 2,
+	RTRS_MSG_READ		= 3,
+	RTRS_MSG_RKEY_RSP	= 4,
+};
+
+/* Peers that declare the flag as a bit field set the top bit if big-endian. */
+#define RTRS_FIRST_CONN		BIT(0)
+#define RTRS_FIRST_CONN_BE	BIT(7)
+
+struct rtrs_wire_connect {
+	u8 cm_header[2];
+	__le16 magic;
+	__le16 version;
+	__le16 cid;
+	__le16 nr_cons;
+	__le16 attempt;
+	uuid_t path_uuid;
+	uuid_t sess_uuid;
+	u8 first_conn;
+	u8 reserved[11];
+} __packed;
+
+#define RTRS_ACCEPT_NEW_RKEY	BIT(1)
+#define RTRS_FENCE_MAGIC	0x434e4546	/* "FENC" */
+
+/* Accepts and rejects. Other implementations take the last two for reserved. */
+struct rtrs_wire_reply {
+	__le16 magic;
+	__le16 version;
+	__le16 error;
+	__le16 queue_depth;
+	__le32 max_io_size;
+	__le32 max_hdr_size;
+	__le32 flags;
+	u8 reserved[28];
+	__le32 fence_magic;
+	__le32 fence_token;
+} __packed;
+
+struct rtrs_wire_desc {
+	__le64 addr;
+	__le32 rkey;
+	__le32 len;
+} __packed;
+
+struct rtrs_wire_info_req {
+	__le16 type;
+	char name[RTRS_NAME_SIZE];
+	u8 reserved[15];
+} __packed;
+
+struct rtrs_wire_info_rsp {
+	__le16 type;
+	__le16 nr_descs;
+	u8 reserved[4];
+	struct rtrs_wire_desc descs[];
+} __packed;
+
+#define RTRS_READ_NEED_INVAL	BIT(0)
+
+/* A write's header ends before @flags, and a dataless read's before @desc. */
+struct rtrs_wire_request {
+	__le16 type;
+	__le16 usr_len;
+	__le16 flags;
+	__le16 nr_descs;
+	struct rtrs_wire_desc desc;
+} __packed;
+
+#define RTRS_WRITE_HDR_SIZE	offsetof(struct rtrs_wire_request, flags)
+#define RTRS_READ_HDR_SIZE	offsetof(struct rtrs_wire_request, desc)
+
+struct rtrs_wire_rkey_rsp {
+	__le16 type;
+	__le16 id;
+	__le32 rkey;
+} __packed;
+
+static_assert(sizeof(struct rtrs_wire_connect) == 56);
+static_assert(sizeof(struct rtrs_wire_reply) == 56);
+static_assert(sizeof(struct rtrs_wire_info_req) == 272);
+static_assert(sizeof(struct rtrs_wire_info_rsp) == 8);
+static_assert(sizeof(struct rtrs_wire_request) == 24);
+static_assert(sizeof(struct rtrs_wire_rkey_rsp) == 8);
+
+#endif /* RTRS_PROTO_H */

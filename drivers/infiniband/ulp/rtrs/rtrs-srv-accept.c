@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Connect requests: finding or making a session and a path for each. */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <rdma/ib_cm.h>
+
+#include "rtrs-srv-priv.h"
+
+/* A generous guess at a connection's queues, which only the provider knows */
+#define RTRS_SRV_CON_BYTES	SZ_512K
+
+/* A connect request, while it is being judged */
+struct rtrs_srv_caller {
+	struct rtrs_connect req;
+	struct rtrs_route route;
+	char name[RTRS_LINK_NAME_SIZE];
+};
+
+static int rtrs_srv_refuse(struct rtrs_srv_caller *caller, int err, const char *why)
+{
+	rtrs_err(caller, "refused: %s: %pe", why, ERR_PTR(err));
+	return err;
+}
+
+static struct rtrs_srv_path *rtrs_srv_collision(struct rtrs_srv_caller *caller,
+						struct rtrs_srv_path *path, int err)
+{
+	rtrs_err(caller, "refused: collides with %s, which is %s and %u ms old: %pe",
+		 path->link.name, rtrs_srv_state_name(path), jiffies_to_msecs(jiffies - path->born),
+		 ERR_PTR(err));
+	return ERR_PTR(err);
+}
+
+/* Returns the path that the connection joins, NULL if it needs one, or an error. */
+static struct rtrs_srv_path *rtrs_srv_match_path(struct rtrs_srv_sess *sess,
+						 struct rtrs_srv_caller *caller)
+{
+	const struct rtrs_connect *req = &caller->req;
+	struct rtrs_srv_path *path;
+
+	list_for_each_entry(path, &sess->paths, entry) {
+		if (rtrs_link_error(&path->link) || !uuid_equal(&path->uuid, &req->path_uuid))
+			continue;
+		if (rtrs_attempt_after(req->attempt, path->attempt)) {
+			rtrs_link_abort(&path->link, -ESTALE, "replaced by a newer attempt");
+			break;
+		}
+		if (req->attempt != path->attempt || READ_ONCE(path->state) != RTRS_SRV_CONNECTING ||
+		    req->nr_cons != path->link.nr_cons || path->link.cons[req->cid])
+			return rtrs_srv_collision(caller, path, -ECONNRESET);
+		return path;
+	}
+
+	list_for_each_entry(path, &sess->paths, entry)
+		if (!rtrs_link_error(&path->link) && rtrs_route_equal(&path->dir.route, &caller->route))
+			return rtrs_srv_collision(caller, path, -EEXIST);
+	if (sess->nr_paths >= RTRS_MAX_PATHS)
+		return ERR_PTR(rtrs_srv_refuse(caller, -ECONNRESET, "too many paths"));
+	return NULL;
+}
+
+/* Chunks are charged when they are allocated, but only a reject can say why not. */
+static int rtrs_srv_check_limits(struct rtrs_srv_ctx *ctx, struct rtrs_srv_sess *sess,
+				 struct rtrs_srv_caller *caller)
+{
+	u16 nr_cons = caller->req.nr_cons;
+
+	if (!sess && !caller->req.may_create_sess)
+		return rtrs_srv_refuse(caller, -ENXIO, "unknown session");
+	if (!sess && ctx->nr_sessions >= READ_ONCE(rtrs_srv_config.max_sessions))
+		return rtrs_srv_refuse(caller, -EUSERS, "max_sessions reached");
+	if (nr_cons > READ_ONCE(rtrs_srv_config.max_connections))
+		return rtrs_srv_refuse(caller, -E2BIG, "more than max_path_connections");
+	if (!rtrs_srv_memory_fits(rtrs_srv_chunk_bytes() + (u64)nr_cons * RTRS_SRV_CON_BYTES))
+		return rtrs_srv_refuse(caller, -ENOMEM, "max_memory_mb reached");
+	return 0;
+}
+
+static struct rtrs_srv_path *rtrs_srv_get_path(struct rtrs_srv_ctx *ctx,
+					       struct rtrs_srv_caller *caller)
+{
+	struct rtrs_srv_sess *sess = rtrs_srv_sess_find(ctx, &caller->req.sess_uuid);
+	struct rtrs_srv_path *path = sess ? rtrs_srv_match_path(sess, caller) : NULL;
+	int err;
+
+	if (path)
+		return path;
+	err = rtrs_srv_check_limits(ctx, sess, caller);
+	if (err)
+		return ERR_PTR(err);
+
+	path = rtrs_srv_path_alloc(&caller->req, &caller->route);
+	if (!path)
+		return ERR_PTR(rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a path"));
+	sess = sess ?: rtrs_srv_sess_create(ctx, &caller->req.sess_uuid);
+	if (!sess) {
+		kobject_put(&path->dir.kobj);
+		return ERR_PTR(rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a session"));
+	}
+	rtrs_srv_sess_add_path(sess, path);
+	return path;
+}
+
+static int rtrs_srv_con_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+{
+	struct rtrs_con *con = cm_id->context;
+
+	rtrs_dbg(con->link, "connection %u: %s", con->cid, rdma_event_msg(event->event));
+	if (event->event != RDMA_CM_EVENT_ESTABLISHED &&
+	    event->event != RDMA_CM_EVENT_TIMEWAIT_EXIT)
+		rtrs_link_cm_error(con, event, event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ?
+					       -ENODEV : -ECONNRESET);
+	return 0;
+}
+
+static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
+{
+	struct rtrs_limits limits = {
+		.queue_depth = rtrs_srv_config.queue_depth,
+		.max_io_size = rtrs_srv_config.chunk_size - RTRS_SRV_HDR_SIZE,
+		.max_hdr_size = RTRS_SRV_HDR_SIZE,
+		.new_rkey = rtrs_srv_config.always_invalidate,
+		.token = path->token,
+	};
+	struct rtrs_wire_reply msg;
+	struct rdma_conn_param param = {
+		.private_data = &msg,
+		.private_data_len = sizeof(msg),
+		.rnr_retry_count = 7,
+	};
+	int err;
+
+	err = rtrs_srv_charge(path, RTRS_SRV_CON_BYTES) ?:
+	      rtrs_con_create_qp(con, limits.queue_depth, 1, IB_POLL_SOFTIRQ) ?:
+	      (con->cid ? 0 : rtrs_srv_path_expect_info(path)) ?:
+	      rtrs_con_start_recv(con, false);
+	if (err)
+		return err;
+
+	mod_delayed_work(rtrs_srv_wq, &path->reap_work,
+			 msecs_to_jiffies(READ_ONCE(rtrs_srv_config.setup_timeout_ms)));
+	rtrs_build_accept(&msg, &limits);
+	err = rdma_accept(con->cm_id, &param);
+	return err ? rtrs_link_abort(&path->link, err, "cannot accept connection %u", con->cid) : 0;
+}
+
+static void rtrs_srv_reject(struct rdma_cm_id *cm_id, int err)
+{
+	struct rtrs_wire_reply msg;
+
+	rtrs_build_reject(&msg, err);
+	rdma_reject(cm_id, &msg, sizeof(msg), IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+/* On success a path owns @cm_id, even if it had to reject the request. */
+static int rtrs_srv_add_con(struct rtrs_srv_ctx *ctx, struct rtrs_srv_caller *caller,
+			    struct rdma_cm_id *cm_id)
+{
+	struct rtrs_srv_con *sc = kzalloc(sizeof(*sc), GFP_KERNEL);
+	struct rtrs_srv_path *path;
+	int err;
+
+	if (!sc)
+		return rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a connection");
+	INIT_WORK(&sc->deliver_work, rtrs_srv_deliver_work);
+
+	mutex_lock(&rtrs_srv_mutex);
+	path = rtrs_srv_get_path(ctx, caller);
+	if (IS_ERR(path)) {
+		mutex_unlock(&rtrs_srv_mutex);
+		kfree(sc);
+		return PTR_ERR(path);
+	}
+
+	rtrs_con_init(&sc->con, &path->link, caller->req.cid, cm_id);
+	cm_id->context = &sc->con;
+	cm_id->event_handler = rtrs_srv_con_event;
+	err = rtrs_srv_accept(path, &sc->con);
+	if (err)
+		rtrs_srv_reject(cm_id, err);
+	mutex_unlock(&rtrs_srv_mutex);
+	return 0;
+}
+
+static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id *cm_id,
+				    const struct rdma_conn_param *param)
+{
+	struct rtrs_srv_caller caller = {
+		.route.client = cm_id->route.addr.dst_addr,
+		.route.server = cm_id->route.addr.src_addr,
+	};
+	const char *fault;
+	int err;
+
+	rtrs_format_name(caller.name, "", &caller.route);
+	if (ctx->ops.admit) {
+		err = ctx->ops.admit((struct sockaddr *)&caller.route.client);
+		if (err)
+			return rtrs_srv_refuse(&caller, err, "not admitted");
+	}
+	fault = rtrs_parse_connect(param->private_data, param->private_data_len, &caller.req);
+	if (fault)
+		return rtrs_srv_refuse(&caller, -ECONNRESET, fault);
+	return rtrs_srv_add_con(ctx, &caller, cm_id);
+}
+
+/* An error makes the connection manager destroy @cm_id. */
+int rtrs_srv_listener_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
+{
+	int err;
+
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return 0;
+	err = rtrs_srv_connect_request(cm_id->context, cm_id, &event->param.conn);
+	if (err)
+		rtrs_srv_reject(cm_id, err);
+	return err;
+}

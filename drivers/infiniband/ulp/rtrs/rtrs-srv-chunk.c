@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A path's chunks. They are its own, so that a request that is sent again on
+ * another path cannot overwrite the data of the copy that is still running.
+ */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <trace/events/rtrs.h>
+
+#include "rtrs-srv-priv.h"
+
+u64 rtrs_srv_chunk_bytes(void)
+{
+	return (u64)rtrs_srv_config.queue_depth * PAGE_ALIGN(rtrs_srv_config.chunk_size);
+}
+
+static int rtrs_srv_alloc_pages(struct rtrs_srv_path *path)
+{
+	u32 size = rtrs_srv_config.chunk_size, depth = rtrs_srv_config.queue_depth;
+	struct scatterlist *sg;
+	u32 id;
+
+	path->chunks = kvcalloc(depth, sizeof(*path->chunks), GFP_KERNEL);
+	if (!path->chunks || sg_alloc_table(&path->table, depth, GFP_KERNEL))
+		return rtrs_link_abort(&path->link, -ENOMEM, "cannot allocate %u chunks", depth);
+
+	for_each_sgtable_sg(&path->table, sg, id) {
+		/* Zeroed: a user that fills less than a read asked for leaks nothing. */
+		struct page *page = alloc_pages(RTRS_GFP_BULK | __GFP_ZERO | __GFP_COMP,
+						get_order(size));
+
+		if (!page)
+			return rtrs_link_abort(&path->link, -ENOMEM,
+					       "cannot allocate chunk %u of %u bytes", id, size);
+		path->chunks[id].id = id;
+		path->chunks[id].page = page;
+		sg_set_page(sg, page, size, 0);
+		cond_resched();
+	}
+	return 0;
+}
+
+static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
+{
+	struct rtrs_dma_cursor cursor = { .sg = path->table.sgl };
+	struct rtrs_link *link = &path->link;
+	int nr_runs;
+
+	nr_runs = rtrs_dma_map_sg(link, path->table.sgl, path->table.orig_nents, DMA_BIDIRECTIONAL);
+	if (nr_runs < 0)
+		return rtrs_link_abort(link, nr_runs, "cannot map the chunks");
+	path->mapped = true;
+
+	cursor.nr_runs = nr_runs;
+	for (u32 id = 0; id < rtrs_srv_config.queue_depth; id++) {
+		if (!rtrs_dma_take(&cursor, rtrs_srv_config.chunk_size, &path->chunks[id].dma)) {
+			trace_rtrs_mr_translate_failed(link->name, id, -EFAULT);
+			return rtrs_link_abort(link, -EFAULT, "chunk %u is split for DMA", id);
+		}
+	}
+	return 0;
+}
+
+/* The host's pages if a region holds that many, else the smallest that will do */
+static unsigned long rtrs_srv_mr_page_size(const struct ib_device_attr *attrs)
+{
+	unsigned long size;
+
+	for (size = PAGE_SIZE; size < rtrs_srv_config.chunk_size; size *= 2)
+		if (attrs->page_size_cap & size &&
+		    rtrs_srv_config.chunk_size / size < attrs->max_fast_reg_page_list_len)
+			break;
+	return size;
+}
+
+static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk,
+			     struct rtrs_wire_desc *desc)
+{
+	struct rtrs_link *link = &path->link;
+	unsigned long page_size = rtrs_srv_mr_page_size(&link->pd->device->attrs);
+	u32 size = rtrs_srv_config.chunk_size;
+	struct scatterlist run;
+	struct ib_reg_wr reg;
+
+	/* One more page, since DMA addresses need not be aligned as ours are */
+	chunk->mr = rtrs_mr_alloc(link, size / page_size + 1);
+	if (!chunk->mr)
+		return rtrs_link_error(link);
+
+	sg_init_table(&run, 1);
+	sg_set_page(&run, chunk->page, size, 0);
+	sg_dma_address(&run) = chunk->dma;
+	sg_dma_len(&run) = size;
+	if (rtrs_mr_map(link, chunk->mr, &run, 1, page_size))
+		return rtrs_link_abort(link, -EINVAL, "cannot register chunk %u", chunk->id);
+
+	rtrs_mr_build_reg(&reg, chunk->mr, RTRS_MR_WRITABLE);
+	desc->addr = cpu_to_le64(chunk->mr->iova);
+	desc->rkey = cpu_to_le32(chunk->mr->rkey);
+	desc->len = cpu_to_le32(size);
+	return rtrs_con_post_wait(link->cons[0], &reg.wr);
+}
+
+/* Also writes the info response. Failure ends the link. */
+int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
+{
+	u32 depth = rtrs_srv_config.queue_depth;
+	struct rtrs_link *link = &path->link;
+	struct rtrs_wire_info_rsp *rsp;
+	int err;
+
+	mutex_lock(&rtrs_srv_mutex);
+	err = rtrs_srv_charge(path, rtrs_srv_chunk_bytes());
+	mutex_unlock(&rtrs_srv_mutex);
+
+	err = err ?: rtrs_srv_alloc_pages(path) ?: rtrs_srv_map_pages(path) ?:
+	      rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth), DMA_TO_DEVICE);
+	if (!err && rtrs_srv_config.always_invalidate)
+		err = rtrs_buf_alloc(link, &path->keys, depth * sizeof(struct rtrs_wire_rkey_rsp),
+				     DMA_TO_DEVICE);
+	if (err)
+		return err;
+
+	rsp = path->info_rsp.cpu;
+	rsp->type = cpu_to_le16(RTRS_MSG_INFO_RSP);
+	rsp->nr_descs = cpu_to_le16(depth);
+	for (u32 id = 0; !err && id < depth; id++)
+		err = rtrs_srv_register(path, &path->chunks[id], &rsp->descs[id]);
+	return err;
+}
+
+/* Takes the chunks from the device. The user may still be using their pages. */
+void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path)
+{
+	struct rtrs_link *link = &path->link;
+
+	if (!path->mapped)
+		return;
+	for (u32 id = 0; id < rtrs_srv_config.queue_depth && path->chunks[id].mr; id++)
+		rtrs_mr_free(link, path->chunks[id].mr);
+	rtrs_buf_free(link, &path->keys);
+	rtrs_buf_free(link, &path->info_rsp);
+	ib_dma_unmap_sg_attrs(link->pd->device, path->table.sgl, path->table.orig_nents,
+			      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
+}
+
+void rtrs_srv_free_chunks(struct rtrs_srv_path *path)
+{
+	if (!path->chunks)
+		return;
+	for (u32 id = 0; id < rtrs_srv_config.queue_depth && path->chunks[id].page; id++)
+		put_page(path->chunks[id].page);
+	sg_free_table(&path->table);
+	kvfree(path->chunks);
+}

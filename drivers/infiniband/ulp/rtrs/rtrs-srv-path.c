@@ -1,0 +1,303 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A server's path, from its first connect request to its end. */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/mm.h>
+#include <trace/events/rtrs.h>
+
+#include "rtrs-srv-priv.h"
+
+static const char * const rtrs_srv_state_names[] = {
+	[RTRS_SRV_CONNECTING]	= "connecting",
+	[RTRS_SRV_ANNOUNCING]	= "announcing",
+	[RTRS_SRV_CONNECTED]	= "connected",
+	[RTRS_SRV_CLOSING]	= "closing",
+};
+
+/* Both under rtrs_srv_mutex */
+static u64 rtrs_srv_charged;
+static u32 rtrs_srv_last_token;
+
+const char *rtrs_srv_state_name(const struct rtrs_srv_path *path)
+{
+	return rtrs_srv_state_names[READ_ONCE(path->state)];
+}
+
+/* Drops a count of path->running. The last lets the path go. */
+void rtrs_srv_path_put(struct rtrs_srv_path *path)
+{
+	if (!refcount_dec_and_test(&path->running))
+		return;
+	atomic_dec(&path->sess->nr_stale);
+	wake_up_all(&path->sess->stale_wait);
+	complete(&path->idle);
+}
+
+/* States only ever advance. Returns false if the path has reached @new before. */
+static bool __rtrs_srv_set_state(struct rtrs_srv_path *path, enum rtrs_srv_state new)
+{
+	struct rtrs_srv_sess *sess = path->sess;
+
+	lockdep_assert_held(&sess->lock);
+	if (new <= path->state)
+		return false;
+	trace_rtrs_srv_path_state(path->link.name, rtrs_srv_state_name(path),
+				  rtrs_srv_state_names[new]);
+	/* A request that sees CONNECTED must see the chunks. */
+	smp_store_release(&path->state, new);
+
+	if (new == RTRS_SRV_CLOSING) {
+		atomic_inc(&sess->nr_stale);
+		rtrs_srv_path_put(path);
+		wake_up_all(&sess->stale_wait);
+	}
+	return true;
+}
+
+static bool rtrs_srv_set_state(struct rtrs_srv_path *path, enum rtrs_srv_state new)
+{
+	unsigned long flags;
+	bool changed;
+
+	spin_lock_irqsave(&path->sess->lock, flags);
+	changed = __rtrs_srv_set_state(path, new);
+	spin_unlock_irqrestore(&path->sess->lock, flags);
+	return changed;
+}
+
+bool rtrs_srv_memory_fits(u64 bytes)
+{
+	u64 limit = (u64)READ_ONCE(rtrs_srv_config.max_memory_mb) * SZ_1M;
+
+	lockdep_assert_held(&rtrs_srv_mutex);
+	return rtrs_srv_charged + bytes <= (limit ?: (u64)totalram_pages() * PAGE_SIZE / 4 * 3);
+}
+
+int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes)
+{
+	if (!rtrs_srv_memory_fits(bytes))
+		return rtrs_link_abort(&path->link, -ENOMEM, "max_memory_mb reached");
+	path->charged += bytes;
+	rtrs_srv_charged += bytes;
+	return 0;
+}
+
+void rtrs_srv_uncharge(struct rtrs_srv_path *path)
+{
+	lockdep_assert_held(&rtrs_srv_mutex);
+	rtrs_srv_charged -= path->charged;
+}
+
+static void rtrs_srv_link_failed(struct rtrs_link *link)
+{
+	struct rtrs_srv_path *path = to_srv_path(link);
+
+	rtrs_srv_set_state(path, RTRS_SRV_CLOSING);
+	rtrs_srv_sess_wake();
+	queue_work(rtrs_srv_wq, &path->close_work);
+}
+
+/*
+ * The client has left the path with @token. On return, the session's requests
+ * wait for whatever that path is still running, and it starts no more.
+ */
+void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token)
+{
+	struct rtrs_srv_path *path;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(path, &sess->paths, entry) {
+		if (path->token != token)
+			continue;
+		if (!rtrs_link_error(&path->link))
+			rtrs_link_abort(&path->link, -ESTALE, "its client has left it");
+		/* Another CPU may be half-way through failing it. */
+		rtrs_srv_set_state(path, RTRS_SRV_CLOSING);
+	}
+	rcu_read_unlock();
+}
+
+static bool rtrs_srv_has_alternative(struct rtrs_link *link)
+{
+	struct rtrs_srv_path *path;
+	bool found = false;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(path, &to_srv_path(link)->sess->paths, entry)
+		found |= &path->link != link && READ_ONCE(path->state) == RTRS_SRV_CONNECTED &&
+			 rtrs_link_healthy(&path->link);
+	rcu_read_unlock();
+	return found;
+}
+
+static const struct rtrs_link_ops rtrs_srv_link_ops = {
+	.recv = rtrs_srv_recv,
+	.failed = rtrs_srv_link_failed,
+	.has_alternative = rtrs_srv_has_alternative,
+};
+
+static void rtrs_srv_info_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct rtrs_con *con = cq->cq_context;
+	struct rtrs_srv_path *path = to_srv_path(con->link);
+
+	if (!rtrs_con_wc_ok(con, wc, "info request"))
+		return;
+	path->info_len = wc->opcode == IB_WC_RECV ? wc->byte_len : 0;
+	queue_work(rtrs_srv_wq, &path->setup_work);
+}
+
+int rtrs_srv_path_expect_info(struct rtrs_srv_path *path)
+{
+	path->info_cqe.done = rtrs_srv_info_done;
+	return rtrs_buf_alloc(&path->link, &path->info_req, sizeof(struct rtrs_wire_info_req),
+			      DMA_FROM_DEVICE) ?:
+	       rtrs_con_expect(path->link.cons[0], &path->info_req, &path->info_cqe);
+}
+
+static int rtrs_srv_read_info(struct rtrs_srv_path *path, char name[RTRS_NAME_SIZE])
+{
+	struct rtrs_link *link = &path->link;
+	const char *fault;
+
+	ib_dma_sync_single_for_cpu(link->pd->device, path->info_req.dma, path->info_req.size,
+				   DMA_FROM_DEVICE);
+	fault = rtrs_parse_info_req(path->info_req.cpu, path->info_len, name);
+	if (fault)
+		return rtrs_link_abort(link, -EPROTO, "%s", fault);
+	rtrs_format_name(link->name, name, &path->dir.route);
+
+	mutex_lock(&rtrs_srv_mutex);
+	for (unsigned int cid = 0; cid < link->nr_cons; cid++) {
+		if (!link->cons[cid]) {
+			rtrs_link_abort(link, -EPROTO, "info request before connection %u", cid);
+			break;
+		}
+	}
+	mutex_unlock(&rtrs_srv_mutex);
+	return rtrs_link_error(link);
+}
+
+/* Whatever fails here has ended the link, which is all the client is told. */
+static void rtrs_srv_setup_work(struct work_struct *work)
+{
+	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, setup_work);
+	char name[RTRS_NAME_SIZE];
+
+	if (rtrs_srv_read_info(path, name) || rtrs_srv_sess_claim_name(path, name) ||
+	    rtrs_srv_create_chunks(path))
+		return;
+
+	rtrs_path_dir_set_device(&path->dir, &path->link);
+	if (!rtrs_srv_set_state(path, RTRS_SRV_ANNOUNCING) || rtrs_srv_sess_announce(path) ||
+	    !rtrs_srv_set_state(path, RTRS_SRV_CONNECTED))
+		return;
+
+	if (!rtrs_con_send_buf(path->link.cons[0], &path->info_rsp))
+		rtrs_heartbeat_start(&path->link);
+}
+
+static void rtrs_srv_reap_work(struct work_struct *work)
+{
+	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, reap_work.work);
+	struct rtrs_srv_sess *sess = path->sess;
+	bool stalled;
+
+	/* Closing it under the lock keeps it from becoming connected meanwhile. */
+	spin_lock_irq(&sess->lock);
+	stalled = path->state == RTRS_SRV_CONNECTING;
+	if (stalled)
+		__rtrs_srv_set_state(path, RTRS_SRV_CLOSING);
+	spin_unlock_irq(&sess->lock);
+
+	if (stalled)
+		rtrs_link_abort(&path->link, -ETIMEDOUT, "still connecting at an age of %u ms",
+				jiffies_to_msecs(jiffies - path->born));
+}
+
+/*
+ * Connect requests pass over a failed link, so after one turn of the mutex it
+ * gains no connection and its timer is not set again. Once it is quiet, no work
+ * is queued either. The device's resources go before we wait for the user,
+ * whose answers are dropped by now, so that slow storage cannot hold up the
+ * removal of a device.
+ */
+static void rtrs_srv_close_work(struct work_struct *work)
+{
+	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, close_work);
+	struct rtrs_link *link = &path->link;
+
+	mutex_lock(&rtrs_srv_mutex);
+	mutex_unlock(&rtrs_srv_mutex);
+	rtrs_link_quiesce(link);
+	cancel_delayed_work_sync(&path->reap_work);
+	cancel_work_sync(&path->setup_work);
+
+	mutex_lock(&path->sess->mutex);
+	kobject_del(&path->dir.kobj);
+	mutex_unlock(&path->sess->mutex);
+
+	rtrs_srv_unmap_chunks(path);
+	rtrs_buf_free(link, &path->info_req);
+	rtrs_link_destroy(link);
+
+	for (unsigned int cid = 0; cid < link->nr_cons; cid++)
+		if (link->cons[cid])
+			cancel_work_sync(&to_srv_con(link->cons[cid])->deliver_work);
+	wait_for_completion(&path->idle);
+
+	rtrs_srv_free_chunks(path);
+	rtrs_srv_sess_del_path(path);
+	synchronize_rcu();
+	kobject_put(&path->dir.kobj);
+}
+
+void rtrs_srv_path_release(struct kobject *kobj)
+{
+	struct rtrs_srv_path *path = container_of(kobj, struct rtrs_srv_path, dir.kobj);
+
+	for (unsigned int cid = 0; cid < path->link.nr_cons; cid++)
+		if (path->link.cons[cid])
+			kfree(to_srv_con(path->link.cons[cid]));
+	kfree(path->link.cons);
+	free_percpu(path->stats);
+	kfree(path);
+}
+
+/* The first is random, so that a fence meant for an earlier server misses. */
+static u32 rtrs_srv_next_token(void)
+{
+	u32 last = rtrs_srv_last_token ?: get_random_u32();
+
+	lockdep_assert_held(&rtrs_srv_mutex);
+	rtrs_srv_last_token = last % RTRS_IMM_PAYLOAD + 1;
+	return rtrs_srv_last_token;
+}
+
+struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
+					  const struct rtrs_route *route)
+{
+	struct rtrs_srv_path *path = kzalloc(sizeof(*path), GFP_KERNEL);
+
+	if (!path)
+		return NULL;
+	rtrs_path_dir_init(&path->dir, &rtrs_srv_path_type);
+	path->stats = alloc_percpu(struct rtrs_io_stats);
+	if (!path->stats || rtrs_link_init(&path->link, &rtrs_srv_link_ops, req->nr_cons)) {
+		kobject_put(&path->dir.kobj);
+		return NULL;
+	}
+
+	path->dir.route = *route;
+	path->uuid = req->path_uuid;
+	path->attempt = req->attempt;
+	path->token = rtrs_srv_next_token();
+	path->born = jiffies;
+	refcount_set(&path->running, 1);
+	init_completion(&path->idle);
+	INIT_DELAYED_WORK(&path->reap_work, rtrs_srv_reap_work);
+	INIT_WORK(&path->setup_work, rtrs_srv_setup_work);
+	INIT_WORK(&path->close_work, rtrs_srv_close_work);
+	return path;
+}

@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Server sessions: their names, and what their user is told. */
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include "rtrs-srv-priv.h"
+
+/* A client's disconnect may be handled after its next connect. */
+#define RTRS_SRV_NAME_GRACE	(2 * HZ)
+
+/* Protects the sessions of all servers, their lists of paths, and the limits. */
+DEFINE_MUTEX(rtrs_srv_mutex);
+static LIST_HEAD(rtrs_srv_sessions);
+/* Woken when a session has gone or a path has failed */
+static DECLARE_WAIT_QUEUE_HEAD(rtrs_srv_sess_wait);
+
+void rtrs_srv_sess_wake(void)
+{
+	wake_up_all(&rtrs_srv_sess_wait);
+}
+
+struct rtrs_srv_sess *rtrs_srv_sess_find(struct rtrs_srv_ctx *ctx, const uuid_t *uuid)
+{
+	struct rtrs_srv_sess *sess;
+
+	lockdep_assert_held(&rtrs_srv_mutex);
+	list_for_each_entry(sess, &rtrs_srv_sessions, entry)
+		if (sess->ctx == ctx && sess->nr_paths && uuid_equal(&sess->uuid, uuid))
+			return sess;
+	return NULL;
+}
+
+static void rtrs_srv_sess_release(struct device *dev)
+{
+	struct rtrs_srv_sess *sess = container_of(dev, struct rtrs_srv_sess, dev);
+
+	mutex_destroy(&sess->mutex);
+	kvfree(sess->owners);
+	kfree(sess);
+}
+
+/* The caller adds a path before it drops the mutex. */
+struct rtrs_srv_sess *rtrs_srv_sess_create(struct rtrs_srv_ctx *ctx, const uuid_t *uuid)
+{
+	struct rtrs_srv_sess *sess = kzalloc(sizeof(*sess), GFP_KERNEL);
+
+	lockdep_assert_held(&rtrs_srv_mutex);
+	if (!sess)
+		return NULL;
+	sess->owners = kvcalloc(rtrs_srv_config.queue_depth, sizeof(*sess->owners), GFP_KERNEL);
+	if (!sess->owners) {
+		kfree(sess);
+		return NULL;
+	}
+
+	sess->ctx = ctx;
+	sess->uuid = *uuid;
+	spin_lock_init(&sess->lock);
+	INIT_LIST_HEAD(&sess->paths);
+	init_waitqueue_head(&sess->stale_wait);
+	mutex_init(&sess->mutex);
+	device_initialize(&sess->dev);
+	sess->dev.class = &rtrs_srv_class;
+	sess->dev.release = rtrs_srv_sess_release;
+
+	list_add(&sess->entry, &rtrs_srv_sessions);
+	ctx->nr_sessions++;
+	return sess;
+}
+
+void rtrs_srv_sess_add_path(struct rtrs_srv_sess *sess, struct rtrs_srv_path *path)
+{
+	lockdep_assert_held(&rtrs_srv_mutex);
+	path->sess = sess;
+	rtrs_format_name(path->link.name, sess->name, &path->dir.route);
+
+	spin_lock_irq(&sess->lock);
+	list_add_tail_rcu(&path->entry, &sess->paths);
+	sess->nr_paths++;
+	spin_unlock_irq(&sess->lock);
+}
+
+/* It keeps its name until the user and sysfs have both let go of that. */
+static void rtrs_srv_sess_destroy(struct rtrs_srv_sess *sess)
+{
+	if (sess->announced)
+		sess->ctx->ops.link_ev(sess, RTRS_SRV_LINK_EV_DISCONNECTED, sess->priv);
+	if (sess->paths_dir)
+		rtrs_sess_dir_del(&sess->dev, sess->paths_dir);
+
+	mutex_lock(&rtrs_srv_mutex);
+	list_del(&sess->entry);
+	sess->ctx->nr_sessions--;
+	mutex_unlock(&rtrs_srv_mutex);
+	rtrs_srv_sess_wake();
+	put_device(&sess->dev);
+}
+
+/* The path may be freed after a grace period. The session may be gone at once. */
+void rtrs_srv_sess_del_path(struct rtrs_srv_path *path)
+{
+	struct rtrs_srv_sess *sess = path->sess;
+	bool last;
+
+	mutex_lock(&rtrs_srv_mutex);
+	rtrs_srv_uncharge(path);
+	spin_lock_irq(&sess->lock);
+	list_del_rcu(&path->entry);
+	last = !--sess->nr_paths;
+	spin_unlock_irq(&sess->lock);
+	mutex_unlock(&rtrs_srv_mutex);
+
+	if (last)
+		rtrs_srv_sess_destroy(sess);
+}
+
+static bool rtrs_srv_sess_dying(struct rtrs_srv_sess *sess)
+{
+	struct rtrs_srv_path *path;
+
+	list_for_each_entry(path, &sess->paths, entry)
+		if (!rtrs_link_error(&path->link))
+			return false;
+	return true;
+}
+
+/* Returns -EAGAIN while a dying session has the name, -EEXIST if a live one. */
+static int rtrs_srv_try_name(struct rtrs_srv_sess *sess, const char *name)
+{
+	struct rtrs_srv_sess *other;
+
+	if (sess->name[0])
+		return strcmp(sess->name, name) ? -EINVAL : 0;
+	list_for_each_entry(other, &rtrs_srv_sessions, entry)
+		if (!strcmp(other->name, name))
+			return rtrs_srv_sess_dying(other) ? -EAGAIN : -EEXIST;
+	strscpy(sess->name, name, sizeof(sess->name));
+	return 0;
+}
+
+/* The wait for a dying session ends, at the latest, when the path is reaped. */
+int rtrs_srv_sess_claim_name(struct rtrs_srv_path *path, const char *name)
+{
+	unsigned long deadline = jiffies + RTRS_SRV_NAME_GRACE;
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	int err;
+
+	add_wait_queue(&rtrs_srv_sess_wait, &wait);
+	while (!rtrs_link_error(&path->link)) {
+		mutex_lock(&rtrs_srv_mutex);
+		err = rtrs_srv_try_name(path->sess, name);
+		mutex_unlock(&rtrs_srv_mutex);
+
+		if (!err)
+			break;
+		if (err == -EINVAL)
+			rtrs_link_abort(&path->link, err, "its session has another name");
+		else if (err == -EEXIST && time_after_eq(jiffies, deadline))
+			rtrs_link_abort(&path->link, err, "another client has this session name");
+		else
+			wait_woken(&wait, TASK_IDLE, RTRS_SRV_NAME_GRACE);
+	}
+	remove_wait_queue(&rtrs_srv_sess_wait, &wait);
+	return rtrs_link_error(&path->link);
+}
+
+/* The path that this one replaces may not have got round to leaving sysfs. */
+static void rtrs_srv_hide_closed_paths(struct rtrs_srv_sess *sess)
+{
+	struct rtrs_srv_path *path;
+
+	mutex_lock(&rtrs_srv_mutex);
+	list_for_each_entry(path, &sess->paths, entry)
+		if (rtrs_link_error(&path->link))
+			kobject_del(&path->dir.kobj);
+	mutex_unlock(&rtrs_srv_mutex);
+}
+
+static int rtrs_srv_publish(struct rtrs_srv_path *path)
+{
+	struct rtrs_srv_sess *sess = path->sess;
+
+	if (!sess->paths_dir) {
+		struct kobject *dir = rtrs_sess_dir_add(&sess->dev, sess->name);
+
+		if (IS_ERR(dir))
+			return PTR_ERR(dir);
+		sess->paths_dir = dir;
+	}
+	rtrs_srv_hide_closed_paths(sess);
+	/* If this path has been replaced already, the name is its successor's. */
+	return rtrs_link_error(&path->link) ?: rtrs_path_dir_add(&path->dir, sess->paths_dir);
+}
+
+/* Shows the path in sysfs, and the session too if it is new; then asks the user. */
+int rtrs_srv_sess_announce(struct rtrs_srv_path *path)
+{
+	struct rtrs_srv_sess *sess = path->sess;
+	int err;
+
+	mutex_lock(&sess->mutex);
+	err = rtrs_srv_publish(path);
+	if (err) {
+		rtrs_link_abort(&path->link, err, "cannot create sysfs entries");
+	} else if (!sess->announced) {
+		err = sess->ctx->ops.link_ev(sess, RTRS_SRV_LINK_EV_CONNECTED, NULL);
+		sess->announced = !err;
+		if (err)
+			rtrs_link_abort(&path->link, err < 0 ? err : -EPERM, "session refused");
+		else
+			rtrs_sess_dir_announce(&sess->dev);
+	}
+	mutex_unlock(&sess->mutex);
+	return err;
+}
+
+/* The server has stopped listening. */
+void rtrs_srv_sess_close_all(struct rtrs_srv_ctx *ctx)
+{
+	struct rtrs_srv_sess *sess;
+	struct rtrs_srv_path *path;
+
+	mutex_lock(&rtrs_srv_mutex);
+	list_for_each_entry(sess, &rtrs_srv_sessions, entry)
+		if (sess->ctx == ctx)
+			list_for_each_entry(path, &sess->paths, entry)
+				rtrs_link_fail(&path->link, -ESHUTDOWN);
+	mutex_unlock(&rtrs_srv_mutex);
+
+	wait_event(rtrs_srv_sess_wait, !READ_ONCE(ctx->nr_sessions));
+}
+
+/**
+ * rtrs_srv_set_sess_priv() - set what a session's callbacks receive as priv
+ * @srv: the session, during %RTRS_SRV_LINK_EV_CONNECTED
+ * @priv: the user's
+ */
+void rtrs_srv_set_sess_priv(struct rtrs_srv_sess *srv, void *priv)
+{
+	srv->priv = priv;
+}
+EXPORT_SYMBOL(rtrs_srv_set_sess_priv);
+
+/**
+ * rtrs_srv_get_path_name() - copy a session's name
+ * @srv: the session
+ * @name: receives the name, which the client chose: at most 254 bytes, of any
+ *	value but ``/`` and ``.``
+ * @len: the size of @name; a longer name is cut short
+ *
+ * Context: Any.
+ * Return: 0, or -ENOTCONN if the session has no working path.
+ */
+int rtrs_srv_get_path_name(struct rtrs_srv_sess *srv, char *name, size_t len)
+{
+	struct rtrs_srv_path *path;
+	unsigned long flags;
+	int err = -ENOTCONN;
+
+	spin_lock_irqsave(&srv->lock, flags);
+	list_for_each_entry(path, &srv->paths, entry)
+		if (path->state == RTRS_SRV_ANNOUNCING || path->state == RTRS_SRV_CONNECTED)
+			err = 0;
+	spin_unlock_irqrestore(&srv->lock, flags);
+
+	if (!err)
+		strscpy(name, srv->name, len);
+	return err;
+}
+EXPORT_SYMBOL(rtrs_srv_get_path_name);
+
+/**
+ * rtrs_srv_get_queue_depth() - how many requests a session can have at once
+ * @srv: the session
+ *
+ * Return: the server's sess_queue_depth.
+ */
+int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv)
+{
+	return rtrs_srv_config.queue_depth;
+}
+EXPORT_SYMBOL(rtrs_srv_get_queue_depth);

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the client's and the server's sysfs trees have in common. */
+#ifndef RTRS_SYSFS_H
+#define RTRS_SYSFS_H
+
+#include <linux/device.h>
+
+#include "rtrs-link.h"
+
+/**
+ * struct rtrs_path_dir - a path's directory
+ * @kobj: its release frees the path
+ * @route: the path's addresses, fixed before the directory appears
+ * @lock: protects @hca_name and @hca_port, which a reconnect may change
+ * @hca_name: the device last used
+ * @hca_port: its port
+ */
+struct rtrs_path_dir {
+	struct kobject kobj;
+	struct rtrs_route route;
+	spinlock_t lock;	/* process context only */
+	char hca_name[IB_DEVICE_NAME_MAX];
+	u32 hca_port;
+};
+
+/* The part of stats/rdma that both sides have, by READ or WRITE and per CPU */
+struct rtrs_io_stats {
+	u64 requests[2];
+	u64 bytes[2];
+};
+
+static inline void rtrs_io_stats_add(struct rtrs_io_stats __percpu *stats, int dir, size_t bytes)
+{
+	this_cpu_inc(stats->requests[dir]);
+	this_cpu_add(stats->bytes[dir], bytes);
+}
+
+int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, char *buf);
+void rtrs_io_stats_reset(struct rtrs_io_stats __percpu *stats);
+
+extern const struct attribute_group rtrs_path_dir_group;
+
+void rtrs_path_dir_init(struct rtrs_path_dir *dir, const struct kobj_type *type);
+void rtrs_path_dir_set_device(struct rtrs_path_dir *dir, const struct rtrs_link *link);
+int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths);
+struct kobject *rtrs_sess_dir_add(struct device *dev, const char *name);
+void rtrs_sess_dir_announce(struct device *dev);
+void rtrs_sess_dir_del(struct device *dev, struct kobject *paths);
+
+ssize_t rtrs_trigger_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf);
+bool rtrs_trigger_pulled(const char *buf);
+
+#define RTRS_TRIGGER_ATTR(name) \
+	struct kobj_attribute name##_attr = __ATTR(name, 0644, rtrs_trigger_show, name##_store)
+
+#endif /* RTRS_SYSFS_H */
