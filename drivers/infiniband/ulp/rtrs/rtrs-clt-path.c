@@ -412,7 +412,7 @@ void rtrs_clt_path_remove(struct rtrs_clt_path *path)
 	struct rtrs_clt_sess *sess = path->sess;
 
 	rtrs_clt_path_disconnect(path);
-	kobject_del(&path->dir.kobj);
+	rtrs_path_dir_del(&path->dir);
 	cancel_delayed_work_sync(&path->connect_work);
 	flush_work(&path->failover_work);
 	flush_work(&path->reap_work);

@@ -235,7 +235,7 @@ static void rtrs_srv_close_work(struct work_struct *work)
 	cancel_work_sync(&path->setup_work);
 
 	mutex_lock(&path->sess->mutex);
-	kobject_del(&path->dir.kobj);
+	rtrs_path_dir_del(&path->dir);
 	mutex_unlock(&path->sess->mutex);
 
 	rtrs_srv_unmap_chunks(path);

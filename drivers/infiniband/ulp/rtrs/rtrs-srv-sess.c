@@ -172,7 +172,7 @@ static void rtrs_srv_hide_closed_paths(struct rtrs_srv_sess *sess)
 	mutex_lock(&rtrs_srv_mutex);
 	list_for_each_entry(path, &sess->paths, entry)
 		if (rtrs_link_error(&path->link))
-			kobject_del(&path->dir.kobj);
+			rtrs_path_dir_del(&path->dir);
 	mutex_unlock(&rtrs_srv_mutex);
 }
 

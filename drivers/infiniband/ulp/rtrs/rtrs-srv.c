@@ -63,6 +63,9 @@ static struct rdma_cm_id *rtrs_srv_listen(struct rtrs_srv_ctx *ctx, int family, 
 	err = (family == AF_INET6 ? rdma_set_afonly(cm_id, 0) : 0) ?:
 	      rdma_bind_addr(cm_id, (struct sockaddr *)&addr) ?:
 	      rdma_listen(cm_id, RTRS_SRV_BACKLOG);
+	/* That is how the core says that a wildcard's port is taken. */
+	if (err == -EADDRNOTAVAIL)
+		err = -EADDRINUSE;
 	if (err) {
 		pr_err("cannot listen on port %u: %pe\n", port, ERR_PTR(err));
 		rdma_destroy_id(cm_id);

@@ -83,6 +83,14 @@ int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths)
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_add);
 
+/* It need not have been added, and may have been deleted before. */
+void rtrs_path_dir_del(struct rtrs_path_dir *dir)
+{
+	if (dir->kobj.state_in_sysfs)
+		kobject_del(&dir->kobj);
+}
+EXPORT_SYMBOL_GPL(rtrs_path_dir_del);
+
 /*
  * Adds a session's device, whose name must be free, and returns its "paths"
  * directory. Userspace hears nothing until rtrs_sess_dir_announce().

@@ -43,6 +43,7 @@ extern const struct attribute_group rtrs_path_dir_group;
 void rtrs_path_dir_init(struct rtrs_path_dir *dir, const struct kobj_type *type);
 void rtrs_path_dir_set_device(struct rtrs_path_dir *dir, const struct rtrs_link *link);
 int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths);
+void rtrs_path_dir_del(struct rtrs_path_dir *dir);
 struct kobject *rtrs_sess_dir_add(struct device *dev, const char *name);
 void rtrs_sess_dir_announce(struct device *dev);
 void rtrs_sess_dir_del(struct device *dev, struct kobject *paths);
