@@ -31,8 +31,9 @@ In QEMU guests; these install the Debian 12 packages that they need
   make soak        the long tests, again and again for MINUTES=30
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
-  make cross       build for arm64 and s390x, and run KUnit on s390x
-  make in-tree     build and boot the suite inside a kernel tree
+  make test-install   the package and "make install", in a fresh Debian root (as root)
+  make test-in-tree   build and boot the suite inside a kernel tree
+  make test-cross     build for arm64 and s390x, and run KUnit on s390x
 
 Variables
   T=PATTERN        only the tests or benchmark cases whose names match
@@ -99,16 +100,20 @@ bench:
 	@$(setup) test bench
 	@set -f; tools/testing/benchmark $$T
 
-cross:
-	@$(setup) cross
-	@scripts/lab/cross.sh
+test-cross:
+	@$(setup) test cross
+	@tools/testing/run --soak --jobs 1 lab.trees.cross
 
-in-tree:
+test-in-tree:
 	@$(setup) test
-	@tools/testing/run lab.in_tree --soak
+	@tools/testing/run --soak --jobs 1 lab.trees.in_tree
+
+test-install:
+	@$(setup) test package
+	@tools/testing/run --soak --jobs 1 lab.install
 
 help:
 	@echo "$$HELP"
 
 .PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint soak coverage \
-	bench cross in-tree help
+	bench test-cross test-in-tree test-install help

@@ -120,10 +120,10 @@ configure_kernel() {
 	fi
 }
 
-# Debian's mirror, as apt is configured.
+# debian_mirror [LABEL]: Debian's mirror, as apt is configured.
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands this
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | grep -m1 . ||
+	apt-get indextargets --format '$(REPO_URI)' "Label: ${1:-Debian}" | sort -u | grep -m1 . ||
 		die "apt has no Debian mirror; run apt-get update"
 }
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: prepare.sh qemu | source | kernel NAME | mainline NAME
+# Usage: prepare.sh qemu | source | root | kernel NAME | mainline NAME
 # Fetch or build one thing into the cache, once, and print its directory.
 #
 # A kernel's directory holds "vmlinuz", "build" (what KDIR names), "make" (runs
@@ -13,6 +13,8 @@
 . "$(dirname "$0")/common.sh"
 
 DEBUG_CONFIG=$TOP/tools/testing/configs/debug.config
+ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
+ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,python3
 
 # QEMU 7.2 of Debian 12 cannot run two emulated CPUs in parallel while the
 # guest patches its own code.
@@ -28,18 +30,12 @@ plain_make() {
 }
 
 build_debug() {
-	local dir=$1 source
+	local dir=$1 source modules
 
 	source=$(kernel_source)
-	say "Building the debug kernel, once: about 2000 objects and 25 CPU-minutes"
+	say "Building the debug kernel, once: about 1700 objects and 25 CPU-minutes"
 	configure_kernel "$source" "$dir/build" "$DEBUG_CONFIG"
 	make -C "$dir/build" -j"$JOBS" bzImage modules_prepare 2>&1 | build_progress
-	finish_debug "$dir"
-}
-
-finish_debug() {
-	local dir=$1 modules
-
 	cp "$dir/build/vmlinux.symvers" "$dir/build/Module.symvers"
 	cp "$dir/build/arch/x86/boot/bzImage" "$dir/vmlinuz"
 	make -s -C "$dir/build" -j"$JOBS" drivers/block/{brd,null_blk/null_blk}.ko
@@ -92,7 +88,7 @@ unpack_kernel() {
 	unpack_debs "$dir" "$headers" "$common" "$kbuild"
 	rm -rf "$dir"/{,usr/}lib/modules
 	ln -s "usr/src/$headers" "$dir/build"
-	sed -i "s| /usr/src/| $dir/usr/src/|" "$dir/build/Makefile"
+	sed -i "s|/usr/src/|$dir/usr/src/|" "$dir/build/Makefile"
 	# Without it, modules are built without BTF, which would need pahole.
 	rm -f "$dir/build/vmlinux"
 
@@ -114,11 +110,44 @@ bookworm_kernel() {
 	cached "stock-${headers#linux-headers-}" unpack_bookworm_kernel "$headers"
 }
 
+# Debian 13's kernel needs that release's compiler and C library. Its "make"
+# runs with their files in place of /usr, in a mount namespace of its own.
+unpack_trixie_toolchain() {
+	local dir=$1 deb
+
+	say "Downloading Debian 13's compiler"
+	apt-get -qq --download-only --no-install-recommends install bash binutils coreutils dash \
+		diffutils findutils gcc-14 grep libdw1t64 libelf1t64 libssl3t64 make mawk sed >/dev/null
+	for deb in "$dir"/apt/cache/archives/*.deb; do
+		dpkg-deb -x "$deb" "$dir/toolchain"
+	done
+	ln -s mawk "$dir/toolchain/usr/bin/awk"
+	cat >"$dir/make" <<-'EOF'
+		#!/bin/sh
+		[ "$(id -u)" = 0 ] || user=--map-root-user
+		exec unshare --mount $user sh -c 'mount --bind "$0" /usr && exec make "$@"' \
+			"$(dirname "$0")/toolchain/usr" "$@"
+	EOF
+	chmod +x "$dir/make"
+}
+
+unpack_trixie_kernel() {
+	local series=$1 dir=$2 headers
+
+	use_suite "$dir/apt" trixie trixie-backports
+	headers=$(apt-cache pkgnames "linux-headers-$series" | grep -E '[0-9]-amd64$' | sort -V | tail -n1) ||
+		die "trixie-backports no longer has Linux $series"
+	unpack_kernel "$headers" "$dir" linux-{base,binary-unsigned,modules}-"${headers#linux-headers-}"
+	unpack_trixie_toolchain "$dir"
+	rm -r "$dir/apt"
+}
+
 kernel() {
 	case $1 in
 	debug) debug_kernel ;;
 	stock | 6.12) bookworm_kernel linux-headers-6.12-amd64 ;;
 	6.1) bookworm_kernel linux-headers-amd64 ;;
+	7.3) cached stock-7.3 unpack_trixie_kernel 7.3 ;;
 	*) die "no kernel '$1'; choose debug, stock, 6.1 or 7.3" ;;
 	esac
 }
@@ -152,10 +181,22 @@ mainline() {
 	cached "mainline-${kernel##*/}" build_mainline "$kernel"
 }
 
+bootstrap_root() {
+	local mirror
+
+	mirror=$(debian_mirror)
+	say "Making a Debian 12 root, once"
+	mmdebstrap --quiet --variant=apt --include="$ROOT_PACKAGES" \
+		--dpkgopt=path-exclude=/etc/kernel/postinst.d/initramfs-tools \
+		bookworm "$1/root" "$mirror" \
+		"deb $(debian_mirror Debian-Security) bookworm-security main"
+}
+
 case ${1-}:$# in
 qemu:1) cached qemu-10 unpack_qemu ;;
 source:1) kernel_source ;;
+root:1) cached "root-$(source_version)" bootstrap_root ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;
-*) die "usage: prepare.sh qemu | source | kernel NAME | mainline NAME" ;;
+*) die "usage: prepare.sh qemu | source | root | kernel NAME | mainline NAME" ;;
 esac

@@ -90,6 +90,8 @@ class Guest(Shell):
         if self.is_loaded(name):
             if parameters or origin not in (None, self._origins.get(name)):
                 raise Failure(f"{name} is already loaded")
+        elif name in build.SUITE and self.kernel.name == "built-in":
+            self.check_origin(name)
         elif name in build.SUITE:
             origin = origin or (name == "rdma_rxe" and self.provider) or self.origin
             self._origins[name] = origin

@@ -48,10 +48,12 @@ class Tour:
         self._show("cat /sys/module/rdma_rxe/version", re.escape(suite_version()))
         return net
 
-    def verbs(self, net: Net) -> None:
+    def pingpong(self, net: Net) -> None:
         self._title("Stock verbs tools (the speeds are an emulator's)")
         self._pair(net, "ibv_rc_pingpong -d {end.dev} -g {end.gid} -c -e -n 200",
                    "(bytes|iters) in")
+
+    def bandwidth(self, net: Net) -> None:
         self._pair(net, "ib_write_bw -d {end.dev} -x {end.gid} -F -n 200", r"#bytes|^ 65536 +200 ")
 
     def block(self, net: Net) -> None:
@@ -78,6 +80,7 @@ class Tour:
     def run(self) -> None:
         self._guest.load("loop")
         net = self.link()
-        self.verbs(net)
+        self.pingpong(net)
+        self.bandwidth(net)
         self.block(net)
         self.failure(net)

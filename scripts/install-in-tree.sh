@@ -1,0 +1,54 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Usage: install-in-tree.sh KERNEL_SOURCE
+# Put the suite into a Linux 6.12 source tree. This deletes that tree's own rxe,
+# rtrs and rnbd directories; its Kconfig and Makefile lines then lead to ours.
+set -euo pipefail
+
+DRIVERS=(drivers/infiniband/sw/rxe drivers/infiniband/ulp/rtrs drivers/block/rnbd)
+SELFTESTS=tools/testing/selftests/rxe-suite
+MANUAL=Documentation/infiniband/rxe-suite
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+(($# == 1)) || die "usage: install-in-tree.sh KERNEL_SOURCE"
+tree=$(realpath -m -- "$1")
+[[ -f $tree/drivers/infiniband/Kconfig ]] || die "$1 is not a kernel source tree"
+[[ $(sed -n 's/^\(VERSION\|PATCHLEVEL\) = //p' "$tree/Makefile" | xargs) == "6 12" ]] ||
+	die "$1 is not Linux 6.12; for other kernels, use make install"
+cd "$(dirname "$0")/.."
+
+sources() {
+	find "$@" -name __pycache__ -prune -o -type f ! -name '*.o' ! -name '*.ko' ! -name '*.mod' \
+		! -name '*.mod.c' ! -name '.*.cmd' ! -name modules.order -print
+}
+
+# copy DESTINATION PATH...
+copy() {
+	mkdir -p "$tree/$1"
+	sources "${@:2}" | xargs -d '\n' cp --parents --remove-destination --preserve=mode,timestamps \
+		-t "$tree/$1"
+}
+
+for directory in "${DRIVERS[@]}" "$SELFTESTS" "$MANUAL"; do
+	rm -rf "${tree:?}/$directory"
+done
+copy . "${DRIVERS[@]}" include Documentation/ABI
+
+(cd Documentation && copy "$MANUAL" . -name ABI -prune -o -name conf.py -prune -o)
+index=$tree/Documentation/infiniband/index.rst
+grep -q rxe-suite/index "$index" || sed -i 's|^   sysfs$|   rxe-suite/index\n&|' "$index"
+
+# The harness expects a checkout, so it gets one whose sources are the tree's.
+copy "$SELFTESTS" Makefile Kbuild README* Documentation scripts tools
+sources "${DRIVERS[@]}" include | while IFS= read -r file; do
+	mkdir -p "$tree/$SELFTESTS/${file%/*}"
+	ln -sr "$tree/$file" "$tree/$SELFTESTS/$file"
+done
+
+echo "Now enable RDMA_RXE, INFINIBAND_RTRS_CLIENT, INFINIBAND_RTRS_SERVER, BLK_DEV_RNBD_CLIENT"
+echo "and BLK_DEV_RNBD_SERVER. To test: make -C $SELFTESTS test"

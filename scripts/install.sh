@@ -1,0 +1,43 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Usage: KDIR=HEADERS [INSTALL_MOD_PATH=ROOT] install.sh install | uninstall
+# The modules are taken from the current directory, where they were built.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+MODULES=(drivers/infiniband/sw/rxe/rdma_rxe.ko
+	drivers/infiniband/ulp/rtrs/rtrs-{core,client,server}.ko
+	drivers/block/rnbd/rnbd-{client,server}.ko)
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+release=$(sed -n 's/^#define UTS_RELEASE "\(.*\)"/\1/p' "${KDIR:?}/include/generated/utsrelease.h") ||
+	die "$KDIR is not a configured kernel"
+root=${INSTALL_MOD_PATH:-/}
+# depmod prefers updates/ to the distribution's kernel/.
+target=${root%/}/lib/modules/$release/updates/rxe-suite
+
+case ${1-} in
+install)
+	install -D -m 644 -t "$target" "${MODULES[@]}" || die "cannot install into $target"
+	echo "Installed in $target"
+	;;
+uninstall)
+	[[ -d $target ]] || die "nothing is installed in $target"
+	rm -r "$target"
+	rmdir --ignore-fail-on-non-empty "${target%/*}"
+	echo "Removed $target"
+	;;
+*)
+	die "usage: install.sh install | uninstall"
+	;;
+esac
+depmod -b "$root" "$release"
+
+if [[ $root == / && $release == "$(uname -r)" && -d /sys/module/rdma_rxe ]]; then
+	echo "The rdma_rxe that is loaded stays until you delete its links and run: rmmod rdma_rxe"
+fi

@@ -1,0 +1,39 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Usage: build-deb.sh DIRECTORY
+# Build the DKMS package there, and print its path.
+set -euo pipefail
+umask 022
+
+output=$(realpath -m -- "${1:?usage: build-deb.sh DIRECTORY}")
+cd "$(dirname "$0")/../.."
+version=$(sed -n 's/^#define RXE_SUITE_VERSION "\([0-9.]*\).*/\1/p' include/rxe_suite_compat.h)
+root=$(mktemp -d)
+trap 'rm -rf "$root"' EXIT
+chmod 755 "$root"
+
+# fill TEMPLATE MODE DESTINATION
+fill() {
+	sed "s/@VERSION@/$version/" "scripts/package/$1" | install -D -m "$2" /dev/stdin "$root/$3"
+}
+
+source=usr/src/rxe-suite-$version
+find Kbuild drivers include scripts/compat -type f ! -name '*.mod.c' \
+	\( -name '*.[ch]' -o -name '*.sh' -o -name Makefile -o -name Kbuild \) \
+	-exec install -D -m 644 {} "$root/$source/{}" \;
+fill dkms.conf 644 "$source/dkms.conf"
+fill control 644 DEBIAN/control
+fill postinst 755 DEBIAN/postinst
+fill prerm 755 DEBIAN/prerm
+fill copyright 644 usr/share/doc/rxe-suite-dkms/copyright
+install -D -t "$root/usr/bin" scripts/rxe-doctor
+gzip -9n <Documentation/man/rxe-doctor.8 |
+	install -D -m 644 /dev/stdin "$root/usr/share/man/man8/rxe-doctor.8.gz"
+find README* Documentation -type f ! -name conf.py ! -path '*/man/*' \
+	-exec install -D -m 644 {} "$root/usr/share/doc/rxe-suite-dkms/{}" \;
+
+mkdir -p "$output"
+package=$output/rxe-suite-dkms_${version}_all.deb
+dpkg-deb --root-owner-group --build "$root" "$package" >/dev/null
+echo "$package"

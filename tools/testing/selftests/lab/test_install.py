@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""make install and the DKMS package."""
+import os
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import TOP, Skip, build, test
+from harness.host import BUILD, JOBS, Kernel, host_run, prepare, suite_version
+from harness.qemu import Hardware
+from harness.session import booted
+from harness.tour import Tour
+
+MAINLINE = "kernel/drivers/infiniband/sw/rxe"
+
+
+def chosen(root, kernel, name):
+    """The file that modprobe would load for this name or alias."""
+    return host_run("modprobe", "-C", os.devnull, "-d", root, "-S", kernel.release,
+                    "--show-depends", name).splitlines()[-1]
+
+
+@test(kernel=None)
+def takes_precedence(log):
+    """Installed, ours answers to the names and to rdma link add's alias; removed, it does not."""
+    kernel = Kernel.named("stock")
+    build.suite_modules(kernel)
+    with tempfile.TemporaryDirectory(prefix="a root ") as root:
+        host_run("cp", "-rs", kernel.directory / "lib", root)
+        shutil.copy(kernel.directory / "mainline/rdma_rxe.ko",
+                    f"{root}/lib/modules/{kernel.release}/{MAINLINE}")
+        variables = [f"KDIR={kernel.build}", f"INSTALL_MOD_PATH={root}"]
+        host_run("env", *variables, TOP / "scripts/install.sh", "install",
+                 cwd=BUILD / build.suite_directory(kernel))
+        for name in ("rdma-link-rxe", *build.SUITE):
+            assert "/updates/rxe-suite/" in chosen(root, kernel, name), name
+            assert host_run("modinfo", "-b", root, "-k", kernel.release, "-F", "version",
+                            name).strip() == suite_version()
+        host_run("make", "uninstall", *variables)
+        assert MAINLINE in chosen(root, kernel, "rdma-link-rxe")
+
+
+def chroot(root, script):
+    """Compiling happens outside the emulator, which would take an hour. Nothing is loaded."""
+    return host_run("unshare", "--mount", "--net", "sh", "-c",
+                    'mount -t proc proc "$0/proc" && exec chroot "$0" bash -ec "$1"', root, script)
+
+
+@contextmanager
+def fresh_root():
+    if os.geteuid():
+        raise Skip("a chroot needs root")
+    with tempfile.TemporaryDirectory(prefix="rxe-suite-") as directory:
+        host_run("cp", "-a", prepare("root") / "root", directory)
+        root = Path(directory) / "root"
+        host_run("git", "clone", "--bare", f"file://{TOP}", root / "srv/rxe-suite.git")
+        chroot(root, "git clone file:///srv/rxe-suite.git /root/rxe-suite")
+        yield root
+
+
+def use_then_remove(log, root, kernel, removal):
+    with booted(Hardware(kernel, root=root), log) as guest:
+        guest.run(["modprobe", "-a", "loop", "rnbd_server", "rnbd_client"])
+        assert not guest.is_loaded("rdma_rxe"), "rdma link add must load it"
+        tour = Tour(guest, log)
+        net = tour.link()
+        tour.pingpong(net)
+        tour.block(net)
+        for name in build.SUITE:
+            guest.check_origin(name)
+        guest.check_kernel_log()
+    log(chroot(root, removal))
+    assert MAINLINE in chosen(root, kernel, "rdma-link-rxe")
+    assert not list((root / "usr/lib/modules").rglob("rnbd-*"))
+
+
+@test(kernel=None, soak=True)
+def package(log):
+    """The package, built from a clone, in a fresh Debian root."""
+    kernel = Kernel.named("stock")
+    with fresh_root() as root:
+        log(chroot(root, "cd /root/rxe-suite; make deb; apt-get -y install ./build/*.deb; "
+                         "rm -r /root/rxe-suite; rxe-doctor --help; man -w rxe-doctor"))
+        use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
+        assert not list((root / "usr/src").glob("rxe-suite*"))
+
+
+@test(kernel=None, soak=True)
+def from_clone(log):
+    """make install from a clone, in a fresh Debian root."""
+    kernel = Kernel.named("stock")
+    make = f"make -j{JOBS} -C /root/rxe-suite KDIR=/lib/modules/{kernel.release}/build"
+    with fresh_root() as root:
+        output = chroot(root, f"{make} install")
+        assert "warning" not in output.lower(), output
+        use_then_remove(log, root, kernel, f"{make} uninstall")
