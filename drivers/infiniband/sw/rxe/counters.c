@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The names of the counters, and reading them. */
+#include "device.h"
+
+#include <trace/events/rxe.h>
+
+const struct rdma_stat_desc rxe_counter_descs[RXE_NUM_COUNTERS] = {
+	[RXE_SENT_PKTS].name = "sent_pkts",
+	[RXE_RCVD_PKTS].name = "rcvd_pkts",
+	[RXE_DUPLICATE_REQUEST].name = "duplicate_request",
+	[RXE_OUT_OF_SEQ_REQUEST].name = "out_of_seq_request",
+	[RXE_RCVD_RNR_ERR].name = "rcvd_rnr_err",
+	[RXE_SEND_RNR_ERR].name = "send_rnr_err",
+	[RXE_RCVD_SEQ_ERR].name = "rcvd_seq_err",
+	[RXE_ACK_DEFERRED].name = "ack_deferred",
+	[RXE_RETRY_EXCEEDED_ERR].name = "retry_exceeded_err",
+	[RXE_RETRY_RNR_EXCEEDED_ERR].name = "retry_rnr_exceeded_err",
+	[RXE_COMPLETER_RETRY_ERR].name = "completer_retry_err",
+	[RXE_SEND_ERR].name = "send_err",
+	[RXE_LINK_DOWNED].name = "link_downed",
+	[RXE_RDMA_SENDS].name = "rdma_sends",
+	[RXE_RDMA_RECVS].name = "rdma_recvs",
+	[RXE_SENT_BYTES].name = "sent_bytes",
+	[RXE_RCVD_BYTES].name = "rcvd_bytes",
+	[RXE_DROP_BAD_LENGTH].name = "drop_bad_length",
+	[RXE_DROP_BAD_VERSION].name = "drop_bad_version",
+	[RXE_DROP_BAD_OPCODE].name = "drop_bad_opcode",
+	[RXE_DROP_BAD_PKEY].name = "drop_bad_pkey",
+	[RXE_DROP_BAD_QKEY].name = "drop_bad_qkey",
+	[RXE_DROP_NO_GID].name = "drop_no_gid",
+	[RXE_DROP_NO_QP].name = "drop_no_qp",
+	[RXE_DROP_WRONG_SERVICE].name = "drop_wrong_service",
+	[RXE_DROP_WRONG_STATE].name = "drop_wrong_state",
+	[RXE_DROP_WRONG_ADDRESS].name = "drop_wrong_address",
+	[RXE_DROP_NO_RECEIVE].name = "drop_no_receive",
+	[RXE_DROP_TOO_LONG].name = "drop_too_long",
+	[RXE_DROP_BAD_REQUEST].name = "drop_bad_request",
+	[RXE_DROP_OUT_OF_SEQUENCE].name = "drop_out_of_sequence",
+	[RXE_DROP_STALE_RESPONSE].name = "drop_stale_response",
+	[RXE_DROP_HOLD_FULL].name = "drop_hold_full",
+	[RXE_DROP_BAD_ICRC].name = "drop_bad_icrc",
+	[RXE_SENT_BATCHES].name = "sent_batches",
+	[RXE_RCVD_BATCHES].name = "rcvd_batches",
+	[RXE_BATCH_FALLBACKS].name = "batch_fallbacks",
+	[RXE_RETRANSMITTED_PKTS].name = "retransmitted_pkts",
+	[RXE_SENT_PROBES].name = "sent_probes",
+	[RXE_HELD_PKTS].name = "held_pkts",
+	[RXE_ECN_MARKED_PKTS].name = "ecn_marked_pkts",
+	[RXE_SENT_CNPS].name = "sent_cnps",
+	[RXE_RCVD_CNPS].name = "rcvd_cnps",
+	[RXE_PAGE_FAULTS].name = "page_faults",
+};
+
+u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter)
+{
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(dev->counters, cpu)->value[counter]);
+	return sum;
+}
+
+/* A remote host can cause any number of these, so they are never logged. */
+void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, u32 qpn, u32 psn)
+{
+	rxe_count(dev, reason, 1);
+	trace_drop(dev, qpn, psn, rxe_counter_descs[reason].name + strlen("drop_"));
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The device, which every layer shares, and its limits. */
+#ifndef RXE_DEVICE_H
+#define RXE_DEVICE_H
+
+#include <linux/sizes.h>
+#include <rdma/ib_verbs.h>
+#include <rxe_suite_compat.h>
+
+#include "counters.h"
+#include "pool.h"
+
+#define RXE_PORT		1
+#define RXE_GSI_QPN		1
+#define RXE_FIRST_QPN		16
+
+#define RXE_MAX_OBJECTS		SZ_1M	/* of each kind */
+#define RXE_MAX_KEYS		SZ_2M	/* MRs and MWs together */
+#define RXE_MAX_WR		SZ_1M
+#define RXE_MAX_CQE		(SZ_4M - 1)
+#define RXE_MAX_SGE		32
+#define RXE_MAX_INLINE		512
+#define RXE_MAX_RD_ATOMIC	128
+#define RXE_MAX_FAST_REG_PAGES	512
+#define RXE_PAGE_SIZES		GENMASK(31, 12)
+#define RXE_MAX_MCAST_GROUPS	8192
+#define RXE_MAX_MCAST_QPS	64	/* per group */
+#define RXE_GID_TABLE_LEN	1024
+
+struct rxe_dev {
+	struct ib_device ibdev;
+	struct rxe_counters __percpu *counters;
+	struct net *net;		/* whose sockets the device keeps open */
+
+	struct rxe_pool contexts;
+	struct rxe_pool pds;
+	struct rxe_pool ahs;		/* of struct rxe_address_handle */
+	struct rxe_pool cqs;
+	struct rxe_pool srqs;
+	struct rxe_pool qps;		/* of struct rxe_qp */
+	struct rxe_pool keys;		/* of struct rxe_region */
+
+	struct mutex groups_lock;	/* changes to @groups and their members */
+	struct list_head groups;	/* multicast; read under RCU */
+	unsigned int num_groups;
+
+	atomic_t held_bytes;		/* in packets that wait their turn */
+	u32 active_mtu;			/* in bytes */
+	enum ib_port_state port_state;	/* as last announced; under the RTNL */
+	u64 qkey_violations_base;	/* the counter when it was last reset */
+	__be64 sys_image_guid;
+
+	/* Switches in sysfs. */
+	bool batching;
+	bool batch_offload;
+	bool ecn;
+};
+
+/* Runs what cannot be done by whoever brought the work. It is bound to CPUs. */
+extern struct workqueue_struct *rxe_wq;
+
+static inline struct rxe_dev *to_rxe_dev(struct ib_device *ibdev)
+{
+	return container_of(ibdev, struct rxe_dev, ibdev);
+}
+
+static inline void rxe_count(struct rxe_dev *dev, enum rxe_counter counter, u64 amount)
+{
+	this_cpu_add(dev->counters->value[counter], amount);
+}
+
+#endif /* RXE_DEVICE_H */

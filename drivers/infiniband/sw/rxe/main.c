@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* rdma_rxe: RDMA verbs over UDP, as RoCEv2, on any Ethernet device. */
+#include <linux/module.h>
+#include <rdma/rdma_netlink.h>
+
+#include "link.h"
+#include "memory/odp.h"
+#include "net/receive.h"
+#include "net/socket.h"
+#include "net/transmit.h"
+
+struct workqueue_struct *rxe_wq __read_mostly;
+
+static int __init rxe_init(void)
+{
+	int err;
+
+	/* Block devices write back through it. */
+	rxe_wq = alloc_workqueue("rxe", WQ_MEM_RECLAIM, 0);
+	if (!rxe_wq)
+		return -ENOMEM;
+	rxe_icrc_init();
+
+	err = rxe_odp_init();
+	if (err)
+		goto exit_icrc;
+	err = rxe_rx_init();
+	if (err)
+		goto exit_odp;
+	err = rxe_sockets_init();
+	if (err)
+		goto exit_rx;
+	err = rxe_links_init();
+	if (err)
+		goto exit_sockets;
+	return 0;
+
+exit_sockets:
+	rxe_sockets_exit();
+exit_rx:
+	rxe_rx_exit();
+exit_odp:
+	rxe_odp_exit();
+exit_icrc:
+	rxe_icrc_exit();
+	destroy_workqueue(rxe_wq);
+	return err;
+}
+
+static void __exit rxe_exit(void)
+{
+	rxe_links_exit();
+	rxe_sockets_exit();
+	rxe_tx_exit();
+	rxe_rx_exit();
+	rxe_odp_exit();
+	rxe_icrc_exit();
+	destroy_workqueue(rxe_wq);
+}
+
+/* Built in, it must come after the crypto API's accelerated CRC and after IPv6. */
+late_initcall(rxe_init);
+module_exit(rxe_exit);
+
+MODULE_DESCRIPTION("Software RoCEv2 provider");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(RXE_SUITE_VERSION);
+MODULE_ALIAS_RDMA_LINK("rxe");
+MODULE_SOFTDEP("pre: crc32");

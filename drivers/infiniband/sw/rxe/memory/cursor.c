@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Checking keys, and turning what they cover into kernel addresses. */
+#include <linux/libnvdimm.h>
+
+#include "log.h"
+#include "memory/cursor.h"
+#include "memory/mapping.h"
+
+#include <trace/events/rxe.h>
+
+#define WRITE_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
+
+#define deny(cursor, reason, fmt, ...) ({						\
+	const struct rxe_cursor *__cursor = (cursor);					\
+	const struct rxe_sge *__sge = __cursor->next_sge - 1;				\
+	const char *__reason = (reason);						\
+											\
+	trace_mr_translate_failed(__cursor->who.id, __sge->lkey, __sge->addr,		\
+				  __sge->length, __reason);				\
+	rxe_refuse(__cursor->who.id, -EACCES, "%s: key %#x for %#llx+%u " fmt,		\
+		   __reason, __sge->lkey, __sge->addr, __sge->length, ##__VA_ARGS__);	\
+})
+
+void rxe_cursor_release(struct rxe_cursor *cursor)
+{
+	if (!cursor->region)
+		return;
+
+	if (cursor->mr != cursor->region)
+		read_unlock(&cursor->mr->lock);
+	read_unlock(&cursor->region->lock);
+	cursor->region = NULL;
+	cursor->contiguous = 0;
+	cursor->unmapped = 0;
+}
+
+/* @access is 0 to read locally. @sges must last until the cursor is released. */
+void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const struct rxe_sge *sges,
+		     u32 num_sge, u32 offset, int access)
+{
+	rxe_cursor_release(cursor);
+	cursor->pd = pd;
+	cursor->next_sge = sges;
+	cursor->end_sge = sges + num_sge;
+	cursor->skip = offset;
+	cursor->access = access;
+}
+
+static int check_region(const struct rxe_cursor *cursor, const struct rxe_region *region,
+			const struct rxe_sge *sge)
+{
+	if (!region->valid || region->key != sge->lkey)
+		return deny(cursor, "bad key", "is stale or not valid");
+	if (region->pd != cursor->pd)
+		return deny(cursor, "bad PD", "belongs to another PD");
+	if (cursor->access & ~region->access)
+		return deny(cursor, "bad rights", "has rights %#x, needs %#x",
+			    region->access, cursor->access);
+	if (!rxe_region_covers(region, sge->addr, sge->length))
+		return deny(cursor, "bad range", "covers only %#llx+%llu",
+			    region->iova, region->length);
+
+	if (region->kind == RXE_REGION_DMA && cursor->who.user)
+		return deny(cursor, "bad key", "is the kernel's");
+	if (rxe_region_is_window(region) && !(cursor->access & RXE_ACCESS_REMOTE))
+		return deny(cursor, "bad key", "is a window's, and not for local use");
+	if (region->kind == RXE_REGION_WINDOW_2 && region->window.qp_serial != cursor->who.serial)
+		return deny(cursor, "bad key", "is a window bound to another QP");
+	return 0;
+}
+
+static int open_sge(struct rxe_cursor *cursor)
+{
+	const struct rxe_sge *sge = cursor->next_sge++;
+	struct rxe_region *region;
+	int err;
+
+	rxe_cursor_release(cursor);
+	region = rxe_region_find(cursor->who.id->dev, sge->lkey);
+	if (!region)
+		return deny(cursor, "bad key", "names no region");
+
+	read_lock(&region->lock);
+	err = check_region(cursor, region, sge);
+	if (err) {
+		read_unlock(&region->lock);
+		return err;
+	}
+
+	cursor->region = region;
+	cursor->mr = region;
+	if (rxe_region_is_window(region)) {
+		cursor->mr = region->window.mr;
+		read_lock(&cursor->mr->lock);
+	}
+	cursor->offset = region->offset + (sge->addr - region->iova) + cursor->skip;
+	cursor->unmapped = sge->length - cursor->skip;
+	cursor->skip = 0;
+	return 0;
+}
+
+/* Checks every key of the list that was sought, without touching memory. */
+int rxe_cursor_check(struct rxe_cursor *cursor)
+{
+	int err = 0;
+
+	while (!err && cursor->next_sge < cursor->end_sge) {
+		if (cursor->next_sge->length)
+			err = open_sge(cursor);
+		else
+			cursor->next_sge++;
+	}
+	rxe_cursor_release(cursor);
+	return err;
+}
+
+static int map_offset(struct rxe_cursor *cursor)
+{
+	u64 contiguous = PAGE_SIZE - offset_in_page(cursor->offset);
+	struct rxe_region *mr = cursor->mr;
+
+	switch (mr->kind) {
+	case RXE_REGION_PINNED:
+		cursor->addr = rxe_pinned_address(mr, cursor->offset, &contiguous);
+		break;
+	case RXE_REGION_FAST:
+		cursor->addr = rxe_fast_address(mr, cursor->offset, &contiguous);
+		break;
+	case RXE_REGION_ON_DEMAND:
+		cursor->addr = rxe_odp_address(mr, cursor->offset, cursor->unmapped,
+					       cursor->access & WRITE_ACCESS, &cursor->waiter);
+		if (cursor->addr == ERR_PTR(-EAGAIN))
+			return -EAGAIN;
+		if (IS_ERR(cursor->addr))
+			return deny(cursor, "bad page", "has nothing usable mapped at %#llx",
+				    cursor->offset);
+		break;
+	default:
+		cursor->addr = ib_virt_dma_to_ptr(cursor->offset);
+		contiguous = cursor->unmapped;
+	}
+	cursor->contiguous = min_t(u64, contiguous, cursor->unmapped);
+	cursor->unmapped -= cursor->contiguous;
+	cursor->offset += cursor->contiguous;
+	return 0;
+}
+
+int rxe_cursor_refill(struct rxe_cursor *cursor)
+{
+	while (!cursor->unmapped) {
+		int err;
+
+		if (cursor->next_sge == cursor->end_sge)
+			return -EMSGSIZE;
+		if (cursor->skip >= cursor->next_sge->length) {
+			cursor->skip -= cursor->next_sge++->length;
+			continue;
+		}
+		err = open_sge(cursor);
+		if (err)
+			return err;
+	}
+	return map_offset(cursor);
+}
+
+/* The target of an atomic operation; -EINVAL if the CPU could not do it there. */
+int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)
+{
+	u8 *addr;
+	int taken = rxe_cursor_take(cursor, sizeof(u64), &addr);
+
+	if (taken < 0)
+		return taken;
+	if (taken != sizeof(u64) || !IS_ALIGNED((unsigned long)addr, sizeof(u64)))
+		return rxe_refuse(cursor->who.id, -EINVAL,
+				  "the atomic's target is not 8 aligned bytes of memory");
+	*word = (atomic64_t *)addr;
+	return 0;
+}
+
+/*
+ * Flushes the one SGE that was sought, or its whole region. Writing back
+ * persistent memory goes on from *@done, and ends with -EINPROGRESS if more
+ * than @budget bytes were left.
+ */
+int rxe_cursor_flush(struct rxe_cursor *cursor, bool whole_region, u64 *done, u32 budget)
+{
+	u64 left;
+	int err;
+
+	err = open_sge(cursor);
+	if (err)
+		return err;
+
+	left = whole_region ? cursor->region->length : cursor->unmapped;
+	if (cursor->access & IB_ACCESS_FLUSH_PERSISTENT && *done < left) {
+		left -= *done;
+		cursor->offset = *done + (whole_region ? cursor->region->offset : cursor->offset);
+		cursor->unmapped = min_t(u64, left, budget);
+		while (cursor->unmapped) {
+			err = map_offset(cursor);
+			if (err)
+				return err;
+			arch_wb_cache_pmem(cursor->addr, cursor->contiguous);
+			*done += cursor->contiguous;
+		}
+		err = left > budget ? -EINPROGRESS : 0;
+	}
+	/* Earlier writes, and their write-backs, come before the answer. */
+	wmb();
+	return err;
+}

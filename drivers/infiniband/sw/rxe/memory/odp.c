@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * On-demand paging. The region mirrors the process's page table in an xarray,
+ * which the data path reads without sleeping. An implicit region is the same
+ * thing over the whole address space.
+ *
+ * A fault can block for as long as a file system likes, so nothing waits for
+ * one: it holds the region, and a QP that goes away just unlinks itself.
+ */
+#include <linux/hmm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
+
+#include "log.h"
+#include "memory/odp.h"
+
+#define FAULT_PAGES	64
+/* An entry is a value: the page frame number, above this bit. */
+#define ENTRY_WRITABLE	1UL
+
+struct rxe_odp {
+	struct mmu_interval_notifier notifier;
+	struct rxe_region *region;
+	struct mutex lock;	/* orders filling @pages against invalidating them */
+	struct xarray pages;	/* by virtual page number */
+};
+
+struct rxe_fault {
+	struct work_struct work;
+	struct rxe_region *region;
+	struct rxe_fault_waiter *waiter;
+	unsigned long page;
+	unsigned int count;
+	bool write;
+};
+
+static struct workqueue_struct *fault_wq;
+static DEFINE_SPINLOCK(waiter_lock);	/* the links between faults and waiters */
+
+static struct page *entry_page(void *entry)
+{
+	return pfn_to_page(xa_to_value(entry) >> 1);
+}
+
+static bool entry_writable(void *entry)
+{
+	return xa_to_value(entry) & ENTRY_WRITABLE;
+}
+
+static bool invalidate_range(struct mmu_interval_notifier *notifier,
+			     const struct mmu_notifier_range *range, unsigned long seq)
+{
+	struct rxe_odp *odp = container_of(notifier, struct rxe_odp, notifier);
+	unsigned long index;
+	void *entry;
+
+	if (!mmu_notifier_range_blockable(range))
+		return false;
+
+	guard(mutex)(&odp->lock);
+	mmu_interval_set_seq(notifier, seq);
+	xa_for_each_range(&odp->pages, index, entry, range->start >> PAGE_SHIFT,
+			  (range->end - 1) >> PAGE_SHIFT) {
+		xa_erase(&odp->pages, index);
+		/* Our writes bypass the PTE. The page cannot be cleaned before we return. */
+		if (entry_writable(entry))
+			set_page_dirty(entry_page(entry));
+	}
+
+	/* Wait out the copies that found an entry before it was erased. */
+	write_lock_bh(&odp->region->lock);
+	write_unlock_bh(&odp->region->lock);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops notifier_ops = {
+	.invalidate = invalidate_range,
+};
+
+/* Returns -EBUSY if an invalidation has overtaken @range. */
+static int install_pages(struct rxe_odp *odp, const struct hmm_range *range, unsigned int count)
+{
+	unsigned long first = range->start >> PAGE_SHIFT;
+	bool may_write = ib_access_writable(odp->region->access);
+	unsigned int i;
+	int err = 0;
+
+	/* Reclaim takes the lock, so allocate outside it. */
+	for (i = 0; i < count && !err; i++)
+		if (range->hmm_pfns[i] & HMM_PFN_VALID)
+			err = xa_reserve(&odp->pages, first + i, GFP_KERNEL_ACCOUNT);
+
+	guard(mutex)(&odp->lock);
+	if (!err && mmu_interval_read_retry(&odp->notifier, range->notifier_seq))
+		err = -EBUSY;
+
+	for (i = 0; i < count; i++) {
+		unsigned long pfn = range->hmm_pfns[i], value;
+
+		if (err || !(pfn & HMM_PFN_VALID)) {
+			xa_release(&odp->pages, first + i);
+			continue;
+		}
+		value = page_to_pfn(hmm_pfn_to_page(pfn)) << 1;
+		if (may_write && pfn & HMM_PFN_WRITE)
+			value |= ENTRY_WRITABLE;
+		err = xa_err(xa_store(&odp->pages, first + i, xa_mk_value(value), GFP_NOWAIT));
+	}
+	return err;
+}
+
+static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int count, bool fault,
+			bool write)
+{
+	struct mm_struct *mm = odp->notifier.mm;
+	unsigned long pfns[FAULT_PAGES];
+	struct hmm_range range = {
+		.notifier = &odp->notifier,
+		.start = first << PAGE_SHIFT,
+		.end = (first + count) << PAGE_SHIFT,
+		.hmm_pfns = pfns,
+		.default_flags = (fault ? HMM_PFN_REQ_FAULT : 0) | (write ? HMM_PFN_REQ_WRITE : 0),
+	};
+	int err;
+
+	if (!mmget_not_zero(mm))
+		return -EFAULT;
+
+	/* An implicit region reaches addresses that no process has. */
+	if (range.end <= range.start || range.end > mm->task_size) {
+		err = -EFAULT;
+	} else {
+		range.notifier_seq = mmu_interval_read_begin(&odp->notifier);
+		mmap_read_lock(mm);
+		err = hmm_range_fault(&range);
+		mmap_read_unlock(mm);
+	}
+	if (!err)
+		err = install_pages(odp, &range, count);
+	mmput_async(mm);
+	return err;
+}
+
+static bool is_transient(int err)
+{
+	return err == -EBUSY || err == -ENOMEM;
+}
+
+static void serve_fault(struct work_struct *work)
+{
+	struct rxe_fault *fault = container_of(work, struct rxe_fault, work);
+	struct rxe_odp *odp = fault->region->odp;
+	int err;
+
+	/* Only the first page is known to be needed. */
+	err = mirror_pages(odp, fault->page, fault->count, true, fault->write);
+	if (err && fault->count > 1)
+		err = mirror_pages(odp, fault->page, 1, true, fault->write);
+
+	scoped_guard(spinlock_bh, &waiter_lock) {
+		struct rxe_fault_waiter *waiter = fault->waiter;
+
+		if (!waiter)
+			break;
+		waiter->failed_region = err && !is_transient(err) ? fault->region : NULL;
+		waiter->failed_page = fault->page;
+		WRITE_ONCE(waiter->fault, NULL);
+		queue_work(rxe_wq, waiter->resume);
+	}
+	rxe_region_put(fault->region);
+	kfree(fault);
+}
+
+static int start_fault(struct rxe_region *region, unsigned long addr, u64 wanted, bool write,
+		       struct rxe_fault_waiter *waiter)
+{
+	struct rxe_fault *fault;
+
+	guard(spinlock)(&waiter_lock);
+	if (waiter->fault)
+		return -EAGAIN;
+	if (waiter->failed_region == region && waiter->failed_page == addr >> PAGE_SHIFT) {
+		waiter->failed_region = NULL;
+		return -EFAULT;
+	}
+
+	fault = kmalloc(sizeof(*fault), GFP_ATOMIC | __GFP_NOWARN);
+	if (!fault) {
+		queue_work(rxe_wq, waiter->resume);
+		return -EAGAIN;
+	}
+	INIT_WORK(&fault->work, serve_fault);
+	kref_get(&region->ref);
+	fault->region = region;
+	fault->waiter = waiter;
+	fault->page = addr >> PAGE_SHIFT;
+	fault->count = min_t(u64, PFN_UP(offset_in_page(addr) + wanted), FAULT_PAGES);
+	fault->write = write;
+	WRITE_ONCE(waiter->fault, fault);
+	rxe_count(region->id.dev, RXE_PAGE_FAULTS, 1);
+	queue_work(fault_wq, &fault->work);
+	return -EAGAIN;
+}
+
+/*
+ * Translates user address @addr, up to the end of its page. -EAGAIN means that
+ * @waiter will be resumed; @wanted says how much is worth faulting in by then.
+ */
+u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
+		    struct rxe_fault_waiter *waiter)
+{
+	void *entry = xa_load(&region->odp->pages, addr >> PAGE_SHIFT);
+
+	if (!entry || (write && !entry_writable(entry)))
+		return ERR_PTR(start_fault(region, addr, wanted, write, waiter));
+	return page_address(entry_page(entry)) + offset_in_page(addr);
+}
+
+/* After this, no fault refers to @waiter or queues its work. */
+void rxe_fault_abandon(struct rxe_fault_waiter *waiter)
+{
+	guard(spinlock_bh)(&waiter_lock);
+	if (waiter->fault)
+		waiter->fault->waiter = NULL;
+	WRITE_ONCE(waiter->fault, NULL);
+	waiter->failed_region = NULL;
+}
+
+int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault, bool write)
+{
+	unsigned long page = addr >> PAGE_SHIFT;
+	unsigned long end = page + PFN_UP(offset_in_page(addr) + length);
+
+	while (page < end) {
+		unsigned int count = min_t(unsigned long, end - page, FAULT_PAGES);
+		int err = mirror_pages(region->odp, page, count, fault, write);
+
+		if (!err)
+			page += count;
+		else if (err != -EBUSY)
+			return err;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return 0;
+}
+
+/* Follows the current process from @start on. Releasing undoes a failure too. */
+int rxe_odp_map(struct rxe_region *region, u64 start)
+{
+	struct rxe_odp *odp;
+	unsigned long end;
+	int err;
+
+	if (!start && region->length == U64_MAX)
+		region->length = ULONG_MAX;
+	if (!region->length || check_add_overflow(start, region->length, &end))
+		return rxe_refuse(&region->id, -EINVAL, "%#llx+%llu is empty or wraps",
+				  start, region->length);
+
+	odp = kzalloc(sizeof(*odp), GFP_KERNEL_ACCOUNT);
+	if (!odp)
+		return rxe_refuse(&region->id, -ENOMEM, "no memory for a page table");
+	odp->region = region;
+	mutex_init(&odp->lock);
+	xa_init(&odp->pages);
+
+	err = mmu_interval_notifier_insert(&odp->notifier, current->mm, start, region->length,
+					   &notifier_ops);
+	if (err) {
+		kfree(odp);
+		return rxe_refuse(&region->id, err, "cannot follow the address space");
+	}
+	region->odp = odp;
+	region->offset = start;
+	return 0;
+}
+
+void rxe_odp_release(struct rxe_region *region)
+{
+	struct rxe_odp *odp = region->odp;
+	unsigned long index;
+	void *entry;
+
+	if (!odp)
+		return;
+
+	/* The entries hold no references: only the notifier keeps their pages alive. */
+	scoped_guard(mutex, &odp->lock) {
+		xa_for_each(&odp->pages, index, entry)
+			if (entry_writable(entry))
+				set_page_dirty(entry_page(entry));
+		xa_destroy(&odp->pages);
+	}
+	mmu_interval_notifier_remove(&odp->notifier);
+	mutex_destroy(&odp->lock);
+	kfree(odp);
+}
+
+int rxe_odp_init(void)
+{
+	fault_wq = alloc_workqueue("rxe_fault", WQ_UNBOUND, 0);
+	return fault_wq ? 0 : -ENOMEM;
+}
+
+void rxe_odp_exit(void)
+{
+	destroy_workqueue(fault_wq);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* On-demand paging. */
+#ifndef RXE_MEMORY_ODP_H
+#define RXE_MEMORY_ODP_H
+
+#include "memory/region.h"
+
+/* One half of a QP, as a page fault sees it. The fault code's lock guards it. */
+struct rxe_fault_waiter {
+	struct work_struct *resume;	/* queued when the fault is over */
+	struct rxe_fault *fault;
+	const struct rxe_region *failed_region;	/* only ever compared */
+	unsigned long failed_page;
+};
+
+static inline bool rxe_fault_pending(const struct rxe_fault_waiter *waiter)
+{
+	return READ_ONCE(waiter->fault);
+}
+
+#ifdef CONFIG_INFINIBAND_ON_DEMAND_PAGING
+
+int rxe_odp_init(void);
+void rxe_odp_exit(void);
+int rxe_odp_map(struct rxe_region *region, u64 start);
+void rxe_odp_release(struct rxe_region *region);
+int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault, bool write);
+u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
+		    struct rxe_fault_waiter *waiter);
+void rxe_fault_abandon(struct rxe_fault_waiter *waiter);
+
+#else
+
+static inline int rxe_odp_init(void) { return 0; }
+static inline void rxe_odp_exit(void) {}
+static inline int rxe_odp_map(struct rxe_region *region, u64 start) { return -EOPNOTSUPP; }
+static inline void rxe_odp_release(struct rxe_region *region) {}
+static inline void rxe_fault_abandon(struct rxe_fault_waiter *waiter) {}
+
+static inline int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault,
+				   bool write)
+{
+	return -EOPNOTSUPP;
+}
+
+static inline u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
+				  struct rxe_fault_waiter *waiter)
+{
+	return ERR_PTR(-EFAULT);
+}
+
+#endif
+
+#endif /* RXE_MEMORY_ODP_H */

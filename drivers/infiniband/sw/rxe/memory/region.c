@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a region in the key table. */
+#include <linux/random.h>
+
+#include "log.h"
+#include "memory/mapping.h"
+#include "memory/odp.h"
+
+/* Numbers @id. The region has no mapping yet, and nobody can find it. */
+struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kind kind,
+				     struct rxe_id *id)
+{
+	static struct lock_class_key window_class;
+	struct rxe_region *region;
+	int err;
+
+	region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	if (!region)
+		return ERR_PTR(rxe_refuse(id, -ENOMEM, "no memory for the region"));
+
+	err = rxe_pool_reserve(&id->dev->keys, id, GFP_KERNEL);
+	if (err) {
+		kfree(region);
+		return ERR_PTR(err);
+	}
+
+	rwlock_init(&region->lock);
+	kref_init(&region->ref);
+	region->kind = kind;
+	region->pd = pd;
+	region->id = *id;
+	region->key = id->num << RXE_KEY_TAG_BITS | get_random_u8();
+	if (rxe_region_is_window(region))
+		lockdep_set_class(&region->lock, &window_class);
+	return region;
+}
+
+void rxe_region_publish(struct rxe_region *region)
+{
+	rxe_pool_publish(&region->id.dev->keys, &region->id, region);
+}
+
+static int check_no_windows(const struct rxe_region *region)
+{
+	int windows = atomic_read(&region->windows);
+
+	if (windows)
+		return rxe_refuse(&region->id, -EINVAL, "%d memory windows are bound to it",
+				  windows);
+	return 0;
+}
+
+int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int access)
+{
+	int err;
+
+	write_lock_bh(&region->lock);
+	err = check_no_windows(region);
+	if (!err) {
+		region->pd = pd;
+		region->access = access;
+	}
+	write_unlock_bh(&region->lock);
+	return err;
+}
+
+/* After success, the key is gone and its memory is never touched again. */
+int rxe_region_retire(struct rxe_region *region)
+{
+	struct rxe_pool *keys = &region->id.dev->keys;
+	int err = check_no_windows(region);
+
+	if (err)
+		return err;
+
+	/* Readers in softirqs overtake a waiting writer, so stop their supply. */
+	rxe_pool_publish(keys, &region->id, NULL);
+
+	write_lock_bh(&region->lock);
+	err = check_no_windows(region);
+	if (!err) {
+		if (rxe_region_is_window(region))
+			rxe_window_unbind(region);
+		region->valid = false;
+		/* No PD matches now, so a request that has found the region cannot revive it. */
+		region->pd = NULL;
+	}
+	write_unlock_bh(&region->lock);
+
+	if (err)
+		rxe_region_publish(region);
+	else
+		rxe_pool_remove(keys, &region->id);
+	return err;
+}
+
+/* This can outlive the device, when a page fault has the last reference. */
+static void free_region(struct kref *ref)
+{
+	struct rxe_region *region = container_of(ref, struct rxe_region, ref);
+
+	if (region->kind == RXE_REGION_PINNED)
+		rxe_pinned_release(region);
+	else if (region->kind == RXE_REGION_ON_DEMAND)
+		rxe_odp_release(region);
+	else if (region->kind == RXE_REGION_FAST)
+		rxe_fast_release(region);
+	kfree_rcu(region, rcu);
+}
+
+void rxe_region_put(struct rxe_region *region)
+{
+	kref_put(&region->ref, free_region);
+}
+
+static int check_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
+			   const struct rxe_region *region, const struct ib_sge *sge, bool write)
+{
+	if (!region->valid || region->key != sge->lkey)
+		return rxe_refuse(who, -ENOENT, "bad key: %#x is stale", sge->lkey);
+	if (region->pd != pd)
+		return rxe_refuse(who, -EPERM, "bad PD: key %#x belongs to another", sge->lkey);
+	if (region->kind != RXE_REGION_ON_DEMAND)
+		return rxe_refuse(who, -EINVAL, "bad key: %#x is not on demand", sge->lkey);
+	if (write && !ib_access_writable(region->access))
+		return rxe_refuse(who, -EPERM, "bad rights: key %#x is read-only", sge->lkey);
+	if (!rxe_region_covers(region, sge->addr, sge->length))
+		return rxe_refuse(who, -EFAULT, "bad range: %#llx+%u is outside %#llx+%llu",
+				  sge->addr, sge->length, region->iova, region->length);
+	return 0;
+}
+
+/* Takes a reference on the on-demand MR that holds @sge, whose user address is *@start. */
+struct rxe_region *rxe_region_get_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
+					    const struct ib_sge *sge, bool write, u64 *start)
+{
+	struct rxe_region *region;
+	int err;
+
+	guard(rcu)();
+	region = rxe_region_find(who->dev, sge->lkey);
+	if (!region)
+		return ERR_PTR(rxe_refuse(who, -ENOENT, "bad key: %#x names no region", sge->lkey));
+
+	read_lock_bh(&region->lock);
+	err = check_on_demand(who, pd, region, sge, write);
+	if (!err) {
+		kref_get(&region->ref);
+		*start = region->offset + (sge->addr - region->iova);
+	}
+	read_unlock_bh(&region->lock);
+	return err ? ERR_PTR(err) : region;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The GIDs of all devices, indexed for the data path. Lookups run under RCU. */
+#ifndef RXE_NET_ADDRESS_H
+#define RXE_NET_ADDRESS_H
+
+#include "device.h"
+
+#define RXE_NO_VLAN	0xffff
+
+struct rxe_address {
+	struct hlist_node by_ip;
+	struct hlist_node by_ndev;
+	struct in6_addr ip;		/* IPv4 is mapped */
+	struct rxe_dev *dev;
+	struct net_device *ndev;	/* held by the core's GID entry */
+	struct net *net;
+	u16 vlan;
+	struct rcu_head rcu;
+};
+
+struct rxe_address *rxe_address_add(const struct ib_gid_attr *attr);
+void rxe_address_hide(struct rxe_address *address);
+void rxe_address_free(struct rxe_address *address);
+struct rxe_address *rxe_address_find(const struct in6_addr *ip, const struct net_device *ndev);
+struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct net *net);
+struct rxe_address *rxe_address_any_on(const struct net_device *ndev);
+
+int rxe_group_join(struct rxe_dev *dev, const struct in6_addr *group);
+void rxe_group_leave(struct rxe_dev *dev, const struct in6_addr *group);
+
+#endif /* RXE_NET_ADDRESS_H */

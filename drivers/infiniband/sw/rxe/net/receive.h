@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A received skb, as a run of packets. */
+#ifndef RXE_NET_RECEIVE_H
+#define RXE_NET_RECEIVE_H
+
+#include <rdma/ib_verbs.h>
+
+#include "net/path.h"
+#include "wire/packet.h"
+
+struct rxe_rx {
+	/* What the packets of the run have in common. */
+	struct rxe_dev *dev;
+	const struct net_device *ndev;	/* NULL if they came through lo */
+	struct in6_addr saddr;		/* IPv4 is mapped */
+	struct in6_addr daddr;
+	u16 vlan;
+	bool ipv4;
+	bool multicast;
+	bool congested;			/* marked by ECN */
+
+	/* The walk over them. */
+	bool fixed_id;
+	u16 ip_id;			/* these two are the last packet's */
+	u32 wire_len;
+	u32 seed;
+	u32 index;
+	u32 offset;			/* in @skb, of the next packet */
+	u32 segment_len;
+	const u8 *piece;		/* contiguous bytes at @offset */
+	u32 piece_len;
+	u32 good_packets;
+	u32 good_bytes;
+	struct sk_buff *skb;
+	struct skb_seq_state pieces;
+};
+
+/* What a UD receiver learns about where a datagram came from. */
+struct rxe_origin {
+	union rdma_network_hdr header;
+	u16 vlan;
+	bool ipv4;
+};
+
+int rxe_rx_init(void);
+void rxe_rx_exit(void);
+void rxe_rx_deliver(struct sk_buff *skb);
+bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt);
+void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin);
+
+/* The one call from this layer upwards. It runs in a softirq, under RCU. */
+void rxe_receive_run(struct rxe_rx *rx);
+
+#endif /* RXE_NET_RECEIVE_H */

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Completion queues. A kernel consumer's handlers may call verbs, so they run
+ * from work items, under none of our locks and one at a time. A process's
+ * completion handler belongs to uverbs and only wakes it, so that one is called
+ * on the spot.
+ */
+#include "log.h"
+#include "queue/cq.h"
+
+/* Userspace has IP_CSUM_OK where the kernel has this flag. */
+#define USER_WC_WITH_INV	BIT(3)
+
+static void call_completion_handler(struct rxe_cq *cq)
+{
+	if (cq->ibcq.comp_handler)
+		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
+}
+
+static void notify_consumer(struct work_struct *work)
+{
+	/* A handler that raises a softirq must not leave it to ksoftirqd. */
+	local_bh_disable();
+	call_completion_handler(container_of(work, struct rxe_cq, notify_work));
+	local_bh_enable();
+}
+
+static void report_overflow(struct work_struct *work)
+{
+	struct ib_cq *ibcq = &container_of(work, struct rxe_cq, overflow_work)->ibcq;
+	struct ib_event event = {
+		.device = ibcq->device,
+		.element.cq = ibcq,
+		.event = IB_EVENT_CQ_ERR,
+	};
+
+	if (ibcq->event_handler)
+		ibcq->event_handler(&event, ibcq->cq_context);
+}
+
+int rxe_cq_init(struct rxe_cq *cq, u32 capacity, struct ib_ucontext *context, struct mminfo *info)
+{
+	spin_lock_init(&cq->lock);
+	INIT_WORK(&cq->notify_work, notify_consumer);
+	INIT_WORK(&cq->overflow_work, report_overflow);
+	return rxe_ring_create(&cq->ring, &cq->id, capacity, rxe_cq_slot_size(context), context,
+			       info);
+}
+
+/* No QP is left that could queue the work again. */
+void rxe_cq_cleanup(struct rxe_cq *cq)
+{
+	cancel_work_sync(&cq->notify_work);
+	cancel_work_sync(&cq->overflow_work);
+	rxe_ring_destroy(&cq->ring);
+}
+
+static u32 unpolled(const struct rxe_cq *cq)
+{
+	return (cq->ring.index - rxe_ring_consumer(&cq->ring)) & cq->ring.mask;
+}
+
+u32 rxe_cq_count(struct rxe_cq *cq)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	return unpolled(cq);
+}
+
+/* Moves the CQ into @ring, made for @capacity, and leaves the old ring there. */
+int rxe_cq_swap_ring(struct rxe_cq *cq, struct rxe_ring *ring, u32 capacity)
+{
+	u32 count;
+
+	guard(spinlock_irqsave)(&cq->lock);
+	count = unpolled(cq);
+	if (count > capacity)
+		return rxe_refuse(&cq->id, -EINVAL, "cqe %u is below the %u entries that it holds",
+				  capacity, count);
+
+	rxe_ring_adopt(ring, &cq->ring, cq->ring.index - count, count);
+	ring->index = count;
+	swap(*ring, cq->ring);
+	return 0;
+}
+
+static void write_user_cqe(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
+{
+	*slot = (struct ib_uverbs_wc){
+		.wr_id = wc->wr_id,
+		.status = wc->status,
+		.opcode = wc->opcode,
+		.byte_len = wc->byte_len,
+		.ex.invalidate_rkey = wc->ex.invalidate_rkey,
+		.qp_num = wc->qp->qp_num,
+		.src_qp = wc->src_qp,
+		.wc_flags = (wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM)) |
+			    (wc->wc_flags & IB_WC_WITH_INVALIDATE ? USER_WC_WITH_INV : 0),
+		/* ConnectX reports the IP version here, and UCX 1.13 depends on it. */
+		.sl = wc->network_hdr_type == RDMA_NETWORK_IPV4 ? 2 : 0,
+		.port_num = wc->port_num,
+	};
+}
+
+static int overflow(struct rxe_cq *cq)
+{
+	if (cq->ignore_overrun)
+		return 0;
+
+	if (!cq->overflowed) {
+		cq->overflowed = true;
+		rxe_dbg(&cq->id, "all %u entries are unpolled", cq->ring.mask);
+		rxe_err(&cq->id, "overflowed: CQ_ERR");
+		queue_work(rxe_wq, &cq->overflow_work);
+	}
+	return -ENOSPC;
+}
+
+/* Returns -ENOSPC if the entry is lost and the QP must fail. */
+int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
+{
+	struct rxe_ring *ring = &cq->ring;
+	void *slot;
+
+	guard(spinlock_irqsave)(&cq->lock);
+	if (unlikely(unpolled(cq) == ring->mask))
+		return overflow(cq);
+
+	slot = rxe_ring_slot(ring, ring->index);
+	if (ring->mapping)
+		write_user_cqe(slot, wc);
+	else
+		*(struct ib_wc *)slot = *wc;
+	ring->index = rxe_ring_set_producer(ring, ring->index + 1);
+
+	if (cq->armed == IB_CQ_NEXT_COMP || (cq->armed && (solicited || wc->status))) {
+		cq->armed = 0;
+		if (ring->mapping)
+			call_completion_handler(cq);
+		else
+			queue_work(system_bh_wq, &cq->notify_work);
+	}
+	return 0;
+}
+
+int rxe_cq_pop(struct rxe_cq *cq, int wanted, struct ib_wc *wc)
+{
+	int i, count;
+	u32 first;
+
+	guard(spinlock_irqsave)(&cq->lock);
+	first = rxe_ring_consumer(&cq->ring);
+	count = clamp_t(int, wanted, 0, unpolled(cq));
+	for (i = 0; i < count; i++)
+		wc[i] = *(struct ib_wc *)rxe_ring_slot(&cq->ring, first + i);
+	rxe_ring_set_consumer(&cq->ring, first + count);
+	return count;
+}
+
+/* Returns whether there are entries already. */
+bool rxe_cq_arm(struct rxe_cq *cq, enum ib_cq_notify_flags type)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	if (cq->armed != IB_CQ_NEXT_COMP)
+		cq->armed = type == IB_CQ_SOLICITED ? IB_CQ_SOLICITED : IB_CQ_NEXT_COMP;
+	return unpolled(cq);
+}

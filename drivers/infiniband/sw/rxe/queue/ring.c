@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The memory of rings, and mapping it into a process. */
+#include <linux/mm.h>
+#include <linux/vmalloc.h>
+
+#include "log.h"
+#include "queue/ring.h"
+
+/* A ring that does not fit its cgroup is refused; nobody is killed for it. */
+#define RING_GFP	(GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
+
+/* Owns the memory of a user ring, which mmap() may be using when the ring goes. */
+struct rxe_ring_mapping {
+	struct rdma_user_mmap_entry entry;
+	void *memory;
+};
+
+static void *create_mapping(struct rxe_ring *ring, size_t size, struct ib_ucontext *context,
+			    struct mminfo *info)
+{
+	struct rxe_ring_mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
+
+	if (!mapping)
+		return NULL;
+
+	size = PAGE_ALIGN(size);
+	mapping->memory = __vmalloc(size, RING_GFP);
+	if (!mapping->memory || rdma_user_mmap_entry_insert(context, &mapping->entry, size)) {
+		rxe_ring_mmap_free(&mapping->entry);
+		return NULL;
+	}
+	*info = (struct mminfo){
+		.offset = rdma_user_mmap_get_offset(&mapping->entry),
+		.size = size,
+	};
+	ring->mapping = mapping;
+	return mapping->memory;
+}
+
+/* With a @context the ring is for that process, and @info tells it what to map. */
+int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capacity,
+		    size_t slot_size, struct ib_ucontext *context, struct mminfo *info)
+{
+	u64 slots = roundup_pow_of_two(capacity + 1);
+	u32 slot_shift = order_base_2(slot_size);
+	u64 size = sizeof(*ring->buf) + (slots << slot_shift);
+
+	*ring = (struct rxe_ring){ .mask = slots - 1, .slot_shift = slot_shift };
+	if (size >> PAGE_SHIFT < totalram_pages() / 2)
+		ring->buf = context ? create_mapping(ring, size, context, info) :
+				      kvmalloc(size, RING_GFP);
+	if (!ring->buf)
+		return rxe_refuse(owner, -ENOMEM, "no memory for a ring of %llu bytes", size);
+
+	ring->buf->log2_elem_size = slot_shift;
+	ring->buf->index_mask = ring->mask;
+	return 0;
+}
+
+/* Also takes a ring that is all zeros, or whose creation failed. */
+void rxe_ring_destroy(struct rxe_ring *ring)
+{
+	if (ring->mapping)
+		rdma_user_mmap_entry_remove(&ring->mapping->entry);
+	else
+		kvfree(ring->buf);
+}
+
+/* Fills the new ring @to with @count slots of @from, which has the same slot size. */
+void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count)
+{
+	u32 i;
+
+	for (i = 0; i < count; i++)
+		memcpy(rxe_ring_slot(to, i), rxe_ring_slot(from, first + i),
+		       BIT(from->slot_shift));
+	rxe_ring_set_producer(to, count);
+}
+
+/* The VMA holds the pages and nothing else, so it may outlive the ring and the module. */
+int rxe_ring_mmap(const struct rxe_id *owner, struct ib_ucontext *context,
+		  struct vm_area_struct *vma)
+{
+	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(context, vma);
+	struct rxe_ring_mapping *mapping;
+	unsigned long offset;
+	int err = 0;
+
+	if (!entry)
+		return rxe_refuse(owner, -EINVAL, "no shared ring of %lu pages at page %#lx",
+				  vma_pages(vma), vma->vm_pgoff);
+
+	mapping = container_of(entry, struct rxe_ring_mapping, entry);
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	for (offset = 0; offset < vma->vm_end - vma->vm_start && !err; offset += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + offset,
+				     vmalloc_to_page(mapping->memory + offset));
+	rdma_user_mmap_entry_put(entry);
+	return err ? rxe_refuse(owner, err, "cannot map the ring's pages") : 0;
+}
+
+void rxe_ring_mmap_free(struct rdma_user_mmap_entry *entry)
+{
+	struct rxe_ring_mapping *mapping = container_of(entry, struct rxe_ring_mapping, entry);
+
+	vfree(mapping->memory);
+	kfree(mapping);
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A QP's state, its events and its completions. */
+#include <linux/rcupdate_wait.h>
+
+#include "log.h"
+#include "transport/qp.h"
+
+#include <trace/events/rxe.h>
+
+/* A consumer's handler may call verbs, so it runs here, under none of our locks. */
+static void deliver_events(struct work_struct *work)
+{
+	struct rxe_qp *qp = container_of(work, struct rxe_qp, event_work);
+	unsigned long events = xchg(&qp->events, 0);
+	struct ib_qp *ibqp = qp->ibqp;
+	unsigned int type;
+
+	for_each_set_bit(type, &events, BITS_PER_LONG) {
+		struct ib_event event = { .device = ibqp->device, .element.qp = ibqp, .event = type };
+
+		if (ibqp->event_handler)
+			ibqp->event_handler(&event, ibqp->qp_context);
+	}
+}
+
+void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event)
+{
+	set_bit(event, &qp->events);
+	queue_work(rxe_wq, &qp->event_work);
+}
+
+/* For an error that has no completion to carry it. */
+void rxe_qp_report(struct rxe_qp *qp, enum ib_event_type event, const char *name)
+{
+	WRITE_ONCE(qp->last_error, name);
+	rxe_err(&qp->id, "failed with %s", name);
+	rxe_qp_raise(qp, event);
+}
+
+void rxe_qp_init(struct rxe_qp *qp)
+{
+	static atomic64_t last_serial;
+	struct rxe_accessor who = {
+		.id = &qp->id,
+		.serial = atomic64_inc_return(&last_serial),
+		.user = qp->user,
+	};
+
+	INIT_WORK(&qp->event_work, deliver_events);
+	rxe_sender_init(&qp->sender, &who);
+	rxe_responder_init(&qp->responder, &who);
+}
+
+void rxe_qp_lock(struct rxe_qp *qp)
+	__acquires(&qp->sender.half.lock) __acquires(&qp->responder.half.lock)
+{
+	spin_lock_bh(&qp->sender.half.lock);
+	spin_lock(&qp->responder.half.lock);
+}
+
+void rxe_qp_unlock(struct rxe_qp *qp)
+	__releases(&qp->responder.half.lock) __releases(&qp->sender.half.lock)
+{
+	spin_unlock(&qp->responder.half.lock);
+	spin_unlock_bh(&qp->sender.half.lock);
+}
+
+static void trace_change(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
+{
+	if (from != to)
+		trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
+}
+
+/* Both halves are locked, and the transition is legal. */
+void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
+{
+	enum ib_qp_state old = qp->state;
+
+	WRITE_ONCE(qp->state, state);
+	trace_change(qp, old, state);
+
+	if (state == IB_QPS_RESET) {
+		rxe_sender_reset(&qp->sender);
+		rxe_responder_reset(&qp->responder);
+		return;
+	}
+	if (old != state)
+		qp->sender.draining = state == IB_QPS_SQD;
+	rxe_sender_run(&qp->sender);
+	rxe_responder_run(&qp->responder);
+}
+
+/*
+ * No verb can reach the QP any more. In RESET, neither a late packet nor a run
+ * of a half starts anything, so what is cancelled here stays cancelled.
+ */
+void rxe_qp_shut_down(struct rxe_qp *qp)
+{
+	rxe_qp_lock(qp);
+	rxe_qp_set_state(qp, IB_QPS_RESET);
+	rxe_qp_unlock(qp);
+
+	rxe_half_stop(&qp->sender.half);
+	rxe_half_stop(&qp->responder.half);
+	cancel_work_sync(&qp->event_work);
+}
+
+/* Moves the QP to ERR. Returns false if it was there already, and so has its cause. */
+bool rxe_qp_fail(struct rxe_qp *qp)
+{
+	enum ib_qp_state old = xchg(&qp->state, IB_QPS_ERR);
+
+	if (old == IB_QPS_ERR)
+		return false;
+	trace_change(qp, old, IB_QPS_ERR);
+	rxe_half_defer(&qp->sender.half);
+	rxe_half_defer(&qp->responder.half);
+	return true;
+}
+
+/* Moves a UC or UD QP to SQE, unless its responder has just moved it to ERR. */
+bool rxe_qp_fail_sends(struct rxe_qp *qp)
+{
+	enum ib_qp_state old = rxe_qp_state(qp);
+
+	if (old == IB_QPS_ERR || cmpxchg(&qp->state, old, IB_QPS_SQE) != old)
+		return false;
+	trace_change(qp, old, IB_QPS_SQE);
+	return true;
+}
+
+void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, const char *opcode,
+		     bool solicited)
+{
+	wc->qp = qp->ibqp;
+	trace_complete_wr(&qp->id, wc->wr_id, opcode, rxe_status_name(wc->status));
+	if (unlikely(wc->status && wc->status != IB_WC_WR_FLUSH_ERR)) {
+		WRITE_ONCE(qp->last_error, rxe_status_name(wc->status));
+		rxe_err(&qp->id, "%s completed with %s", opcode, rxe_status_name(wc->status));
+	}
+
+	if (unlikely(rxe_cq_push(cq, wc, solicited)) && rxe_qp_fail(qp))
+		rxe_qp_report(qp, IB_EVENT_QP_FATAL, "QP_FATAL");
+}
+
+static void forget_route(struct rxe_half *half)
+{
+	guard(spinlock_bh)(&half->lock);
+	rxe_flow_forget_route(&half->flow);
+}
+
+/* A route refers to a netdev and a namespace, which may go when an address has. */
+void rxe_qps_forget_routes(struct rxe_dev *dev)
+{
+	unsigned long qpn;
+	struct rxe_qp *qp;
+
+	rcu_read_lock();
+	xa_for_each(&dev->qps.objects, qpn, qp) {
+		forget_route(&qp->sender.half);
+		forget_route(&qp->responder.half);
+		cond_resched_rcu();
+	}
+	rcu_read_unlock();
+}

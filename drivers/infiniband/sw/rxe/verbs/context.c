@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A process's open device. */
+#include "queue/ring.h"
+#include "verbs/verbs.h"
+
+static struct rxe_id *context_id(struct ib_ucontext *ibcontext)
+{
+	return &container_of(ibcontext, struct rxe_context, ibcontext)->id;
+}
+
+static int rxe_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
+{
+	struct rxe_id *id = context_id(ibcontext);
+
+	*id = RXE_ID(to_rxe_dev(ibcontext->device), "context");
+	return rxe_verb_done(alloc_ucontext, id,
+			     rxe_pool_reserve(&id->dev->contexts, id, GFP_KERNEL));
+}
+
+static void rxe_dealloc_ucontext(struct ib_ucontext *ibcontext)
+{
+	struct rxe_id *id = context_id(ibcontext);
+
+	rxe_pool_remove(&id->dev->contexts, id);
+	rxe_verb_done(dealloc_ucontext, id, 0);
+}
+
+static int rxe_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
+{
+	struct rxe_id *id = context_id(ibcontext);
+
+	return rxe_verb_done(mmap, id, rxe_ring_mmap(id, ibcontext, vma));
+}
+
+/*
+ * Having this op lets the core remove the device under a process. Its rings
+ * need no revoking: they become plain memory that nothing else looks at.
+ */
+static void rxe_disassociate_ucontext(struct ib_ucontext *ibcontext)
+{
+}
+
+const struct ib_device_ops rxe_context_ops = {
+	.alloc_ucontext = rxe_alloc_ucontext,
+	.dealloc_ucontext = rxe_dealloc_ucontext,
+	.disassociate_ucontext = rxe_disassociate_ucontext,
+	.mmap = rxe_mmap,
+	.mmap_free = rxe_ring_mmap_free,
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, rxe_context, ibcontext),
+};

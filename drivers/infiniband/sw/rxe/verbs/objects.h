@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The driver's side of the RDMA core's objects, where more than one verb file needs it. */
+#ifndef RXE_VERBS_OBJECTS_H
+#define RXE_VERBS_OBJECTS_H
+
+#include "transport/qp.h"
+
+struct rxe_pd {
+	struct ib_pd ibpd;
+	struct rxe_id id;
+	struct mutex qps_lock;
+	struct list_head qps;		/* which deregistering an MR must look at */
+};
+
+struct rxe_ah {
+	struct ib_ah ibah;
+	struct rxe_id id;
+	struct rdma_ah_attr attr;	/* for queries; it holds no GID */
+	struct rxe_address_handle *handle;
+};
+
+struct rxe_srq {
+	struct ib_srq ibsrq;
+	struct rxe_id id;
+	struct rxe_rq rq;
+	struct work_struct limit_work;
+};
+
+struct rxe_qp_handle {
+	struct ib_qp ibqp;
+	struct list_head pd_node;
+	struct rxe_qp *qp;
+};
+
+struct rxe_mr {
+	struct ib_mr ibmr;
+	struct rxe_region *region;
+	u32 staged_pages;
+};
+
+static inline struct rxe_pd *to_rxe_pd(struct ib_pd *ibpd)
+{
+	return container_of(ibpd, struct rxe_pd, ibpd);
+}
+
+static inline struct rxe_ah *to_rxe_ah(struct ib_ah *ibah)
+{
+	return container_of(ibah, struct rxe_ah, ibah);
+}
+
+static inline struct rxe_srq *to_rxe_srq(struct ib_srq *ibsrq)
+{
+	return container_of(ibsrq, struct rxe_srq, ibsrq);
+}
+
+static inline struct rxe_qp *to_rxe_qp(struct ib_qp *ibqp)
+{
+	return container_of(ibqp, struct rxe_qp_handle, ibqp)->qp;
+}
+
+static inline struct rxe_region *to_rxe_region(struct ib_mr *ibmr)
+{
+	return container_of(ibmr, struct rxe_mr, ibmr)->region;
+}
+
+int rxe_path_from_attr(struct rxe_path *path, const struct rxe_id *id,
+		       const struct rdma_ah_attr *attr);
+void rxe_pd_revoke_key(struct rxe_pd *pd, u32 key);
+
+#endif /* RXE_VERBS_OBJECTS_H */

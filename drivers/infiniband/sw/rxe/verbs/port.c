@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The port, which mirrors its netdev, and its GIDs. */
+#include <linux/rtnetlink.h>
+
+#include "net/address.h"
+#include "transport/qp.h"
+#include "verbs/port.h"
+#include "verbs/verbs.h"
+
+/* IPv6, UDP, BTH, RETH, an immediate and the ICRC: the most that goes with a full payload. */
+#define PACKET_OVERHEAD	84
+
+#define PORT_ID(ibdev, port) \
+	((struct rxe_id){ .dev = to_rxe_dev(ibdev), .kind = "port", .num = (port) })
+
+static enum ib_mtu active_mtu(const struct net_device *ndev)
+{
+	return ib_mtu_int_to_enum((int)READ_ONCE(ndev->mtu) - PACKET_OVERHEAD);
+}
+
+static enum ib_port_state port_state(const struct net_device *ndev)
+{
+	return netif_running(ndev) && netif_carrier_ok(ndev) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+}
+
+/* QPs are left alone when the link goes down: to them it is loss, and may pass. */
+void rxe_port_follow(struct rxe_dev *dev, const struct net_device *ndev)
+{
+	enum ib_port_state old = dev->port_state, state = port_state(ndev);
+	struct ib_event event = {
+		.device = &dev->ibdev,
+		.element.port_num = RXE_PORT,
+		.event = state == IB_PORT_ACTIVE ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+	};
+
+	ASSERT_RTNL();
+
+	WRITE_ONCE(dev->active_mtu, ib_mtu_enum_to_int(active_mtu(ndev)));
+	dev->port_state = state;
+	if (state == old)
+		return;
+	if (old == IB_PORT_ACTIVE)
+		rxe_count(dev, RXE_LINK_DOWNED, 1);
+	ib_dispatch_event(&event);
+}
+
+static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
+{
+	struct rxe_dev *dev = id->dev;
+	struct net_device *ndev = ib_device_get_netdev(&dev->ibdev, RXE_PORT);
+
+	*attr = (struct ib_port_attr){
+		.state = IB_PORT_DOWN,
+		.phys_state = IB_PORT_PHYS_STATE_DISABLED,
+		.max_mtu = IB_MTU_4096,
+		.active_mtu = IB_MTU_256,
+		.gid_tbl_len = RXE_GID_TABLE_LEN,
+		.ip_gids = true,
+		.port_cap_flags = IB_PORT_CM_SUP,
+		.max_msg_sz = RXE_MAX_MESSAGE_LEN,
+		.bad_pkey_cntr = rxe_counter_read(dev, RXE_DROP_BAD_PKEY),
+		.qkey_viol_cntr = rxe_counter_read(dev, RXE_DROP_BAD_QKEY) -
+				  dev->qkey_violations_base,
+		.pkey_tbl_len = 1,
+		.max_vl_num = 1,
+		.active_width = IB_WIDTH_1X,
+		.active_speed = IB_SPEED_SDR,
+	};
+	/* The netdev is on its way out, and the device with it. */
+	if (!ndev)
+		return 0;
+
+	attr->state = port_state(ndev);
+	attr->active_mtu = active_mtu(ndev);
+	attr->phys_mtu = READ_ONCE(ndev->mtu);
+	if (attr->state == IB_PORT_ACTIVE)
+		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
+	else if (netif_running(ndev))
+		attr->phys_state = IB_PORT_PHYS_STATE_POLLING;
+	dev_put(ndev);
+
+	/* If this fails, the lowest speed stands. */
+	ib_get_eth_speed(&dev->ibdev, RXE_PORT, &attr->active_speed, &attr->active_width);
+	return 0;
+}
+
+static int rxe_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
+{
+	struct rxe_id id = PORT_ID(ibdev, port);
+
+	return rxe_verb_done(query_port, &id, rxe_check_port(&id, port) ?: query_port(&id, attr));
+}
+
+static int rxe_modify_port(struct ib_device *ibdev, u32 port, int mask, struct ib_port_modify *attr)
+{
+	struct rxe_id id = PORT_ID(ibdev, port);
+	int err;
+
+	/* The capability flags that the CM sets and clears mean nothing without a subnet manager. */
+	err = rxe_check_port(&id, port) ?:
+	      rxe_check_flags(&id, "attribute mask", (u32)mask, IB_PORT_RESET_QKEY_CNTR);
+	if (!err && mask)
+		id.dev->qkey_violations_base = rxe_counter_read(id.dev, RXE_DROP_BAD_QKEY);
+	return rxe_verb_done(modify_port, &id, err);
+}
+
+static int rxe_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+{
+	struct rxe_id id = PORT_ID(ibdev, port);
+
+	*pkey = RXE_DEFAULT_PKEY;
+	return rxe_verb_done(query_pkey, &id, rxe_check_port(&id, port) ?:
+			     rxe_check_limit(&id, "P_Key index", index, 0, 0));
+}
+
+static int rxe_get_port_immutable(struct ib_device *ibdev, u32 port,
+				  struct ib_port_immutable *immutable)
+{
+	*immutable = (struct ib_port_immutable){
+		.pkey_tbl_len = 1,
+		.gid_tbl_len = RXE_GID_TABLE_LEN,
+		.core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+		.max_mad_size = IB_MGMT_MAD_SIZE,
+	};
+	return 0;
+}
+
+static enum rdma_link_layer rxe_get_link_layer(struct ib_device *ibdev, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+static int rxe_add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct rxe_id id = { to_rxe_dev(attr->device), "gid", attr->index };
+
+	*context = rxe_address_add(attr);
+	return rxe_verb_done(add_gid, &id, PTR_ERR_OR_ZERO(*context));
+}
+
+static int rxe_del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct rxe_id id = { to_rxe_dev(attr->device), "gid", attr->index };
+
+	rxe_address_hide(*context);
+	rxe_qps_forget_routes(id.dev);
+	rxe_address_free(*context);
+	return rxe_verb_done(del_gid, &id, 0);
+}
+
+const struct ib_device_ops rxe_port_ops = {
+	.query_port = rxe_query_port,
+	.modify_port = rxe_modify_port,
+	.query_pkey = rxe_query_pkey,
+	.get_port_immutable = rxe_get_port_immutable,
+	.get_link_layer = rxe_get_link_layer,
+	.add_gid = rxe_add_gid,
+	.del_gid = rxe_del_gid,
+};

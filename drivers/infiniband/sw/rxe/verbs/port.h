@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The device's one port. */
+#ifndef RXE_VERBS_PORT_H
+#define RXE_VERBS_PORT_H
+
+#include "device.h"
+
+void rxe_port_follow(struct rxe_dev *dev, const struct net_device *ndev);
+
+#endif /* RXE_VERBS_PORT_H */

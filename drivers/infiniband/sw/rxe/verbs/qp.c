@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Creating, querying and destroying queue pairs. */
+#include "transport/multicast.h"
+#include "verbs/objects.h"
+#include "verbs/verbs.h"
+
+static int check_type(const struct rxe_id *id, const struct ib_qp_init_attr *init)
+{
+	switch (init->qp_type) {
+	case IB_QPT_RC:
+	case IB_QPT_UC:
+	case IB_QPT_UD:
+		return 0;
+	case IB_QPT_GSI:
+		return rxe_check_port(id, init->port_num);
+	default:
+		return rxe_refuse(id, -EOPNOTSUPP, "QP type %u is not supported, only RC, UC and UD",
+				  init->qp_type);
+	}
+}
+
+static int check_init_attr(const struct rxe_id *id, const struct ib_qp_init_attr *init,
+			   const struct ib_udata *udata)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+	int err;
+
+	err = check_type(id, init) ?:
+	      rxe_check_flags(id, "create_flags", init->create_flags, 0) ?:
+	      rxe_check_udata(id, udata, sizeof(struct rxe_create_qp_resp)) ?:
+	      rxe_check_limit(id, "max_send_wr", cap->max_send_wr, 0, RXE_MAX_WR) ?:
+	      rxe_check_limit(id, "max_send_sge", cap->max_send_sge, 0, RXE_MAX_SGE) ?:
+	      rxe_check_limit(id, "max_inline_data", cap->max_inline_data, 0, RXE_MAX_INLINE);
+	if (err)
+		return err;
+	if (!init->send_cq || !init->recv_cq)
+		return rxe_refuse(id, -EINVAL, "it needs both a send CQ and a receive CQ");
+	if (init->srq)
+		return 0;
+	return rxe_check_limit(id, "max_recv_wr", cap->max_recv_wr, 0, RXE_MAX_WR) ?:
+	       rxe_check_limit(id, "max_recv_sge", cap->max_recv_sge, 0, RXE_MAX_SGE);
+}
+
+static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
+			 struct ib_udata *udata)
+{
+	struct ib_ucontext *context = rxe_udata_context(udata);
+	struct rxe_responder *resp = &qp->responder;
+	struct rxe_create_qp_resp response = {};
+	struct ib_qp_cap *cap = &qp->attr.cap;
+	int err;
+
+	/* SGEs and inline data share their room, and programs count on having all of it. */
+	cap->max_inline_data = max_t(u32, init->cap.max_inline_data,
+				     (init->cap.max_send_sge ?: 1) * sizeof(struct rxe_sge));
+	cap->max_send_sge = cap->max_inline_data / sizeof(struct rxe_sge);
+	err = rxe_ring_create(&qp->sender.ring, &qp->id, init->cap.max_send_wr,
+			      sizeof(struct rxe_send_wqe) + cap->max_inline_data, context,
+			      &response.sq_mi);
+	if (err)
+		return err;
+	cap->max_send_wr = qp->sender.ring.mask;
+	cap->max_rdma_ctxs = init->cap.max_rdma_ctxs;
+
+	if (init->srq) {
+		resp->rq = &to_rxe_srq(init->srq)->rq;
+	} else {
+		resp->rq = &resp->own_rq;
+		err = rxe_rq_init(resp->rq, &qp->id, qp->pd, init->cap.max_recv_wr,
+				  init->cap.max_recv_sge, context, &response.rq_mi);
+		cap->max_recv_wr = resp->rq->ring.mask;
+		cap->max_recv_sge = init->cap.max_recv_sge;
+	}
+	return err ?: rxe_respond(&qp->id, udata, &response, sizeof(response));
+}
+
+static void destroy_queues(struct rxe_qp *qp)
+{
+	rxe_ring_destroy(&qp->responder.own_rq.ring);
+	rxe_ring_destroy(&qp->sender.ring);
+}
+
+static void describe(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
+{
+	qp->ibqp = ibqp;
+	qp->pd = ibqp->pd;
+	qp->send_cq = to_rxe_cq(init->send_cq);
+	qp->recv_cq = to_rxe_cq(init->recv_cq);
+	qp->type = init->qp_type;
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	qp->mtu_shift = ilog2(RXE_MAX_MTU);
+	qp->attr.port_num = RXE_PORT;
+
+	if (qp->type == IB_QPT_RC)
+		qp->service = IB_OPCODE_RC;
+	else
+		qp->service = qp->type == IB_QPT_UC ? IB_OPCODE_UC : IB_OPCODE_UD;
+}
+
+static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_qp_init_attr *init,
+		     struct ib_udata *udata)
+{
+	struct rxe_pool *pool = &id->dev->qps;
+	struct rxe_pd *pd;
+	struct rxe_qp *qp;
+	int err;
+
+	err = check_init_attr(id, init, udata);
+	if (err)
+		return err;
+
+	qp = kzalloc(sizeof(*qp), GFP_KERNEL_ACCOUNT);
+	if (!qp)
+		return rxe_refuse(id, -ENOMEM, "no memory for the QP");
+
+	err = init->qp_type == IB_QPT_GSI ? rxe_pool_reserve_at(pool, id, RXE_GSI_QPN) :
+					    rxe_pool_reserve(pool, id, GFP_KERNEL);
+	if (err)
+		goto free_qp;
+
+	qp->id = *id;
+	qp->user = udata;
+	describe(qp, &handle->ibqp, init);
+	rxe_qp_init(qp);
+	err = create_queues(qp, init, udata);
+	if (err)
+		goto destroy_queues;
+
+	init->cap = qp->attr.cap;
+	handle->ibqp.qp_num = id->num;
+	handle->qp = qp;
+	pd = to_rxe_pd(handle->ibqp.pd);
+	mutex_lock(&pd->qps_lock);
+	list_add_tail(&handle->pd_node, &pd->qps);
+	mutex_unlock(&pd->qps_lock);
+	rxe_pool_publish(pool, id, qp);
+	return 0;
+
+destroy_queues:
+	destroy_queues(qp);
+	rxe_pool_remove(pool, id);
+free_qp:
+	kfree(qp);
+	return err;
+}
+
+static int rxe_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct rxe_qp_handle *handle = container_of(ibqp, struct rxe_qp_handle, ibqp);
+	struct rxe_id id = RXE_ID(to_rxe_dev(ibqp->device), "qp");
+
+	return rxe_verb_done(create_qp, &id, create_qp(handle, &id, init, udata));
+}
+
+static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			struct ib_qp_init_attr *init)
+{
+	struct rxe_qp *qp = to_rxe_qp(ibqp);
+
+	rxe_qp_lock(qp);
+	*attr = qp->attr;
+	attr->qp_state = qp->state;
+	attr->cur_qp_state = qp->state;
+	attr->sq_psn = qp->sender.next_psn & RXE_PSN_MASK;
+	attr->rq_psn = qp->responder.expected_psn & RXE_PSN_MASK;
+	attr->sq_draining = qp->sender.draining;
+	rxe_qp_unlock(qp);
+
+	*init = (struct ib_qp_init_attr){
+		.event_handler = ibqp->event_handler,
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.cap = attr->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = qp->type,
+		.port_num = RXE_PORT,
+	};
+	return rxe_verb_done(query_qp, &qp->id, 0);
+}
+
+static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct rxe_qp_handle *handle = container_of(ibqp, struct rxe_qp_handle, ibqp);
+	struct rxe_pd *pd = to_rxe_pd(ibqp->pd);
+	struct rxe_qp *qp = handle->qp;
+
+	mutex_lock(&pd->qps_lock);
+	list_del(&handle->pd_node);
+	mutex_unlock(&pd->qps_lock);
+	if (rxe_qp_is_datagram(qp))
+		rxe_groups_detach_all(qp);
+
+	/* It stays in the pool until it has no route, so that removing a GID waits for that. */
+	rxe_qp_shut_down(qp);
+	rxe_pool_remove(&qp->id.dev->qps, &qp->id);
+	destroy_queues(qp);
+
+	rxe_verb_done(destroy_qp, &qp->id, 0);
+	kfree_rcu(qp, rcu);
+	return 0;
+}
+
+const struct ib_device_ops rxe_qp_ops = {
+	.create_qp = rxe_create_qp,
+	.query_qp = rxe_query_qp,
+	.destroy_qp = rxe_destroy_qp,
+	INIT_RDMA_OBJ_SIZE(ib_qp, rxe_qp_handle, ibqp),
+};

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Shared receive queues. */
+#include "verbs/objects.h"
+#include "verbs/verbs.h"
+
+static void report_limit(struct work_struct *work)
+{
+	struct ib_srq *ibsrq = &container_of(work, struct rxe_srq, limit_work)->ibsrq;
+	struct ib_event event = {
+		.device = ibsrq->device,
+		.element.srq = ibsrq,
+		.event = IB_EVENT_SRQ_LIMIT_REACHED,
+	};
+
+	if (ibsrq->event_handler)
+		ibsrq->event_handler(&event, ibsrq->srq_context);
+}
+
+/* No QP is left that could queue the work again. */
+static void remove_srq(struct rxe_srq *srq)
+{
+	cancel_work_sync(&srq->limit_work);
+	rxe_ring_destroy(&srq->rq.ring);
+	rxe_pool_remove(&srq->id.dev->srqs, &srq->id);
+}
+
+static int create_srq(struct rxe_srq *srq, struct ib_srq_init_attr *init, struct ib_udata *udata)
+{
+	struct rxe_create_srq_resp response = {};
+	struct ib_srq_attr *attr = &init->attr;
+	struct rxe_id *id = &srq->id;
+	int err;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return rxe_refuse(id, -EOPNOTSUPP, "SRQ type %u is not supported, only basic",
+				  init->srq_type);
+
+	err = rxe_check_udata(id, udata, sizeof(response)) ?:
+	      rxe_check_limit(id, "max_wr", attr->max_wr, 1, RXE_MAX_WR) ?:
+	      rxe_check_limit(id, "max_sge", attr->max_sge, 0, RXE_MAX_SGE) ?:
+	      rxe_pool_reserve(&id->dev->srqs, id, GFP_KERNEL);
+	if (err)
+		return err;
+
+	INIT_WORK(&srq->limit_work, report_limit);
+	srq->rq.limit_work = &srq->limit_work;
+	response.srq_num = id->num;
+	err = rxe_rq_init(&srq->rq, id, srq->ibsrq.pd, attr->max_wr, attr->max_sge ?: 1,
+			  rxe_udata_context(udata), &response.mi) ?:
+	      rxe_respond(id, udata, &response, sizeof(response));
+	if (err) {
+		remove_srq(srq);
+		return err;
+	}
+	attr->max_wr = srq->rq.ring.mask;
+	attr->max_sge = srq->rq.max_sge;
+	return 0;
+}
+
+static int rxe_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
+			  struct ib_udata *udata)
+{
+	struct rxe_srq *srq = to_rxe_srq(ibsrq);
+
+	srq->id = RXE_ID(to_rxe_dev(ibsrq->device), "srq");
+	return rxe_verb_done(create_srq, &srq->id, create_srq(srq, init, udata));
+}
+
+static int send_mapping(struct rxe_srq *srq, struct ib_udata *udata, const struct mminfo *info)
+{
+	struct rxe_modify_srq_cmd cmd;
+
+	if (udata->inlen < sizeof(cmd))
+		return rxe_refuse(&srq->id, -EINVAL, "udata brings %zu bytes, and needs %zu",
+				  udata->inlen, sizeof(cmd));
+	if (ib_copy_from_udata(&cmd, udata, sizeof(cmd)) ||
+	    copy_to_user(u64_to_user_ptr(cmd.mmap_info_addr), info, sizeof(*info)))
+		return rxe_refuse(&srq->id, -EFAULT, "udata names no writable mmap_info_addr");
+	return 0;
+}
+
+/* Switching rings is the last step, so that the old one stays live after any failure. */
+static int resize_srq(struct rxe_srq *srq, u32 max_wr, struct ib_udata *udata)
+{
+	struct mminfo info = {};
+	struct rxe_ring ring;
+	int err;
+
+	err = rxe_ring_create(&ring, &srq->id, max_wr, rxe_rq_slot_size(srq->rq.max_sge),
+			      rxe_udata_context(udata), &info);
+	if (!err && udata)
+		err = send_mapping(srq, udata, &info);
+	if (!err)
+		err = rxe_rq_swap_ring(&srq->rq, &ring, max_wr);
+	rxe_ring_destroy(&ring);
+	return err;
+}
+
+static int modify_srq(struct rxe_srq *srq, const struct ib_srq_attr *attr, u32 mask,
+		      struct ib_udata *udata)
+{
+	u32 max_wr = mask & IB_SRQ_MAX_WR ? attr->max_wr : READ_ONCE(srq->rq.ring.mask);
+	u32 limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : READ_ONCE(srq->rq.limit);
+	int err;
+
+	err = rxe_check_flags(&srq->id, "attribute mask", mask, IB_SRQ_MAX_WR | IB_SRQ_LIMIT) ?:
+	      rxe_check_limit(&srq->id, "srq_limit", limit, 0, max_wr);
+	if (!err && mask & IB_SRQ_MAX_WR)
+		err = rxe_check_limit(&srq->id, "max_wr", max_wr, 1, RXE_MAX_WR) ?:
+		      resize_srq(srq, max_wr, udata);
+
+	if (!err && mask & IB_SRQ_LIMIT) {
+		guard(spinlock_irqsave)(&srq->rq.lock);
+		srq->rq.limit = limit;
+	}
+	return err;
+}
+
+static int rxe_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
+			  enum ib_srq_attr_mask mask, struct ib_udata *udata)
+{
+	struct rxe_srq *srq = to_rxe_srq(ibsrq);
+
+	return rxe_verb_done(modify_srq, &srq->id, modify_srq(srq, attr, mask, udata));
+}
+
+static int rxe_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+{
+	struct rxe_srq *srq = to_rxe_srq(ibsrq);
+
+	attr->max_wr = READ_ONCE(srq->rq.ring.mask);
+	attr->max_sge = srq->rq.max_sge;
+	attr->srq_limit = READ_ONCE(srq->rq.limit);
+	return rxe_verb_done(query_srq, &srq->id, 0);
+}
+
+static int rxe_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+{
+	struct rxe_srq *srq = to_rxe_srq(ibsrq);
+
+	remove_srq(srq);
+	return rxe_verb_done(destroy_srq, &srq->id, 0);
+}
+
+static int rxe_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			     const struct ib_recv_wr **bad_wr)
+{
+	struct rxe_srq *srq = to_rxe_srq(ibsrq);
+
+	return rxe_verb_done(post_srq_recv, &srq->id, rxe_rq_post(&srq->rq, wr, bad_wr));
+}
+
+const struct ib_device_ops rxe_srq_ops = {
+	.create_srq = rxe_create_srq,
+	.modify_srq = rxe_modify_srq,
+	.query_srq = rxe_query_srq,
+	.destroy_srq = rxe_destroy_srq,
+	.post_srq_recv = rxe_post_srq_recv,
+	INIT_RDMA_OBJ_SIZE(ib_srq, rxe_srq, ibsrq),
+};

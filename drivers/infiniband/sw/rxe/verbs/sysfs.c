@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The device's own files in sysfs. */
+#include <linux/netdevice.h>
+
+#include "verbs/verbs.h"
+
+static struct rxe_dev *device_to_rxe(struct device *device)
+{
+	return rdma_device_to_drv_device(device, struct rxe_dev, ibdev);
+}
+
+static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct net_device *ndev = ib_device_get_netdev(&device_to_rxe(device)->ibdev, RXE_PORT);
+	ssize_t len;
+
+	if (!ndev)
+		return -ENODEV;
+	len = sysfs_emit(buf, "%s\n", ndev->name);
+	dev_put(ndev);
+	return len;
+}
+
+static DEVICE_ATTR_RO(parent);
+
+struct switch_attribute {
+	struct device_attribute attr;
+	size_t offset;		/* of its bool in struct rxe_dev */
+};
+
+static bool *switch_of(struct device *device, struct device_attribute *attr)
+{
+	return (void *)device_to_rxe(device) +
+	       container_of(attr, struct switch_attribute, attr)->offset;
+}
+
+static ssize_t switch_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", READ_ONCE(*switch_of(device, attr)));
+}
+
+static ssize_t switch_store(struct device *device, struct device_attribute *attr, const char *buf,
+			    size_t count)
+{
+	bool on;
+
+	if (kstrtobool(buf, &on))
+		return -EINVAL;
+	WRITE_ONCE(*switch_of(device, attr), on);
+	return count;
+}
+
+#define SWITCH(name) {							\
+	.attr = __ATTR(name, 0644, switch_show, switch_store),		\
+	.offset = offsetof(struct rxe_dev, name),			\
+}
+
+static struct switch_attribute batching = SWITCH(batching);
+static struct switch_attribute batch_offload = SWITCH(batch_offload);
+static struct switch_attribute ecn = SWITCH(ecn);
+
+static struct attribute *device_attrs[] = {
+	&dev_attr_parent.attr,
+	&batching.attr.attr,
+	&batch_offload.attr.attr,
+	&ecn.attr.attr,
+	NULL
+};
+
+static const struct attribute_group device_group = { .attrs = device_attrs };
+
+const struct ib_device_ops rxe_sysfs_ops = {
+	.device_group = &device_group,
+};

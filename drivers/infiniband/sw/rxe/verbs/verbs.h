@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the verbs share. Each file offers the ops of one kind of object. */
+#ifndef RXE_VERBS_VERBS_H
+#define RXE_VERBS_VERBS_H
+
+#include <rdma/uverbs_ioctl.h>
+
+#include "log.h"
+
+#include <trace/events/rxe.h>
+
+extern const struct ib_device_ops rxe_ah_ops;
+extern const struct ib_device_ops rxe_context_ops;
+extern const struct ib_device_ops rxe_cq_ops;
+extern const struct ib_device_ops rxe_device_ops;
+extern const struct ib_device_ops rxe_modify_qp_ops;
+extern const struct ib_device_ops rxe_mr_ops;
+extern const struct ib_device_ops rxe_multicast_ops;
+extern const struct ib_device_ops rxe_mw_ops;
+extern const struct ib_device_ops rxe_pd_ops;
+extern const struct ib_device_ops rxe_port_ops;
+extern const struct ib_device_ops rxe_post_ops;
+extern const struct ib_device_ops rxe_qp_ops;
+extern const struct ib_device_ops rxe_srq_ops;
+extern const struct ib_device_ops rxe_stats_ops;
+extern const struct ib_device_ops rxe_sysfs_ops;
+
+/* Every verb ends here: its trace event, its line in the call trace, and its error line. */
+#define rxe_verb_done_key(verb, id, key, result) ({				\
+	int __result = (result);						\
+	const struct rxe_id *__object = (id);					\
+	u32 __key = (key);							\
+										\
+	trace_##verb(__object, __key, __result);				\
+	rxe_dbg(__object, "call " #verb ": key=%#x result=%d", __key, __result);\
+	if (unlikely(__result < 0))						\
+		rxe_err(__object, #verb " failed: %pe", ERR_PTR(__result));	\
+	__result;								\
+})
+
+#define rxe_verb_done(verb, id, result)	rxe_verb_done_key(verb, id, 0, result)
+
+struct rxe_context {
+	struct ib_ucontext ibcontext;
+	struct rxe_id id;
+};
+
+/* NULL for a kernel consumer. */
+static inline struct ib_ucontext *rxe_udata_context(struct ib_udata *udata)
+{
+	return udata ? &rdma_udata_to_drv_context(udata, struct rxe_context, ibcontext)->ibcontext :
+		       NULL;
+}
+
+int rxe_check_limit(const struct rxe_id *id, const char *name, u64 value, u64 min, u64 max);
+int rxe_check_flags(const struct rxe_id *id, const char *name, u64 flags, u64 supported);
+int rxe_check_port(const struct rxe_id *id, u32 port);
+int rxe_check_udata(const struct rxe_id *id, const struct ib_udata *udata, size_t response_len);
+int rxe_respond(const struct rxe_id *id, struct ib_udata *udata, const void *response, size_t len);
+
+#endif /* RXE_VERBS_VERBS_H */

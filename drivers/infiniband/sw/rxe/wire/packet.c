@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The opcode table, and parsing and building headers by it. */
+#include <linux/bitfield.h>
+#include <linux/string.h>
+#include <linux/unaligned.h>
+
+#include "wire/packet.h"
+#include "wire/psn.h"
+
+struct rxe_bth {
+	u8 opcode;
+	u8 flags;
+	__be16 pkey;
+	__be32 qpn;
+	__be32 psn;
+} __packed;
+
+#define BTH_SOLICITED	BIT(7)
+#define BTH_MIGRATED	BIT(6)
+#define BTH_PAD		GENMASK(5, 4)
+#define BTH_VERSION	GENMASK(3, 0)
+#define BTH_QPN_BECN	BIT(30)
+#define BTH_PSN_ACK_REQ	BIT(31)
+
+struct rxe_deth {
+	__be32 qkey;
+	__be32 src_qpn;
+} __packed;
+
+#define FETH_LEVEL	GENMASK(5, 4)
+#define FETH_TYPE	GENMASK(3, 0)
+
+struct rxe_reth {
+	__be64 addr;
+	__be32 rkey;
+	__be32 len;
+} __packed;
+
+struct rxe_atomic_eth {
+	__be64 addr;
+	__be32 rkey;
+	__be64 operand;
+	__be64 compare;
+} __packed;
+
+#define AETH_SYNDROME	GENMASK(31, 24)
+#define AETH_MSN	GENMASK(23, 0)
+
+#define CNP_PAD_LEN	16
+
+static_assert(sizeof(struct rxe_bth) == RXE_BTH_LEN);
+static_assert(sizeof(struct rxe_deth) == 8);
+static_assert(sizeof(struct rxe_reth) == 16);
+static_assert(RXE_BTH_LEN + sizeof(struct rxe_atomic_eth) == RXE_MAX_HEADERS_LEN);
+
+#define LEN_IF(traits, header, len)	((traits) & RXE_HAS_##header ? (len) : 0)
+#define ROW(text, t) {								\
+	.name = text,								\
+	.traits = t,								\
+	.headers_len = RXE_BTH_LEN +						\
+		LEN_IF(t, DETH, sizeof(struct rxe_deth)) +			\
+		LEN_IF(t, FETH, sizeof(__be32)) +				\
+		LEN_IF(t, RETH, sizeof(struct rxe_reth)) +			\
+		LEN_IF(t, ATOMIC_ETH, sizeof(struct rxe_atomic_eth)) +		\
+		LEN_IF(t, AETH, sizeof(__be32)) +				\
+		LEN_IF(t, ATOMIC_ACK, sizeof(__be64)) +				\
+		LEN_IF(t, IMM, sizeof(__be32)) +				\
+		LEN_IF(t, IETH, sizeof(__be32)) +				\
+		LEN_IF(t, CNP_PAD, CNP_PAD_LEN),				\
+}
+
+#define OP(name, traits)	[IB_OPCODE_##name] = ROW(#name, traits)
+
+#define ONLY	(RXE_IS_FIRST | RXE_IS_LAST)
+#define SEND	(RXE_IS_SEND | RXE_HAS_PAYLOAD)
+#define WRITE	(RXE_IS_WRITE | RXE_HAS_PAYLOAD)
+#define DATA	(RXE_IS_RESPONSE | RXE_HAS_PAYLOAD)
+
+const struct rxe_opcode rxe_opcodes[256] = {
+	OP(RC_SEND_FIRST,			SEND | RXE_IS_FIRST),
+	OP(RC_SEND_MIDDLE,			SEND),
+	OP(RC_SEND_LAST,			SEND | RXE_IS_LAST),
+	OP(RC_SEND_LAST_WITH_IMMEDIATE,		SEND | RXE_IS_LAST | RXE_HAS_IMM),
+	OP(RC_SEND_LAST_WITH_INVALIDATE,	SEND | RXE_IS_LAST | RXE_HAS_IETH),
+	OP(RC_SEND_ONLY,			SEND | ONLY),
+	OP(RC_SEND_ONLY_WITH_IMMEDIATE,		SEND | ONLY | RXE_HAS_IMM),
+	OP(RC_SEND_ONLY_WITH_INVALIDATE,	SEND | ONLY | RXE_HAS_IETH),
+	OP(RC_RDMA_WRITE_FIRST,			WRITE | RXE_IS_FIRST | RXE_HAS_RETH),
+	OP(RC_RDMA_WRITE_MIDDLE,		WRITE),
+	OP(RC_RDMA_WRITE_LAST,			WRITE | RXE_IS_LAST),
+	OP(RC_RDMA_WRITE_LAST_WITH_IMMEDIATE,	WRITE | RXE_IS_LAST | RXE_HAS_IMM),
+	OP(RC_RDMA_WRITE_ONLY,			WRITE | ONLY | RXE_HAS_RETH),
+	OP(RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE,	WRITE | ONLY | RXE_HAS_RETH | RXE_HAS_IMM),
+	OP(RC_RDMA_READ_REQUEST,		ONLY | RXE_HAS_RETH),
+	OP(RC_COMPARE_SWAP,			ONLY | RXE_HAS_ATOMIC_ETH),
+	OP(RC_FETCH_ADD,			ONLY | RXE_HAS_ATOMIC_ETH),
+	OP(RC_FLUSH,				ONLY | RXE_HAS_FETH | RXE_HAS_RETH),
+	OP(RC_ATOMIC_WRITE,			ONLY | RXE_HAS_RETH | RXE_HAS_PAYLOAD),
+
+	OP(RC_RDMA_READ_RESPONSE_FIRST,		DATA | RXE_HAS_AETH),
+	OP(RC_RDMA_READ_RESPONSE_MIDDLE,	DATA),
+	OP(RC_RDMA_READ_RESPONSE_LAST,		DATA | RXE_HAS_AETH),
+	OP(RC_RDMA_READ_RESPONSE_ONLY,		DATA | RXE_HAS_AETH),
+	OP(RC_ACKNOWLEDGE,			RXE_IS_RESPONSE | RXE_HAS_AETH),
+	OP(RC_ATOMIC_ACKNOWLEDGE,		RXE_IS_RESPONSE | RXE_HAS_AETH |
+						RXE_HAS_ATOMIC_ACK),
+
+	OP(UC_SEND_FIRST,			SEND | RXE_IS_FIRST),
+	OP(UC_SEND_MIDDLE,			SEND),
+	OP(UC_SEND_LAST,			SEND | RXE_IS_LAST),
+	OP(UC_SEND_LAST_WITH_IMMEDIATE,		SEND | RXE_IS_LAST | RXE_HAS_IMM),
+	OP(UC_SEND_ONLY,			SEND | ONLY),
+	OP(UC_SEND_ONLY_WITH_IMMEDIATE,		SEND | ONLY | RXE_HAS_IMM),
+	OP(UC_RDMA_WRITE_FIRST,			WRITE | RXE_IS_FIRST | RXE_HAS_RETH),
+	OP(UC_RDMA_WRITE_MIDDLE,		WRITE),
+	OP(UC_RDMA_WRITE_LAST,			WRITE | RXE_IS_LAST),
+	OP(UC_RDMA_WRITE_LAST_WITH_IMMEDIATE,	WRITE | RXE_IS_LAST | RXE_HAS_IMM),
+	OP(UC_RDMA_WRITE_ONLY,			WRITE | ONLY | RXE_HAS_RETH),
+	OP(UC_RDMA_WRITE_ONLY_WITH_IMMEDIATE,	WRITE | ONLY | RXE_HAS_RETH | RXE_HAS_IMM),
+
+	OP(UD_SEND_ONLY,			SEND | ONLY | RXE_HAS_DETH),
+	OP(UD_SEND_ONLY_WITH_IMMEDIATE,		SEND | ONLY | RXE_HAS_DETH | RXE_HAS_IMM),
+
+	/* It is the sending side that must slow down, so it counts as a response. */
+	[RXE_OPCODE_CNP] = ROW("CNP", RXE_IS_RESPONSE | RXE_HAS_CNP_PAD),
+};
+
+static void parse_extensions(struct rxe_packet *pkt, const u8 *at)
+{
+	if (pkt->traits & RXE_HAS_DETH) {
+		const struct rxe_deth *deth = (const void *)at;
+
+		pkt->qkey = be32_to_cpu(deth->qkey);
+		pkt->src_qpn = be32_to_cpu(deth->src_qpn) & RXE_QPN_MASK;
+		at += sizeof(*deth);
+	}
+	if (pkt->traits & RXE_HAS_FETH) {
+		u32 feth = get_unaligned_be32(at);
+
+		pkt->flush_level = FIELD_GET(FETH_LEVEL, feth);
+		pkt->flush_type = FIELD_GET(FETH_TYPE, feth);
+		at += sizeof(feth);
+	}
+	if (pkt->traits & RXE_HAS_RETH) {
+		const struct rxe_reth *reth = (const void *)at;
+
+		pkt->addr = be64_to_cpu(reth->addr);
+		pkt->rkey = be32_to_cpu(reth->rkey);
+		pkt->dma_len = be32_to_cpu(reth->len);
+		at += sizeof(*reth);
+	}
+	if (pkt->traits & RXE_HAS_ATOMIC_ETH) {
+		const struct rxe_atomic_eth *eth = (const void *)at;
+
+		pkt->addr = be64_to_cpu(eth->addr);
+		pkt->rkey = be32_to_cpu(eth->rkey);
+		pkt->operand = be64_to_cpu(eth->operand);
+		pkt->compare = be64_to_cpu(eth->compare);
+	}
+	if (pkt->traits & RXE_HAS_AETH) {
+		u32 aeth = get_unaligned_be32(at);
+
+		pkt->syndrome = FIELD_GET(AETH_SYNDROME, aeth);
+		pkt->msn = FIELD_GET(AETH_MSN, aeth);
+		at += sizeof(aeth);
+	}
+	if (pkt->traits & RXE_HAS_ATOMIC_ACK)
+		pkt->operand = get_unaligned_be64(at);
+	if (pkt->traits & RXE_HAS_IMM)
+		memcpy(&pkt->imm, at, sizeof(pkt->imm));
+	if (pkt->traits & RXE_HAS_IETH)
+		pkt->invalidate_rkey = get_unaligned_be32(at);
+}
+
+/* @wire_len runs from the BTH to the ICRC, which is not checked here. */
+enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u32 wire_len)
+{
+	const struct rxe_bth *bth = (const void *)wire;
+	const struct rxe_opcode *row;
+	u32 overhead, psn;
+	u8 flags;
+
+	if (wire_len < RXE_BTH_LEN + RXE_ICRC_LEN || wire_len % 4)
+		return RXE_PARSE_BAD_LENGTH;
+
+	pkt->opcode = bth->opcode;
+	flags = bth->flags;
+	row = &rxe_opcodes[pkt->opcode];
+	if (flags & BTH_VERSION)
+		return RXE_PARSE_BAD_VERSION;
+	if (!row->name)
+		return RXE_PARSE_BAD_OPCODE;
+
+	overhead = row->headers_len + FIELD_GET(BTH_PAD, flags) + RXE_ICRC_LEN;
+	if (wire_len < overhead)
+		return RXE_PARSE_BAD_LENGTH;
+
+	psn = be32_to_cpu(bth->psn);
+	pkt->traits = row->traits;
+	pkt->solicited = flags & BTH_SOLICITED;
+	pkt->pkey = be16_to_cpu(bth->pkey);
+	pkt->qpn = be32_to_cpu(bth->qpn) & RXE_QPN_MASK;
+	pkt->ack_req = psn & BTH_PSN_ACK_REQ;
+	pkt->psn = psn & RXE_PSN_MASK;
+	pkt->payload = wire + row->headers_len;
+	pkt->len = wire_len - overhead;
+	if (row->traits & RXE_HAS_EXTENSION)
+		parse_extensions(pkt, wire + RXE_BTH_LEN);
+	return RXE_PARSE_OK;
+}
+
+static void build_extensions(const struct rxe_packet *pkt, u16 traits, u8 *at)
+{
+	if (traits & RXE_HAS_DETH) {
+		struct rxe_deth *deth = (void *)at;
+
+		deth->qkey = cpu_to_be32(pkt->qkey);
+		deth->src_qpn = cpu_to_be32(pkt->src_qpn);
+		at += sizeof(*deth);
+	}
+	if (traits & RXE_HAS_FETH) {
+		put_unaligned_be32(FIELD_PREP(FETH_LEVEL, pkt->flush_level) |
+				   FIELD_PREP(FETH_TYPE, pkt->flush_type), at);
+		at += sizeof(__be32);
+	}
+	if (traits & RXE_HAS_RETH) {
+		struct rxe_reth *reth = (void *)at;
+
+		reth->addr = cpu_to_be64(pkt->addr);
+		reth->rkey = cpu_to_be32(pkt->rkey);
+		reth->len = cpu_to_be32(pkt->dma_len);
+		at += sizeof(*reth);
+	}
+	if (traits & RXE_HAS_ATOMIC_ETH) {
+		struct rxe_atomic_eth *eth = (void *)at;
+
+		eth->addr = cpu_to_be64(pkt->addr);
+		eth->rkey = cpu_to_be32(pkt->rkey);
+		eth->operand = cpu_to_be64(pkt->operand);
+		eth->compare = cpu_to_be64(pkt->compare);
+	}
+	if (traits & RXE_HAS_AETH) {
+		put_unaligned_be32(FIELD_PREP(AETH_SYNDROME, pkt->syndrome) |
+				   FIELD_PREP(AETH_MSN, pkt->msn), at);
+		at += sizeof(__be32);
+	}
+	if (traits & RXE_HAS_ATOMIC_ACK)
+		put_unaligned_be64(pkt->operand, at);
+	if (traits & RXE_HAS_IMM)
+		memcpy(at, &pkt->imm, sizeof(pkt->imm));
+	if (traits & RXE_HAS_IETH)
+		put_unaligned_be32(pkt->invalidate_rkey, at);
+	if (traits & RXE_HAS_CNP_PAD)
+		memset(at, 0, CNP_PAD_LEN);
+}
+
+/* Writes the headers and the padding, and returns where the payload goes. */
+u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire)
+{
+	const struct rxe_opcode *row = &rxe_opcodes[pkt->opcode];
+	u8 *payload = wire + row->headers_len;
+	struct rxe_bth *bth = (void *)wire;
+	u32 pad = -pkt->len % 4;
+
+	bth->opcode = pkt->opcode;
+	bth->flags = (pkt->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED | FIELD_PREP(BTH_PAD, pad);
+	bth->pkey = cpu_to_be16(pkt->pkey);
+	bth->qpn = cpu_to_be32(pkt->qpn);
+	bth->psn = cpu_to_be32((pkt->ack_req ? BTH_PSN_ACK_REQ : 0) | (pkt->psn & RXE_PSN_MASK));
+	if (row->traits & RXE_HAS_EXTENSION) {
+		build_extensions(pkt, row->traits, wire + RXE_BTH_LEN);
+		if (pkt->opcode == RXE_OPCODE_CNP) {
+			bth->flags = 0;
+			bth->qpn |= cpu_to_be32(BTH_QPN_BECN);
+		}
+	}
+	if (pad)
+		put_unaligned(0, (u32 *)(payload + round_down(pkt->len, 4)));
+	return payload;
+}
+
+/* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
+u32 rxe_rnr_delay_us(u8 syndrome)
+{
+	unsigned int code = syndrome & RXE_AETH_VALUE ?: 32;
+
+	if (code == 1)
+		return 10;
+	return (code % 2 ? 15 : 10) << (code / 2);
+}

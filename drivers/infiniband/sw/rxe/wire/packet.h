@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* RoCE transport headers, between their wire form and host order. */
+#ifndef RXE_WIRE_PACKET_H
+#define RXE_WIRE_PACKET_H
+
+#include <linux/bits.h>
+#include <linux/types.h>
+#include <rdma/ib_pack.h>
+
+#define RXE_BTH_LEN		12
+#define RXE_ICRC_LEN		4
+#define RXE_MAX_MTU		4096
+#define RXE_MAX_HEADERS_LEN	40
+#define RXE_MAX_PACKET_LEN	(RXE_MAX_HEADERS_LEN + RXE_MAX_MTU + RXE_ICRC_LEN)
+#define RXE_MAX_MESSAGE_LEN	BIT_ULL(31)
+#define RXE_QPN_MASK		GENMASK(23, 0)
+#define RXE_DEFAULT_PKEY	0xffff
+
+#define RXE_OPCODE_CNP		0x81
+#define RXE_OPCODE_SERVICE	GENMASK(7, 5)
+
+/* What an opcode carries and means. The headers are in wire order. */
+enum rxe_opcode_trait {
+	RXE_HAS_DETH		= BIT(0),
+	RXE_HAS_FETH		= BIT(1),
+	RXE_HAS_RETH		= BIT(2),
+	RXE_HAS_ATOMIC_ETH	= BIT(3),
+	RXE_HAS_AETH		= BIT(4),
+	RXE_HAS_ATOMIC_ACK	= BIT(5),
+	RXE_HAS_IMM		= BIT(6),
+	RXE_HAS_IETH		= BIT(7),
+	RXE_HAS_CNP_PAD		= BIT(8),
+	RXE_HAS_EXTENSION	= GENMASK(8, 0),
+
+	RXE_HAS_PAYLOAD		= BIT(9),
+	RXE_IS_FIRST		= BIT(10),
+	RXE_IS_LAST		= BIT(11),
+	RXE_IS_SEND		= BIT(12),
+	RXE_IS_WRITE		= BIT(13),
+	RXE_IS_RESPONSE		= BIT(14),
+};
+
+struct rxe_opcode {
+	const char *name;	/* NULL for an opcode that is not defined */
+	u16 traits;
+	u8 headers_len;
+};
+
+extern const struct rxe_opcode rxe_opcodes[256];
+
+enum rxe_syndrome {
+	RXE_AETH_ACK			= 0x00,
+	RXE_AETH_RNR			= 0x20,
+	RXE_AETH_NAK			= 0x60,
+	RXE_AETH_KIND			= 0xe0,
+	RXE_AETH_VALUE			= 0x1f,
+
+	RXE_ACK_NO_CREDITS		= RXE_AETH_ACK | 0x1f,
+	RXE_NAK_SEQUENCE		= RXE_AETH_NAK | 0,
+	RXE_NAK_INVALID_REQUEST		= RXE_AETH_NAK | 1,
+	RXE_NAK_ACCESS			= RXE_AETH_NAK | 2,
+	RXE_NAK_OPERATION		= RXE_AETH_NAK | 3,
+};
+
+/* Only the members that the opcode's headers carry have a meaning. */
+struct rxe_packet {
+	u8 opcode;
+	bool solicited;
+	bool ack_req;
+	u8 syndrome;
+	u16 traits;		/* the opcode's; set by parsing */
+	u16 pkey;
+	u32 qpn;
+	u32 psn;
+	u32 msn;
+	u32 len;		/* of the payload, without padding */
+	const u8 *payload;
+	u64 addr;
+	u32 rkey;
+	u32 dma_len;
+	u64 operand;		/* to swap or add; in an answer, the old value */
+	u64 compare;
+	u32 qkey;
+	u32 src_qpn;
+	union {
+		__be32 imm;
+		u32 invalidate_rkey;
+	};
+	u8 flush_type;
+	u8 flush_level;
+};
+
+enum rxe_parse_result {
+	RXE_PARSE_OK,
+	RXE_PARSE_BAD_LENGTH,
+	RXE_PARSE_BAD_VERSION,
+	RXE_PARSE_BAD_OPCODE,
+};
+
+/* From the BTH to the ICRC, inclusive. */
+static inline u32 rxe_packet_wire_len(const struct rxe_packet *pkt)
+{
+	return rxe_opcodes[pkt->opcode].headers_len + round_up(pkt->len, 4) + RXE_ICRC_LEN;
+}
+
+enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u32 wire_len);
+u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire);
+u32 rxe_rnr_delay_us(u8 syndrome);
+
+#endif /* RXE_WIRE_PACKET_H */
