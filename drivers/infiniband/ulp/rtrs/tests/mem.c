@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Finding chunks in a scatterlist that an IOMMU has merged; virtual DMA never does. */
+
+#include <kunit/test.h>
+
+#include "../rtrs-mem.h"
+
+#define NR_CHUNKS	6
+#define CHUNK		SZ_8K
+#define RUN_START(run)	(((run) + 1) * SZ_1M)
+
+/* Maps NR_CHUNKS entries to runs of these lengths, and returns the chunks found. */
+static int walk(const u32 *run_lens, unsigned int nr_runs, u64 *found)
+{
+	struct scatterlist sgl[NR_CHUNKS];
+	struct rtrs_dma_cursor cursor = { .sg = sgl, .nr_runs = nr_runs };
+	int nr = 0;
+
+	sg_init_table(sgl, NR_CHUNKS);
+	for (unsigned int i = 0; i < NR_CHUNKS; i++) {
+		/* Entries past the last run look valid, and must not be used. */
+		sg_dma_address(&sgl[i]) = RUN_START(i);
+		sg_dma_len(&sgl[i]) = i < nr_runs ? run_lens[i] : CHUNK;
+	}
+	while (nr <= NR_CHUNKS && rtrs_dma_take(&cursor, CHUNK, &found[nr]))
+		nr++;
+	return nr;
+}
+
+static void every_way_to_merge(struct kunit *test)
+{
+	/* Bit n: chunk n + 1 continues the run of chunk n. */
+	for (unsigned int joins = 0; joins < BIT(NR_CHUNKS - 1); joins++) {
+		u64 expected[NR_CHUNKS], found[NR_CHUNKS + 1];
+		u32 run_lens[NR_CHUNKS] = {};
+		unsigned int run = 0;
+
+		for (unsigned int id = 0; id < NR_CHUNKS; id++) {
+			if (id && !(joins & BIT(id - 1)))
+				run++;
+			expected[id] = RUN_START(run) + run_lens[run];
+			run_lens[run] += CHUNK;
+		}
+		KUNIT_ASSERT_EQ(test, walk(run_lens, run + 1, found), NR_CHUNKS);
+		for (unsigned int id = 0; id < NR_CHUNKS; id++)
+			KUNIT_EXPECT_EQ_MSG(test, found[id], expected[id], "joins %#x", joins);
+	}
+}
+
+static void chunk_across_runs(struct kunit *test)
+{
+	static const u32 run_lens[] = { 2 * CHUNK + CHUNK / 2, 3 * CHUNK + CHUNK / 2 };
+	u64 found[NR_CHUNKS + 1];
+
+	KUNIT_EXPECT_EQ(test, walk(run_lens, ARRAY_SIZE(run_lens), found), 2);
+}
+
+static struct kunit_case mem_tests[] = {
+	KUNIT_CASE(every_way_to_merge),
+	KUNIT_CASE(chunk_across_runs),
+	{}
+};
+
+static struct kunit_suite mem_suite = { .name = "rtrs-mem", .test_cases = mem_tests };
+kunit_test_suite(mem_suite);
