@@ -117,13 +117,13 @@ static int rtrs_clt_resolve(struct rtrs_clt_con *cc, unsigned long deadline)
 		cc->cm_event = -1;
 		err = rdma_resolve_addr(cc->con.cm_id, src, (struct sockaddr *)&route->server,
 					RTRS_CLT_RESOLVE_MS);
-		if (err == -ENOMEM)
-			return rtrs_link_abort(link, err, "cannot resolve the address");
+		if (err && route->server.ss_family == AF_IB)
+			return rtrs_link_abort(link, -EHOSTUNREACH,
+					       "gid: needs InfiniBand; on RoCE use ip: (%pe)",
+					       ERR_PTR(err));
 		if (err)
-			return rtrs_link_abort(link, -EHOSTUNREACH, "%s (%pe)",
-					       route->server.ss_family == AF_IB ?
-					       "gid: addresses need an InfiniBand port; on RoCE use ip:" :
-					       "no RDMA device for the address", ERR_PTR(err));
+			return rtrs_link_abort(link, -EHOSTUNREACH,
+					       "no RDMA device leads there (%pe)", ERR_PTR(err));
 		err = rtrs_clt_cm_wait(cc, deadline, "address resolution");
 		if (err)
 			return err;
@@ -280,9 +280,11 @@ static int rtrs_clt_exchange_info(struct rtrs_clt_link *cl)
 	req->type = cpu_to_le16(RTRS_MSG_INFO_REQ);
 	strscpy(req->name, cl->path->sess->name, sizeof(req->name));
 
+	err = rtrs_con_send_buf(&cl->cons[0].con, &cl->info_req);
+	if (err)
+		return err;
 	/* Pairs with the release in rtrs_clt_info_done(). */
-	err = rtrs_con_send_buf(&cl->cons[0].con, &cl->info_req) ?:
-	      rtrs_clt_wait(link, smp_load_acquire(&cl->info_len) >= 0,
+	err = rtrs_clt_wait(link, smp_load_acquire(&cl->info_len) >= 0,
 			    jiffies + RTRS_CLT_STEP_TIMEOUT, "the info request");
 	if (err)
 		return err;

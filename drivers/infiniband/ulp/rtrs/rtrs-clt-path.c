@@ -98,6 +98,7 @@ static bool rtrs_clt_has_alternative(struct rtrs_link *link)
 }
 
 const struct rtrs_link_ops rtrs_clt_link_ops = {
+	.side = "client",
 	.recv = rtrs_clt_recv,
 	.failed = rtrs_clt_link_failed,
 	.has_alternative = rtrs_clt_has_alternative,
@@ -458,7 +459,8 @@ void rtrs_clt_path_remove_all(struct rtrs_clt_sess *sess)
 	for (;;) {
 		spin_lock_irq(&sess->lock);
 		wait_event_lock_irq(sess->wait,
-				    (path = rtrs_clt_claim_any(sess)) || !sess->nr_paths, sess->lock);
+				    (path = rtrs_clt_claim_any(sess)) || !sess->nr_paths,
+				    sess->lock);
 		spin_unlock_irq(&sess->lock);
 		if (!path)
 			break;

@@ -192,10 +192,11 @@ static struct attribute *rtrs_clt_path_attrs[] = {
 static ssize_t rdma_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
 	struct rtrs_clt_path *path = to_path(kobj);
-	int len = rtrs_io_stats_show(&path->stats->io, buf);
+	char more[40];
 
-	return len + sysfs_emit_at(buf, len, " %u %llu\n", atomic_read(&path->inflight),
-				   atomic64_read(&path->failovers));
+	snprintf(more, sizeof(more), " %u %llu", atomic_read(&path->inflight),
+		 atomic64_read(&path->failovers));
+	return rtrs_io_stats_show(&path->stats->io, more, buf);
 }
 
 static ssize_t rdma_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,

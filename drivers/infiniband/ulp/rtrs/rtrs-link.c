@@ -120,7 +120,7 @@ void rtrs_link_fail(struct rtrs_link *link, int err)
 EXPORT_SYMBOL_GPL(rtrs_link_fail);
 
 int __rtrs_link_abort(struct rtrs_link *link, int err, struct ratelimit_state *limit,
-		      const char *module, const char *fmt, ...)
+		      const char *fmt, ...)
 {
 	va_list args;
 	struct va_format reason = { .fmt = fmt, .va = &args };
@@ -131,8 +131,8 @@ int __rtrs_link_abort(struct rtrs_link *link, int err, struct ratelimit_state *l
 	first = !cmpxchg(&link->err, 0, err);
 	if (!first || link->quiet)
 		rtrs_dbg(link, "%pV: %pe", &reason, ERR_PTR(err));
-	else if (___ratelimit(limit, module))
-		printk(KERN_ERR "%s: %s: %pV: %pe\n", module, link->name, &reason, ERR_PTR(err));
+	else if (__ratelimit(limit))
+		pr_err("%s: %s: %pV: %pe\n", link->ops->side, link->name, &reason, ERR_PTR(err));
 	if (first)
 		rtrs_link_announce_failure(link);
 	rcu_read_unlock();

@@ -93,12 +93,14 @@ struct rtrs_con {
 
 /**
  * struct rtrs_link_ops - what the client and the server do differently
+ * @side: tells them apart in the log
  * @recv: an immediate word other than a heartbeat's has arrived, with a key
  *	response or NULL. Returns false if its type is unknown.
  * @failed: called once, in an RCU read section, from any context
  * @has_alternative: does the session have another link that is healthy?
  */
 struct rtrs_link_ops {
+	const char *side;
 	bool (*recv)(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 	void (*failed)(struct rtrs_link *link);
 	bool (*has_alternative)(struct rtrs_link *link);
@@ -175,7 +177,7 @@ extern struct workqueue_struct *rtrs_recovery_wq;
 #define rtrs_link_abort(link, error, fmt, ...) ({				\
 	static DEFINE_RATELIMIT_STATE(__limit, DEFAULT_RATELIMIT_INTERVAL,	\
 				      DEFAULT_RATELIMIT_BURST);			\
-	__rtrs_link_abort(link, error, &__limit, KBUILD_MODNAME, fmt, ##__VA_ARGS__); \
+	__rtrs_link_abort(link, error, &__limit, fmt, ##__VA_ARGS__);		\
 })
 
 static inline int rtrs_link_error(const struct rtrs_link *link)
@@ -188,9 +190,9 @@ int rtrs_link_init(struct rtrs_link *link, const struct rtrs_link_ops *ops, unsi
 void rtrs_format_name(char *name, const char *sess, const struct rtrs_route *route);
 int rtrs_link_attach(struct rtrs_link *link, struct rdma_cm_id *cm_id);
 void rtrs_link_fail(struct rtrs_link *link, int err);
-__printf(5, 6)
+__printf(4, 5)
 int __rtrs_link_abort(struct rtrs_link *link, int err, struct ratelimit_state *limit,
-		      const char *module, const char *fmt, ...);
+		      const char *fmt, ...);
 void rtrs_link_cm_error(struct rtrs_con *con, const struct rdma_cm_event *event, int err);
 void rtrs_link_quiesce(struct rtrs_link *link);
 void rtrs_link_destroy(struct rtrs_link *link);

@@ -46,14 +46,15 @@ static struct rtrs_srv_path *rtrs_srv_match_path(struct rtrs_srv_sess *sess,
 			rtrs_link_abort(&path->link, -ESTALE, "replaced by a newer attempt");
 			break;
 		}
-		if (req->attempt != path->attempt || READ_ONCE(path->state) != RTRS_SRV_CONNECTING ||
-		    req->nr_cons != path->link.nr_cons || path->link.cons[req->cid])
+		if (req->attempt != path->attempt || req->nr_cons != path->link.nr_cons ||
+		    READ_ONCE(path->state) != RTRS_SRV_CONNECTING || path->link.cons[req->cid])
 			return rtrs_srv_collision(caller, path, -ECONNRESET);
 		return path;
 	}
 
 	list_for_each_entry(path, &sess->paths, entry)
-		if (!rtrs_link_error(&path->link) && rtrs_route_equal(&path->dir.route, &caller->route))
+		if (!rtrs_link_error(&path->link) &&
+		    rtrs_route_equal(&path->dir.route, &caller->route))
 			return rtrs_srv_collision(caller, path, -EEXIST);
 	if (sess->nr_paths >= RTRS_MAX_PATHS)
 		return ERR_PTR(rtrs_srv_refuse(caller, -ECONNRESET, "too many paths"));

@@ -132,6 +132,7 @@ static bool rtrs_srv_has_alternative(struct rtrs_link *link)
 }
 
 static const struct rtrs_link_ops rtrs_srv_link_ops = {
+	.side = "server",
 	.recv = rtrs_srv_recv,
 	.failed = rtrs_srv_link_failed,
 	.has_alternative = rtrs_srv_has_alternative,
@@ -245,7 +246,7 @@ static void rtrs_srv_close_work(struct work_struct *work)
 	for (unsigned int cid = 0; cid < link->nr_cons; cid++)
 		if (link->cons[cid])
 			cancel_work_sync(&to_srv_con(link->cons[cid])->deliver_work);
-	wait_for_completion(&path->idle);
+	wait_for_completion_state(&path->idle, TASK_IDLE);
 
 	rtrs_srv_free_chunks(path);
 	rtrs_srv_sess_del_path(path);

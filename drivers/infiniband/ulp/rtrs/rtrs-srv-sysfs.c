@@ -19,9 +19,7 @@ static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *att
 
 static ssize_t rdma_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
-	int len = rtrs_io_stats_show(to_path(kobj)->stats, buf);
-
-	return len + sysfs_emit_at(buf, len, "\n");
+	return rtrs_io_stats_show(to_path(kobj)->stats, "", buf);
 }
 
 static ssize_t rdma_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,

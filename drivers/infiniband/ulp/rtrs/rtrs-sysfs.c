@@ -141,8 +141,8 @@ bool rtrs_trigger_pulled(const char *buf)
 }
 EXPORT_SYMBOL_GPL(rtrs_trigger_pulled);
 
-/* Starts a line, and leaves it to the caller to end. */
-int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, char *buf)
+/* @more follows the four numbers on their line. */
+int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, const char *more, char *buf)
 {
 	struct rtrs_io_stats sum = {};
 	int cpu;
@@ -153,8 +153,8 @@ int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, char *buf)
 			sum.bytes[dir] += per_cpu_ptr(stats, cpu)->bytes[dir];
 		}
 	}
-	return sysfs_emit(buf, "%llu %llu %llu %llu", sum.requests[READ], sum.bytes[READ],
-			  sum.requests[WRITE], sum.bytes[WRITE]);
+	return sysfs_emit(buf, "%llu %llu %llu %llu%s\n", sum.requests[READ], sum.bytes[READ],
+			  sum.requests[WRITE], sum.bytes[WRITE], more);
 }
 EXPORT_SYMBOL_GPL(rtrs_io_stats_show);
 

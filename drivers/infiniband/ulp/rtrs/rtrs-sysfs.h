@@ -35,7 +35,7 @@ static inline void rtrs_io_stats_add(struct rtrs_io_stats __percpu *stats, int d
 	this_cpu_add(stats->bytes[dir], bytes);
 }
 
-int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, char *buf);
+int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, const char *more, char *buf);
 void rtrs_io_stats_reset(struct rtrs_io_stats __percpu *stats);
 
 extern const struct attribute_group rtrs_path_dir_group;

@@ -34,8 +34,8 @@ int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len);
  *	may have forgotten the session. Never sent for rtrs_clt_open() itself.
  *	The callback may wait for permits and submit requests.
  * @RTRS_CLT_LINK_EV_DISCONNECTED: the last path fell, or the session is being
- *	closed, and every request has completed. The callback may run on a
- *	%WQ_MEM_RECLAIM workqueue and must not wait for the session to return.
+ *	closed, and every request has completed. The callback must not wait
+ *	for the session to return, which it does only afterwards.
  */
 enum rtrs_clt_link_ev {
 	RTRS_CLT_LINK_EV_RECONNECTED,
