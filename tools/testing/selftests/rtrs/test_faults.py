@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Allocation failures, teardown races, churn and stalls."""
+
+import contextlib
+import itertools
+import random
+import re
+
+from harness import test, wait_until
+
+from .util import CLIENT, SERVER, User, resources, route, set_parameter
+
+# Writes to the paths' trigger files at random, and adds paths, whatever comes of it.
+OPERATOR = r"""
+my ($seed, @routes) = @ARGV;
+srand $seed;
+$| = 1;
+while (1) {
+    my @files = (glob("/sys/class/rtrs-*/s/paths/*/{disconnect,reconnect,remove_path,stats/rdma}"),
+                 ("/sys/class/rtrs-client/s/add_path") x 3);
+    my $name = $files[rand @files];
+    if (open(my $file, ">", $name)) {
+        syswrite($file, $name =~ /add_path/ ? $routes[rand @routes] : "1") and print "done\n";
+    }
+    select(undef, undef, undef, rand 0.2);
+}
+"""
+
+
+class Injector:
+    """Fails the nth allocation from now that a module makes, in any task."""
+
+    def __init__(self, guest, kind, depth):
+        self.guest, self.dir = guest, f"/sys/kernel/debug/{kind}"
+        self.set({"times": 0, "verbose": 0, "ignore-gfp-wait": "N", "stacktrace-depth": depth})
+        # The kernel's count of candidates, which it compares with the interval
+        self.count = 0
+
+    def set(self, values):
+        for name, value in values.items():
+            self.guest.write(f"{self.dir}/{name}", str(value))
+
+    def aim(self, module):
+        symbols = re.findall(rf"^(\w+) [tT] \w+\t\[{module}\]", self.guest.read("/proc/kallsyms"),
+                             re.M)
+        addresses = [int(address, 16) for address in symbols]
+        self.set({"require-start": hex(min(addresses)), "require-end": hex(max(addresses) + 64)})
+
+    def walk(self, action):
+        """Repeats the action until it has no allocation left to fail; returns how many it had."""
+        for nth in itertools.count(1):
+            self.count += nth
+            self.set({"interval": self.count, "times": 1, "probability": 100})
+            action()
+            self.set({"probability": 0})
+            if self.guest.read(f"{self.dir}/times") != "0\n":
+                return nth - 1
+
+
+@test(fresh=True, cases=["rtrs_client", "rtrs_server"], timeout=3000, cost=60)
+def allocation_failures(guest, module):
+    """Each allocation of a connect fails in turn: the module's own, or in a soak all below it."""
+    net = guest.wire()
+    user = User(guest, "max_chunk_size=8192", depth=1)
+    set_parameter(guest, "rtrs_client", "max_io_connections", 1)
+    guest.trace("rtrs:rtrs_mr_alloc_failed")
+    failures = []
+
+    def connect():
+        try:
+            user.open(route(net), attempts=0)
+        except OSError as error:
+            failures.append(error.errno)
+        else:
+            user.do("close")
+        wait_until(lambda: not guest.listdir(SERVER) and not user["sessions"], "the server's end")
+
+    slabs = Injector(guest, "failslab", 32 if guest.soak else 8)
+    slabs.aim(module)
+    assert slabs.walk(connect) >= len(failures) >= 10
+    assert "rtrs_mr_alloc_failed" in guest.read_trace()
+    if module == "rtrs_server":
+        pages = Injector(guest, "fail_page_alloc", 8)
+        pages.aim(module)
+        assert pages.walk(connect) and "cannot allocate chunk 0" in guest.dmesg()
+
+    user.open(route(net))
+    user.do("io", count=2)
+    user.do("close")
+    wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+
+@test(cost=30, timeout=3000)
+def teardown_races(guest):
+    """Operators, device removal, closing and unloading, all at once under traffic."""
+    rng = random.Random(guest.seed)
+    nets = [guest.wire(index=i) for i in (0, 1)]
+    routes = [route(net) for net in nets]
+    user = User(guest, "max_chunk_size=8192", depth=4)
+    operators = [guest.start(["perl", "-e", OPERATOR, guest.seed + i, *routes]) for i in (0, 1)]
+
+    def operations():
+        return sum(operator.out.count("done") for operator in operators)
+
+    def opened():
+        with contextlib.suppress(OSError):
+            return user.open(*routes)
+
+    for _ in range(60 if guest.soak else 2):
+        wait_until(opened, "an open that the operators leave alone")
+        goal = operations() + 12
+        while operations() < goal:
+            # It fails whenever no path is left; the test user checks that it does so once.
+            with contextlib.suppress(ConnectionAbortedError):
+                user.do("io", count=40, depth=4)
+        net = rng.choice(nets)
+        end = rng.choice((net.a, net.b))
+        removal = guest.start(["rdma", "link", "del", end.dev])
+        user.do("close")
+        removal.wait()
+        guest.add_link(end.dev, end.netdev, end.ip)
+
+    wait_until(opened, "an open that the operators leave alone")
+    guest.unload("rtrs_test_user")
+    assert not guest.listdir(CLIENT) and not guest.listdir(SERVER) and not resources(guest)
+    assert all(operator.running for operator in operators)
+
+
+def slab_kib(guest):
+    guest.write("/proc/sys/vm/drop_caches", "3")
+    return int(re.search(r"SUnreclaim: +(\d+)", guest.read("/proc/meminfo"))[1])
+
+
+@test(kernel="stock", cost=20, timeout=7200)
+def churn(guest):
+    """One name is opened again as soon as it is closed, and nothing piles up."""
+    net = guest.wire()
+    user = User(guest, "max_chunk_size=8192", depth=4)
+    guest.write("/sys/kernel/rcu_expedited", "1")
+    guest.defer(lambda: guest.write("/sys/kernel/rcu_expedited", "0"))
+
+    def cycle(count):
+        for _ in range(count):
+            user.open(route(net))
+            user.do("io")
+            user.do("close")
+        user.wait("sessions", 0)
+        wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+    cycle(10)
+    before = slab_kib(guest)
+    cycle(10000 if guest.soak else 100)
+    wait_until(lambda: slab_kib(guest) < before + 1024, "slab use to fall back")

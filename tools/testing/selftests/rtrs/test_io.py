@@ -1,0 +1,211 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Requests through the kernel API, with their data compared."""
+
+import errno
+import signal
+
+from harness import test, wait_until
+
+from .util import KEY_MODES, PORT, SERVER, Path, User, fails, resources, route, set_parameter
+
+MAX_IO = 131072 - 4096
+
+
+def every_shape(user):
+    for size in (0, 1, 4095, 4096, 4097, 7 * 4096, 7 * 4096 + 1, MAX_IO):
+        for reads in (0, 100):
+            user.do("io", size=size, reads=reads, count=2, depth=2)
+    user.do("io", size=MAX_IO, segment=MAX_IO, offset=123, count=6)
+    user.do("io", admin=1, count=8, depth=4)
+
+
+@test(cases=KEY_MODES)
+def data(guest, mode):
+    """Sizes around each limit; then enough requests to wrap the keys and the queues."""
+    net = guest.wire()
+    user = User(guest, mode)
+    path, = user.open(route(net))
+    assert (user["queue_depth"], user["max_io_size"]) == (16, MAX_IO)
+    every_shape(user)
+    user.do("io", size=100, count=600)
+    assert user["served"] == user["completed"] == path.requests
+    assert path.numbers("stats/reconnects") == [0, 0]
+    assert net.a.tx_packets() > 600
+
+    user.do("close")
+    user.wait("sessions", 0)
+    wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+
+@test(kernel="stock", provider="mainline", cases=KEY_MODES)
+def on_mainline_provider(guest, mode):
+    """RTRS needs nothing that only our provider has."""
+    net = guest.wire()
+    user = User(guest, mode)
+    path, = user.open(route(net))
+    every_shape(user)
+    path.pull("reconnect")
+    user.do("io", count=600, depth=16)
+    assert path.numbers("stats/reconnects") == [1, 0]
+
+
+@test(kernel="stock")
+def beyond_the_send_queue(guest):
+    """More requests and responses at once than a send queue holds wait their turn."""
+    net = guest.wire()
+    user = User(guest, "max_chunk_size=8192", depth=700)
+    set_parameter(guest, "rtrs_client", "max_io_connections", 1)
+    path, = user.open(route(net))
+    net.netem("delay 200ms limit 10000")
+    stream = user.start("io", size=64, reads=100, count=700, depth=700, park=1)
+    user.wait("parked", 700)
+    assert path.numbers("stats/rdma")[4] == 700
+    user.do("release")
+    stream.wait()
+    assert path.numbers("stats/reconnects") == [0, 0]
+
+
+@test(kernel="stock")
+def large_chunks(guest):
+    """The largest request follows the server's chunk size."""
+    user = User(guest, "max_chunk_size=1048576", depth=2)
+    user.open(route(guest.wire(), ipv6=True))
+    assert user["max_io_size"] == 1048576 - 4096
+    for reads in (0, 100):
+        user.do("io", size=user["max_io_size"], reads=reads)
+
+
+@test()
+def gaps(guest):
+    """SG_GAPS takes any segments. Forced to MEM_REG, the same request is refused and traced."""
+    net = guest.wire()
+    user = User(guest)
+    gapped = {"size": 20 * 700, "segment": 700, "offset": 9}
+    path, = user.open(route(net))
+    for reads in (0, 100):
+        user.do("io", reads=reads, **gapped)
+
+    set_parameter(guest, "rtrs_core", "force_mem_reg", "Y")
+    path.pull("reconnect")
+    every_shape(user)
+    guest.trace("rtrs:rtrs_mr_map_sg_failed")
+    for _ in range(30):
+        with fails(errno.EINVAL):
+            user.do("io", reads=100, **gapped)
+    assert guest.read_trace().count("asked=20 mapped=1\n") == 30
+    assert 0 < guest.dmesg().count("could register only 1 of 20 segments") < 30
+
+
+@test()
+def errors(guest):
+    """What the caller gets for each kind of bad request, and for each status."""
+    net = guest.wire()
+    user = User(guest)
+    for name in ("a/b", "a.b", "x" * 255, ""):
+        with fails(errno.EINVAL):
+            user.open(route(net), name=name)
+    with fails(errno.EINVAL):
+        user.open()
+    with fails(errno.EEXIST):
+        user.open(route(net), route(net))
+    path, = user.open(route(net), name="x" * 254)
+    with fails(errno.EEXIST):
+        user.open(route(net), name="x" * 254, id=1)
+
+    with fails(errno.EMSGSIZE):
+        user.do("io", size=MAX_IO + 1)
+    with fails(errno.EMSGSIZE):
+        user.do("io", oversized=1)
+    for status, seen in ((-errno.ENOSPC, errno.ENOSPC), (-511, 511), (-512, errno.EIO),
+                         (-524, errno.EIO), (1, errno.EIO)):
+        for reads in (0, 100):
+            with fails(seen):
+                user.do("io", status=status, reads=reads)
+
+    path.pull("disconnect")
+    with fails(errno.ECONNABORTED):
+        user.do("io")
+    assert (user["down"], user["up"]) == (1, 0)
+
+
+@test()
+def permits(guest):
+    """With every permit taken: no wait, a killable wait and a plain one."""
+    user = User(guest, depth=1)
+    user.open(route(guest.wire()))
+    holder = user.start("io", park=1)
+    user.wait("parked", 1)
+    with fails(errno.EBUSY):
+        user.do("io", wait=0)
+
+    def waiting(kind):
+        process = user.start("io", wait=kind)
+        wait_until(lambda: ") D " in guest.read(f"/proc/{process.pid}/stat") and
+                   "rtrs_clt" in guest.read(f"/proc/{process.pid}/wchan"), "a wait for a permit")
+        return process
+
+    killable, patient = waiting(2), waiting(1)
+    killable.kill(signal.SIGKILL)
+    killable.wait(check=False)
+    assert patient.running
+    user.do("release")
+    holder.wait()
+    patient.wait()
+    assert user["served"] == 2
+
+
+@test()
+def polled(guest):
+    """Polled requests use the poll queue's connection, also on a path that is added later."""
+    first, second = guest.wire(), guest.wire(index=1)
+    user = User(guest)
+    path, = user.open(route(first), poll=1)
+    guest.write("/sys/class/rtrs-client/s/add_path", route(second))
+    guest.trace("rtrs:rtrs_srv_request")
+    with user.traffic(polled=1):
+        path.pull("remove_path")
+    lines = [line for line in guest.read_trace().splitlines() if "rtrs_srv_request:" in line]
+    assert all(" cid=3 " in line for line in lines), lines
+    assert route(second) in lines[-1]
+
+
+@test()
+def expiry_and_close(guest):
+    """A request that the server sits on can be given up, and does not hold up a close."""
+    net = guest.wire()
+    user = User(guest)
+    path, = user.open(route(net))
+    user.do("io")
+    user.do("expire")
+    assert path.connected and path.numbers("stats/reconnects") == [0, 0]
+
+    stuck = user.start("io", park=1)
+    user.wait("parked", 1)
+    user.do("expire")
+    assert stuck.wait(check=False).status == errno.ETIMEDOUT
+    user.wait("up", 1)
+    user.do("release")
+
+    stuck = user.start("io", park=1, count=4, depth=4)
+    user.wait("parked", 4)
+    user.do("close")
+    assert stuck.wait(check=False).status == errno.ECONNABORTED
+    wait_until(lambda: not resources(guest), "the server to let go of the device")
+    assert user["sessions"] == 1
+    user.do("release")
+    user.wait("sessions", 0)
+
+
+@test()
+def several_servers(guest):
+    """Two ports at once, and a port in use is reported."""
+    net = guest.wire()
+    user = User(guest)
+    with fails(errno.EADDRINUSE):
+        user.do("listen", port=PORT)
+    user.do("listen", port=PORT + 1)
+    user.open(route(net), name="one")
+    user.open(route(net), name="two", port=PORT + 1, id=1)
+    user.do("io")
+    user.do("io", id=1)
+    assert [Path(guest, route(net), name, SERVER).requests for name in ("one", "two")] == [1, 1]
