@@ -16,7 +16,7 @@ export CONFIG_INFINIBAND_RTRS_KUNIT_TEST := m
 export CONFIG_BLK_DEV_RNBD_KUNIT_TEST := m
 endif
 
-subdir-ccflags-y += -I$(src)/include
+subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
 
 obj-m += drivers/infiniband/sw/rxe/
 obj-m += drivers/infiniband/ulp/rtrs/

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Random direct I/O that blocks instead of spinning. It overwrites the start of
- * the device. With "gapped", a request's buffer is 2 KiB of each of its pages.
- */
+/* Random direct I/O that sleeps instead of spinning. It overwrites the start of the device. */
 #include <err.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
@@ -10,22 +7,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "lib/measure.h"
 
 #define DEPTH 16
 #define BLOCKS 64
-#define PIECE 2048
 #define MAX_SIZE (1 << 20)
 
-struct slot {
-	struct iocb iocb;
-	struct iovec pieces[MAX_SIZE / PIECE];
-};
-
-static struct slot slots[DEPTH];
+static struct iocb requests[DEPTH];
 static aio_context_t aio;
 static size_t size;
 
@@ -42,7 +32,7 @@ static void run(void *unused, uint64_t until_ns)
 	int in_flight = DEPTH;
 
 	for (int i = 0; i < DEPTH; i++)
-		submit(&slots[i].iocb);
+		submit(&requests[i]);
 	while (in_flight) {
 		long count = syscall(SYS_io_getevents, aio, 1, DEPTH, events, NULL);
 		bool more = clock_ns() < until_ns;
@@ -54,47 +44,40 @@ static void run(void *unused, uint64_t until_ns)
 				errx(1, "I/O returned %lld", events[i].res);
 			completed++;
 			if (more)
-				submit(&slots[events[i].data].iocb);
+				submit(&requests[events[i].data]);
 			else
 				in_flight--;
 		}
 	}
 }
 
-static void prepare_slot(int index, int fd, bool write, bool gapped, const char *block)
+static void prepare(int index, int fd, bool write)
 {
-	struct slot *slot = &slots[index];
-	size_t length = gapped ? PIECE : size;
-	char *buffer = allocate(2 * size);
+	char *buffer = allocate(size);
 
-	slot->iocb = (struct iocb) {
+	if (write)
+		fill_pattern(buffer, size);
+	requests[index] = (struct iocb) {
 		.aio_data = index,
 		.aio_fildes = fd,
-		.aio_lio_opcode = write ? IOCB_CMD_PWRITEV : IOCB_CMD_PREADV,
-		.aio_buf = (uintptr_t)slot->pieces,
-		.aio_nbytes = size / length,
+		.aio_lio_opcode = write ? IOCB_CMD_PWRITE : IOCB_CMD_PREAD,
+		.aio_buf = (uintptr_t)buffer,
+		.aio_nbytes = size,
 	};
-	for (size_t i = 0; i < size / length; i++) {
-		slot->pieces[i] = (struct iovec) { buffer + 2 * i * length, length };
-		if (write)
-			memcpy(slot->pieces[i].iov_base, block + i * length, length);
-	}
 }
 
-/* Compare what the last request of each slot read, or wrote, with the pattern. */
-static void verify(int fd, bool write, char *block)
+/* Compare what each request last read, or wrote, with the pattern. */
+static void verify(int fd, bool write)
 {
-	for (struct slot *slot = slots; slot < slots + DEPTH; slot++) {
-		size_t length = slot->pieces[0].iov_len;
+	for (int i = 0; i < DEPTH; i++) {
+		char *buffer = (char *)(uintptr_t)requests[i].aio_buf;
 
-		memset(block, 0, size);
-		if (!write) {
-			for (size_t i = 0; i < size / length; i++)
-				memcpy(block + i * length, slot->pieces[i].iov_base, length);
-		} else if (pread(fd, block, size, slot->iocb.aio_offset) != size) {
-			err(1, "read");
+		if (write) {
+			memset(buffer, 0, size);
+			if (pread(fd, buffer, size, requests[i].aio_offset) != size)
+				err(1, "read");
 		}
-		check_pattern(block, size);
+		check_pattern(buffer, size);
 	}
 }
 
@@ -105,12 +88,11 @@ int main(int argc, char **argv)
 	bool write;
 	int fd;
 
-	if (argc != 6 || (strcmp(argv[2], "read") && strcmp(argv[2], "write")) ||
-	    (strcmp(argv[4], "aligned") && strcmp(argv[4], "gapped")))
-		errx(2, "usage: block-load DEVICE read|write SIZE aligned|gapped MILLISECONDS");
+	if (argc != 5 || (strcmp(argv[2], "read") && strcmp(argv[2], "write")))
+		errx(2, "usage: block-load DEVICE read|write SIZE MILLISECONDS");
 	write = !strcmp(argv[2], "write");
 	size = parse_number("SIZE", argv[3], 4096, MAX_SIZE) / 4096 * 4096;
-	workload.duration_ms = parse_number("MILLISECONDS", argv[5], 1, workload.limit_ms / 2);
+	workload.duration_ms = parse_number("MILLISECONDS", argv[4], 1, workload.limit_ms / 2);
 	fd = open(argv[1], O_RDWR | O_DIRECT | O_EXCL);
 	if (fd < 0 || syscall(SYS_io_setup, DEPTH, &aio))
 		err(1, "%s", argv[1]);
@@ -122,12 +104,11 @@ int main(int argc, char **argv)
 	for (int i = 0; i < BLOCKS; i++)
 		if (pwrite(fd, block, size, i * size) != size)
 			err(1, "write");
-	fill_pattern(block, size);
 	for (int i = 0; i < DEPTH; i++)
-		prepare_slot(i, fd, write, !strcmp(argv[4], "gapped"), block);
+		prepare(i, fd, write);
 
 	mlockall(MCL_CURRENT);
 	measure(&workload, "block");
-	verify(fd, write, block);
+	verify(fd, write);
 	return 0;
 }

@@ -5,6 +5,7 @@ import dataclasses
 import fnmatch
 import json
 import os
+import shutil
 import sys
 from typing import Optional
 
@@ -72,7 +73,7 @@ def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namesp
                     for sample in samples), flush=True)
                 if options.verbose:
                     print({name: count for name, count in samples[0].counters.items() if count})
-                if profiler:
+                if profiler and case.group != "registration":
                     profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
                 guest.release()
                 guest.finish()
@@ -113,6 +114,11 @@ def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
         print(f"The tables and a chart are in {OUTPUT}")
 
 
+def load_generator() -> str:
+    """The one on the path, as in a guest; otherwise it is built."""
+    return shutil.which("rdma-load") or str(build.programs() / "bin/rdma-load")
+
+
 def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
     """On whichever provider and network these addresses have, by the wall clock."""
     rows = [["case", "RDMA us", "RDMA Mbit/s", "TCP us", "TCP Mbit/s"]]
@@ -123,7 +129,7 @@ def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
             for column, contender in ((1, "ours"), (3, "tcp")):
                 if contender in case.contenders:
                     sample, = measure.parse_samples(host_run(
-                        build.programs() / "bin/rdma-load",
+                        load_generator(),
                         *measure.load_arguments(case, contender, source, target)))
                     rows[-1][column:column + 2] = map(report.number, (
                         sample.ns / 1000 / max(sample.messages, 1), report.mbit(case, sample)))
@@ -140,7 +146,7 @@ def main() -> None:
         if options.list:
             print(report.layout([["case", "group"], *([case.name, case.group] for case in cases)]))
         elif options.serve:
-            os.execl(build.programs() / "bin/rdma-load", "rdma-load", "serve", options.serve)
+            os.execl(load_generator(), "rdma-load", "serve", options.serve)
         elif options.between:
             run_between_hosts(cases, *options.between)
         else:

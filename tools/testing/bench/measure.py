@@ -7,6 +7,7 @@ from harness import Failure, wait_until
 from harness.guest import Guest
 from harness.topology import Net
 
+from . import registration
 from .cases import BOTTLENECK_MBIT, DELAY, MIB, Case
 
 NVMET = "/sys/kernel/config/nvmet"
@@ -78,12 +79,9 @@ def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]
         raise Failure(f"{error}\n{server.err}") from None
 
 
-def map_rnbd(guest: Guest, net: Net, case: Case, contender: str) -> str:
-    origin = "mainline" if contender == "mainline" else "ours"
-    guest.load("rtrs_core", *(["force_mem_reg=1"] if contender == "mem-reg" else []), origin=origin)
-    guest.load("rtrs_server", f"always_invalidate={int(case.new_keys)}", origin=origin)
-    for name in ("rtrs_client", "rnbd_server", "rnbd_client"):
-        guest.load(name, origin=origin)
+def map_rnbd(guest: Guest, net: Net, contender: str) -> str:
+    for name in ("rtrs_core", "rtrs_server", "rtrs_client", "rnbd_server", "rnbd_client"):
+        guest.load(name, origin=contender)
     guest.write("/sys/class/rnbd-client/ctl/map_device",
                 f"sessname=bench path=ip:{net.b.ip},ip:{net.a.ip} device_path=/dev/ram0")
     return "/dev/rnbd0"
@@ -112,10 +110,8 @@ def connect_nvme(guest: Guest, net: Net) -> str:
 
 def blocks(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     guest.load("brd")
-    device = connect_nvme(guest, net) if contender == "nvme-tcp" else \
-        map_rnbd(guest, net, case, contender)
-    return parse_samples(guest.run(["block-load", device, case.operation, case.size,
-                                    "gapped" if case.gapped else "aligned", 200]).out)
+    device = connect_nvme(guest, net) if contender == "nvme-tcp" else map_rnbd(guest, net, contender)
+    return parse_samples(guest.run(["block-load", device, case.operation, case.size, 200]).out)
 
 
 def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
@@ -138,8 +134,9 @@ def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
 def measure(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     if case.group.startswith("perftest"):
         return perftest(guest, net, case)
-    samples = (blocks if case.group in ("blocks", "registration") else messages)(
-        guest, net, case, contender)
+    if case.group == "registration":
+        return [Sample("rdma", *registration.transfer(guest, net, case, contender))]
+    samples = (blocks if case.group == "blocks" else messages)(guest, net, case, contender)
     if contender == "ours":
         first, second = net.a.counters(), net.b.counters()
         samples[0].counters = {name: first[name] + second[name] for name in first}

@@ -20,8 +20,9 @@ class Profiler:
 
     def show(self, guest: Guest, messages: float) -> None:
         """Call this while the modules that were measured are still loaded."""
-        symbols = sorted((int(address, 16), " ".join(name)) for address, kind, *name in
-                         map(str.split, guest.read("/proc/kallsyms").splitlines()) if kind in "tTwW")
+        table = map(str.split, guest.read("/proc/kallsyms").splitlines())
+        symbols = sorted((int(address, 16), " ".join(name))
+                         for address, kind, *name in table if kind in "tTwW")
         symbols.insert(0, (0, "(userspace) [user]"))
         functions: collections.Counter[str] = collections.Counter()
         modules: collections.Counter[str] = collections.Counter()

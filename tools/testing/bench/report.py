@@ -64,7 +64,7 @@ class Table:
 TABLES = {
     "messages": Table("Thousands of instructions per message", cost, gain, "gain", "x"),
     "blocks": Table("Thousands of instructions per block request", cost, gain, "gain", "x"),
-    "registration": Table("Thousands of instructions per 32 KiB request, with SG_GAPS (ours) "
+    "registration": Table("Thousands of instructions per 32 KiB at the RTRS API, with SG_GAPS (ours) "
                           "and with MEM_REG", cost),
     "loss": Table("Percent of own lossless goodput, with 1% and 5% loss each way", share_of_base,
                   share_of_base),
