@@ -288,12 +288,14 @@ static void send_skb(struct rxe_tx *tx)
 {
 	struct rxe_dev *dev = tx->flow->dev;
 	u32 bytes = tx->skb->len;
+	int result;
 
 	push_net_headers(tx);
 	if (tx->packets > 1)
 		mark_as_batch(tx);
 
-	if (unlikely(net_xmit_eval(hand_to_ip(tx->flow, tx->skb)))) {
+	result = hand_to_ip(tx->flow, tx->skb);
+	if (unlikely(net_xmit_eval(result))) {
 		rxe_count(dev, RXE_SEND_ERR, 1);
 		tx->refused = true;
 		return;
