@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The RNBD wire protocol, version 2.2.
+ *
+ * A request is the user message of one RTRS request. A reply is that request's
+ * read data, and exists only if its status is 0. Reserved bytes are sent as
+ * zero and never read, because some peers leave them uninitialised.
+ */
+#ifndef RNBD_PROTOCOL_H
+#define RNBD_PROTOCOL_H
+
+#include <linux/bits.h>
+#include <linux/build_bug.h>
+#include <linux/stddef.h>
+#include <linux/types.h>
+
+#define RNBD_VERSION		2
+#define RNBD_DEFAULT_PORT	1234
+
+/* Room for a device path or a session name, with its NUL. */
+#define RNBD_NAME_SIZE		255
+
+enum rnbd_msg_type {
+	RNBD_MSG_SESS_INFO	= 0,
+	RNBD_MSG_SESS_INFO_RSP	= 1,
+	RNBD_MSG_OPEN		= 2,
+	RNBD_MSG_OPEN_RSP	= 3,
+	RNBD_MSG_IO		= 4,
+	RNBD_MSG_CLOSE		= 5,
+};
+
+enum rnbd_access {
+	RNBD_ACCESS_RO		= 0,
+	RNBD_ACCESS_RW		= 1,
+	RNBD_ACCESS_MIGRATION	= 2,
+	RNBD_ACCESS_COUNT
+};
+
+enum rnbd_op {
+	RNBD_OP_READ		= 0,
+	RNBD_OP_WRITE		= 1,
+	RNBD_OP_FLUSH		= 2,
+	RNBD_OP_DISCARD		= 3,
+	RNBD_OP_SECURE_ERASE	= 4,
+	RNBD_OP_WRITE_ZEROES	= 5,
+};
+
+/* rnbd_wire_io.op_flags */
+#define RNBD_IO_OP_MASK		GENMASK(7, 0)
+#define RNBD_IO_SYNC		BIT(8)
+#define RNBD_IO_FUA		BIT(9)
+#define RNBD_IO_PREFLUSH	BIT(10)
+#define RNBD_IO_NOUNMAP		BIT(11)
+
+/* rnbd_wire_open_rsp.cache */
+#define RNBD_CACHE_FUA		BIT(0)
+#define RNBD_CACHE_WRITE_BACK	BIT(1)
+
+struct rnbd_wire_header {
+	__le16 type;
+	u8 reserved[2];
+};
+
+/* Both the request and its reply. */
+struct rnbd_wire_sess_info {
+	struct rnbd_wire_header header;
+	u8 version;
+	u8 reserved[31];
+};
+
+struct rnbd_wire_open {
+	struct rnbd_wire_header header;
+	u8 access;
+	u8 reserved1;
+	char path[RNBD_NAME_SIZE];
+	u8 reserved2[3];
+};
+
+struct rnbd_wire_open_rsp {
+	struct rnbd_wire_header header;
+	__le32 device_id;
+	__le64 sectors;
+	__le32 max_hw_sectors;
+	__le32 max_write_zeroes_sectors;
+	__le32 max_discard_sectors;
+	__le32 discard_granularity;
+	__le32 discard_alignment;
+	__le16 physical_block_size;
+	__le16 logical_block_size;
+	__le16 max_segments;
+	__le16 secure_erase;
+	u8 reserved1;
+	u8 cache;
+	u8 reserved2[10];
+};
+
+struct rnbd_wire_close {
+	struct rnbd_wire_header header;
+	__le32 device_id;
+};
+
+struct rnbd_wire_io {
+	struct rnbd_wire_header header;
+	__le32 device_id;
+	__le64 sector;
+	__le32 op_flags;
+	__le32 length;
+	/* Older clients end the message here. */
+	__le16 ioprio;
+	u8 reserved[6];
+};
+
+#define RNBD_WIRE_IO_MIN_SIZE	offsetof(struct rnbd_wire_io, ioprio)
+
+static_assert(sizeof(struct rnbd_wire_sess_info) == 36);
+static_assert(sizeof(struct rnbd_wire_open) == 264);
+static_assert(sizeof(struct rnbd_wire_open_rsp) == 56);
+static_assert(sizeof(struct rnbd_wire_close) == 8);
+static_assert(sizeof(struct rnbd_wire_io) == 32);
+
+#endif /* RNBD_PROTOCOL_H */

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "srv-access.h"
+
+#include <kunit/visibility.h>
+#include <linux/blkdev.h>
+#include <linux/cleanup.h>
+#include <linux/inet.h>
+#include <linux/namei.h>
+#include <linux/seq_buf.h>
+#include <net/ipv6.h>
+#include <rdma/ib.h>
+
+#define RNBD_SESSION_TOKEN	"%SESSNAME%"
+#define RNBD_IPV4_BITS		32
+#define RNBD_IPV6_BITS		128
+
+static int rnbd_srv_parse_network(const char *text,
+				  struct rnbd_srv_network *net)
+{
+	unsigned int bits, prefix_len;
+	const char *end;
+	__be32 ipv4;
+
+	if (in4_pton(text, -1, (u8 *)&ipv4, '/', &end)) {
+		ipv6_addr_set_v4mapped(ipv4, &net->addr);
+		bits = RNBD_IPV4_BITS;
+	} else if (in6_pton(text, -1, net->addr.s6_addr, '/', &end)) {
+		bits = RNBD_IPV6_BITS;
+	} else {
+		return -EINVAL;
+	}
+
+	prefix_len = bits;
+	if (*end && (*end != '/' || kstrtouint(end + 1, 10, &prefix_len)))
+		return -EINVAL;
+	if (prefix_len > bits)
+		return -EINVAL;
+	net->prefix_len = RNBD_IPV6_BITS - bits + prefix_len;
+	return 0;
+}
+
+/* Takes addresses or networks with commas between them. */
+int rnbd_srv_parse_allow_list(const char *text,
+			      struct rnbd_srv_allow_list *list)
+{
+	char *copy __free(kfree) = kstrdup(text, GFP_KERNEL);
+	char *rest, *item;
+
+	if (!copy)
+		return -ENOMEM;
+	list->count = 0;
+	rest = strim(copy);
+	if (!*rest)
+		return 0;
+
+	while ((item = strsep(&rest, ","))) {
+		item = strim(item);
+		if (list->count == ARRAY_SIZE(list->networks)) {
+			pr_err("allowed_clients: more than %u entries\n",
+			       list->count);
+			return -EINVAL;
+		}
+		if (rnbd_srv_parse_network(item, &list->networks[list->count]))
+			return rnbd_refuse_value("allowed_clients", item,
+						 strlen(item),
+						 "ADDRESS or ADDRESS/BITS");
+		list->count++;
+	}
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_allow_list);
+
+/* An empty list allows everybody. */
+bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
+		     const struct sockaddr *peer)
+{
+	const struct sockaddr_in6 *sin6 = (const struct sockaddr_in6 *)peer;
+	const struct sockaddr_in *sin = (const struct sockaddr_in *)peer;
+	const struct sockaddr_ib *sib = (const struct sockaddr_ib *)peer;
+	struct in6_addr addr;
+
+	if (!list->count)
+		return true;
+
+	switch (peer->sa_family) {
+	case AF_INET:
+		ipv6_addr_set_v4mapped(sin->sin_addr.s_addr, &addr);
+		break;
+	case AF_INET6:
+		addr = sin6->sin6_addr;
+		break;
+	case AF_IB:
+		memcpy(&addr, &sib->sib_addr, sizeof(addr));
+		break;
+	default:
+		return false;
+	}
+
+	for (unsigned int i = 0; i < list->count; i++) {
+		const struct rnbd_srv_network *net = &list->networks[i];
+
+		if (ipv6_prefix_equal(&addr, &net->addr, net->prefix_len))
+			return true;
+	}
+	return false;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_allows);
+
+static void rnbd_merge_slashes(char *path)
+{
+	char *out = path;
+
+	for (const char *in = path; *in; in++)
+		if (in[0] != '/' || in[1] != '/')
+			*out++ = *in;
+	*out = '\0';
+}
+
+/* Returns the local name of a session's @path, for the caller to kfree(). */
+char *rnbd_srv_full_path(const char *search_path, const char *session,
+			 const char *path)
+{
+	char *full __free(kfree) = NULL;
+	struct seq_buf buf;
+	const char *token;
+
+	/* Either would lead out of the session's directory. */
+	if (strstr(path, "..") || !*session || strpbrk(session, "/."))
+		return ERR_PTR(-EINVAL);
+
+	full = kmalloc(PATH_MAX, GFP_KERNEL);
+	if (!full)
+		return ERR_PTR(-ENOMEM);
+	seq_buf_init(&buf, full, PATH_MAX);
+
+	/* The name always starts a new component, as on other RNBD servers. */
+	while ((token = strstr(search_path, RNBD_SESSION_TOKEN))) {
+		seq_buf_printf(&buf, "%.*s/%s", (int)(token - search_path),
+			       search_path, session);
+		search_path = token + strlen(RNBD_SESSION_TOKEN);
+	}
+	if (seq_buf_printf(&buf, "%s/%s", search_path, path))
+		return ERR_PTR(-EINVAL);
+
+	rnbd_merge_slashes(full);
+	return_ptr(full);
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_full_path);
+
+static int rnbd_srv_find(const char *search_path, const char *session,
+			 const char *path, struct path *found)
+{
+	char *full __free(kfree) = rnbd_srv_full_path(search_path, session, path);
+
+	if (IS_ERR(full))
+		return PTR_ERR(full);
+	return kern_path(full, LOOKUP_FOLLOW, found);
+}
+
+/* Checks that no symbolic link in @path leads out of the search path. */
+static int rnbd_srv_check_confined(const char *search_path, const char *session,
+				   const char *path)
+{
+	struct path root, node;
+	int err;
+
+	err = rnbd_srv_find(search_path, session, "", &root);
+	if (err)
+		return err;
+
+	err = rnbd_srv_find(search_path, session, path, &node);
+	if (!err) {
+		if (!path_is_under(&node, &root))
+			err = -EACCES;
+		path_put(&node);
+	}
+	path_put(&root);
+	return err;
+}
+
+struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
+				const char *session, const char *path,
+				bool writable)
+{
+	/* One holder for all sessions: the access modes arbitrate among them. */
+	static char holder;
+	char *full __free(kfree) =
+		rnbd_srv_full_path(policy->search_path, session, path);
+	blk_mode_t mode = BLK_OPEN_READ;
+	int err;
+
+	if (IS_ERR(full))
+		return ERR_CAST(full);
+	if (policy->confine) {
+		err = rnbd_srv_check_confined(policy->search_path, session, path);
+		if (err)
+			return ERR_PTR(err);
+	}
+
+	if (writable)
+		mode |= BLK_OPEN_WRITE;
+	return bdev_file_open_by_path(full, mode,
+				      policy->exclusive ? &holder : NULL, NULL);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Who may connect, and which device a client's path means. */
+#ifndef RNBD_SRV_ACCESS_H
+#define RNBD_SRV_ACCESS_H
+
+#include <linux/in6.h>
+#include <linux/socket.h>
+
+#include "common.h"
+
+#define RNBD_SRV_MAX_NETWORKS	64
+
+/* IPv4 networks are kept as mapped IPv6 addresses, as in a RoCE GID. */
+struct rnbd_srv_network {
+	struct in6_addr addr;
+	unsigned int prefix_len;
+};
+
+struct rnbd_srv_allow_list {
+	unsigned int count;
+	struct rnbd_srv_network networks[RNBD_SRV_MAX_NETWORKS];
+};
+
+struct rnbd_srv_open_policy {
+	const char *search_path;
+	bool confine;
+	bool exclusive;
+};
+
+int rnbd_srv_parse_allow_list(const char *text,
+			      struct rnbd_srv_allow_list *list);
+bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
+		     const struct sockaddr *peer);
+
+char *rnbd_srv_full_path(const char *search_path, const char *session,
+			 const char *path);
+struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
+				const char *session, const char *path,
+				bool writable);
+
+#endif /* RNBD_SRV_ACCESS_H */

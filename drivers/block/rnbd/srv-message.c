@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Each decoder copies its message once, and checks and uses only the copy. */
+
+#include "srv-message.h"
+
+#include <kunit/visibility.h>
+#include <linux/ioprio.h>
+
+struct rnbd_admin_layout {
+	size_t msg_len;
+	size_t reply_len;
+	int dir;
+};
+
+static const struct rnbd_admin_layout rnbd_admin_layouts[] = {
+	[RNBD_MSG_SESS_INFO] = {
+		.msg_len = sizeof(struct rnbd_wire_sess_info),
+		.reply_len = sizeof(struct rnbd_wire_sess_info),
+		.dir = READ,
+	},
+	[RNBD_MSG_OPEN] = {
+		.msg_len = sizeof(struct rnbd_wire_open),
+		.reply_len = sizeof(struct rnbd_wire_open_rsp),
+		.dir = READ,
+	},
+	[RNBD_MSG_CLOSE] = {
+		.msg_len = sizeof(struct rnbd_wire_close),
+		.dir = WRITE,
+	},
+};
+
+struct rnbd_op_layout {
+	blk_opf_t opf;
+	int dir;
+	bool has_data;
+	/* The block layer warns of, or misreads, any other flag on this op. */
+	u32 flags;
+};
+
+static const struct rnbd_op_layout rnbd_op_layouts[] = {
+	[RNBD_OP_READ] = { REQ_OP_READ, READ, true, RNBD_IO_SYNC },
+	[RNBD_OP_WRITE] = { REQ_OP_WRITE, WRITE, true,
+			    RNBD_IO_SYNC | RNBD_IO_FUA | RNBD_IO_PREFLUSH },
+	[RNBD_OP_FLUSH] = { REQ_OP_WRITE | REQ_PREFLUSH, READ, false,
+			    RNBD_IO_SYNC },
+	[RNBD_OP_DISCARD] = { REQ_OP_DISCARD, WRITE, false, RNBD_IO_SYNC },
+	[RNBD_OP_SECURE_ERASE] = { REQ_OP_SECURE_ERASE, WRITE, false,
+				   RNBD_IO_SYNC },
+	[RNBD_OP_WRITE_ZEROES] = { REQ_OP_WRITE_ZEROES, WRITE, false,
+				   RNBD_IO_SYNC | RNBD_IO_NOUNMAP },
+};
+
+/* Returns the message's type, which the caller must not read again. */
+int rnbd_srv_msg_type(const struct rnbd_srv_raw *raw)
+{
+	struct rnbd_wire_header header;
+
+	if (raw->msg_len < sizeof(header))
+		return -EINVAL;
+	memcpy(&header, raw->msg, sizeof(header));
+	return le16_to_cpu(header.type);
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_msg_type);
+
+int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
+			  struct rnbd_srv_admin_cmd *cmd)
+{
+	const struct rnbd_admin_layout *layout;
+	union {
+		struct rnbd_wire_sess_info info;
+		struct rnbd_wire_open open;
+		struct rnbd_wire_close close;
+	} msg;
+
+	if (type < 0 || type >= ARRAY_SIZE(rnbd_admin_layouts))
+		return -EINVAL;
+	layout = &rnbd_admin_layouts[type];
+	if (!layout->msg_len || raw->msg_len < layout->msg_len ||
+	    raw->data_len < layout->reply_len || raw->dir != layout->dir)
+		return -EINVAL;
+
+	memcpy(&msg, raw->msg, layout->msg_len);
+	cmd->type = type;
+	switch (type) {
+	case RNBD_MSG_SESS_INFO:
+		cmd->version = msg.info.version;
+		break;
+	case RNBD_MSG_OPEN:
+		if (msg.open.access >= RNBD_ACCESS_COUNT ||
+		    !memchr(msg.open.path, '\0', sizeof(msg.open.path)))
+			return -EINVAL;
+		cmd->access = msg.open.access;
+		strscpy(cmd->path, msg.open.path, sizeof(cmd->path));
+		break;
+	case RNBD_MSG_CLOSE:
+		cmd->device_id = le32_to_cpu(msg.close.device_id);
+		break;
+	}
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_decode_admin);
+
+static blk_opf_t rnbd_srv_block_flags(u32 flags)
+{
+	blk_opf_t opf = 0;
+
+	if (flags & RNBD_IO_SYNC)
+		opf |= REQ_SYNC;
+	if (flags & RNBD_IO_FUA)
+		opf |= REQ_FUA;
+	if (flags & RNBD_IO_PREFLUSH)
+		opf |= REQ_PREFLUSH;
+	if (flags & RNBD_IO_NOUNMAP)
+		opf |= REQ_NOUNMAP;
+	return opf;
+}
+
+/* A command of length 0 comes out only for a flush. */
+int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
+		       struct rnbd_srv_io_cmd *cmd)
+{
+	const struct rnbd_op_layout *layout;
+	struct rnbd_wire_io msg = {};
+	u32 op_flags, op;
+
+	if (raw->msg_len < RNBD_WIRE_IO_MIN_SIZE)
+		return -EINVAL;
+	if (likely(raw->msg_len >= sizeof(msg)))
+		memcpy(&msg, raw->msg, sizeof(msg));
+	else
+		memcpy(&msg, raw->msg, round_down(raw->msg_len, sizeof(__le16)));
+
+	op_flags = le32_to_cpu(msg.op_flags);
+	op = op_flags & RNBD_IO_OP_MASK;
+	if (op >= ARRAY_SIZE(rnbd_op_layouts))
+		return -EOPNOTSUPP;
+	layout = &rnbd_op_layouts[op];
+
+	cmd->device_id = le32_to_cpu(msg.device_id);
+	cmd->length = le32_to_cpu(msg.length);
+	cmd->opf = layout->opf | rnbd_srv_block_flags(op_flags & layout->flags);
+	if (raw->dir != layout->dir ||
+	    raw->data_len != (layout->has_data ? cmd->length : 0))
+		return -EINVAL;
+	if (cmd->length ? op == RNBD_OP_FLUSH : !(cmd->opf & REQ_PREFLUSH))
+		return -EINVAL;
+	cmd->sector = cmd->length ? le64_to_cpu(msg.sector) : 0;
+
+	/* I/O schedulers index arrays by the class. */
+	cmd->ioprio = le16_to_cpu(msg.ioprio);
+	if (version < RNBD_VERSION || !ioprio_valid(cmd->ioprio))
+		cmd->ioprio = 0;
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_decode_io);
+
+int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
+		      unsigned int block_size, bool read_only)
+{
+	sector_t sectors = cmd->length >> SECTOR_SHIFT;
+
+	if (!cmd->length)
+		return 0;
+	if (read_only && op_is_write(cmd->opf))
+		return -EROFS;
+	if (cmd->sector > capacity || sectors > capacity - cmd->sector)
+		return -EINVAL;
+	if (!IS_ALIGNED(cmd->length | cmd->sector << SECTOR_SHIFT, block_size))
+		return -EINVAL;
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_check_io);
+
+/* Fills in the queue limits of a zeroed reply. */
+int rnbd_srv_encode_limits(const struct queue_limits *lim,
+			   struct rnbd_wire_open_rsp *rsp)
+{
+	/* Block sizes are powers of two, and their fields have 16 bits. */
+	const unsigned int max_block_size = SZ_32K;
+
+	if (lim->logical_block_size > max_block_size)
+		return -EOPNOTSUPP;
+
+	rsp->logical_block_size = cpu_to_le16(lim->logical_block_size);
+	rsp->physical_block_size =
+		cpu_to_le16(min(lim->physical_block_size, max_block_size));
+	rsp->max_hw_sectors = cpu_to_le32(lim->max_hw_sectors);
+	rsp->max_segments = cpu_to_le16(lim->max_segments);
+	rsp->max_write_zeroes_sectors =
+		cpu_to_le32(lim->max_write_zeroes_sectors);
+	rsp->max_discard_sectors = cpu_to_le32(lim->max_discard_sectors);
+	rsp->discard_granularity = cpu_to_le32(lim->discard_granularity);
+	rsp->secure_erase = cpu_to_le16(!!lim->max_secure_erase_sectors);
+	if (lim->features & BLK_FEAT_WRITE_CACHE)
+		rsp->cache |= RNBD_CACHE_WRITE_BACK;
+	if (lim->features & BLK_FEAT_FUA)
+		rsp->cache |= RNBD_CACHE_FUA;
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_encode_limits);

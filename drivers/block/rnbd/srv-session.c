@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A session's life, and the requests that RTRS delivers to it. */
+
+#include "srv.h"
+
+#include <linux/slab.h>
+#include <trace/events/rnbd_srv.h>
+
+struct rnbd_srv_admin_request {
+	struct llist_node node;
+	struct rtrs_srv_op *op;
+	void *reply;
+	size_t reply_len;
+	struct rnbd_srv_admin_cmd cmd;
+};
+
+static void rnbd_srv_sess_info(struct rnbd_srv_session *sess, u8 version,
+			       void *reply)
+{
+	struct rnbd_wire_sess_info rsp = {
+		.header.type = cpu_to_le16(RNBD_MSG_SESS_INFO_RSP),
+		.version = min_t(u8, version, RNBD_VERSION),
+	};
+
+	WRITE_ONCE(sess->version, rsp.version);
+	memcpy(reply, &rsp, sizeof(rsp));
+}
+
+static int rnbd_srv_open(struct rnbd_srv_session *sess,
+			 const struct rnbd_srv_admin_cmd *cmd, void *reply)
+{
+	struct rnbd_wire_open_rsp rsp = {
+		.header.type = cpu_to_le16(RNBD_MSG_OPEN_RSP),
+	};
+	int err;
+
+	err = rnbd_srv_export_open(sess, cmd->path, cmd->access, &rsp);
+	trace_rnbd_srv_open(sess->name, cmd->path, cmd->access,
+			    le32_to_cpu(rsp.device_id), err);
+	if (err) {
+		rnbd_srv_log(info, sess, "cannot open " RNBD_TEXT_FMT " %s: %pe\n",
+			     RNBD_TEXT(cmd->path), rnbd_access_name(cmd->access),
+			     ERR_PTR(err));
+		return err;
+	}
+	memcpy(reply, &rsp, sizeof(rsp));
+	return 0;
+}
+
+static int rnbd_srv_run_admin(struct rnbd_srv_session *sess,
+			      const struct rnbd_srv_admin_request *req)
+{
+	switch (req->cmd.type) {
+	case RNBD_MSG_SESS_INFO:
+		rnbd_srv_sess_info(sess, req->cmd.version, req->reply);
+		return 0;
+	case RNBD_MSG_OPEN:
+		return rnbd_srv_open(sess, &req->cmd, req->reply);
+	case RNBD_MSG_CLOSE:
+		rnbd_srv_export_close(sess, req->cmd.device_id);
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+static void rnbd_srv_admin_work(struct work_struct *work)
+{
+	struct rnbd_srv_session *sess =
+		container_of(work, struct rnbd_srv_session, admin_work);
+	struct llist_node *batch = llist_del_all(&sess->admin_requests);
+	struct rnbd_srv_admin_request *req, *next;
+
+	llist_for_each_entry_safe(req, next, llist_reverse_order(batch), node) {
+		/* The client may have asked for more than the reply fills. */
+		memset(req->reply, 0, req->reply_len);
+		rtrs_srv_resp_rdma(req->op, rnbd_srv_run_admin(sess, req));
+		kfree(req);
+	}
+}
+
+/* The session's queue depth bounds how many of these can wait. */
+static int rnbd_srv_queue_admin(struct rnbd_srv_session *sess,
+				struct rtrs_srv_op *op,
+				const struct rnbd_srv_raw *raw, int type,
+				void *data)
+{
+	struct rnbd_srv_admin_request *req;
+	int err;
+
+	req = kmalloc(sizeof(*req), GFP_NOIO);
+	if (!req)
+		return -ENOMEM;
+	err = rnbd_srv_decode_admin(raw, type, &req->cmd);
+	if (err) {
+		kfree(req);
+		return err;
+	}
+
+	req->op = op;
+	req->reply = data;
+	req->reply_len = raw->data_len;
+	llist_add(&req->node, &sess->admin_requests);
+	queue_work(rnbd_srv_wq, &sess->admin_work);
+	return 0;
+}
+
+int rnbd_srv_request(void *priv, struct rtrs_srv_op *op, void *data,
+		     size_t data_len, const void *msg, size_t msg_len)
+{
+	const struct rnbd_srv_raw raw = {
+		.msg = msg,
+		.msg_len = msg_len,
+		.data_len = data_len,
+		.dir = op->dir,
+	};
+	struct rnbd_srv_session *sess = priv;
+	int type = rnbd_srv_msg_type(&raw);
+	int err;
+
+	if (likely(type == RNBD_MSG_IO))
+		err = rnbd_srv_submit(sess, op, &raw, data);
+	else
+		err = rnbd_srv_queue_admin(sess, op, &raw, type, data);
+
+	if (unlikely(err)) {
+		trace_rnbd_srv_refuse(sess->name, type, msg_len, data_len, err);
+		rnbd_srv_log(debug, sess,
+			     "refused type %d with %zu bytes and %zu of data: %pe\n",
+			     type, msg_len, data_len, ERR_PTR(err));
+	}
+	return err;
+}
+
+static void rnbd_srv_session_free(struct kref *kref)
+{
+	struct rnbd_srv_session *sess =
+		container_of(kref, struct rnbd_srv_session, kref);
+
+	xa_destroy(&sess->exports);
+	mutex_destroy(&sess->lock);
+	kfree(sess);
+}
+
+void rnbd_srv_session_put(struct rnbd_srv_session *sess)
+{
+	kref_put(&sess->kref, rnbd_srv_session_free);
+}
+
+static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
+{
+	struct rnbd_srv_session *sess;
+	int err;
+
+	sess = kzalloc(sizeof(*sess), GFP_KERNEL);
+	if (!sess)
+		return -ENOMEM;
+	err = rtrs_srv_get_path_name(rtrs, sess->name, sizeof(sess->name));
+	if (err < 0) {
+		kfree(sess);
+		return err;
+	}
+
+	kref_init(&sess->kref);
+	mutex_init(&sess->lock);
+	xa_init_flags(&sess->exports, XA_FLAGS_ALLOC);
+	/* Ids that the client kept from an earlier session should match nothing. */
+	sess->next_id = get_random_u32_below(INT_MAX);
+	init_llist_head(&sess->admin_requests);
+	INIT_WORK(&sess->admin_work, rnbd_srv_admin_work);
+	rtrs_srv_set_sess_priv(rtrs, sess);
+	return 0;
+}
+
+/* Every request has been answered and no more can come. */
+static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
+{
+	struct rnbd_srv_export *export;
+	unsigned long id;
+
+	flush_work(&sess->admin_work);
+	xa_for_each(&sess->exports, id, export)
+		rnbd_srv_export_close(sess, id);
+
+	/* A force_close that took an export first may still be removing it. */
+	mutex_lock(&sess->lock);
+	mutex_unlock(&sess->lock);
+	rnbd_srv_session_put(sess);
+}
+
+int rnbd_srv_link_event(struct rtrs_srv_sess *rtrs, enum rtrs_srv_link_ev event,
+			void *priv)
+{
+	if (event == RTRS_SRV_LINK_EV_CONNECTED)
+		return rnbd_srv_session_begin(rtrs);
+	rnbd_srv_session_end(priv);
+	return 0;
+}

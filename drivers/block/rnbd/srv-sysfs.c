@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* See Documentation/ABI/testing/sysfs-class-rnbd-server. */
+
+#include "srv.h"
+
+#include <linux/device.h>
+#include <linux/module.h>
+
+static const struct class rnbd_srv_class = {
+	.name = "rnbd-server",
+};
+
+static struct device *rnbd_srv_ctl;
+static struct kobject *rnbd_srv_devices_dir;
+
+static struct rnbd_srv_export *to_export(struct kobject *kobj)
+{
+	return container_of(kobj, struct rnbd_srv_export, kobj);
+}
+
+static ssize_t read_only_show(struct kobject *kobj, struct kobj_attribute *attr,
+			      char *buf)
+{
+	return sysfs_emit(buf, "%d\n", to_export(kobj)->access == RNBD_ACCESS_RO);
+}
+
+static ssize_t access_mode_show(struct kobject *kobj,
+				struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", rnbd_access_name(to_export(kobj)->access));
+}
+
+static ssize_t mapping_path_show(struct kobject *kobj,
+				 struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", to_export(kobj)->path);
+}
+
+static ssize_t force_close_show(struct kobject *kobj,
+				struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "Usage: echo 1 > force_close\n");
+}
+
+static ssize_t force_close_store(struct kobject *kobj,
+				 struct kobj_attribute *attr, const char *buf,
+				 size_t count)
+{
+	struct rnbd_srv_export *export = to_export(kobj);
+	struct kernfs_node *self;
+	int err;
+
+	err = rnbd_check_trigger(attr->attr.name, buf, count);
+	if (err)
+		return err;
+
+	/*
+	 * Closing removes this very file, so removal must not wait for us. Then
+	 * unloading would not either. sysfs holds the export for us meanwhile.
+	 */
+	if (!try_module_get(THIS_MODULE))
+		return -ENODEV;
+	self = sysfs_break_active_protection(kobj, &attr->attr);
+	if (self) {
+		rnbd_srv_export_close(export->sess, export->id);
+		sysfs_unbreak_active_protection(self);
+	}
+	module_put(THIS_MODULE);
+	return self ? count : -ENODEV;
+}
+
+static struct kobj_attribute read_only_attr = __ATTR_RO(read_only);
+static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
+static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
+static struct kobj_attribute force_close_attr = __ATTR_RW(force_close);
+
+static struct attribute *rnbd_srv_export_attrs[] = {
+	&read_only_attr.attr,
+	&access_mode_attr.attr,
+	&mapping_path_attr.attr,
+	&force_close_attr.attr,
+	NULL
+};
+ATTRIBUTE_GROUPS(rnbd_srv_export);
+
+const struct kobj_type rnbd_srv_export_ktype = {
+	.release = rnbd_srv_export_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = rnbd_srv_export_groups,
+};
+
+int rnbd_srv_sysfs_add_device(struct rnbd_srv_device *device)
+{
+	struct block_device *bdev = device->bdev;
+	int err = -ENOMEM;
+
+	device->dir = kobject_create_and_add(dev_name(&bdev->bd_device),
+					     rnbd_srv_devices_dir);
+	if (!device->dir)
+		return -ENOMEM;
+	device->sessions_dir = kobject_create_and_add("sessions", device->dir);
+	if (device->sessions_dir)
+		err = sysfs_create_link(device->dir,
+					&disk_to_dev(bdev->bd_disk)->kobj,
+					"block_dev");
+	if (err)
+		rnbd_srv_sysfs_del_device(device);
+	return err;
+}
+
+/* The name is free on return, whoever still holds a reference. */
+void rnbd_srv_sysfs_del_device(struct rnbd_srv_device *device)
+{
+	kobject_del(device->sessions_dir);
+	kobject_put(device->sessions_dir);
+	kobject_del(device->dir);
+	kobject_put(device->dir);
+}
+
+int rnbd_srv_sysfs_init(void)
+{
+	int err;
+
+	err = class_register(&rnbd_srv_class);
+	if (err)
+		return err;
+	rnbd_srv_ctl = device_create(&rnbd_srv_class, NULL, 0, NULL, "ctl");
+	if (IS_ERR(rnbd_srv_ctl)) {
+		err = PTR_ERR(rnbd_srv_ctl);
+		goto unregister_class;
+	}
+	rnbd_srv_devices_dir = kobject_create_and_add("devices",
+						      &rnbd_srv_ctl->kobj);
+	if (!rnbd_srv_devices_dir) {
+		err = -ENOMEM;
+		goto unregister_ctl;
+	}
+	return 0;
+
+unregister_ctl:
+	device_unregister(rnbd_srv_ctl);
+unregister_class:
+	class_unregister(&rnbd_srv_class);
+	return err;
+}
+
+void rnbd_srv_sysfs_exit(void)
+{
+	kobject_put(rnbd_srv_devices_dir);
+	device_unregister(rnbd_srv_ctl);
+	class_unregister(&rnbd_srv_class);
+}
