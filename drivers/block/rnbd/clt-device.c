@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Mapping and unmapping. Every device, even one whose mapping failed, ends in
+ * its remove_work, so that whoever asked for that can be killed meanwhile.
+ */
+
+#include "clt.h"
+
+#include <linux/cleanup.h>
+#include <linux/idr.h>
+#include <linux/slab.h>
+
+#define RNBD_MAX_INDEX		(MINORMASK / RNBD_MINORS)
+
+/* An index stays taken while its disk is open, even after a forced unmap. */
+static DEFINE_IDA(rnbd_clt_indices);
+
+static DEFINE_MUTEX(rnbd_clt_devices_lock);
+static LIST_HEAD(rnbd_clt_devices);
+
+void rnbd_clt_device_release(struct kobject *kobj)
+{
+	struct rnbd_clt_device *dev =
+		container_of(kobj, struct rnbd_clt_device, kobj);
+
+	ida_free(&rnbd_clt_indices, dev->index);
+	kfree(dev);
+}
+
+/* Two mappings clash if their names in ctl/devices would. */
+static int rnbd_clt_device_list(struct rnbd_clt_device *dev)
+{
+	struct rnbd_clt_device *other;
+
+	guard(mutex)(&rnbd_clt_devices_lock);
+	list_for_each_entry(other, &rnbd_clt_devices, node)
+		if (!strcmp(other->link_name, dev->link_name))
+			return -EEXIST;
+	list_add(&dev->node, &rnbd_clt_devices);
+	return 0;
+}
+
+static void rnbd_clt_device_unlist(struct rnbd_clt_device *dev)
+{
+	guard(mutex)(&rnbd_clt_devices_lock);
+	list_del(&dev->node);
+}
+
+static void rnbd_clt_close_export(struct rnbd_clt_device *dev)
+{
+	bool last = list_is_singular(&dev->sess->devices);
+	struct rnbd_export_info info;
+	unsigned int epoch;
+
+	if (READ_ONCE(dev->state) == RNBD_CLT_OPEN) {
+		rnbd_clt_send_close(dev, dev->id, last);
+		return;
+	}
+
+	/* Our id is stale or unknown, and only an OPEN can tell the right one. */
+	if (dev->exported && !last && !rnbd_clt_send_open(dev, &info, &epoch))
+		rnbd_clt_send_close(dev, info.id, false);
+}
+
+static void rnbd_clt_leave_session(struct rnbd_clt_device *dev)
+{
+	struct rnbd_clt_session *sess = dev->sess;
+
+	guard(mutex)(&sess->admin_lock);
+	rnbd_clt_close_export(dev);
+	guard(mutex)(&sess->lock);
+	list_del(&dev->session_node);
+}
+
+static void rnbd_clt_remove_work(struct work_struct *work)
+{
+	struct rnbd_clt_device *dev =
+		container_of(work, struct rnbd_clt_device, remove_work);
+
+	wait_for_completion(&dev->mapped);
+	if (dev->announced)
+		rnbd_clt_sysfs_del(dev);
+	cancel_work_sync(&dev->limits_work);
+	if (dev->disk && disk_live(dev->disk))
+		del_gendisk(dev->disk);
+	rnbd_clt_state_exit(dev);
+
+	rnbd_clt_leave_session(dev);
+	if (dev->disk)
+		put_disk(dev->disk);
+	rnbd_clt_session_put(dev->sess);
+	rnbd_clt_device_unlist(dev);
+	complete_all(&dev->removed);
+	kobject_put(&dev->kobj);
+}
+
+/* Only starts the removal, which completes @dev->removed. */
+int rnbd_clt_unmap(struct rnbd_clt_device *dev, bool force)
+{
+	int err;
+
+	if (READ_ONCE(dev->unmapping))
+		return -EALREADY;
+	err = force ? 0 : rnbd_clt_disk_bar_openers(dev);
+	if (err) {
+		rnbd_clt_log(err, dev, "cannot unmap: the disk is in use\n");
+		return err;
+	}
+	err = rnbd_clt_begin_unmap(dev);
+	if (!err)
+		queue_work(rnbd_clt_disk_wq, &dev->remove_work);
+	return err;
+}
+
+/* For unloading, when no more devices can be mapped. */
+void rnbd_clt_unmap_all(void)
+{
+	struct rnbd_clt_device *dev;
+
+	scoped_guard(mutex, &rnbd_clt_devices_lock) {
+		list_for_each_entry(dev, &rnbd_clt_devices, node)
+			rnbd_clt_unmap(dev, true);
+	}
+	drain_workqueue(rnbd_clt_disk_wq);
+}
+
+static struct rnbd_clt_device *
+rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
+{
+	struct rnbd_clt_device *dev;
+	int index;
+
+	index = ida_alloc_max(&rnbd_clt_indices, RNBD_MAX_INDEX, GFP_KERNEL);
+	if (index < 0)
+		return ERR_PTR(index);
+	dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	if (!dev) {
+		ida_free(&rnbd_clt_indices, index);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	dev->index = index;
+	dev->access = opts->access;
+	dev->hold_time = opts->hold_time;
+	strscpy(dev->path, opts->device_path, sizeof(dev->path));
+	snprintf(dev->link_name, sizeof(dev->link_name), "%s@%s",
+		 opts->device_path, opts->session);
+	strreplace(dev->link_name, '/', '!');
+
+	rnbd_clt_state_init(dev);
+	INIT_WORK(&dev->limits_work, rnbd_clt_limits_work);
+	INIT_WORK(&dev->remove_work, rnbd_clt_remove_work);
+	INIT_LIST_HEAD(&dev->session_node);
+	init_completion(&dev->mapped);
+	init_completion(&dev->removed);
+	kobject_init(&dev->kobj, &rnbd_clt_device_ktype);
+	return dev;
+}
+
+static int rnbd_clt_first_open(struct rnbd_clt_device *dev,
+			       struct rnbd_export_info *info, unsigned int *epoch)
+{
+	struct rnbd_clt_session *sess = dev->sess;
+	int err;
+
+	if (mutex_lock_killable(&sess->admin_lock))
+		return -EINTR;
+	mutex_lock(&sess->lock);
+	list_add_tail(&dev->session_node, &sess->devices);
+	mutex_unlock(&sess->lock);
+	err = rnbd_clt_send_open(dev, info, epoch);
+	mutex_unlock(&sess->admin_lock);
+	return err;
+}
+
+static int rnbd_clt_bring_up(struct rnbd_clt_device *dev)
+{
+	struct rnbd_export_info info;
+	unsigned int epoch;
+	int err;
+
+	err = rnbd_clt_first_open(dev, &info, &epoch);
+	if (err)
+		return err;
+	err = rnbd_clt_disk_alloc(dev, &info.limits);
+	if (err)
+		return err;
+	err = rnbd_clt_go_open(dev, &info, epoch);
+	if (err)
+		return err;
+	err = rnbd_clt_disk_add(dev);
+	if (err)
+		return err;
+	err = rnbd_clt_sysfs_add(dev);
+	if (err)
+		return err;
+	rnbd_clt_announce(dev);
+	return 0;
+}
+
+static int rnbd_clt_map_device(struct rnbd_clt_device *dev,
+			       const struct rnbd_map_options *opts)
+{
+	int err;
+
+	err = rnbd_clt_device_list(dev);
+	if (err)
+		return err;
+	dev->sess = rnbd_clt_session_get(opts);
+	if (IS_ERR(dev->sess)) {
+		rnbd_clt_device_unlist(dev);
+		return PTR_ERR(dev->sess);
+	}
+
+	/* For remove_work. */
+	kobject_get(&dev->kobj);
+	err = rnbd_clt_bring_up(dev);
+	if (err)
+		rnbd_clt_unmap(dev, true);
+	complete(&dev->mapped);
+	if (err)
+		wait_for_completion_killable(&dev->removed);
+	return err;
+}
+
+int rnbd_clt_map(const struct rnbd_map_options *opts)
+{
+	struct rnbd_clt_device *dev = rnbd_clt_device_alloc(opts);
+	int err;
+
+	if (IS_ERR(dev))
+		return PTR_ERR(dev);
+	err = rnbd_clt_map_device(dev, opts);
+	if (err)
+		pr_err("cannot map " RNBD_TEXT_FMT " in session " RNBD_TEXT_FMT ": %pe\n",
+		       RNBD_TEXT(opts->device_path), RNBD_TEXT(opts->session),
+		       ERR_PTR(err));
+	kobject_put(&dev->kobj);
+	return err;
+}

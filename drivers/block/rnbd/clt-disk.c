@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A device as the block layer sees it: the gendisk and its queue's limits. */
+
+#include "clt.h"
+
+#include <linux/cleanup.h>
+#include <linux/hdreg.h>
+#include <linux/module.h>
+#include <linux/wait_bit.h>
+
+#define RNBD_HEADS		4
+#define RNBD_TRACK_SECTORS	16
+
+/* udev opens a disk for a moment after each event; that is not being in use. */
+#define RNBD_PROBE_WAIT		HZ
+
+static int rnbd_clt_major;
+
+static int rnbd_clt_disk_open(struct gendisk *disk, blk_mode_t mode)
+{
+	struct rnbd_clt_device *dev = disk->private_data;
+
+	if (dev->access == RNBD_ACCESS_RO && (mode & BLK_OPEN_WRITE))
+		return -EPERM;
+	return atomic_inc_unless_negative(&dev->openers) ? 0 : -ENXIO;
+}
+
+static void rnbd_clt_disk_release(struct gendisk *disk)
+{
+	struct rnbd_clt_device *dev = disk->private_data;
+
+	if (atomic_dec_and_test(&dev->openers))
+		wake_up_var(&dev->openers);
+}
+
+/* On success the disk is not open, and never will be again. */
+int rnbd_clt_disk_bar_openers(struct rnbd_clt_device *dev)
+{
+	if (!wait_var_event_timeout(&dev->openers,
+				    atomic_cmpxchg(&dev->openers, 0, -1) <= 0,
+				    RNBD_PROBE_WAIT))
+		return -EBUSY;
+	return 0;
+}
+
+static int rnbd_clt_disk_getgeo(struct block_device *bdev, struct hd_geometry *geo)
+{
+	sector_t cylinders = get_capacity(bdev->bd_disk) /
+			     (RNBD_HEADS * RNBD_TRACK_SECTORS);
+
+	geo->heads = RNBD_HEADS;
+	geo->sectors = RNBD_TRACK_SECTORS;
+	geo->cylinders = min_t(sector_t, cylinders, U16_MAX);
+	return 0;
+}
+
+static void rnbd_clt_disk_free(struct gendisk *disk)
+{
+	struct rnbd_clt_device *dev = disk->private_data;
+
+	kobject_put(&dev->kobj);
+}
+
+static const struct block_device_operations rnbd_clt_disk_ops = {
+	.owner = THIS_MODULE,
+	.open = rnbd_clt_disk_open,
+	.release = rnbd_clt_disk_release,
+	.getgeo = rnbd_clt_disk_getgeo,
+	.free_disk = rnbd_clt_disk_free,
+};
+
+static void rnbd_clt_fill_limits(struct queue_limits *lim,
+				 const struct rnbd_limits *from)
+{
+	lim->logical_block_size = from->logical_block_size;
+	lim->physical_block_size = from->physical_block_size;
+	lim->io_min = from->physical_block_size;
+	lim->io_opt = from->max_sectors << SECTOR_SHIFT;
+	lim->max_hw_sectors = from->max_sectors;
+	lim->max_segments = from->max_segments;
+	lim->virt_boundary_mask = SZ_4K - 1;
+	lim->max_write_zeroes_sectors = from->max_write_zeroes_sectors;
+	lim->max_hw_discard_sectors = from->max_discard_sectors;
+	lim->max_secure_erase_sectors = from->max_secure_erase_sectors;
+	lim->discard_granularity = from->discard_granularity;
+	lim->discard_alignment = from->discard_alignment;
+
+	lim->features &= ~(BLK_FEAT_WRITE_CACHE | BLK_FEAT_FUA);
+	if (from->cache & RNBD_CACHE_WRITE_BACK)
+		lim->features |= BLK_FEAT_WRITE_CACHE;
+	if (from->cache & RNBD_CACHE_FUA)
+		lim->features |= BLK_FEAT_FUA;
+}
+
+/* Apart from recovery, because the freeze waits for I/O that may be held. */
+void rnbd_clt_limits_work(struct work_struct *work)
+{
+	struct rnbd_clt_device *dev =
+		container_of(work, struct rnbd_clt_device, limits_work);
+	struct request_queue *queue = dev->disk->queue;
+	struct rnbd_limits limits;
+	struct queue_limits lim;
+	int err;
+
+	scoped_guard(mutex, &dev->sess->lock)
+		limits = dev->limits;
+
+	lim = queue_limits_start_update(queue);
+	rnbd_clt_fill_limits(&lim, &limits);
+	err = queue_limits_commit_update_frozen(queue, &lim);
+	if (err)
+		rnbd_clt_log(err, dev, "cannot change the queue's limits: %pe\n",
+			     ERR_PTR(err));
+}
+
+int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
+			const struct rnbd_limits *limits)
+{
+	struct queue_limits lim = {};
+	struct gendisk *disk;
+
+	rnbd_clt_fill_limits(&lim, limits);
+	disk = blk_mq_alloc_disk(&dev->sess->tag_set, &lim, dev);
+	if (IS_ERR(disk))
+		return PTR_ERR(disk);
+
+	disk->major = rnbd_clt_major;
+	disk->first_minor = dev->index * RNBD_MINORS;
+	disk->minors = RNBD_MINORS;
+	disk->fops = &rnbd_clt_disk_ops;
+	disk->private_data = dev;
+	snprintf(disk->disk_name, sizeof(disk->disk_name), "rnbd%d", dev->index);
+	set_disk_ro(disk, dev->access == RNBD_ACCESS_RO);
+	dev->limits = *limits;
+	dev->disk = disk;
+	return 0;
+}
+
+/* Reads the partition table, so the device must be open. */
+int rnbd_clt_disk_add(struct rnbd_clt_device *dev)
+{
+	int err = add_disk(dev->disk);
+
+	/* Only a disk that was added gets rnbd_clt_disk_free(). */
+	if (!err)
+		kobject_get(&dev->kobj);
+	return err;
+}
+
+int rnbd_clt_disks_init(void)
+{
+	rnbd_clt_major = register_blkdev(0, "rnbd");
+	return min(rnbd_clt_major, 0);
+}
+
+void rnbd_clt_disks_exit(void)
+{
+	unregister_blkdev(rnbd_clt_major, "rnbd");
+}

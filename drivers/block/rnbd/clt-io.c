@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Block requests. A session has as many tags as permits, shared by all its
+ * devices and CPUs, so blk-mq does the waiting and keeps it fair. Nothing here
+ * allocates memory.
+ */
+
+#include "clt.h"
+
+#include <linux/uio.h>
+#include <trace/events/rnbd_clt.h>
+
+#define RNBD_REQUEUE_DELAY_MS	3
+
+/* In effect none, until the operator sets queue/io_timeout. */
+#define RNBD_DEFAULT_IO_TIMEOUT	(24 * 60 * 60 * HZ)
+
+struct rnbd_clt_io {
+	/* Pins @permit: one for RTRS, and one for whoever is expiring it. */
+	refcount_t users;
+	struct rtrs_permit *permit;
+	unsigned int generation;
+	int err;
+	/* RTRS did not take the request, so @err is not the server's. */
+	bool refused;
+	/* When the link first failed it; valid with RQF_DONTPREP. */
+	unsigned long first_failure;
+	struct scatterlist sg[];
+};
+
+static struct rnbd_clt_device *rnbd_rq_device(const struct request *rq)
+{
+	return rq->q->queuedata;
+}
+
+static bool rnbd_clt_should_retry(struct request *rq)
+{
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	if (io->refused && (io->err == -EAGAIN || io->err == -ENOMEM))
+		return true;
+	if (io->err != -ECONNABORTED || READ_ONCE(dev->unmapping))
+		return false;
+
+	if (!(rq->rq_flags & RQF_DONTPREP)) {
+		rq->rq_flags |= RQF_DONTPREP;
+		io->first_failure = jiffies;
+	}
+	return jiffies - io->first_failure < READ_ONCE(dev->hold_time) * HZ;
+}
+
+static void rnbd_clt_complete(struct request *rq)
+{
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	trace_rnbd_clt_complete(dev->index, rq, io->err);
+	if (likely(!io->err)) {
+		blk_mq_end_request(rq, BLK_STS_OK);
+		return;
+	}
+	if (rnbd_clt_should_retry(rq)) {
+		blk_mq_requeue_request(rq, false);
+		blk_mq_delay_kick_requeue_list(rq->q, RNBD_REQUEUE_DELAY_MS);
+		return;
+	}
+
+	if (io->err == -ENOTCONN && io->generation == READ_ONCE(dev->generation)) {
+		WRITE_ONCE(dev->revoked, io->generation);
+		queue_work(rnbd_clt_recovery_wq, &dev->revoke_work);
+	}
+	rnbd_clt_log(err, dev, "%s failed: %pe\n", blk_op_str(req_op(rq)),
+		     ERR_PTR(io->err));
+	blk_mq_end_request(rq, rnbd_clt_decode_status(io->err));
+}
+
+static void rnbd_clt_io_put(struct request *rq)
+{
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	if (!refcount_dec_and_test(&io->users))
+		return;
+	rtrs_clt_put_permit(rnbd_rq_device(rq)->sess->rtrs, io->permit);
+	blk_mq_complete_request(rq);
+}
+
+static void rnbd_clt_io_done(void *priv, int err)
+{
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(priv);
+
+	io->err = err;
+	rnbd_clt_io_put(priv);
+}
+
+static int rnbd_clt_send_io(struct rnbd_clt_device *dev, struct request *rq,
+			    u32 op_flags)
+{
+	struct rtrs_clt_req_ops ops = { .priv = rq, .conf_fn = rnbd_clt_io_done };
+	struct rnbd_wire_io msg = {
+		.header.type = cpu_to_le16(RNBD_MSG_IO),
+		.device_id = cpu_to_le32(READ_ONCE(dev->id)),
+		.sector = cpu_to_le64(blk_rq_pos(rq)),
+		.op_flags = cpu_to_le32(op_flags),
+		.length = cpu_to_le32(blk_rq_bytes(rq)),
+		.ioprio = cpu_to_le16(req_get_ioprio(rq)),
+	};
+	struct kvec vec = { .iov_base = &msg, .iov_len = sizeof(msg) };
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+	unsigned int data_len = 0, sg_cnt = 0;
+
+	if (bio_has_data(rq->bio)) {
+		data_len = blk_rq_bytes(rq);
+		sg_init_table(io->sg, blk_rq_nr_phys_segments(rq));
+		sg_cnt = blk_rq_map_sg(rq->q, rq, io->sg);
+	}
+	trace_rnbd_clt_submit(dev->index, rq, op_flags);
+	return rtrs_clt_request(rq_data_dir(rq), &ops, dev->sess->rtrs,
+				io->permit, &vec, 1, data_len, io->sg, sg_cnt);
+}
+
+static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
+				      const struct blk_mq_queue_data *bd)
+{
+	struct request *rq = bd->rq;
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+	struct rnbd_clt_session *sess = dev->sess;
+	int op_flags = rnbd_clt_encode_op(rq->cmd_flags);
+	enum rnbd_clt_state state;
+	int err;
+
+	/* Pairs with rnbd_clt_set_state(): an open device has its id. */
+	state = smp_load_acquire(&dev->state);
+	if (unlikely(state != RNBD_CLT_OPEN))
+		return state == RNBD_CLT_HOLDING ? BLK_STS_RESOURCE : BLK_STS_IOERR;
+	if (unlikely(op_flags < 0))
+		return BLK_STS_NOTSUPP;
+
+	if (unlikely(atomic_read(&sess->admin_waiters)))
+		return BLK_STS_RESOURCE;
+	io->permit = rtrs_clt_get_permit(sess->rtrs, RTRS_IO_CON,
+					 RTRS_PERMIT_NOWAIT);
+	if (unlikely(!io->permit))
+		return BLK_STS_RESOURCE;
+	if (hctx->type == HCTX_TYPE_POLL)
+		rtrs_clt_set_polled(sess->rtrs, io->permit, hctx->queue_num);
+
+	/* Pairs with rnbd_clt_adopt(): the id is no older than the generation. */
+	io->generation = smp_load_acquire(&dev->generation);
+	io->refused = false;
+	refcount_set(&io->users, 1);
+	blk_mq_start_request(rq);
+
+	err = rnbd_clt_send_io(dev, rq, op_flags);
+	if (unlikely(err)) {
+		io->refused = true;
+		rnbd_clt_io_done(rq, err);
+	}
+	return BLK_STS_OK;
+}
+
+/* The server may still use the buffers, so only a path reset can end @rq. */
+static void rnbd_clt_expire(struct request *rq)
+{
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	if (!refcount_inc_not_zero(&io->users))
+		return;
+	rtrs_clt_expire(dev->sess->rtrs, io->permit);
+	rnbd_clt_io_put(rq);
+}
+
+static enum blk_eh_timer_return rnbd_clt_timeout(struct request *rq)
+{
+	rnbd_clt_expire(rq);
+	return BLK_EH_RESET_TIMER;
+}
+
+static bool rnbd_clt_expire_one(struct request *rq, void *dev)
+{
+	if (rnbd_rq_device(rq) == dev)
+		rnbd_clt_expire(rq);
+	return true;
+}
+
+/* Ends the requests in flight of a device that is no longer open. */
+void rnbd_clt_expire_io(struct rnbd_clt_device *dev)
+{
+	struct blk_mq_tag_set *set = &dev->sess->tag_set;
+
+	blk_mq_wait_quiesce_done(set);
+	blk_mq_tagset_busy_iter(set, rnbd_clt_expire_one, dev);
+}
+
+static int rnbd_clt_poll(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *iob)
+{
+	struct rnbd_clt_device *dev = hctx->queue->queuedata;
+
+	return max(rtrs_clt_rdma_cq_direct(dev->sess->rtrs, hctx->queue_num), 0);
+}
+
+static void rnbd_clt_map_queues(struct blk_mq_tag_set *set)
+{
+	struct blk_mq_queue_map *normal = &set->map[HCTX_TYPE_DEFAULT];
+	struct blk_mq_queue_map *polled = &set->map[HCTX_TYPE_POLL];
+	struct rnbd_clt_session *sess = set->driver_data;
+
+	normal->nr_queues = set->nr_hw_queues - sess->nr_poll_queues;
+	blk_mq_map_queues(normal);
+	if (!sess->nr_poll_queues)
+		return;
+
+	set->map[HCTX_TYPE_READ].nr_queues = 0;
+	polled->nr_queues = sess->nr_poll_queues;
+	polled->queue_offset = normal->nr_queues;
+	blk_mq_map_queues(polled);
+}
+
+static const struct blk_mq_ops rnbd_clt_mq_ops = {
+	.queue_rq = rnbd_clt_queue_rq,
+	.complete = rnbd_clt_complete,
+	.timeout = rnbd_clt_timeout,
+	.poll = rnbd_clt_poll,
+	.map_queues = rnbd_clt_map_queues,
+};
+
+int rnbd_clt_queues_init(struct rnbd_clt_session *sess,
+			 const struct rtrs_attrs *attrs)
+{
+	struct blk_mq_tag_set *set = &sess->tag_set;
+	int err;
+
+	/* Only the first and the last segment can be less than 4 KiB. */
+	sess->max_segments = min(attrs->max_segments,
+				 attrs->max_io_size / SZ_4K + 2);
+
+	set->ops = &rnbd_clt_mq_ops;
+	set->driver_data = sess;
+	set->flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_TAG_HCTX_SHARED |
+		     BLK_MQ_F_NO_SCHED_BY_DEFAULT;
+	set->queue_depth = min(attrs->queue_depth, BLK_MQ_MAX_DEPTH);
+	set->nr_hw_queues = num_online_cpus() + sess->nr_poll_queues;
+	set->nr_maps = sess->nr_poll_queues ? HCTX_MAX_TYPES : 1;
+	set->cmd_size = struct_size_t(struct rnbd_clt_io, sg, sess->max_segments);
+	set->timeout = RNBD_DEFAULT_IO_TIMEOUT;
+	set->numa_node = NUMA_NO_NODE;
+	err = blk_mq_alloc_tag_set(set);
+	if (err)
+		return err;
+
+	/*
+	 * When a set goes from one queue to two or back, blk-mq freezes the one.
+	 * If that were a disk, mapping or unmapping its neighbour would wait for
+	 * all the I/O that it holds.
+	 */
+	sess->anchor = blk_mq_alloc_queue(set, NULL, NULL);
+	if (IS_ERR(sess->anchor)) {
+		blk_mq_free_tag_set(set);
+		return PTR_ERR(sess->anchor);
+	}
+	return 0;
+}
+
+void rnbd_clt_queues_exit(struct rnbd_clt_session *sess)
+{
+	blk_mq_destroy_queue(sess->anchor);
+	blk_put_queue(sess->anchor);
+	blk_mq_free_tag_set(&sess->tag_set);
+}

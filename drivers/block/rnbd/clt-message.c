@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "clt-message.h"
+
+#include <kunit/visibility.h>
+#include <linux/log2.h>
+
+int rnbd_clt_decode_sess_info(const struct rnbd_wire_sess_info *rsp)
+{
+	/* Every version that exists takes the messages that we send. */
+	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_SESS_INFO_RSP)
+		return -EPROTO;
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_sess_info);
+
+/* A range is whole blocks, and its length in bytes has 32 bits. */
+static u32 rnbd_range_limit(__le32 sectors, u32 block_size)
+{
+	return round_down(min(le32_to_cpu(sectors), U32_MAX >> SECTOR_SHIFT),
+			  block_size >> SECTOR_SHIFT);
+}
+
+static void rnbd_decode_discard(const struct rnbd_wire_open_rsp *rsp,
+				struct rnbd_limits *lim)
+{
+	u32 granularity = le32_to_cpu(rsp->discard_granularity);
+	u32 alignment = le32_to_cpu(rsp->discard_alignment);
+	u32 block_size = lim->logical_block_size;
+
+	lim->max_discard_sectors =
+		rnbd_range_limit(rsp->max_discard_sectors, block_size);
+	if (!lim->max_discard_sectors)
+		return;
+	if (rsp->secure_erase)
+		lim->max_secure_erase_sectors = lim->max_discard_sectors;
+
+	/* Both are hints, so values that would split a block are dropped. */
+	if (granularity < lim->physical_block_size || granularity > SZ_1G ||
+	    !IS_ALIGNED(granularity, block_size))
+		granularity = lim->physical_block_size;
+	lim->discard_granularity = granularity;
+	if (IS_ALIGNED(alignment, block_size))
+		lim->discard_alignment = alignment % granularity;
+}
+
+int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
+			 const struct rtrs_attrs *attrs,
+			 struct rnbd_export_info *info)
+{
+	u32 physical = le16_to_cpu(rsp->physical_block_size);
+	u32 logical = le16_to_cpu(rsp->logical_block_size);
+	struct rnbd_limits *lim = &info->limits;
+
+	memset(info, 0, sizeof(*info));
+	info->id = le32_to_cpu(rsp->device_id);
+	info->sectors = le64_to_cpu(rsp->sectors);
+	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_OPEN_RSP ||
+	    info->sectors > S64_MAX >> SECTOR_SHIFT ||
+	    logical < SECTOR_SIZE || !is_power_of_2(logical))
+		return -EPROTO;
+	if (logical > PAGE_SIZE || attrs->max_io_size < PAGE_SIZE ||
+	    !attrs->max_segments)
+		return -EOPNOTSUPP;
+
+	lim->logical_block_size = logical;
+	lim->physical_block_size =
+		is_power_of_2(physical) ? max(physical, logical) : logical;
+	lim->max_sectors = round_down(attrs->max_io_size, logical) >> SECTOR_SHIFT;
+	lim->max_segments = attrs->max_segments;
+	lim->max_write_zeroes_sectors =
+		rnbd_range_limit(rsp->max_write_zeroes_sectors, logical);
+	rnbd_decode_discard(rsp, lim);
+	if (rsp->cache & RNBD_CACHE_WRITE_BACK)
+		lim->cache = rsp->cache & (RNBD_CACHE_WRITE_BACK | RNBD_CACHE_FUA);
+	return 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_open);
+
+/* Returns rnbd_wire_io.op_flags, or -EOPNOTSUPP. */
+int rnbd_clt_encode_op(blk_opf_t opf)
+{
+	int flags = 0;
+
+	if (op_is_sync(opf))
+		flags |= RNBD_IO_SYNC;
+	/* Servers older than the PREFLUSH flag know only FUA. */
+	if (op_is_flush(opf))
+		flags |= RNBD_IO_FUA;
+	if (opf & REQ_PREFLUSH)
+		flags |= RNBD_IO_PREFLUSH;
+
+	switch (opf & REQ_OP_MASK) {
+	case REQ_OP_READ:
+		return RNBD_OP_READ | flags;
+	case REQ_OP_WRITE:
+		return RNBD_OP_WRITE | flags;
+	case REQ_OP_FLUSH:
+		return RNBD_OP_FLUSH | flags;
+	case REQ_OP_DISCARD:
+		return RNBD_OP_DISCARD | flags;
+	case REQ_OP_SECURE_ERASE:
+		return RNBD_OP_SECURE_ERASE | flags;
+	case REQ_OP_WRITE_ZEROES:
+		if (opf & REQ_NOUNMAP)
+			flags |= RNBD_IO_NOUNMAP;
+		return RNBD_OP_WRITE_ZEROES | flags;
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_encode_op);
+
+/* Other statuses steer the block layer, which is not for a server to do. */
+blk_status_t rnbd_clt_decode_status(int err)
+{
+	switch (err) {
+	case 0:
+	case -EOPNOTSUPP:
+	case -ETIMEDOUT:
+	case -ENOSPC:
+	case -EREMOTEIO:
+	case -EBADE:
+	case -ENODATA:
+	case -EILSEQ:
+		return errno_to_blk_status(err);
+	default:
+		return BLK_STS_IOERR;
+	}
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_status);

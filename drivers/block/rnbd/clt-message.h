@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Between the block layer's terms and the wire's. Nothing here has state. */
+#ifndef RNBD_CLT_MESSAGE_H
+#define RNBD_CLT_MESSAGE_H
+
+#include <linux/blkdev.h>
+
+#include "common.h"
+#include "rtrs.h"
+
+/* What a disk's queue may be told. The block layer accepts every value. */
+struct rnbd_limits {
+	u32 logical_block_size;
+	u32 physical_block_size;
+	u32 max_sectors;
+	u32 max_segments;
+	u32 max_write_zeroes_sectors;
+	u32 max_discard_sectors;
+	u32 max_secure_erase_sectors;
+	u32 discard_granularity;
+	u32 discard_alignment;
+	u32 cache;
+};
+
+/* A checked reply to OPEN. */
+struct rnbd_export_info {
+	u32 id;
+	sector_t sectors;
+	struct rnbd_limits limits;
+};
+
+int rnbd_clt_decode_sess_info(const struct rnbd_wire_sess_info *rsp);
+int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
+			 const struct rtrs_attrs *attrs,
+			 struct rnbd_export_info *info);
+int rnbd_clt_encode_op(blk_opf_t opf);
+blk_status_t rnbd_clt_decode_status(int err);
+
+#endif /* RNBD_CLT_MESSAGE_H */

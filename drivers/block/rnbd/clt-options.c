@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "clt-options.h"
+
+#include <kunit/visibility.h>
+#include <linux/cleanup.h>
+#include <linux/cpumask.h>
+#include <linux/ctype.h>
+#include <linux/slab.h>
+
+#define RNBD_PATH_SYNTAX	"[SOURCE@]DESTINATION, each ip:ADDRESS or gid:GID"
+
+struct rnbd_parser {
+	struct rnbd_map_options *opts;
+	unsigned long seen;
+	/* Converted last, since they need the port. */
+	const char *paths[RNBD_MAX_PATHS];
+};
+
+struct rnbd_option {
+	const char *name;
+	int (*parse)(struct rnbd_parser *parser, const char *value);
+	const char *expected;
+	bool required;
+	bool repeats;
+};
+
+static int rnbd_copy_name(char name[RNBD_NAME_SIZE], const char *value)
+{
+	for (const char *c = value; *c; c++)
+		if (isascii(*c) && iscntrl(*c))
+			return -EINVAL;
+	return strscpy(name, value, RNBD_NAME_SIZE) > 0 ? 0 : -EINVAL;
+}
+
+static int rnbd_parse_session(struct rnbd_parser *parser, const char *value)
+{
+	if (strpbrk(value, "/."))
+		return -EINVAL;
+	return rnbd_copy_name(parser->opts->session, value);
+}
+
+static int rnbd_parse_device_path(struct rnbd_parser *parser, const char *value)
+{
+	return rnbd_copy_name(parser->opts->device_path, value);
+}
+
+static int rnbd_parse_path(struct rnbd_parser *parser, const char *value)
+{
+	if (parser->opts->nr_paths == RNBD_MAX_PATHS)
+		return -EINVAL;
+	parser->paths[parser->opts->nr_paths++] = value;
+	return 0;
+}
+
+static int rnbd_parse_port(struct rnbd_parser *parser, const char *value)
+{
+	return kstrtou16(value, 0, &parser->opts->port);
+}
+
+static int rnbd_parse_access(struct rnbd_parser *parser, const char *value)
+{
+	for (int access = 0; access < RNBD_ACCESS_COUNT; access++) {
+		if (!strcmp(value, rnbd_access_name(access))) {
+			parser->opts->access = access;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+static int rnbd_parse_poll_queues(struct rnbd_parser *parser, const char *value)
+{
+	int cpus = num_possible_cpus();
+	int count;
+
+	if (kstrtoint(value, 0, &count) || count < -1 || count > cpus)
+		return -EINVAL;
+	parser->opts->nr_poll_queues = count < 0 ? cpus : count;
+	return 0;
+}
+
+int rnbd_clt_parse_hold_time(const char *value, unsigned int *seconds)
+{
+	if (kstrtouint(value, 10, seconds) || *seconds > RNBD_MAX_HOLD_TIME)
+		return -EINVAL;
+	return 0;
+}
+
+static int rnbd_parse_hold(struct rnbd_parser *parser, const char *value)
+{
+	return rnbd_clt_parse_hold_time(value, &parser->opts->hold_time);
+}
+
+static const struct rnbd_option rnbd_options[] = {
+	{ "sessname", rnbd_parse_session,
+	  "1 to 254 printable bytes without / or .", .required = true },
+	{ "device_path", rnbd_parse_device_path,
+	  "1 to 254 printable bytes", .required = true },
+	{ "path", rnbd_parse_path,
+	  "at most " __stringify(RNBD_MAX_PATHS) " paths", .repeats = true },
+	{ "dest_port", rnbd_parse_port, "0 to 65535" },
+	{ "access_mode", rnbd_parse_access, "ro, rw or migration" },
+	{ "nr_poll_queues", rnbd_parse_poll_queues,
+	  "-1, or 0 to the number of CPUs" },
+	{ "hold_time", rnbd_parse_hold, RNBD_HOLD_TIME_SYNTAX },
+};
+
+static int rnbd_parse_option(struct rnbd_parser *parser, char *word)
+{
+	const char *name = strsep(&word, "=");
+	const char *value = word ?: "";
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(rnbd_options); i++) {
+		const struct rnbd_option *option = &rnbd_options[i];
+
+		if (strcmp(name, option->name))
+			continue;
+		if (__test_and_set_bit(i, &parser->seen) && !option->repeats) {
+			pr_err("%s: given more than once\n", name);
+			return -EINVAL;
+		}
+		if (option->parse(parser, value))
+			return rnbd_refuse_value(name, value, strlen(value),
+						 option->expected);
+		return 0;
+	}
+	return rnbd_refuse_value("map_device", name, strlen(name),
+				 "the name of an option");
+}
+
+static int rnbd_check_required(const struct rnbd_parser *parser)
+{
+	for (unsigned int i = 0; i < ARRAY_SIZE(rnbd_options); i++) {
+		if (rnbd_options[i].required && !test_bit(i, &parser->seen)) {
+			pr_err("%s: missing\n", rnbd_options[i].name);
+			return -EINVAL;
+		}
+	}
+	return 0;
+}
+
+static int rnbd_convert_paths(const struct rnbd_parser *parser)
+{
+	struct rnbd_map_options *opts = parser->opts;
+
+	for (unsigned int i = 0; i < opts->nr_paths; i++) {
+		const char *text = parser->paths[i];
+		struct rtrs_addr *addr = &opts->paths[i];
+		int err;
+
+		addr->src = &opts->storage[i].src;
+		addr->dst = &opts->storage[i].dst;
+		err = rtrs_addr_to_sockaddr(text, strlen(text), opts->port, addr);
+		if (err == -ENOMEM)
+			return err;
+		if (err)
+			return rnbd_refuse_value("path", text, strlen(text),
+						 RNBD_PATH_SYNTAX);
+	}
+	return 0;
+}
+
+/* Logs the option that is wrong, and returns -EINVAL for it. */
+int rnbd_clt_parse_options(const char *text, size_t len,
+			   struct rnbd_map_options *opts)
+{
+	char *copy __free(kfree) = kmemdup_nul(text, len, GFP_KERNEL);
+	struct rnbd_parser parser = { .opts = opts };
+	char *rest = copy, *word;
+	int err;
+
+	if (!copy)
+		return -ENOMEM;
+	if (rnbd_hides_text(copy, len))
+		return rnbd_refuse_value("map_device", text, len,
+					 "text without NUL bytes");
+
+	memset(opts, 0, sizeof(*opts));
+	opts->access = RNBD_ACCESS_RW;
+	opts->port = RNBD_DEFAULT_PORT;
+	while ((word = strsep(&rest, " \t\r\n"))) {
+		err = *word ? rnbd_parse_option(&parser, word) : 0;
+		if (err)
+			return err;
+	}
+	return rnbd_check_required(&parser) ?: rnbd_convert_paths(&parser);
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_parse_options);

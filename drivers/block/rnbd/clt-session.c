@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sessions by name: the first mapping opens one, and the last closes it. */
+
+#include "clt.h"
+
+#include <linux/cleanup.h>
+#include <linux/slab.h>
+
+#define RNBD_RECONNECT_DELAY	30
+#define RNBD_RECONNECT_FOR_EVER	(-1)
+
+static DEFINE_SPINLOCK(rnbd_clt_sessions_lock);
+static LIST_HEAD(rnbd_clt_sessions);
+/* Woken when a session has finished connecting or closing. */
+static DECLARE_WAIT_QUEUE_HEAD(rnbd_clt_sessions_wait);
+
+static struct rnbd_clt_session *
+rnbd_clt_session_alloc(const struct rnbd_map_options *opts)
+{
+	struct rnbd_clt_session *sess = kzalloc(sizeof(*sess), GFP_KERNEL);
+
+	if (!sess)
+		return NULL;
+	strscpy(sess->name, opts->session, sizeof(sess->name));
+	sess->nr_poll_queues = opts->nr_poll_queues;
+	sess->epoch = 1;
+	mutex_init(&sess->admin_lock);
+	mutex_init(&sess->lock);
+	INIT_LIST_HEAD(&sess->devices);
+	INIT_DELAYED_WORK(&sess->reopen_work, rnbd_clt_reopen_work);
+	return sess;
+}
+
+static void rnbd_clt_session_free(struct rnbd_clt_session *sess)
+{
+	mutex_destroy(&sess->admin_lock);
+	mutex_destroy(&sess->lock);
+	kfree(sess);
+}
+
+static void rnbd_clt_session_unlist(struct rnbd_clt_session *sess)
+{
+	scoped_guard(spinlock, &rnbd_clt_sessions_lock)
+		list_del(&sess->node);
+	wake_up_all(&rnbd_clt_sessions_wait);
+	rnbd_clt_session_free(sess);
+}
+
+/*
+ * Returns the session with @new's name, which is @new if there was none, or
+ * NULL while it is connecting or closing.
+ */
+static struct rnbd_clt_session *rnbd_clt_session_claim(struct rnbd_clt_session *new)
+{
+	struct rnbd_clt_session *sess;
+
+	guard(spinlock)(&rnbd_clt_sessions_lock);
+	list_for_each_entry(sess, &rnbd_clt_sessions, node) {
+		if (strcmp(sess->name, new->name))
+			continue;
+		if (!sess->users)
+			return NULL;
+		sess->users++;
+		return sess;
+	}
+	list_add(&new->node, &rnbd_clt_sessions);
+	return new;
+}
+
+static int rnbd_clt_session_connect(struct rnbd_clt_session *sess,
+				    const struct rnbd_map_options *opts)
+{
+	struct rtrs_clt_ops ops = { .priv = sess, .link_ev = rnbd_clt_link_event };
+	struct rtrs_attrs attrs;
+	int err;
+
+	if (!opts->nr_paths) {
+		pr_err("path: missing, and needed for a new session\n");
+		return -ENXIO;
+	}
+	sess->rtrs = rtrs_clt_open(&ops, sess->name, opts->paths, opts->nr_paths,
+				   opts->port, 0, RNBD_RECONNECT_DELAY,
+				   RNBD_RECONNECT_FOR_EVER, sess->nr_poll_queues);
+	if (IS_ERR(sess->rtrs))
+		return PTR_ERR(sess->rtrs);
+
+	err = rtrs_clt_query(sess->rtrs, &attrs) ?: rnbd_clt_queues_init(sess, &attrs);
+	if (err) {
+		rtrs_clt_close(sess->rtrs);
+		return err;
+	}
+
+	scoped_guard(spinlock, &rnbd_clt_sessions_lock)
+		sess->users = 1;
+	wake_up_all(&rnbd_clt_sessions_wait);
+	return 0;
+}
+
+struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opts)
+{
+	struct rnbd_clt_session *new, *sess;
+	int err;
+
+	new = rnbd_clt_session_alloc(opts);
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+	if (wait_event_killable(rnbd_clt_sessions_wait,
+				(sess = rnbd_clt_session_claim(new)))) {
+		rnbd_clt_session_free(new);
+		return ERR_PTR(-EINTR);
+	}
+
+	if (sess == new) {
+		err = rnbd_clt_session_connect(sess, opts);
+		if (!err)
+			return sess;
+		rnbd_clt_session_unlist(sess);
+		return ERR_PTR(err);
+	}
+
+	rnbd_clt_session_free(new);
+	if (sess->nr_poll_queues || opts->nr_poll_queues) {
+		pr_err("nr_poll_queues: a device with poll queues needs a session of its own\n");
+		rnbd_clt_session_put(sess);
+		return ERR_PTR(-EINVAL);
+	}
+	return sess;
+}
+
+void rnbd_clt_session_put(struct rnbd_clt_session *sess)
+{
+	scoped_guard(spinlock, &rnbd_clt_sessions_lock) {
+		if (--sess->users)
+			return;
+	}
+
+	/* With no devices left, link events queue no more work. */
+	cancel_delayed_work_sync(&sess->reopen_work);
+	rtrs_clt_close(sess->rtrs);
+	rnbd_clt_queues_exit(sess);
+	rnbd_clt_session_unlist(sess);
+}

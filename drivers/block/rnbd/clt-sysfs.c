@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * See sysfs-class-rnbd-client and sysfs-block-rnbd in
+ * Documentation/ABI/testing/.
+ */
+
+#include "clt.h"
+
+#include <linux/cleanup.h>
+#include <linux/device.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+static const struct class rnbd_clt_class = {
+	.name = "rnbd-client",
+};
+
+static struct device *rnbd_clt_ctl;
+static struct kobject *rnbd_clt_devices_dir;
+
+static struct rnbd_clt_device *to_device(struct kobject *kobj)
+{
+	return container_of(kobj, struct rnbd_clt_device, kobj);
+}
+
+static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
+			  char *buf)
+{
+	return sysfs_emit(buf, "%s\n", rnbd_clt_state_name(to_device(kobj)));
+}
+
+static ssize_t session_show(struct kobject *kobj, struct kobj_attribute *attr,
+			    char *buf)
+{
+	return sysfs_emit(buf, "%s\n", to_device(kobj)->sess->name);
+}
+
+static ssize_t mapping_path_show(struct kobject *kobj,
+				 struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", to_device(kobj)->path);
+}
+
+static ssize_t access_mode_show(struct kobject *kobj,
+				struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", rnbd_access_name(to_device(kobj)->access));
+}
+
+static ssize_t nr_poll_queues_show(struct kobject *kobj,
+				   struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", to_device(kobj)->sess->nr_poll_queues);
+}
+
+static ssize_t hold_time_show(struct kobject *kobj, struct kobj_attribute *attr,
+			      char *buf)
+{
+	return sysfs_emit(buf, "%u\n", READ_ONCE(to_device(kobj)->hold_time));
+}
+
+static ssize_t hold_time_store(struct kobject *kobj, struct kobj_attribute *attr,
+			       const char *buf, size_t count)
+{
+	struct rnbd_word word;
+	unsigned int seconds;
+
+	if (rnbd_clt_parse_hold_time(rnbd_word(&word, buf, count), &seconds))
+		return rnbd_refuse_value(attr->attr.name, buf, count,
+					 RNBD_HOLD_TIME_SYNTAX);
+	WRITE_ONCE(to_device(kobj)->hold_time, seconds);
+	return count;
+}
+
+static ssize_t unmap_device_show(struct kobject *kobj,
+				 struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "Usage: echo <normal|force> > unmap_device\n");
+}
+
+static int rnbd_clt_unmap_and_wait(struct kobject *kobj,
+				   const struct attribute *attr, bool force)
+{
+	struct rnbd_clt_device *dev = to_device(kobj);
+	struct kernfs_node *self;
+	int err;
+
+	/* Removal must not wait for this file, and sysfs holds @dev meanwhile. */
+	self = sysfs_break_active_protection(kobj, attr);
+	if (!self)
+		return -EALREADY;
+	err = rnbd_clt_unmap(dev, force);
+	if (!err && wait_for_completion_killable(&dev->removed))
+		err = -EINTR;
+	sysfs_unbreak_active_protection(self);
+	return err;
+}
+
+static ssize_t unmap_device_store(struct kobject *kobj,
+				  struct kobj_attribute *attr, const char *buf,
+				  size_t count)
+{
+	struct rnbd_word word;
+	const char *how = rnbd_word(&word, buf, count);
+	bool force = !strcmp(how, "force");
+	int err;
+
+	if (!force && strcmp(how, "normal"))
+		return rnbd_refuse_value(attr->attr.name, buf, count,
+					 "normal or force");
+
+	/* Unloading will not wait for this file either. */
+	if (!try_module_get(THIS_MODULE))
+		return -ENODEV;
+	err = rnbd_clt_unmap_and_wait(kobj, &attr->attr, force);
+	module_put(THIS_MODULE);
+	return err ?: count;
+}
+
+static ssize_t remap_device_show(struct kobject *kobj,
+				 struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "Usage: echo <1> > remap_device\n");
+}
+
+static ssize_t remap_device_store(struct kobject *kobj,
+				  struct kobj_attribute *attr, const char *buf,
+				  size_t count)
+{
+	int err = rnbd_check_trigger(attr->attr.name, buf, count);
+
+	return err ?: rnbd_clt_remap(to_device(kobj)) ?: count;
+}
+
+static ssize_t resize_show(struct kobject *kobj, struct kobj_attribute *attr,
+			   char *buf)
+{
+	return sysfs_emit(buf, "Usage: echo <new size in sectors> > resize\n");
+}
+
+static ssize_t resize_store(struct kobject *kobj, struct kobj_attribute *attr,
+			    const char *buf, size_t count)
+{
+	struct rnbd_word word;
+	u64 sectors;
+
+	if (kstrtou64(rnbd_word(&word, buf, count), 0, &sectors))
+		return rnbd_refuse_value(attr->attr.name, buf, count,
+					 "a number of sectors");
+	return rnbd_clt_resize(to_device(kobj), sectors) ?: count;
+}
+
+static struct kobj_attribute state_attr = __ATTR_RO(state);
+static struct kobj_attribute session_attr = __ATTR_RO(session);
+static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
+static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
+static struct kobj_attribute nr_poll_queues_attr = __ATTR_RO(nr_poll_queues);
+static struct kobj_attribute hold_time_attr = __ATTR_RW(hold_time);
+static struct kobj_attribute unmap_device_attr = __ATTR_RW(unmap_device);
+static struct kobj_attribute remap_device_attr = __ATTR_RW(remap_device);
+static struct kobj_attribute resize_attr = __ATTR_RW(resize);
+
+static struct attribute *rnbd_clt_device_attrs[] = {
+	&state_attr.attr,
+	&session_attr.attr,
+	&mapping_path_attr.attr,
+	&access_mode_attr.attr,
+	&nr_poll_queues_attr.attr,
+	&hold_time_attr.attr,
+	&unmap_device_attr.attr,
+	&remap_device_attr.attr,
+	&resize_attr.attr,
+	NULL
+};
+ATTRIBUTE_GROUPS(rnbd_clt_device);
+
+const struct kobj_type rnbd_clt_device_ktype = {
+	.release = rnbd_clt_device_release,
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = rnbd_clt_device_groups,
+};
+
+int rnbd_clt_sysfs_add(struct rnbd_clt_device *dev)
+{
+	struct kobject *disk_dir = &disk_to_dev(dev->disk)->kobj;
+	int err;
+
+	err = sysfs_create_link(rnbd_clt_devices_dir, disk_dir, dev->link_name);
+	if (err)
+		return err;
+	err = kobject_add(&dev->kobj, disk_dir, "rnbd");
+	if (err)
+		sysfs_remove_link(rnbd_clt_devices_dir, dev->link_name);
+	return err;
+}
+
+void rnbd_clt_sysfs_del(struct rnbd_clt_device *dev)
+{
+	sysfs_remove_link(rnbd_clt_devices_dir, dev->link_name);
+	kobject_del(&dev->kobj);
+}
+
+static ssize_t map_device_show(struct device *ctl, struct device_attribute *attr,
+			       char *buf)
+{
+	return sysfs_emit(buf,
+			  "Usage: echo \"[dest_port=server port number] sessname=<name of the rtrs session> path=<[srcaddr@]dstaddr> [path=<[srcaddr@]dstaddr>] device_path=<full path on remote side> [access_mode=<ro|rw|migration>] [nr_poll_queues=<number of queues>]\" > map_device\n\naddr ::= [ ip:<ipv4> | ip:<ipv6> | gid:<gid> ]\n");
+}
+
+static ssize_t map_device_store(struct device *ctl, struct device_attribute *attr,
+				const char *buf, size_t count)
+{
+	struct rnbd_map_options *opts __free(kfree) =
+		kmalloc(sizeof(*opts), GFP_KERNEL);
+
+	if (!opts)
+		return -ENOMEM;
+	return rnbd_clt_parse_options(buf, count, opts) ?: rnbd_clt_map(opts) ?: count;
+}
+static DEVICE_ATTR_RW(map_device);
+
+int rnbd_clt_sysfs_init(void)
+{
+	int err;
+
+	err = class_register(&rnbd_clt_class);
+	if (err)
+		return err;
+	rnbd_clt_ctl = device_create(&rnbd_clt_class, NULL, 0, NULL, "ctl");
+	if (IS_ERR(rnbd_clt_ctl)) {
+		err = PTR_ERR(rnbd_clt_ctl);
+		goto unregister_class;
+	}
+	rnbd_clt_devices_dir = kobject_create_and_add("devices",
+						      &rnbd_clt_ctl->kobj);
+	if (!rnbd_clt_devices_dir) {
+		err = -ENOMEM;
+		goto unregister_ctl;
+	}
+
+	/* Last, since a mapping needs all the rest. */
+	err = device_create_file(rnbd_clt_ctl, &dev_attr_map_device);
+	if (err)
+		goto put_devices_dir;
+	kobject_uevent(&rnbd_clt_ctl->kobj, KOBJ_CHANGE);
+	return 0;
+
+put_devices_dir:
+	kobject_put(rnbd_clt_devices_dir);
+unregister_ctl:
+	device_unregister(rnbd_clt_ctl);
+unregister_class:
+	class_unregister(&rnbd_clt_class);
+	return err;
+}
+
+/* Waits for the mappings that are under way. */
+void rnbd_clt_sysfs_stop_mapping(void)
+{
+	device_remove_file(rnbd_clt_ctl, &dev_attr_map_device);
+}
+
+void rnbd_clt_sysfs_exit(void)
+{
+	kobject_put(rnbd_clt_devices_dir);
+	device_unregister(rnbd_clt_ctl);
+	class_unregister(&rnbd_clt_class);
+}
