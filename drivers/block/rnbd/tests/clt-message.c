@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <kunit/test.h>
+
+#include "../clt-message.h"
+
+static const struct rtrs_attrs attrs = {
+	.max_io_size = SZ_128K,
+	.max_segments = 33,
+};
+
+/* Spelled out in bytes, so that it checks the layout on any byte order. */
+static struct rnbd_wire_open_rsp good_reply(void)
+{
+	static const u8 bytes[56] = {
+		3, 0, 0xaa, 0xaa,
+		[4] = 7,			/* id */
+		[8] = 0, 0, 0, 0, 1,		/* sectors */
+		[20] = 0x11,			/* write zeroes */
+		[24] = 0, 1,			/* discard */
+		[28] = 0, 0x30,			/* granularity */
+		[32] = 0, 0x40,			/* alignment */
+		[36] = 0, 0x10,			/* physical */
+		[38] = 0, 4,			/* logical */
+		[42] = 1,			/* secure erase */
+		[44] = 0xaa, 0xff, 0xaa,	/* cache, between reserved bytes */
+	};
+	struct rnbd_wire_open_rsp rsp;
+
+	memcpy(&rsp, bytes, sizeof(rsp));
+	return rsp;
+}
+
+static void open_reply(struct kunit *test)
+{
+	struct rnbd_wire_open_rsp rsp = good_reply();
+	struct rnbd_export_info info;
+	const struct rnbd_limits expected = {
+		.logical_block_size = 1024,
+		.physical_block_size = 4096,
+		.max_sectors = 256,
+		.max_segments = 33,
+		.max_write_zeroes_sectors = 0x10,
+		.max_discard_sectors = 256,
+		.max_secure_erase_sectors = 256,
+		.discard_granularity = 0x3000,
+		.discard_alignment = 0x1000,
+		.cache = RNBD_CACHE_WRITE_BACK | RNBD_CACHE_FUA,
+	};
+
+	KUNIT_ASSERT_EQ(test, rnbd_clt_decode_open(&rsp, &attrs, &info), 0);
+	KUNIT_EXPECT_EQ(test, info.id, 7);
+	KUNIT_EXPECT_EQ(test, info.sectors, 1ULL << 32);
+	KUNIT_EXPECT_MEMEQ(test, &info.limits, &expected, sizeof(expected));
+}
+
+static void odd_hints_are_dropped(struct kunit *test)
+{
+	struct rnbd_wire_open_rsp rsp = good_reply();
+	struct rnbd_export_info info;
+
+	rsp.physical_block_size = cpu_to_le16(3000);
+	rsp.discard_granularity = cpu_to_le32(U32_MAX);
+	rsp.discard_alignment = cpu_to_le32(512);
+	rsp.max_discard_sectors = cpu_to_le32(U32_MAX);
+	rsp.cache = RNBD_CACHE_FUA;
+	KUNIT_ASSERT_EQ(test, rnbd_clt_decode_open(&rsp, &attrs, &info), 0);
+	KUNIT_EXPECT_EQ(test, info.limits.physical_block_size, 1024);
+	KUNIT_EXPECT_EQ(test, info.limits.discard_granularity, 1024);
+	KUNIT_EXPECT_EQ(test, info.limits.discard_alignment, 0);
+	KUNIT_EXPECT_EQ(test, info.limits.max_discard_sectors, 0x7ffffe);
+	KUNIT_EXPECT_EQ(test, info.limits.cache, 0);
+}
+
+static void bad_open_replies(struct kunit *test)
+{
+	const struct rtrs_attrs tiny = { .max_io_size = 512, .max_segments = 1 };
+	static const u16 block_sizes[] = { 0, 256, 513, 0xffff };
+	struct rnbd_wire_open_rsp rsp = good_reply();
+	struct rnbd_export_info info;
+
+	KUNIT_EXPECT_EQ(test, rnbd_clt_decode_open(&rsp, &tiny, &info), -EOPNOTSUPP);
+	for (int i = 0; i < ARRAY_SIZE(block_sizes); i++) {
+		rsp.logical_block_size = cpu_to_le16(block_sizes[i]);
+		KUNIT_EXPECT_EQ(test, rnbd_clt_decode_open(&rsp, &attrs, &info), -EPROTO);
+	}
+
+	rsp = good_reply();
+	rsp.sectors = cpu_to_le64(1ULL << 54);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_decode_open(&rsp, &attrs, &info), -EPROTO);
+	rsp = good_reply();
+	rsp.header.type = cpu_to_le16(RNBD_MSG_OPEN);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_decode_open(&rsp, &attrs, &info), -EPROTO);
+}
+
+static void sess_info_reply(struct kunit *test)
+{
+	struct rnbd_wire_sess_info rsp = {};
+
+	KUNIT_EXPECT_EQ(test, rnbd_clt_decode_sess_info(&rsp), -EPROTO);
+	rsp.header.type = cpu_to_le16(1);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_decode_sess_info(&rsp), 0);
+}
+
+static void operations(struct kunit *test)
+{
+	static const struct {
+		blk_opf_t opf;
+		int wire;
+	} rows[] = {
+		{ REQ_OP_READ, 0x100 },
+		{ REQ_OP_WRITE, 0x001 },
+		{ REQ_OP_WRITE | REQ_SYNC, 0x101 },
+		{ REQ_OP_WRITE | REQ_FUA, 0x301 },
+		{ REQ_OP_FLUSH | REQ_PREFLUSH, 0x702 },
+		{ REQ_OP_DISCARD, 0x003 },
+		{ REQ_OP_SECURE_ERASE, 0x004 },
+		{ REQ_OP_WRITE_ZEROES, 0x005 },
+		{ REQ_OP_WRITE_ZEROES | REQ_NOUNMAP, 0x805 },
+		{ REQ_OP_DRV_IN, -EOPNOTSUPP },
+	};
+
+	for (int i = 0; i < ARRAY_SIZE(rows); i++)
+		KUNIT_EXPECT_EQ(test, rnbd_clt_encode_op(rows[i].opf), rows[i].wire);
+}
+
+static void statuses(struct kunit *test)
+{
+	KUNIT_EXPECT_TRUE(test, rnbd_clt_decode_status(0) == BLK_STS_OK);
+	KUNIT_EXPECT_TRUE(test, rnbd_clt_decode_status(-ENOSPC) == BLK_STS_NOSPC);
+	for (int err = 1; err < 512; err++) {
+		blk_status_t status = rnbd_clt_decode_status(-err);
+
+		KUNIT_EXPECT_FALSE(test, status == BLK_STS_OK ||
+				   status == BLK_STS_AGAIN ||
+				   status == BLK_STS_RESOURCE ||
+				   status == BLK_STS_DEV_RESOURCE ||
+				   status == BLK_STS_DM_REQUEUE);
+	}
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(open_reply),
+	KUNIT_CASE(odd_hints_are_dropped),
+	KUNIT_CASE(bad_open_replies),
+	KUNIT_CASE(sess_info_reply),
+	KUNIT_CASE(operations),
+	KUNIT_CASE(statuses),
+	{}
+};
+
+static struct kunit_suite suite = {
+	.name = "rnbd_clt_message",
+	.test_cases = cases,
+};
+
+kunit_test_suite(suite);
