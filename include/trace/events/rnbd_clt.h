@@ -24,61 +24,46 @@ TRACE_DEFINE_ENUM(RNBD_CLT_CLOSED);
 			 { RNBD_CLT_CLOSED, "closed" })
 
 TRACE_EVENT(rnbd_clt_state,
-	TP_PROTO(int index, int from, int to),
-	TP_ARGS(index, from, to),
-	TP_STRUCT__entry(
-		__field(int, index)
-		__field(int, from)
-		__field(int, to)
-	),
-	TP_fast_assign(
-		__entry->index = index;
-		__entry->from = from;
-		__entry->to = to;
-	),
-	TP_printk("rnbd%d %s -> %s", __entry->index,
-		  show_rnbd_clt_state(__entry->from),
-		  show_rnbd_clt_state(__entry->to))
-);
+	    TP_PROTO(int index, int from, int to),
+	    TP_ARGS(index, from, to),
+	    TP_STRUCT__entry(__field(int, index)
+			     __field(int, from)
+			     __field(int, to)),
+	    TP_fast_assign(__entry->index = index;
+			   __entry->from = from;
+			   __entry->to = to;),
+	    TP_printk("rnbd%d %s -> %s", __entry->index,
+		      show_rnbd_clt_state(__entry->from),
+		      show_rnbd_clt_state(__entry->to)));
 
 TRACE_EVENT(rnbd_clt_submit,
-	TP_PROTO(int index, const struct request *rq, u32 op_flags),
-	TP_ARGS(index, rq, op_flags),
-	TP_STRUCT__entry(
-		__field(const void *, rq)
-		__field(u64, sector)
-		__field(int, index)
-		__field(u32, length)
-		__field(u32, op_flags)
-	),
-	TP_fast_assign(
-		__entry->rq = rq;
-		__entry->sector = blk_rq_pos(rq);
-		__entry->index = index;
-		__entry->length = blk_rq_bytes(rq);
-		__entry->op_flags = op_flags;
-	),
-	TP_printk("rnbd%d rq=%p op_flags=%#x sector=%llu length=%u",
-		  __entry->index, __entry->rq, __entry->op_flags,
-		  __entry->sector, __entry->length)
-);
+	    TP_PROTO(int index, const struct request *rq, u32 op_flags),
+	    TP_ARGS(index, rq, op_flags),
+	    TP_STRUCT__entry(__field(const void *, rq)
+			     __field(u64, sector)
+			     __field(int, index)
+			     __field(u32, length)
+			     __field(u32, op_flags)),
+	    TP_fast_assign(__entry->rq = rq;
+			   __entry->sector = blk_rq_pos(rq);
+			   __entry->index = index;
+			   __entry->length = blk_rq_bytes(rq);
+			   __entry->op_flags = op_flags;),
+	    TP_printk("rnbd%d rq=%p op_flags=%#x sector=%llu length=%u",
+		      __entry->index, __entry->rq, __entry->op_flags,
+		      __entry->sector, __entry->length));
 
 TRACE_EVENT(rnbd_clt_complete,
-	TP_PROTO(int index, const struct request *rq, int err),
-	TP_ARGS(index, rq, err),
-	TP_STRUCT__entry(
-		__field(const void *, rq)
-		__field(int, index)
-		__field(int, err)
-	),
-	TP_fast_assign(
-		__entry->rq = rq;
-		__entry->index = index;
-		__entry->err = err;
-	),
-	TP_printk("rnbd%d rq=%p err=%d", __entry->index, __entry->rq,
-		  __entry->err)
-);
+	    TP_PROTO(int index, const struct request *rq, int err),
+	    TP_ARGS(index, rq, err),
+	    TP_STRUCT__entry(__field(const void *, rq)
+			     __field(int, index)
+			     __field(int, err)),
+	    TP_fast_assign(__entry->rq = rq;
+			   __entry->index = index;
+			   __entry->err = err;),
+	    TP_printk("rnbd%d rq=%p err=%d", __entry->index, __entry->rq,
+		      __entry->err));
 
 #endif /* _TRACE_RNBD_CLT_H */
 

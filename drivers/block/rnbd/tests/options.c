@@ -40,20 +40,22 @@ static void defaults(struct kunit *test)
 
 static void any_order_and_spacing(struct kunit *test)
 {
-	struct rnbd_map_options *opts =
-		parse(test, " \thold_time=7  access_mode=migration\tdevice_path=a=b nr_poll_queues=-1 sessname=x\r\n", 0);
+	static const char text[] =
+		" \thold_time=7  access_mode=ro\tdevice_path=a=b nr_poll_queues=-1 sessname=x\r\n";
+	struct rnbd_map_options *opts = parse(test, text, 0);
 
 	KUNIT_EXPECT_STREQ(test, opts->session, "x");
 	KUNIT_EXPECT_STREQ(test, opts->device_path, "a=b");
-	KUNIT_EXPECT_EQ(test, opts->access, RNBD_ACCESS_MIGRATION);
+	KUNIT_EXPECT_EQ(test, opts->access, RNBD_ACCESS_RO);
 	KUNIT_EXPECT_EQ(test, opts->nr_poll_queues, num_possible_cpus());
 	KUNIT_EXPECT_EQ(test, opts->hold_time, 7);
 }
 
 static void port_applies_to_every_path(struct kunit *test)
 {
-	struct rnbd_map_options *opts =
-		parse(test, REQUIRED "path=ip:192.0.2.1 dest_port=99 path=ip:2001:db8::1@ip:2001:db8::2", 0);
+	static const char text[] =
+		REQUIRED "path=ip:192.0.2.1 dest_port=99 path=ip:2001:db8::1@ip:2001:db8::2";
+	struct rnbd_map_options *opts = parse(test, text, 0);
 	struct sockaddr_in6 *second = (struct sockaddr_in6 *)opts->paths[1].dst;
 	struct sockaddr_in *first = (struct sockaddr_in *)opts->paths[0].dst;
 
