@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * An RNBD server that answers as a test tells it to. debugfs' mock_server/TYPE/
+ * has, for each type of message:
+ *   request  the first bytes of the last one	count   how many came
+ *   reply    the first bytes of the answer	errno   the answer's status
+ * While the parameter "silent" is set, answers wait.
+ */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/unaligned.h>
+
+#include "rtrs.h"
+
+#define MOCK_TYPES	6
+#define MOCK_PORT	4321
+#define MOCK_MAX_HELD	16
+
+static struct mock_type {
+	u8 request[264];
+	u8 reply[56];
+	struct debugfs_blob_wrapper request_blob;
+	struct debugfs_blob_wrapper reply_blob;
+	u32 errno;
+	u32 count;
+} types[MOCK_TYPES];
+
+/* Protects what follows, and the counts. */
+static DEFINE_MUTEX(lock);
+static struct rtrs_srv_op *held[MOCK_MAX_HELD];
+static unsigned int nr_held;
+static bool silent;
+
+static struct rtrs_srv_ctx *listener;
+static struct dentry *root;
+
+static int mock_set_silent(const char *text, const struct kernel_param *param)
+{
+	int err;
+
+	guard(mutex)(&lock);
+	err = param_set_bool(text, param);
+	while (!silent && nr_held)
+		rtrs_srv_resp_rdma(held[--nr_held], 0);
+	return err;
+}
+module_param_call(silent, mock_set_silent, param_get_bool, &silent, 0644);
+
+static int mock_request(void *priv, struct rtrs_srv_op *op, void *data, size_t data_len,
+			const void *msg, size_t msg_len)
+{
+	struct mock_type *type = &types[get_unaligned_le16(msg) % MOCK_TYPES];
+
+	guard(mutex)(&lock);
+	type->request_blob.size = min(msg_len, sizeof(type->request));
+	memcpy(type->request, msg, type->request_blob.size);
+	type->count++;
+	if (type->errno)
+		return -type->errno;
+
+	memcpy_and_pad(data, data_len, type->reply, sizeof(type->reply), 0);
+	if (silent && nr_held < MOCK_MAX_HELD)
+		held[nr_held++] = op;
+	else
+		rtrs_srv_resp_rdma(op, 0);
+	return 0;
+}
+
+static int mock_link_event(struct rtrs_srv_sess *sess, enum rtrs_srv_link_ev event, void *priv)
+{
+	return 0;
+}
+
+static int __init mock_init(void)
+{
+	struct rtrs_srv_ops ops = { .rdma_ev = mock_request, .link_ev = mock_link_event };
+
+	listener = rtrs_srv_open(&ops, MOCK_PORT);
+	if (IS_ERR(listener))
+		return PTR_ERR(listener);
+
+	root = debugfs_create_dir("mock_server", NULL);
+	for (int i = 0; i < MOCK_TYPES; i++) {
+		struct dentry *dir = debugfs_create_dir((char[]){ '0' + i, 0 }, root);
+		struct mock_type *type = &types[i];
+
+		type->request_blob.data = type->request;
+		type->reply_blob.data = type->reply;
+		type->reply_blob.size = sizeof(type->reply);
+		debugfs_create_blob("request", 0400, dir, &type->request_blob);
+		debugfs_create_blob("reply", 0600, dir, &type->reply_blob);
+		debugfs_create_u32("errno", 0600, dir, &type->errno);
+		debugfs_create_u32("count", 0400, dir, &type->count);
+	}
+	return 0;
+}
+module_init(mock_init);
+
+static void __exit mock_exit(void)
+{
+	debugfs_remove(root);
+	rtrs_srv_close(listener);
+}
+module_exit(mock_exit);
+
+MODULE_DESCRIPTION("An RNBD server that answers as a test tells it to");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Who may open what."""
+import errno
+
+from harness import test
+
+from .util import MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
+
+
+@test()
+def modes(guest):
+    """Readers are always welcome, a writer must be alone, and migration allows a second."""
+    rig = Rig(guest)
+    writer = rig.map(session="a")
+    reader = rig.map("/dev/ram0", "access_mode=ro", session="b")
+    assert reader.number("ro") == 1 and reader.do("write") == errno.EPERM
+    assert guest.read(f"{SERVER_DEVICES}/ram0/sessions/b/read_only") == "1\n"
+    assert writer.do("write") == 0
+    guest.run(["cmp", "-n", "8192", reader.node, writer.node])
+
+    with fails_with(errno.EPERM):
+        rig.map(session="c")
+    with fails_with(errno.EEXIST):
+        rig.map("/dev//ram0", "access_mode=ro", session="a")
+    assert rig.map("/dev/ram0", "access_mode=migration", session="c").do("write") == 0
+    with fails_with(errno.EPERM):
+        rig.map("/dev/ram0", "access_mode=migration", session="d")
+
+    # A second device keeps the session, so that CLOSE alone must free the first.
+    rig.map("/dev/ram1", session="a")
+    writer.unmap()
+    assert rig.map("/dev/ram0", "access_mode=migration", session="d").do("write") == 0
+
+
+@test(cases={"links_followed": False, "links_confined": True})
+def search_path(guest, confine):
+    """Each session sees only its own directory."""
+    guest.run("""mkdir -p a/disks b/disks; ln -s /dev/ram1 a/disks/out; ln -s node a/disks/in
+                 mknod a/disks/node b 1 0""")
+    rig = Rig(guest, "dev_search_path=/run/work/%SESSNAME%/disks",
+              f"confine_symlinks={int(confine)}")
+    rig.map("in", session="a")
+    assert rig.exports() == ["ram0"]
+    with fails_with(errno.ENOENT):
+        rig.map("in", session="b")
+    with fails_with(errno.ENOENT):
+        rig.map("/dev/ram2", session="a")
+    with fails_with(errno.EINVAL):
+        rig.map("../../a/disks/node", "access_mode=ro", session="b")
+    if confine:
+        with fails_with(errno.EACCES):
+            rig.map("out", session="a")
+    else:
+        rig.map("out", session="a")
+        assert rig.exports() == ["ram0", "ram1"]
+
+
+@test()
+def exclusive_open(guest):
+    """A device in use on the server is refused, and an exported one cannot be taken."""
+    rig = Rig(guest, "exclusive_open=1")
+    guest.run("mkdir mnt; mkfs.ext4 -q /dev/ram0 2M; mount /dev/ram0 mnt")
+    guest.defer("! mountpoint -q mnt || umount mnt")
+    with fails_with(errno.EBUSY):
+        rig.map()
+    guest.run("umount mnt")
+    rig.map()
+    rig.map("/dev/ram0", "access_mode=ro", session="reader")
+    assert guest.run("mount /dev/ram0 mnt", check=False).status
+
+
+@test()
+def allowed_clients(guest):
+    """Other addresses are refused, with an errno that says so."""
+    rig = Rig(guest, "allowed_clients=198.51.100.0/24,2001:db8::1")
+    with fails_with(errno.EACCES):
+        rig.map()
+    assert not guest.listdir("/sys/class/rtrs-server")
+    guest.write(MAP_DEVICE, f"sessname=s path=ip:{rig.net.a.ip6}@ip:{rig.net.b.ip6} "
+                            "device_path=/dev/ram0")
+    assert rig.find("/dev/ram0").do("write") == 0
+
+    guest.unload("rnbd_client", "rnbd_server")
+    guest.load("rnbd_server", "allowed_clients=192.0.2.0/31")
+    guest.load("rnbd_client")
+    assert rig.map().do("write") == 0

@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""An RNBD client and server in one guest, at the two ends of a wire."""
+import errno
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Iterator
+
+from harness import wait_until
+from harness.guest import Guest
+from harness.process import Process
+
+MAP_DEVICE = "/sys/class/rnbd-client/ctl/map_device"
+CLIENT_DEVICES = "/sys/class/rnbd-client/ctl/devices"
+SERVER_DEVICES = "/sys/class/rnbd-server/ctl/devices"
+SPY = "/sys/module/spy_disk/parameters"
+# Sessions of the default size take seconds to set up under the sanitizers.
+SMALL_SESSIONS = ("sess_queue_depth=16",)
+
+
+@contextmanager
+def fails_with(*codes: int) -> Iterator[None]:
+    wanted = " or ".join(errno.errorcode[code] for code in codes)
+    try:
+        yield
+    except OSError as error:
+        assert error.errno in codes, f"expected {wanted}, got {error!r}"
+    else:
+        raise AssertionError(f"expected {wanted}, but it succeeded")
+
+
+def fio_command(device: str, *options: str) -> list[str]:
+    """Random writes, each read back and compared."""
+    return ["fio", "--name=verify", f"--filename={device}", "--direct=1", "--ioengine=libaio",
+            "--iodepth=16", "--rw=randwrite", "--verify=crc32c", "--verify_fatal=1",
+            "--verify_state_save=0", "--thread", *options]
+
+
+@dataclass
+class Disk:
+    guest: Guest
+    name: str
+
+    @property
+    def node(self) -> str:
+        return f"/dev/{self.name}"
+
+    @property
+    def dir(self) -> str:
+        return f"/sys/block/{self.name}"
+
+    def get(self, attribute: str) -> str:
+        return self.guest.read(f"{self.dir}/rnbd/{attribute}").strip()
+
+    def set(self, attribute: str, value: object) -> None:
+        self.guest.write(f"{self.dir}/rnbd/{attribute}", str(value))
+
+    def number(self, path: str) -> int:
+        return int(self.guest.read(f"{self.dir}/{path}"))
+
+    def wait_state(self, state: str) -> None:
+        wait_until(lambda: self.get("state") == state, f"{self.name} to be {state}")
+
+    def start(self, op: str, offset: int = 0, length: int = 4096) -> Process:
+        """The process's status is the operation's errno."""
+        return self.guest.start(["block_op", op, self.node, str(offset), str(length)])
+
+    def do(self, op: str, offset: int = 0, length: int = 4096) -> int:
+        return self.start(op, offset, length).wait(check=False).status
+
+    def hold_open(self) -> Process:
+        holder = self.guest.start(f"exec 3<{self.node}; echo opened; exec sleep infinity")
+        holder.wait_for("opened")
+        return holder
+
+    def unmap(self, how: str = "normal") -> None:
+        self.set("unmap_device", how)
+        assert not self.guest.exists(self.dir)
+
+
+class Rig:
+    """Exports /dev/ram0 to /dev/ram3, of 32 MiB each."""
+
+    def __init__(self, guest: Guest, *server: str, rtrs: tuple[str, ...] = SMALL_SESSIONS) -> None:
+        self.guest = guest
+        self.net = guest.wire()
+        self.path = f"ip:{self.net.a.ip}@ip:{self.net.b.ip}"
+        guest.load("brd", "rd_nr=4", "rd_size=32768")
+        guest.load("rtrs_server", *rtrs)
+        guest.load("rnbd_server", *server)
+        guest.load("rnbd_client")
+
+    def options(self, device: str, *extra: str, session: str = "s") -> str:
+        return " ".join([f"sessname={session} path={self.path} device_path={device}", *extra])
+
+    def find(self, device: str, session: str = "s") -> Disk:
+        link = f"{CLIENT_DEVICES}/{device.replace('/', '!')}@{session}"
+        uevent = dict(line.split("=") for line in self.guest.read(f"{link}/uevent").split())
+        return Disk(self.guest, uevent["DEVNAME"])
+
+    def map(self, device: str = "/dev/ram0", *extra: str, session: str = "s") -> Disk:
+        self.guest.write(MAP_DEVICE, self.options(device, *extra, session=session))
+        return self.find(device, session)
+
+    def start_map(self, device: str, *extra: str, session: str = "s") -> Process:
+        return start_write(self.guest, MAP_DEVICE, self.options(device, *extra, session=session))
+
+    def exports(self) -> list[str]:
+        return sorted(self.guest.listdir(SERVER_DEVICES))
+
+    def client_path(self, session: str = "s") -> str:
+        return f"/sys/class/rtrs-client/{session}/paths/{self.path}"
+
+    def disconnect(self, session: str = "s") -> None:
+        self.guest.write(f"{self.client_path(session)}/disconnect", "1")
+
+    def reconnect(self, session: str = "s") -> None:
+        self.guest.write(f"{self.client_path(session)}/reconnect", "1")
+
+    def loop(self, size: int, *options: str) -> str:
+        """A loop device on the file "backing"."""
+        self.guest.load("loop")
+        node = self.guest.run(f"truncate -s {size} backing; "
+                              f"losetup -f --show {' '.join(options)} backing").out.strip()
+        self.guest.defer(["losetup", "-d", node])
+        return node
+
+    def spy(self) -> str:
+        self.guest.load_test_module("rnbd/spy_disk")
+        self.guest.defer(lambda: self.guest.write(f"{SPY}/stall", "0"))
+        return "/dev/spy"
+
+    def stall_spy(self, disk: Disk, op: str = "write") -> Process:
+        """Start an operation that stays in the server's disk."""
+        self.guest.write(f"{SPY}/stall", "1")
+        process = disk.start(op)
+        wait_until(lambda: int(self.guest.read(f"{SPY}/stalled")), "the I/O to reach the server")
+        return process
+
+
+def start_write(guest: Guest, path: str, text: str) -> Process:
+    return guest.start(["sh", "-c", 'printf %s "$1" >"$2"', "sh", text, path])
+
+
+def first_bytes(guest: Guest, node: str, length: int) -> bytes:
+    guest.run(["dd", f"if={node}", "of=first_bytes", "iflag=direct", f"bs={length}", "count=1"])
+    return guest.read_bytes("/run/work/first_bytes")
