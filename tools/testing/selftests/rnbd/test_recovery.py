@@ -163,7 +163,7 @@ def force_close_waits_for_io(guest):
     writer = rig.stall_spy(disk)
     closer = guest.start(f"echo 1 >{SERVER_DEVICES}/spy/sessions/s/force_close")
     wait_until(lambda: ") D " in guest.read(f"/proc/{closer.pid}/stat") and
-               "rnbd_srv_drain" in guest.read(f"/proc/{closer.pid}/stack"), "closing to begin")
+               "export_close" in guest.read(f"/proc/{closer.pid}/stack"), "closing to begin")
     assert disk.do("read") == errno.EIO and rig.exports() == ["spy"]
     guest.write(f"{SPY}/stall", "0")
     writer.wait()
