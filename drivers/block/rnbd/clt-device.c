@@ -233,8 +233,8 @@ int rnbd_clt_map(const struct rnbd_map_options *opts)
 	err = rnbd_clt_map_device(dev, opts);
 	if (err)
 		pr_err("cannot map " RNBD_TEXT_FMT " in session " RNBD_TEXT_FMT ": %pe\n",
-		       RNBD_TEXT(opts->device_path), RNBD_TEXT(opts->session),
-		       ERR_PTR(err));
+		       (int)strlen(opts->device_path), opts->device_path,
+		       (int)strlen(opts->session), opts->session, ERR_PTR(err));
 	kobject_put(&dev->kobj);
 	return err;
 }

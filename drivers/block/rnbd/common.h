@@ -13,12 +13,8 @@
 
 #include "protocol.h"
 
-/*
- * Names come from users and peers, so the log gets them quoted and escaped.
- * RNBD_TEXT() gives the arguments for RNBD_TEXT_FMT.
- */
+/* Names come from users and peers, so the log gets them quoted and escaped. */
 #define RNBD_TEXT_FMT		"\"%*pE\""
-#define RNBD_TEXT(text)		(int)strlen(text), (text)
 
 /* How much of a refused value the log repeats. */
 #define RNBD_ECHO_MAX		64

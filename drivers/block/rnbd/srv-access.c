@@ -185,11 +185,11 @@ struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 {
 	/* One holder for all sessions: the access modes arbitrate among them. */
 	static char holder;
-	char *full __free(kfree) =
-		rnbd_srv_full_path(policy->search_path, session, path);
 	blk_mode_t mode = BLK_OPEN_READ;
+	char *full __free(kfree) = NULL;
 	int err;
 
+	full = rnbd_srv_full_path(policy->search_path, session, path);
 	if (IS_ERR(full))
 		return ERR_CAST(full);
 	if (policy->confine) {

@@ -39,8 +39,8 @@ static int rnbd_srv_open(struct rnbd_srv_session *sess,
 			    le32_to_cpu(rsp.device_id), err);
 	if (err) {
 		rnbd_srv_log(info, sess, "cannot open " RNBD_TEXT_FMT " %s: %pe\n",
-			     RNBD_TEXT(cmd->path), rnbd_access_name(cmd->access),
-			     ERR_PTR(err));
+			     (int)strlen(cmd->path), cmd->path,
+			     rnbd_access_name(cmd->access), ERR_PTR(err));
 		return err;
 	}
 	memcpy(reply, &rsp, sizeof(rsp));

@@ -61,9 +61,13 @@ struct rnbd_srv_export {
 	char path[RNBD_NAME_SIZE];
 };
 
-#define rnbd_srv_log(level, sess, fmt, ...)				\
+#define rnbd_srv_log(level, sess, fmt, ...) do {			\
+	const char *_name = (sess)->name;				\
+									\
 	pr_##level##_ratelimited("session " RNBD_TEXT_FMT ": " fmt,	\
-				 RNBD_TEXT((sess)->name), ##__VA_ARGS__)
+				 (int)strlen(_name), _name,		\
+				 ##__VA_ARGS__);			\
+} while (0)
 
 /* srv-main.c */
 extern struct rnbd_srv_open_policy rnbd_srv_policy;
