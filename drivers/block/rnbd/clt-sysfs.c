@@ -11,7 +11,7 @@
 #include <linux/module.h>
 #include <linux/slab.h>
 
-static const struct class rnbd_clt_class = {
+static struct class rnbd_clt_class = {
 	.name = "rnbd-client",
 };
 

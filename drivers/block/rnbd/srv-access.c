@@ -15,6 +15,9 @@
 #define RNBD_IPV4_BITS		32
 #define RNBD_IPV6_BITS		128
 
+/* One holder for all sessions: the access modes arbitrate among them. */
+static char rnbd_srv_holder;
+
 static int rnbd_srv_parse_network(const char *text,
 				  struct rnbd_srv_network *net)
 {
@@ -183,10 +186,8 @@ struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 				const char *session, const char *path,
 				bool writable)
 {
-	/* One holder for all sessions: the access modes arbitrate among them. */
-	static char holder;
-	blk_mode_t mode = BLK_OPEN_READ;
 	char *full __free(kfree) = NULL;
+	blk_mode_t mode = BLK_OPEN_READ;
 	int err;
 
 	full = rnbd_srv_full_path(policy->search_path, session, path);
@@ -201,5 +202,5 @@ struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 	if (writable)
 		mode |= BLK_OPEN_WRITE;
 	return bdev_file_open_by_path(full, mode,
-				      policy->exclusive ? &holder : NULL, NULL);
+				      policy->exclusive ? &rnbd_srv_holder : NULL, NULL);
 }

@@ -6,7 +6,7 @@
 #include <linux/device.h>
 #include <linux/module.h>
 
-static const struct class rnbd_srv_class = {
+static struct class rnbd_srv_class = {
 	.name = "rnbd-server",
 };
 
