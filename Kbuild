@@ -17,7 +17,21 @@ export CONFIG_BLK_DEV_RNBD_KUNIT_TEST := m
 endif
 
 subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
+subdir-ccflags-y += -include $(obj)/probes.h
 
 obj-m += drivers/infiniband/sw/rxe/
 obj-m += drivers/infiniband/ulp/rtrs/
 obj-m += drivers/block/rnbd/
+
+# How this kernel differs from 6.12; see include/rxe_suite_compat.h.
+quiet_cmd_probe = PROBE   $@
+      cmd_probe = $(CONFIG_SHELL) $(src)/scripts/compat/probe.sh $< $(CC) $(NOSTDINC_FLAGS) \
+		  $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DMODULE \
+		  -DKBUILD_MODNAME='"probes"' >$@
+
+targets += probes.h
+$(obj)/probes.h: $(src)/scripts/compat/probes.c $(src)/scripts/compat/probe.sh \
+		 $(objtree)/include/generated/utsrelease.h FORCE
+	$(call if_changed,probe)
+
+$(addprefix $(obj)/,$(obj-m:/=)): $(obj)/probes.h

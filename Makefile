@@ -47,7 +47,7 @@ endef
 export HELP
 
 all: check-kdir
-	$(MAKE) -C "$$KDIR" M="$$PWD" modules
+	$(MAKE) -C "$$KDIR" M="$$PWD" CONFIG_KUNIT= modules
 
 check-kdir:
 	@test -f "$$KDIR/Makefile" || { echo "No kernel headers in $$KDIR." \
@@ -67,8 +67,8 @@ docs:
 	@scripts/lint.sh --only manual
 
 clean:
-	rm -rf build Module.symvers modules.order .Module.symvers.cmd .modules.order.cmd \
-		.module-common.o ..module-common.o.cmd
+	rm -rf build probes.h .probes.h.cmd Module.symvers modules.order \
+		.Module.symvers.cmd .modules.order.cmd .module-common.o ..module-common.o.cmd
 	find drivers -type f \( -name '*.o' -o -name '*.ko' -o -name '*.mod' -o -name '*.mod.c' \
 		-o -name '.*.cmd' -o -name '.*.d' -o -name modules.order \) -delete
 

@@ -1,20 +1,382 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The suite's version, and every difference between the kernels it supports. */
+/*
+ * The suite's version, and every difference between the kernels it supports.
+ *
+ * The drivers are written for Linux 6.12, and this header gives other kernels
+ * its interfaces. An external build runs scripts/compat/probes.c, which defines
+ * the RXE_NO_ and RXE_HAS_ names, and on other kernels includes this header
+ * before anything else. Inside a 6.12 tree none of those names is defined.
+ *
+ * Where a callback's signature differs, a macro named after our function
+ * rewrites its definition. The table that points at it is left alone, as the
+ * name has no parentheses there.
+ */
 #ifndef RXE_SUITE_COMPAT_H
 #define RXE_SUITE_COMPAT_H
 
 #define RXE_SUITE_VERSION "1.0.0-rxe-suite"
 
-#ifndef HAVE_HRTIMER_SETUP
+/* The drivers' own definition, which may come too late for the headers below. */
+#ifndef pr_fmt
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+#endif
+
+/* Core kernel */
+
+#ifndef RXE_HAS_HRTIMER_SETUP
 #include <linux/hrtimer.h>
 
-static inline void hrtimer_setup(struct hrtimer *timer,
-				 enum hrtimer_restart (*function)(struct hrtimer *),
-				 clockid_t clock, enum hrtimer_mode mode)
+static inline void rxe_compat_hrtimer_setup(struct hrtimer *timer,
+					    enum hrtimer_restart (*function)(struct hrtimer *),
+					    clockid_t clock, enum hrtimer_mode mode)
 {
 	hrtimer_init(timer, clock, mode);
 	timer->function = function;
 }
+
+#define hrtimer_setup rxe_compat_hrtimer_setup
+#endif
+
+#ifndef RXE_HAS_WQ_PERCPU
+#include <linux/workqueue.h>
+
+#define WQ_PERCPU 0
+#endif
+
+#ifdef RXE_NO_BH_GUARD
+#include <linux/spinlock.h>
+
+DEFINE_LOCK_GUARD_1(spinlock_bh, spinlock_t, spin_lock_bh(_T->lock), spin_unlock_bh(_T->lock))
+#endif
+
+#ifdef RXE_NO_RWLOCK_GUARD
+#include <linux/spinlock.h>
+
+DEFINE_LOCK_GUARD_1(read_lock, rwlock_t, read_lock(_T->lock), read_unlock(_T->lock))
+#endif
+
+#ifdef RXE_NO_BH_WORKQUEUE
+#define system_bh_wq rxe_wq
+#endif
+
+#ifdef RXE_NO_VM_FLAGS_SET
+#include <linux/mm.h>
+
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+#endif
+
+/* Network */
+
+#ifdef RXE_NO_TUNNEL_SOCKET
+#include <net/udp_tunnel.h>
+
+#define setup_udp_tunnel_sock(net, socket, cfg) setup_udp_tunnel_sock(net, (socket)->sk, cfg)
+#define udp_tunnel_sock_release(socket) udp_tunnel_sock_release((socket)->sk)
+#endif
+
+/* RDMA core */
+
+#ifdef RXE_NO_FLUSH
+#include <rdma/ib_pack.h>
+#include <rdma/ib_verbs.h>
+
+#define IB_OPCODE_RC_FLUSH		0x1c
+#define IB_OPCODE_RC_ATOMIC_WRITE	0x1d
+#define IB_WR_FLUSH			14
+#define IB_WR_ATOMIC_WRITE		15
+#define IB_WC_FLUSH			8
+#define IB_WC_ATOMIC_WRITE		9
+#define IB_FLUSH_GLOBAL			BIT(0)
+#define IB_FLUSH_PERSISTENT		BIT(1)
+#define IB_FLUSH_RANGE			0
+#define IB_FLUSH_MR			1
+#define IB_ACCESS_FLUSH_GLOBAL		((int)BIT(8))
+#define IB_ACCESS_FLUSH_PERSISTENT	((int)BIT(9))
+#define IB_DEVICE_ATOMIC_WRITE		BIT_ULL(40)
+/* This core refuses to register a region with the right to flush. */
+#define IB_DEVICE_FLUSH_GLOBAL		0
+#define IB_DEVICE_FLUSH_PERSISTENT	0
+
+struct rxe_compat_flush {
+	__aligned_u64 remote_addr;
+	__u32 length;
+	__u32 rkey;
+	__u8 type;
+	__u8 level;
+};
+
+#define rxe_wr_flush(request) ((const struct rxe_compat_flush *)&(request)->wr)
+#else
+#define rxe_wr_flush(request) (&(request)->wr.flush)
+#endif
+
+#ifdef RXE_NO_GET_NETDEV
+#include <rdma/ib_verbs.h>
+
+static inline struct net_device *ib_device_get_netdev(struct ib_device *ibdev, u32 port)
+{
+	struct ib_port_data *data = &ibdev->port_data[port];
+	struct net_device *ndev;
+
+	guard(spinlock_irqsave)(&data->netdev_lock);
+	ndev = rcu_dereference_protected(data->netdev, true);
+	dev_hold(ndev);
+	return ndev;
+}
+#endif
+
+#ifdef RXE_NO_USER_NAME_MARK
+struct ib_device;
+
+static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
+#endif
+
+#ifdef RXE_NO_VIRT_DMA_TO_PTR
+#define ib_virt_dma_to_ptr(address) ((void *)(uintptr_t)(address))
+#endif
+
+#ifdef RXE_NO_UMEM_GET
+#define ib_umem_get ib_umem_get_va
+#endif
+
+#ifdef RXE_NO_RESIZE_CQ_OP
+#define RXE_RESIZE_CQ_OP resize_user_cq
+#define rxe_resize_cq(cq, int_cqe, udata) rxe_resize_cq(cq, unsigned int_cqe, udata)
+#else
+#define RXE_RESIZE_CQ_OP resize_cq
+#endif
+
+#ifdef RXE_NO_CQ_BUNDLE
+#define rxe_create_cq(...)								\
+	rxe_create_cq_bundle(__VA_ARGS__);						\
+	static int rxe_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,	\
+				 struct ib_udata *udata)				\
+	{										\
+		return rxe_create_cq_bundle(cq, attr, !udata ? NULL :			\
+			container_of(udata, struct uverbs_attr_bundle, driver_udata));	\
+	}										\
+	static int rxe_create_cq_bundle(__VA_ARGS__)
+#endif
+
+#ifdef RXE_NO_PLAIN_REG_MR
+/* There is no handle, since the provider cannot allocate one. */
+#define rxe_reg_user_mr(pd, start, length, iova, access, udata) \
+	rxe_reg_user_mr(pd, start, length, iova, access, struct ib_dmah *no_handle, udata)
+#endif
+
+/* Block layer */
+
+#ifdef RXE_NO_BLK_MODE
+#define blk_mode_t	fmode_t
+#define BLK_OPEN_READ	FMODE_READ
+#define BLK_OPEN_WRITE	FMODE_WRITE
+
+#define rnbd_clt_disk_release(disk) rnbd_clt_disk_release(disk, fmode_t unused)
+#define rnbd_clt_disk_open(...)							\
+	rnbd_clt_open_gendisk(__VA_ARGS__);					\
+	static int rnbd_clt_disk_open(struct block_device *bdev, fmode_t mode)	\
+	{									\
+		return rnbd_clt_open_gendisk(bdev->bd_disk, mode);		\
+	}									\
+	static int rnbd_clt_open_gendisk(__VA_ARGS__)
+#endif
+
+#ifdef RXE_NO_GETGEO_BDEV
+#define rnbd_clt_disk_getgeo(...)							\
+	rnbd_clt_bdev_getgeo(__VA_ARGS__);						\
+	static int rnbd_clt_disk_getgeo(struct gendisk *disk, struct hd_geometry *geo)	\
+	{										\
+		return rnbd_clt_bdev_getgeo(disk->part0, geo);				\
+	}										\
+	static int rnbd_clt_bdev_getgeo(__VA_ARGS__)
+#endif
+
+#ifdef RXE_NO_BDEV_FILE
+#include <linux/blkdev.h>
+#include <linux/slab.h>
+
+/* Stands in for the file, which its user only ever hands back. */
+struct rxe_compat_bdev {
+	struct block_device *bdev;
+	fmode_t mode;
+};
+
+static inline struct file *bdev_file_open_by_path(const char *path, fmode_t mode, void *holder,
+						  const void *no_holder_ops)
+{
+	struct rxe_compat_bdev *opened __free(kfree) = kmalloc(sizeof(*opened), GFP_KERNEL);
+
+	if (!opened)
+		return ERR_PTR(-ENOMEM);
+	opened->mode = holder ? mode | FMODE_EXCL : mode;
+	opened->bdev = blkdev_get_by_path(path, opened->mode, holder);
+	if (IS_ERR(opened->bdev))
+		return ERR_CAST(opened->bdev);
+	return (struct file *)no_free_ptr(opened);
+}
+
+static inline struct block_device *file_bdev(struct file *file)
+{
+	return ((struct rxe_compat_bdev *)file)->bdev;
+}
+
+static inline void bdev_fput(struct file *file)
+{
+	blkdev_put(file_bdev(file), ((struct rxe_compat_bdev *)file)->mode);
+	kfree(file);
+}
+#endif
+
+#ifdef RXE_NO_LIMITS_FEATURES
+#include <linux/blk-mq.h>
+
+#define BLK_FEAT_WRITE_CACHE	BIT(0)
+#define BLK_FEAT_FUA		BIT(1)
+
+/* The limits that RNBD uses, as plain values. The queue gets them through its setters. */
+struct rxe_compat_limits {
+	unsigned int features;
+	unsigned int logical_block_size;
+	unsigned int physical_block_size;
+	unsigned int io_min;
+	unsigned int io_opt;
+	unsigned int max_hw_sectors;
+	unsigned short max_segments;
+	unsigned long virt_boundary_mask;
+	unsigned int max_write_zeroes_sectors;
+	unsigned int max_hw_discard_sectors;
+	unsigned int max_discard_sectors;
+	unsigned int max_secure_erase_sectors;
+	unsigned int discard_granularity;
+	unsigned int discard_alignment;
+};
+
+static inline struct rxe_compat_limits *rxe_compat_get_limits(struct block_device *bdev,
+							      struct rxe_compat_limits *to)
+{
+	const struct queue_limits *from = &bdev_get_queue(bdev)->limits;
+
+	*to = (struct rxe_compat_limits){
+		.features = (bdev_write_cache(bdev) ? BLK_FEAT_WRITE_CACHE : 0) |
+			    (bdev_fua(bdev) ? BLK_FEAT_FUA : 0),
+		.logical_block_size = from->logical_block_size,
+		.physical_block_size = from->physical_block_size,
+		.max_hw_sectors = from->max_hw_sectors,
+		.max_segments = from->max_segments,
+		.max_write_zeroes_sectors = from->max_write_zeroes_sectors,
+		.max_discard_sectors = from->max_discard_sectors,
+		.max_secure_erase_sectors = from->max_secure_erase_sectors,
+		.discard_granularity = from->discard_granularity,
+	};
+	return to;
+}
+
+static inline void rxe_compat_set_limits(struct request_queue *q,
+					 const struct rxe_compat_limits *lim)
+{
+	blk_queue_logical_block_size(q, lim->logical_block_size);
+	blk_queue_physical_block_size(q, lim->physical_block_size);
+	blk_queue_io_min(q, lim->io_min);
+	blk_queue_io_opt(q, lim->io_opt);
+	blk_queue_max_hw_sectors(q, lim->max_hw_sectors);
+	blk_queue_max_segments(q, lim->max_segments);
+	blk_queue_virt_boundary(q, lim->virt_boundary_mask);
+	blk_queue_max_write_zeroes_sectors(q, lim->max_write_zeroes_sectors);
+	blk_queue_max_discard_sectors(q, lim->max_hw_discard_sectors);
+	blk_queue_max_secure_erase_sectors(q, lim->max_secure_erase_sectors);
+	q->limits.discard_granularity = max(lim->discard_granularity, lim->physical_block_size);
+	q->limits.discard_alignment = lim->discard_alignment;
+	blk_queue_write_cache(q, lim->features & BLK_FEAT_WRITE_CACHE,
+			      lim->features & BLK_FEAT_FUA);
+}
+
+static inline int queue_limits_commit_update_frozen(struct request_queue *q,
+						    const struct rxe_compat_limits *lim)
+{
+	blk_mq_freeze_queue(q);
+	rxe_compat_set_limits(q, lim);
+	blk_mq_unfreeze_queue(q);
+	return 0;
+}
+
+static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
+						    const struct rxe_compat_limits *lim, void *data)
+{
+	struct gendisk *disk = blk_mq_alloc_disk(set, data);
+
+	if (!IS_ERR(disk)) {
+		rxe_compat_set_limits(disk->queue, lim);
+		/* 6.12 takes a disk for solid state unless it is told otherwise. */
+		blk_queue_flag_set(QUEUE_FLAG_NONROT, disk->queue);
+	}
+	return disk;
+}
+
+#undef blk_mq_alloc_disk
+#define blk_mq_alloc_disk rxe_compat_alloc_disk
+#define queue_limits rxe_compat_limits
+#define queue_limits_start_update(q) ((void)(q), (struct queue_limits){})
+#define bdev_limits(bdev) rxe_compat_get_limits(bdev, &(struct queue_limits){})
+#elif !defined(RXE_HAS_BDEV_LIMITS)
+#define bdev_limits(bdev) (&bdev_get_queue(bdev)->limits)
+#endif
+
+#ifdef RXE_NO_ALLOC_QUEUE
+#define blk_mq_alloc_queue(set, ...) blk_mq_init_queue(set)
+#endif
+
+#ifdef RXE_NO_QUEUE_REFS
+#include <linux/blk-mq.h>
+
+/*
+ * Leaves the caller's reference. Some stable releases of these kernels drop it
+ * and some do not, which no header shows. Only for a queue that has no other user.
+ */
+static inline void rxe_compat_destroy_queue(struct request_queue *q)
+{
+	unsigned int before = kref_read(&q->kobj.kref);
+
+	kobject_get(&q->kobj);
+	blk_mq_destroy_queue(q);
+	if (kref_read(&q->kobj.kref) > before)
+		blk_put_queue(q);
+}
+
+#define blk_mq_destroy_queue rxe_compat_destroy_queue
+#endif
+
+#ifdef RXE_NO_TAG_SET_QUIESCE
+#include <linux/blk-mq.h>
+
+/* RNBD's queues do not block, so they dispatch under RCU. */
+#define blk_mq_wait_quiesce_done(set) ((void)(set), synchronize_rcu())
+#endif
+
+#ifdef RXE_NO_MAP_SG_QUEUE
+#include <linux/blk-mq.h>
+
+#define blk_rq_map_sg(q, rq, sg) ((void)(q), blk_rq_map_sg(rq, sg))
+#endif
+
+#ifdef RXE_NO_SHOULD_MERGE
+#define BLK_MQ_F_SHOULD_MERGE 0
 #endif
 
 #endif /* RXE_SUITE_COMPAT_H */
+
+/*
+ * Tracing. A trace header that has strings includes this file on each of its
+ * passes. On the pass that fills an entry, a string is copied where it is
+ * declared, because only there does this kernel know its source.
+ */
+#if defined(RXE_NO_SHORT_ASSIGN_STR) && defined(__assign_str)
+#undef __string
+#undef __assign_str
+#define __string(item, source)							\
+	__dynamic_array(char, item, -1)						\
+	strscpy(__get_str(item), (source) ?: "(null)", __get_dynamic_array_len(item));
+#define __assign_str(item) ((void)__get_str(item))
+#endif

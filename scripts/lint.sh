@@ -44,15 +44,20 @@ check_licence() {
 }
 
 check_checkpatch() {
-	local source checkpatch status=0
+	local source checkpatch status=0 compat='^scripts/compat/|rxe_suite_compat.h$'
 	# Advice that needs the kernel's headers, or contradicts libc's and rdma-core's.
 	local userspace=CAMELCASE,NEW_TYPEDEFS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES
-	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE
+	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE,AVOID_EXTERNS
+	# The compatibility macros rewrite declarations, which rules for statements do not fit.
+	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
+	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON
 
 	source=$(kernel_source)
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
 		--no-summary --show-types --file)
-	named '\.[ch]$|(^|/)Kconfig$' | sed '/^tools\//d' | each "${checkpatch[@]}" || status=1
+	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%^tools/|$compat%d" | each "${checkpatch[@]}" || status=1
+	named "$compat" | each "${checkpatch[@]}" \
+		--ignore "$rewriting" || status=1
 	named '^tools/.*\.[ch]$' | each "${checkpatch[@]}" --ignore "$userspace" || status=1
 	return $status
 }

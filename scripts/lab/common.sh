@@ -120,10 +120,10 @@ configure_kernel() {
 	fi
 }
 
-# debian_mirror [LABEL]: Debian's mirror, as apt is configured.
+# debian_mirror LABEL: Debian's mirror, as apt is configured.
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands this
-	apt-get indextargets --format '$(REPO_URI)' "Label: ${1:-Debian}" | sort -u | grep -m1 . ||
+	apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sort -u | grep -m1 . ||
 		die "apt has no Debian mirror; run apt-get update"
 }
 
@@ -133,7 +133,7 @@ use_suite() {
 	local dir=$1 mirror suite
 
 	shift
-	mirror=$(debian_mirror)
+	mirror=$(debian_mirror Debian)
 	mkdir -p "$dir"/{lists/partial,cache,none}
 	for suite; do
 		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"

@@ -184,7 +184,7 @@ mainline() {
 bootstrap_root() {
 	local mirror
 
-	mirror=$(debian_mirror)
+	mirror=$(debian_mirror Debian)
 	say "Making a Debian 12 root, once"
 	mmdebstrap --quiet --variant=apt --include="$ROOT_PACKAGES" \
 		--dpkgopt=path-exclude=/etc/kernel/postinst.d/initramfs-tools \

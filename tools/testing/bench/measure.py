@@ -110,7 +110,10 @@ def connect_nvme(guest: Guest, net: Net) -> str:
 
 def blocks(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     guest.load("brd")
-    device = connect_nvme(guest, net) if contender == "nvme-tcp" else map_rnbd(guest, net, contender)
+    if contender == "nvme-tcp":
+        device = connect_nvme(guest, net)
+    else:
+        device = map_rnbd(guest, net, contender)
     return parse_samples(guest.run(["block-load", device, case.operation, case.size, 200]).out)
 
 

@@ -64,8 +64,8 @@ class Table:
 TABLES = {
     "messages": Table("Thousands of instructions per message", cost, gain, "gain", "x"),
     "blocks": Table("Thousands of instructions per block request", cost, gain, "gain", "x"),
-    "registration": Table("Thousands of instructions per 32 KiB at the RTRS API, with SG_GAPS (ours) "
-                          "and with MEM_REG", cost),
+    "registration": Table("Thousands of instructions per 32 KiB at the RTRS API, "
+                          "with SG_GAPS (ours) and with MEM_REG", cost),
     "loss": Table("Percent of own lossless goodput, with 1% and 5% loss each way", share_of_base,
                   share_of_base),
     "bottleneck": Table(f"Percent of a {BOTTLENECK_MBIT} Mbit/s link", share_of_rate,

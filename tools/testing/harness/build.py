@@ -12,7 +12,7 @@ from .host import BUILD, JOBS, SYSTEM_PATH, TESTING, TOP, Kernel, host_run, lock
 # In an order in which they can be unloaded.
 SUITE = ("rnbd_client", "rnbd_server", "rtrs_client", "rtrs_server", "rtrs_core", "rdma_rxe")
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs")
-NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", "CONFIG_PAHOLE_VERSION=0")
 HEADER_DIRECTORIES = ("include", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
 
 # Set before the first build to instrument the suite for gcov.
@@ -85,11 +85,13 @@ def build_external(kernel: Kernel, name: str, sources: Mapping[str, Union[str, P
                    *arguments: str) -> Path:
     """Build modules that may use ours. sources maps names in the build to files or directories."""
     suite_modules(kernel)
-    includes = " ".join(f"-I{TOP / path}" for path in HEADER_DIRECTORIES)
+    suite = BUILD / suite_directory(kernel)
+    includes = " ".join([*(f"-I{TOP / path}" for path in HEADER_DIRECTORIES),
+                         f"-idirafter {TOP}/scripts/compat/include -include {suite}/probes.h"])
     with locked(f"{kernel.directory.name}/external/{name}") as directory:
         link_sources(directory, sources)
         kbuild(kernel, directory, f"KCFLAGS={includes}",
-               f"KBUILD_EXTRA_SYMBOLS={BUILD / suite_directory(kernel)}/Module.symvers", *arguments)
+               f"KBUILD_EXTRA_SYMBOLS={suite}/Module.symvers", *arguments)
         return directory
 
 

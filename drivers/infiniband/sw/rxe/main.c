@@ -16,7 +16,7 @@ static int __init rxe_init(void)
 	int err;
 
 	/* Block devices write back through it. */
-	rxe_wq = alloc_workqueue("rxe", WQ_MEM_RECLAIM, 0);
+	rxe_wq = alloc_workqueue("rxe", WQ_PERCPU | WQ_MEM_RECLAIM, 0);
 	if (!rxe_wq)
 		return -ENOMEM;
 	rxe_icrc_init();

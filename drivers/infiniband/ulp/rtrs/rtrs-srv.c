@@ -153,7 +153,8 @@ static int __init rtrs_srv_init(void)
 	rtrs_srv_wq = alloc_workqueue("rtrs_server", WQ_UNBOUND, 0);
 	if (!rtrs_srv_wq)
 		return -ENOMEM;
-	rtrs_srv_io_wq = alloc_workqueue("rtrs_server_io", WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+	rtrs_srv_io_wq = alloc_workqueue("rtrs_server_io",
+					 WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
 	if (!rtrs_srv_io_wq) {
 		err = -ENOMEM;
 		goto destroy_wq;

@@ -17,7 +17,7 @@
 #ifdef __x86_64__
 #define profile_mark(mark) ({ asm volatile("movl %0, %%eax" : : "i"(mark) : "eax"); })
 #else
-#define profile_mark(mark) ((void)0)
+#define profile_mark(mark) ((void)(mark))
 #endif
 
 volatile uint64_t completed;

@@ -3,6 +3,7 @@
  * Taking a WQE from the send ring. A process can rewrite the slot meanwhile, so
  * each member is read once, and only the copy is checked and used.
  */
+#include <linux/nospec.h>
 #include <rdma/ib_cache.h>
 
 #include "log.h"
@@ -215,10 +216,10 @@ static enum ib_wc_status read_operands(struct rxe_qp *qp, const struct rxe_send_
 	case IB_WR_ATOMIC_FETCH_AND_ADD:
 		return read_atomic(qp, wr, wqe);
 	case IB_WR_FLUSH:
-		wqe->remote.addr = wr->wr.flush.remote_addr;
-		wqe->remote.rkey = wr->wr.flush.rkey;
-		wqe->remote.flush_type = wr->wr.flush.type;
-		wqe->remote.flush_level = wr->wr.flush.level;
+		wqe->remote.addr = rxe_wr_flush(wr)->remote_addr;
+		wqe->remote.rkey = rxe_wr_flush(wr)->rkey;
+		wqe->remote.flush_type = rxe_wr_flush(wr)->type;
+		wqe->remote.flush_level = rxe_wr_flush(wr)->level;
 		break;
 	case IB_WR_BIND_MW:
 	case IB_WR_REG_MR:

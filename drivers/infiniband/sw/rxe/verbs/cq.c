@@ -108,7 +108,7 @@ static int rxe_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 
 const struct ib_device_ops rxe_cq_ops = {
 	.create_cq = rxe_create_cq,
-	.resize_cq = rxe_resize_cq,
+	.RXE_RESIZE_CQ_OP = rxe_resize_cq,
 	.destroy_cq = rxe_destroy_cq,
 	.poll_cq = rxe_poll_cq,
 	.peek_cq = rxe_peek_cq,

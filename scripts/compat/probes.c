@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Each probe uses an interface as Linux 6.12 has it. Where that gives an error
+ * or a warning, probe.sh defines RXE_<name> for include/rxe_suite_compat.h.
+ */
+#include <linux/blk-mq.h>
+#include <linux/blkdev.h>
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <uapi/rdma/rdma_user_rxe.h>
+
+#define PROBE(name, ...) void probe_##name(void); void probe_##name(void) { __VA_ARGS__; }
+#define ANY(type) (*(type *)anything)
+#define TAKEN(name, identifier) extern struct probe_##name identifier
+
+extern const struct block_device_operations disk;
+extern const struct ib_device_ops verbs;
+extern void *anything;
+extern int result;
+
+PROBE(NO_BH_GUARD, guard(spinlock_bh)(anything))
+PROBE(NO_RWLOCK_GUARD, guard(read_lock)(anything))
+PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
+PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
+
+PROBE(NO_TUNNEL_SOCKET, udp_tunnel_sock_release(&ANY(struct socket)))
+
+PROBE(NO_FLUSH, result = ANY(struct rxe_send_wr).wr.flush.rkey)
+PROBE(NO_GET_NETDEV, anything = ib_device_get_netdev)
+PROBE(NO_USER_NAME_MARK, anything = ib_mark_name_assigned_by_user)
+PROBE(NO_VIRT_DMA_TO_PTR, anything = ib_virt_dma_to_ptr)
+PROBE(NO_UMEM_GET, anything = ib_umem_get)
+PROBE(NO_RESIZE_CQ_OP, anything = verbs.resize_cq)
+PROBE(NO_CQ_BUNDLE, verbs.create_cq(NULL, NULL, (struct uverbs_attr_bundle *)anything))
+PROBE(NO_PLAIN_REG_MR, verbs.reg_user_mr(NULL, 0, 0, 0, 0, NULL))
+
+PROBE(NO_BLK_MODE, disk.open(&ANY(struct gendisk), BLK_OPEN_READ))
+PROBE(NO_GETGEO_BDEV, disk.getgeo(&ANY(struct block_device), NULL))
+PROBE(NO_BDEV_FILE, anything = bdev_file_open_by_path)
+PROBE(NO_LIMITS_FEATURES, ANY(struct queue_limits).features = 0)
+PROBE(NO_ALLOC_QUEUE, anything = blk_mq_alloc_queue)
+PROBE(NO_QUEUE_REFS, anything = &ANY(struct request_queue).refs)
+PROBE(NO_TAG_SET_QUIESCE, blk_mq_wait_quiesce_done(&ANY(struct blk_mq_tag_set)))
+PROBE(NO_MAP_SG_QUEUE, blk_rq_map_sg(NULL, anything, anything))
+PROBE(NO_SHOULD_MERGE, result = BLK_MQ_F_SHOULD_MERGE)
+
+#include <trace/stages/stage6_event_callback.h>
+PROBE(NO_SHORT_ASSIGN_STR, anything = __stringify(__assign_str(field)))
+
+/* Interfaces that 6.12 lacks: these probes fail where the name is already taken. */
+TAKEN(HAS_HRTIMER_SETUP, hrtimer_setup);
+TAKEN(HAS_BDEV_LIMITS, bdev_limits);
+TAKEN(HAS_WQ_PERCPU, WQ_PERCPU);
+
+PROBE(PROBED, result = never_declared)
