@@ -134,7 +134,7 @@ static int rnbd_srv_export_describe(const struct rnbd_srv_export *export,
 	rsp->device_id = cpu_to_le32(export->id);
 	rsp->sectors = cpu_to_le64(bdev_nr_sectors(bdev));
 	rsp->discard_alignment = cpu_to_le32(bdev_discard_alignment(bdev));
-	return rnbd_srv_encode_limits(&bdev_get_queue(bdev)->limits, rsp);
+	return rnbd_srv_encode_limits(bdev_limits(bdev), rsp);
 }
 
 static int rnbd_srv_export_create(struct rnbd_srv_session *sess,
