@@ -5,15 +5,15 @@ from harness.tour import Tour
 
 
 @test(kernel="stock", cost=20)
-def linux_6_12(guest):
+def on_stock(guest):
     Tour(guest, guest.log).run()
 
 
 @test(kernel="6.1", cost=30)
-def linux_6_1(guest):
+def on_6_1(guest):
     Tour(guest, guest.log).run()
 
 
 @test(kernel="7.3", cost=30)
-def linux_7_3(guest):
+def on_7_3(guest):
     Tour(guest, guest.log).run()
