@@ -10,6 +10,8 @@ static void run_half(struct rxe_half *half)
 	struct rxe_sender *sender = container_of(half, struct rxe_sender, half);
 
 	sender->backlogged = false;
+	/* A work item that queues itself stays on its CPU, so this cannot be passed on again. */
+	sender->cpu = smp_processor_id();
 	if (half->held.count && rxe_qp_sends(sender_qp(sender))) {
 		rxe_completer_use_held(sender);
 		rxe_completer_finish(sender);
