@@ -111,16 +111,18 @@ static int rtrs_clt_resolve(struct rtrs_clt_con *cc, unsigned long deadline)
 	struct rtrs_link *link = cc->con.link;
 	struct rtrs_route *route = &to_clt_link(link)->path->dir.route;
 	struct sockaddr *src = route->client.ss_family ? (struct sockaddr *)&route->client : NULL;
+	struct rdma_cm_id *cm_id = cc->con.cm_id;
 	int err;
 
 	do {
 		cc->cm_event = -1;
-		err = rdma_resolve_addr(cc->con.cm_id, src, (struct sockaddr *)&route->server,
+		err = rdma_resolve_addr(cm_id, src, (struct sockaddr *)&route->server,
 					RTRS_CLT_RESOLVE_MS);
-		if (err && route->server.ss_family == AF_IB)
+		/* A RoCE port may own the GID, but cannot find a route with it. */
+		if (route->server.ss_family == AF_IB &&
+		    (err || !rdma_protocol_ib(cm_id->device, cm_id->port_num)))
 			return rtrs_link_abort(link, -EHOSTUNREACH,
-					       "gid: needs InfiniBand; on RoCE use ip: (%pe)",
-					       ERR_PTR(err));
+					       "gid: needs InfiniBand; on RoCE use ip: instead");
 		if (err)
 			return rtrs_link_abort(link, -EHOSTUNREACH,
 					       "no RDMA device leads there (%pe)", ERR_PTR(err));
@@ -130,7 +132,7 @@ static int rtrs_clt_resolve(struct rtrs_clt_con *cc, unsigned long deadline)
 	} while (cc->cm_event == RDMA_CM_EVENT_ADDR_ERROR);
 
 	cc->cm_event = -1;
-	err = rdma_resolve_route(cc->con.cm_id, RTRS_CLT_ROUTE_MS);
+	err = rdma_resolve_route(cm_id, RTRS_CLT_ROUTE_MS);
 	if (err)
 		return rtrs_link_abort(link, -EHOSTUNREACH, "no route (%pe)", ERR_PTR(err));
 	return rtrs_clt_cm_wait(cc, deadline, "route resolution");
