@@ -7,9 +7,9 @@ obj-$(CONFIG_RDMA_RXE) += rdma_rxe.o
 rdma_rxe-y := main.o link.o counters.o log.o pool.o
 rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o modify_qp.o mr.o \
 		multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
-rdma_rxe-y += $(addprefix transport/, batch_guard.o completer.o congestion.o dispatch.o \
+rdma_rxe-y += $(addprefix transport/, ack.o batch_guard.o completer.o congestion.o dispatch.o \
 		execute.o half.o held.o multicast.o qp.o recovery.o reliable.o reply.o \
-		requester.o responder.o sender.o unreliable.o wqe.o)
+		requester.o responder.o sender.o stream.o unreliable.o wqe.o)
 rdma_rxe-y += $(addprefix queue/, cq.o ring.o rq.o)
 rdma_rxe-y += $(addprefix memory/, cursor.o grant.o mapping.o region.o)
 rdma_rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += memory/odp.o

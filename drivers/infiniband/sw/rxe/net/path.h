@@ -25,8 +25,7 @@ struct rxe_flow {
 	bool ipv4;
 	bool multicast;
 	u16 ip_id;
-	u32 seed;			/* of the ICRC, for packets of @seed_len */
-	u32 seed_len;
+	struct rxe_icrc_seed seed;	/* of the last packet */
 
 	struct dst_entry *dst;		/* the rest is valid while this is set */
 	u32 dst_cookie;

@@ -34,8 +34,7 @@ static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 	u32 offset = rx->offset;
 	u8 *copy;
 
-	if (!rx->piece_len)
-		rx->piece_len = skb_seq_read(offset, &rx->piece, &rx->pieces);
+	rxe_rx_load_piece(rx);
 	rx->offset += len;
 
 	if (likely(rx->piece_len >= len)) {
@@ -52,25 +51,19 @@ static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 
 static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 {
-	__le32 icrc = get_unaligned((const __le32 *)(wire + len - RXE_ICRC_LEN));
-	u16 first_id;
+	u16 first_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) : 0;
 
-	if (rx->wire_len != len) {
-		rx->seed = rxe_icrc_seed(skb_network_header(rx->skb), rx->ipv4, len);
-		rx->wire_len = len;
-	}
-	if (!rx->ipv4)
-		return rxe_icrc(rx->seed, 0, wire, len) == icrc;
+	if (!rxe_icrc_seed_fits(&rx->seed, wire, len))
+		rxe_icrc_make_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
 
-	first_id = ntohs(ip_hdr(rx->skb)->id);
-	rx->ip_id = rx->fixed_id ? first_id : first_id + index;
-	if (likely(rxe_icrc(rx->seed, rx->ip_id, wire, len) == icrc))
+	rx->ip_id = first_id + index * rx->id_step;
+	if (likely(rxe_icrc_is_right(&rx->seed, rx->ip_id, wire)))
 		return true;
 
 	/* GRO also merges packets whose IDs are all the same, and does not say so. */
-	if (rx->ip_id == first_id || rxe_icrc(rx->seed, first_id, wire, len) != icrc)
+	if (rx->ip_id == first_id || !rxe_icrc_is_right(&rx->seed, first_id, wire))
 		return false;
-	rx->fixed_id = true;
+	rx->id_step = 0;
 	rx->ip_id = first_id;
 	return true;
 }
@@ -104,10 +97,11 @@ bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 	while (rx->offset < rx->skb->len) {
 		u32 len = min(rx->segment_len, rx->skb->len - rx->offset);
 
-		if (!check_packet(rx, pkt, len))
+		if (unlikely(!check_packet(rx, pkt, len))) {
+			rx->bad_packets++;
+			rx->bad_bytes += len;
 			continue;
-		rx->good_packets++;
-		rx->good_bytes += len;
+		}
 		trace_packet_rx(rx->dev, rxe_opcodes[pkt->opcode].name, pkt->qpn, pkt->psn,
 				pkt->len);
 		return true;
@@ -118,7 +112,7 @@ bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 /* The last packet's IP header, as it would have been outside a batch. */
 void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin)
 {
-	u32 udp_len = sizeof(struct udphdr) + rx->wire_len;
+	u32 udp_len = sizeof(struct udphdr) + rx->seed.wire_len;
 
 	*origin = (struct rxe_origin){ .vlan = rx->vlan, .ipv4 = rx->ipv4 };
 	if (rx->ipv4) {
@@ -140,6 +134,7 @@ static void read_ip_header(struct rxe_rx *rx)
 
 	rx->ipv4 = ip_hdr(skb)->version == 4;
 	if (rx->ipv4) {
+		rx->id_step = 1;
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &rx->saddr);
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &rx->daddr);
 		rx->congested = INET_ECN_is_ce(ip_hdr(skb)->tos);
@@ -184,8 +179,9 @@ static void walk_packets(struct rxe_rx *rx)
 	struct sk_buff *skb = rx->skb;
 	bool plain_ip = skb_network_header_len(skb) + sizeof(struct udphdr) ==
 			rxe_net_headers_len(rx->ipv4);
+	u32 start = skb_transport_offset(skb) + sizeof(struct udphdr);
 
-	rx->offset = skb_transport_offset(skb) + sizeof(struct udphdr);
+	rx->offset = start;
 	rx->segment_len = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len - rx->offset;
 	if (!plain_ip || rx->segment_len < RXE_BTH_LEN + RXE_ICRC_LEN ||
 	    rx->segment_len > RXE_MAX_PACKET_LEN) {
@@ -199,8 +195,8 @@ static void walk_packets(struct rxe_rx *rx)
 	rxe_receive_run(rx);
 	skb_abort_seq_read(&rx->pieces);
 
-	rxe_count(rx->dev, RXE_RCVD_PKTS, rx->good_packets);
-	rxe_count(rx->dev, RXE_RCVD_BYTES, rx->good_bytes);
+	rxe_count(rx->dev, RXE_RCVD_PKTS, rx->index - rx->bad_packets);
+	rxe_count(rx->dev, RXE_RCVD_BYTES, skb->len - start - rx->bad_bytes);
 	if (rx->index > 1)
 		rxe_count(rx->dev, RXE_RCVD_BATCHES, 1);
 }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A tunnel socket receives single packets. It would get a batch only after the
- * stack had cut it up, so a netfilter hook takes batches just before that.
+ * A tunnel socket owns the port. It would get a batch only after the stack had
+ * cut it up, so a netfilter hook takes batches just before that. The hook also
+ * takes single packets that have no checksum to verify, and saves their socket
+ * lookup.
  *
  * Nothing here keeps a namespace alive. A dying namespace loses its netdevs
  * first, which removes every device and address in it; it then waits for that.
@@ -24,7 +26,7 @@ struct rxe_sockets {
 
 static unsigned int sockets_id;
 
-static int receive_single(struct sock *sk, struct sk_buff *skb)
+static int receive_at_socket(struct sock *sk, struct sk_buff *skb)
 {
 	rxe_rx_deliver(skb);
 	return 0;
@@ -32,14 +34,12 @@ static int receive_single(struct sock *sk, struct sk_buff *skb)
 
 #ifdef CONFIG_NETFILTER
 
-static unsigned int receive_batch(void *priv, struct sk_buff *skb,
+static unsigned int receive_early(void *priv, struct sk_buff *skb,
 				  const struct nf_hook_state *state)
 {
 	bool ipv4 = state->pf == NFPROTO_IPV4;
 	unsigned int offset;
 
-	if (!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4))
-		return NF_ACCEPT;
 	if ((ipv4 ? ip_hdr(skb)->protocol : ipv6_hdr(skb)->nexthdr) != IPPROTO_UDP)
 		return NF_ACCEPT;
 
@@ -49,6 +49,8 @@ static unsigned int receive_batch(void *priv, struct sk_buff *skb,
 	    ntohs(udp_hdr(skb)->len) != skb->len - offset)
 		return NF_ACCEPT;
 
+	if (skb_is_gso(skb) ? !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4) : udp_hdr(skb)->check)
+		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, state->pf))
 		return NF_DROP;
 
@@ -56,14 +58,14 @@ static unsigned int receive_batch(void *priv, struct sk_buff *skb,
 	return NF_STOLEN;
 }
 
-static const struct nf_hook_ops batch_hooks[] = {
+static const struct nf_hook_ops hooks[] = {
 	{
-		.hook = receive_batch,
+		.hook = receive_early,
 		.pf = NFPROTO_IPV4,
 		.hooknum = NF_INET_LOCAL_IN,
 		.priority = NF_IP_PRI_LAST,
 	}, {
-		.hook = receive_batch,
+		.hook = receive_early,
 		.pf = NFPROTO_IPV6,
 		.hooknum = NF_INET_LOCAL_IN,
 		.priority = NF_IP6_PRI_LAST,
@@ -72,12 +74,12 @@ static const struct nf_hook_ops batch_hooks[] = {
 
 static int add_hooks(struct net *net)
 {
-	return nf_register_net_hooks(net, batch_hooks, ARRAY_SIZE(batch_hooks));
+	return nf_register_net_hooks(net, hooks, ARRAY_SIZE(hooks));
 }
 
 static void remove_hooks(struct net *net)
 {
-	nf_unregister_net_hooks(net, batch_hooks, ARRAY_SIZE(batch_hooks));
+	nf_unregister_net_hooks(net, hooks, ARRAY_SIZE(hooks));
 }
 
 #else
@@ -89,7 +91,7 @@ static void remove_hooks(struct net *net) {}
 
 static int open_socket(struct net *net, int family, struct socket **sock)
 {
-	struct udp_tunnel_sock_cfg tunnel = { .encap_type = 1, .encap_rcv = receive_single };
+	struct udp_tunnel_sock_cfg tunnel = { .encap_type = 1, .encap_rcv = receive_at_socket };
 	struct udp_port_cfg port = {
 		.family = family,
 		.local_udp_port = htons(ROCE_V2_UDP_DPORT),

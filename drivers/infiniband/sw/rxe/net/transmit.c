@@ -159,25 +159,23 @@ void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt)
 {
 	struct rxe_flow *flow = tx->flow;
 	u32 len = tx->packet_len;
-	/* Segmentation counts the IPv4 ID up from the batch's. */
-	u16 ip_id = flow->ipv4 ? flow->ip_id + tx->packets : 0;
 
-	if (flow->seed_len != len) {
-		flow->seed = rxe_icrc_seed(&flow->headers, flow->ipv4, len);
-		flow->seed_len = len;
-	}
-	put_unaligned(rxe_icrc(flow->seed, ip_id, tx->packet, len),
-		      (__le32 *)(tx->packet + len - RXE_ICRC_LEN));
+	if (!rxe_icrc_seed_fits(&flow->seed, tx->packet, len))
+		rxe_icrc_make_seed(&flow->seed, &flow->headers, flow->ipv4, tx->packet, len);
+	rxe_icrc_store(&flow->seed, rxe_tx_next_ip_id(tx), tx->packet);
+
+	/* An ACK that rides along has a PSN of the other direction. */
+	if (!tx->packets)
+		tx->span = (struct rxe_batch_span){ pkt->psn, pkt->psn, pkt->psn };
+	else if (pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)
+		tx->span.last = pkt->psn;
 
 	if (tx->packets++) {
 		tx->frag_end += len;
 		if (tx->packets == 2)
-			tx->span.second = pkt->psn;
-		tx->span.last = pkt->psn;
+			tx->span.second = tx->span.last;
 		if (len < tx->segment_len)
 			tx->max_packets = tx->packets;
-	} else {
-		tx->span.first = pkt->psn;
 	}
 	trace_packet_tx(flow->dev, rxe_opcodes[pkt->opcode].name, pkt->qpn, pkt->psn, pkt->len);
 }

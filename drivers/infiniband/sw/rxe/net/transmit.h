@@ -12,7 +12,7 @@
 #define RXE_NET_TRANSMIT_H
 
 #include "net/path.h"
-#include "wire/packet.h"
+#include "wire/psn.h"
 
 enum rxe_batching {
 	RXE_BATCH_NEVER,
@@ -62,5 +62,39 @@ void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt);
 int rxe_tx_control(struct rxe_tx *tx, const struct rxe_packet *pkt);
 void rxe_tx_flush(struct rxe_tx *tx);
 void rxe_tx_exit(void);
+
+/* Segmentation counts the IPv4 ID up from the batch's. */
+static inline u16 rxe_tx_next_ip_id(const struct rxe_tx *tx)
+{
+	return tx->flow->ipv4 ? tx->flow->ip_id + tx->packets : 0;
+}
+
+/*
+ * A successor is like the packet just committed, which had a bare BTH, but has
+ * another PSN and payload, and asks for no ACK.
+ */
+static inline u32 rxe_tx_successors_fit(const struct rxe_tx *tx)
+{
+	u32 room = tx->frag_limit - tx->frag_end;
+
+	return room ? min(room / tx->packet_len, tx->max_packets - tx->packets) : 0;
+}
+
+static inline u8 *rxe_tx_reserve_successor(struct rxe_tx *tx, u32 psn)
+{
+	u8 *wire = tx->frag_end;
+
+	put_unaligned(tx->flow->seed.bth_head, (u64 *)wire);
+	put_unaligned_be32(psn & RXE_PSN_MASK, wire + RXE_BTH_PSN_OFFSET);
+	return wire + RXE_BTH_LEN;
+}
+
+static inline void rxe_tx_commit_successor(struct rxe_tx *tx, u32 psn)
+{
+	rxe_icrc_store(&tx->flow->seed, rxe_tx_next_ip_id(tx), tx->frag_end);
+	tx->frag_end += tx->packet_len;
+	tx->packets++;
+	tx->span.last = psn;
+}
 
 #endif /* RXE_NET_TRANSMIT_H */

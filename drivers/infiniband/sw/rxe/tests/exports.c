@@ -11,7 +11,7 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_opcodes);
 EXPORT_SYMBOL_IF_KUNIT(rxe_packet_parse);
 EXPORT_SYMBOL_IF_KUNIT(rxe_packet_build);
 EXPORT_SYMBOL_IF_KUNIT(rxe_rnr_delay_us);
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_seed);
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_make_seed);
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
 
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_create);

@@ -50,9 +50,12 @@ static void icrc_matches_vector(struct kunit *test)
 	u8 *wire = unhex(test, vector->packet, &len);
 	bool ipv4 = net_len == rxe_net_headers_len(true);
 	u16 ip_id = ipv4 ? ntohs(((struct iphdr *)net)->id) : 0;
-	__le32 icrc = rxe_icrc(rxe_icrc_seed(net, ipv4, len), ip_id, wire, len);
+	struct rxe_icrc_seed seed;
 
-	KUNIT_EXPECT_MEMEQ(test, &icrc, wire + len - RXE_ICRC_LEN, RXE_ICRC_LEN);
+	rxe_icrc_make_seed(&seed, net, ipv4, wire, len);
+	KUNIT_EXPECT_TRUE(test, rxe_icrc_is_right(&seed, ip_id, wire));
+	wire[RXE_BTH_PSN_OFFSET + 3] ^= 1;
+	KUNIT_EXPECT_FALSE(test, rxe_icrc_is_right(&seed, ip_id, wire));
 }
 
 static u32 crc_bit_by_bit(u32 crc, const u8 *bytes, size_t len)
@@ -70,18 +73,32 @@ static void icrc_is_right_at_any_length_and_alignment(struct kunit *test)
 {
 	static const u32 lengths[] = { 16, 20, 140, 144, 148, 1040, 1056, RXE_MAX_PACKET_LEN };
 	u8 *room = kunit_kmalloc(test, RXE_MAX_PACKET_LEN + 16, GFP_KERNEL);
-	u32 i, shift, seed = 0x12345678;
+	u8 lrh[8], net[28];
+	u32 i, shift;
 
 	KUNIT_ASSERT_NOT_NULL(test, room);
 	get_random_bytes(room, RXE_MAX_PACKET_LEN + 16);
+	memset(lrh, 0xff, sizeof(lrh));
+	/* All ones is already masked. */
+	memset(net, 0xff, sizeof(net));
+
 	for (i = 0; i < ARRAY_SIZE(lengths); i++) {
 		for (shift = 0; shift < 16; shift++) {
+			u32 got, crc, len = lengths[i];
+			u16 ip_id = get_random_u16();
+			struct rxe_icrc_seed seed;
 			u8 *wire = room + shift;
-			u32 got = le32_to_cpu(rxe_icrc(seed, 0, wire, lengths[i]));
 
+			rxe_icrc_make_seed(&seed, net, true, wire, len);
+			got = le32_to_cpu(rxe_icrc(&seed, ip_id, wire));
+
+			put_unaligned_be16(28 + len, net + 2);
+			put_unaligned_be16(ip_id, net + 4);
+			put_unaligned_be16(8 + len, net + 24);
 			wire[4] = 0xff;
-			KUNIT_EXPECT_EQ(test, got,
-					~crc_bit_by_bit(seed, wire, lengths[i] - RXE_ICRC_LEN));
+			crc = crc_bit_by_bit(U32_MAX, lrh, sizeof(lrh));
+			crc = crc_bit_by_bit(crc, net, sizeof(net));
+			KUNIT_EXPECT_EQ(test, got, ~crc_bit_by_bit(crc, wire, len - RXE_ICRC_LEN));
 		}
 	}
 }

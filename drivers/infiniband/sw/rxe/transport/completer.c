@@ -2,6 +2,7 @@
 /* The completer: what responses say about the requests of an RC QP. */
 #include "log.h"
 #include "transport/qp.h"
+#include "transport/stream.h"
 
 static void drop(struct rxe_sender *sender, const struct rxe_packet *pkt, enum rxe_counter reason)
 {
@@ -211,6 +212,27 @@ void rxe_completer_receive(struct rxe_sender *sender, const struct rxe_packet *p
 
 	if (unlikely(sender->half.held.count))
 		rxe_completer_use_held(sender);
+}
+
+/* @middle has just been received. Takes its successors, short of its request's last packet. */
+u32 rxe_completer_stream(struct rxe_sender *sender, struct rxe_rx *rx,
+			 const struct rxe_packet *middle)
+{
+	struct rxe_qp *qp = sender_qp(sender);
+	struct rxe_half *half = &sender->half;
+	u32 placed;
+
+	if (!half->cursor.region || half->held.count || !sender->num_requests ||
+	    sender->executed != sender->unacked || sender->nak_stands || !rxe_qp_sends(qp) ||
+	    middle->len != BIT(qp->mtu_shift) ||
+	    middle->psn != ((sender->unacked - 1) & RXE_PSN_MASK))
+		return 0;
+
+	placed = rxe_stream_in(rx, &half->cursor, middle,
+			       sender->request_ends[sender->oldest_request] - sender->unacked - 1);
+	sender->unacked += placed;
+	sender->executed += placed;
+	return placed;
 }
 
 /* Ends a run of responses. */

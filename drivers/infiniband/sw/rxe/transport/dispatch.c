@@ -65,9 +65,14 @@ static bool visit_sender(struct rxe_qp *qp, struct rxe_rx *rx, struct rxe_packet
 	from_peer = is_from_peer(rx, &sender->half.flow.path);
 	do {
 		if (admit(qp, pkt, from_peer)) {
-			admitted++;
-			marked += rx->congested && pkt->opcode != RXE_OPCODE_CNP;
+			u32 packets = 1;
+
 			rxe_completer_receive(sender, pkt);
+			if (pkt->opcode == IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE)
+				packets += rxe_completer_stream(sender, rx, pkt);
+			admitted += packets;
+			if (unlikely(rx->congested) && pkt->opcode != RXE_OPCODE_CNP)
+				marked += packets;
 		}
 		more = rxe_rx_next(rx, pkt);
 	} while (more && same_visit(pkt, qp, RXE_IS_RESPONSE));
@@ -115,6 +120,8 @@ static bool visit_responder(struct rxe_qp *qp, struct rxe_rx *rx, struct rxe_pac
 		if (admit(qp, pkt, from_peer)) {
 			admitted++;
 			receive_request(qp, rx, pkt);
+			if (!(pkt->traits & (RXE_IS_FIRST | RXE_IS_LAST)))
+				admitted += rxe_execute_stream(resp, rx, pkt);
 		}
 		more = rxe_rx_next(rx, pkt);
 	} while (more && same_visit(pkt, qp, 0));

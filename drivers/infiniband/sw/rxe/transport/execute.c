@@ -7,6 +7,7 @@
 
 #include "log.h"
 #include "transport/qp.h"
+#include "transport/stream.h"
 
 #include <trace/events/rxe.h>
 
@@ -327,4 +328,24 @@ enum rxe_verdict rxe_execute(struct rxe_responder *resp, const struct rxe_packet
 	if (verdict || !resp->message)
 		rxe_cursor_release(&resp->half.cursor);
 	return verdict;
+}
+
+/* @middle has just been received. Executes its successors, short of the message's last packet. */
+u32 rxe_execute_stream(struct rxe_responder *resp, struct rxe_rx *rx,
+		       const struct rxe_packet *middle)
+{
+	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_half *half = &resp->half;
+	u32 left, placed;
+
+	if (!half->cursor.region || half->held.count || resp->gap_reported || resp->failure ||
+	    !(middle->traits & resp->message) || middle->len != BIT(qp->mtu_shift) ||
+	    middle->psn != ((resp->expected_psn - 1) & RXE_PSN_MASK))
+		return 0;
+
+	left = resp->message == RXE_IS_SEND ? resp->receive.length : resp->target.length - 1;
+	placed = rxe_stream_in(rx, &half->cursor, middle, (left - resp->offset) >> qp->mtu_shift);
+	resp->expected_psn += placed;
+	resp->offset += placed << qp->mtu_shift;
+	return placed;
 }

@@ -127,6 +127,9 @@ static void begin(struct rxe_sender *sender, enum rxe_recovery_phase phase, u32 
 /* One packet is all that a silent peer is asked for: mainline would replay a whole READ. */
 static void probe(struct rxe_sender *sender, const char *reason)
 {
+	/* The silence may be of our own making: not every peer acknowledges unasked. */
+	if (sender->since_ack_req)
+		sender->acks_everything = true;
 	sender->recovery.doubt_end = sender->next_psn;
 	begin(sender, RXE_REPAIRING, sender->unacked + 1, reason);
 }
@@ -338,10 +341,10 @@ void rxe_recovery_check_deadlines(struct rxe_sender *sender)
 }
 
 /* Keeps the timer running for as long as anything is unacknowledged. */
-void rxe_recovery_arm(struct rxe_sender *sender, bool sent_new)
+void rxe_recovery_arm(struct rxe_sender *sender, bool asked_anew)
 {
 	struct rxe_recovery *rec = &sender->recovery;
-	bool sample = sent_new && !rec->sample_at && rec->phase == RXE_NO_LOSS;
+	bool sample = asked_anew && !rec->sample_at && rec->phase == RXE_NO_LOSS;
 
 	if (sender->unacked == sender->next_psn)
 		return;

@@ -45,6 +45,6 @@ struct rxe_sender;
 void rxe_recovery_not_ready(struct rxe_sender *sender, u8 syndrome);
 void rxe_recovery_review(struct rxe_sender *sender);
 void rxe_recovery_check_deadlines(struct rxe_sender *sender);
-void rxe_recovery_arm(struct rxe_sender *sender, bool sent_new);
+void rxe_recovery_arm(struct rxe_sender *sender, bool asked_anew);
 
 #endif /* RXE_TRANSPORT_RECOVERY_H */

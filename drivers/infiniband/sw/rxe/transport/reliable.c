@@ -51,16 +51,20 @@ static enum rxe_verdict execute(struct rxe_responder *resp, const struct rxe_pac
 		return verdict;
 	}
 
+	resp->ack_urgent |= resp->gap_reported;
 	resp->nak_due = 0;
 	resp->gap_reported = false;
 	resp->not_ready = false;
 	if (!is_data(pkt)) {
 		/* Its reply acknowledges everything before it. */
 		resp->ack_due = false;
+		rxe_ack_settled(resp);
 		resp->gap_asked_for |= may_ask;
 	} else if (pkt->ack_req && may_ask) {
 		resp->ack_due = true;
 		resp->gap_asked_for = true;
+	} else if (!pkt->ack_req && pkt->traits & RXE_IS_LAST) {
+		rxe_ack_later(resp);
 	}
 	return RXE_EXECUTED;
 }
@@ -125,6 +129,7 @@ static void receive_duplicate(struct rxe_responder *resp, const struct rxe_packe
 		rxe_reply_repeat(resp, pkt, psn);
 	} else if (pkt->ack_req) {
 		resp->ack_due = true;
+		resp->ack_urgent = true;
 		resp->gap_asked_for = true;
 	}
 }
@@ -160,7 +165,8 @@ static void report_failure(struct rxe_responder *resp)
 		[RXE_BAD_RECEIVE_WQE] = RXE_NAK_OPERATION,
 	};
 
-	if (rxe_send_ack(resp, syndromes[resp->failure], resp->failed_psn) == -ENOMEM)
+	rxe_ack_settled(resp);
+	if (rxe_send_ack(resp, &resp->half.tx, syndromes[resp->failure], resp->failed_psn) == -ENOMEM)
 		rxe_half_pause(&resp->half);
 	else
 		rxe_responder_fail(resp, resp->failure);
@@ -170,8 +176,9 @@ static void acknowledge(struct rxe_responder *resp)
 {
 	struct rxe_dev *dev = responder_qp(resp)->id.dev;
 	u8 syndrome = resp->nak_due ?: RXE_ACK_NO_CREDITS;
+	u32 psn = resp->nak_due ? resp->expected_psn : resp->expected_psn - 1;
 
-	if (rxe_send_ack(resp, syndrome, resp->expected_psn - !resp->nak_due) == -ENOMEM) {
+	if (rxe_send_ack(resp, &resp->half.tx, syndrome, psn) == -ENOMEM) {
 		rxe_half_pause(&resp->half);
 		return;
 	}
@@ -184,6 +191,8 @@ static void acknowledge(struct rxe_responder *resp)
 	}
 	resp->nak_due = 0;
 	resp->ack_due = false;
+	resp->ack_urgent = false;
+	rxe_ack_settled(resp);
 }
 
 /* Responses leave in PSN order, so an ACK or NAK waits for the replies before it. */
@@ -198,6 +207,10 @@ void rxe_reliable_answer(struct rxe_responder *resp)
 
 	if (unlikely(resp->failure))
 		report_failure(resp);
-	else if (resp->ack_due || resp->nak_due)
+	else if (resp->nak_due || rxe_ack_overdue(resp))
 		acknowledge(resp);
+	else if (resp->ack_due && (resp->ack_urgent || !rxe_ack_defer(resp)))
+		acknowledge(resp);
+	else
+		resp->ack_due = false;
 }

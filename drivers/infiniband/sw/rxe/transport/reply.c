@@ -2,6 +2,7 @@
 /* Answering reads, atomics and flushes, for the first time or again. */
 #include "log.h"
 #include "transport/qp.h"
+#include "transport/stream.h"
 
 static struct rxe_reply *reply_at(const struct rxe_replies *replies, u32 index)
 {
@@ -119,44 +120,31 @@ void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, 
 	rxe_drop(responder_qp(resp)->id.dev, RXE_DROP_OUT_OF_SEQUENCE, pkt->qpn, pkt->psn);
 }
 
-static void init_response(const struct rxe_responder *resp, struct rxe_packet *pkt)
-{
-	pkt->pkey = RXE_DEFAULT_PKEY;
-	pkt->qpn = responder_qp(resp)->attr.dest_qp_num;
-	pkt->syndrome = RXE_ACK_NO_CREDITS;
-}
-
-int rxe_send_ack(struct rxe_responder *resp, u8 syndrome, u32 psn)
-{
-	struct rxe_packet pkt = {
-		.opcode = IB_OPCODE_RC_ACKNOWLEDGE,
-		.psn = psn,
-		.msn = resp->msn & RXE_PSN_MASK,
-	};
-
-	init_response(resp, &pkt);
-	pkt.syndrome = syndrome;
-	return rxe_tx_control(&resp->half.tx, &pkt);
-}
-
 static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 {
 	static const u8 opcodes[2][2] = {
 		{ IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE, IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST },
 		{ IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST, IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY },
 	};
-	struct rxe_packet pkt = { .msn = reply->msn & RXE_PSN_MASK, .operand = reply->addr };
 	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_packet pkt = {
+		.pkey = RXE_DEFAULT_PKEY,
+		.qpn = qp->attr.dest_qp_num,
+		.syndrome = RXE_ACK_NO_CREDITS,
+		.msn = reply->msn & RXE_PSN_MASK,
+		.operand = reply->addr,
+	};
 	u32 offset = (reply->next_psn - reply->first_psn) << qp->mtu_shift;
 	struct rxe_sge source = { reply->addr + offset, reply->length - offset, reply->rkey };
 	struct rxe_half *half = &resp->half;
 	u32 left = source.length;
 	int err = 0;
 
-	init_response(resp, &pkt);
 	rxe_cursor_seek(&half->cursor, qp->pd, &source, 1, 0, IB_ACCESS_REMOTE_READ);
 
-	while (reply->next_psn != reply->stop_psn && half->budget > 0 && !half->tx.refused) {
+	while (!err && reply->next_psn != reply->stop_psn && half->budget > 0 &&
+	       !half->tx.refused) {
+		u32 more = 0;
 		u8 *payload;
 
 		pkt.psn = reply->next_psn;
@@ -169,9 +157,12 @@ static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 			break;
 
 		rxe_tx_commit(&half->tx, &pkt);
-		reply->next_psn++;
-		left -= pkt.len;
-		half->budget--;
+		if (pkt.opcode == IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE)
+			err = rxe_stream_out(&half->tx, &half->cursor, &pkt,
+					     reply->stop_psn - pkt.psn - 2, &more);
+		reply->next_psn += 1 + more;
+		left -= (1 + more) * pkt.len;
+		half->budget -= 1 + more;
 	}
 	rxe_cursor_release(&half->cursor);
 	return err;
@@ -185,7 +176,7 @@ static void refuse_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 		 * The network may have made this duplicate, long after the READ ended and
 		 * its key was rightly invalidated. Only the requester can tell.
 		 */
-		rxe_send_ack(resp, RXE_NAK_ACCESS, reply->next_psn);
+		rxe_send_ack(resp, &resp->half.tx, RXE_NAK_ACCESS, reply->next_psn);
 		reply->next_psn = reply->stop_psn;
 	} else {
 		resp->failure = RXE_ACCESS_DENIED;

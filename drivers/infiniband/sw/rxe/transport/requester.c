@@ -2,11 +2,14 @@
 /* The requester: turning WQEs into packets, for the first time or again. */
 #include "log.h"
 #include "transport/qp.h"
+#include "transport/stream.h"
 
 #include <trace/events/rxe.h>
 
 /* The window does not bound those that take no PSN. */
 #define MAX_COPIED_WQES	(2 * RXE_MAX_WINDOW)
+/* A QP that has sent fewer messages asks for an ACK of each. */
+#define MESSAGES_TO_WARM_UP	16
 
 /* How far a step got. */
 enum progress {
@@ -46,6 +49,13 @@ static void fill_packet(const struct rxe_qp *qp, const struct rxe_wqe *wqe, stru
 	}
 }
 
+static enum progress source_failed(struct rxe_wqe *wqe, int err)
+{
+	if (err != -EAGAIN)
+		wqe->status = IB_WC_LOC_PROT_ERR;
+	return BLOCKED;
+}
+
 /* A packet that has no route is as good as sent: it is lost. */
 static enum progress send_packet(struct rxe_sender *sender, struct rxe_wqe *wqe,
 				 const struct rxe_packet *pkt, u32 offset)
@@ -67,17 +77,33 @@ static enum progress send_packet(struct rxe_sender *sender, struct rxe_wqe *wqe,
 		memcpy(payload, wqe->data + offset, pkt->len);
 	else
 		err = rxe_cursor_read(&half->cursor, payload, pkt->len);
-	if (unlikely(err)) {
-		if (err != -EAGAIN)
-			wqe->status = IB_WC_LOC_PROT_ERR;
-		return BLOCKED;
-	}
+	if (unlikely(err))
+		return source_failed(wqe, err);
 	rxe_tx_commit(&half->tx, pkt);
 	return GO_ON;
 }
 
+/* Nobody waits for an unsignaled message, as long as the ring has room. */
+static bool wants_ack(struct rxe_sender *sender, const struct rxe_wqe *wqe)
+{
+	if (sender->messages < MESSAGES_TO_WARM_UP) {
+		sender->messages++;
+		return true;
+	}
+	return wqe->flags & IB_SEND_SIGNALED || sender_qp(sender)->signal_all ||
+	       sender->acks_everything || sender->recovery.phase != RXE_NO_LOSS ||
+	       2 * sender->num_wqes >= sender->ring.mask;
+}
+
+static u32 packets_before_ack_req(const struct rxe_sender *sender)
+{
+	u32 interval = sender->congestion.window / 2;
+
+	return interval - min(interval, sender->since_ack_req + 1);
+}
+
 /* The last packet of a run always asks, or the peer might have no reason to answer. */
-static bool asks_for_ack(struct rxe_sender *sender, bool ends_message, bool ends_run)
+static bool asks_for_ack(struct rxe_sender *sender, bool wanted, bool ends_run)
 {
 	const struct rxe_recovery *rec = &sender->recovery;
 
@@ -85,8 +111,10 @@ static bool asks_for_ack(struct rxe_sender *sender, bool ends_message, bool ends
 	if (unlikely(rec->phase == RXE_REPAIRING && rec->resend_psn != rec->repair_end))
 		return ends_run;
 
-	if (!ends_message && !ends_run && ++sender->since_ack_req < sender->congestion.window / 2)
+	if (!wanted && !ends_run && packets_before_ack_req(sender)) {
+		sender->since_ack_req++;
 		return false;
+	}
 	sender->since_ack_req = 0;
 	return true;
 }
@@ -94,6 +122,23 @@ static bool asks_for_ack(struct rxe_sender *sender, bool ends_message, bool ends
 static bool is_solicited(const struct rxe_wqe *wqe)
 {
 	return wqe->flags & IB_SEND_SOLICITED && wqe->opcode != IB_WR_RDMA_WRITE;
+}
+
+/* Follows @middle with more of its kind, leaving the one before @end. */
+static enum progress send_middles(struct rxe_sender *sender, struct rxe_wqe *wqe,
+				  const struct rxe_packet *middle, u32 *psn, u32 end)
+{
+	struct rxe_half *half = &sender->half;
+	u32 sent, limit = end - *psn - 1;
+	int err;
+
+	if (sender_qp(sender)->type == IB_QPT_RC)
+		limit = min(limit, packets_before_ack_req(sender));
+	err = rxe_stream_out(&half->tx, &half->cursor, middle, limit, &sent);
+	*psn += sent;
+	half->budget -= sent;
+	sender->since_ack_req += sent;
+	return err ? source_failed(wqe, err) : GO_ON;
 }
 
 /* Sends the packets of a SEND or WRITE from *@psn up to @end, and moves *@psn along. */
@@ -108,19 +153,27 @@ static enum progress send_data(struct rxe_sender *sender, struct rxe_wqe *wqe, u
 	fill_packet(qp, wqe, &pkt);
 	rxe_cursor_seek(&sender->half.cursor, qp->pd, wqe->sge, wqe->num_sge, offset, 0);
 
-	for (; *psn != end; ++*psn, offset += mtu) {
+	while (*psn != end) {
 		bool last = *psn + 1 == wqe->end_psn;
 		enum progress progress;
 
+		offset = (*psn - wqe->first_psn) << qp->mtu_shift;
 		pkt.opcode = wqe->kind->opcodes[!offset][last] | qp->service;
 		pkt.psn = *psn;
 		pkt.len = last ? wqe->length - offset : mtu;
 		pkt.solicited = last && is_solicited(wqe);
 		pkt.ack_req = qp->type == IB_QPT_RC &&
-			      asks_for_ack(sender, last, ends_run && *psn + 1 == end);
+			      asks_for_ack(sender, last && wants_ack(sender, wqe),
+					   ends_run && *psn + 1 == end);
 		progress = send_packet(sender, wqe, &pkt, offset);
 		if (unlikely(progress))
 			return progress;
+
+		if (++*psn != end && offset && !(wqe->flags & IB_SEND_INLINE)) {
+			progress = send_middles(sender, wqe, &pkt, psn, end);
+			if (unlikely(progress))
+				return progress;
+		}
 	}
 	return GO_ON;
 }
@@ -146,8 +199,10 @@ static enum progress send_request(struct rxe_sender *sender, struct rxe_wqe *wqe
 	pkt.addr += offset;
 	pkt.dma_len = end == wqe->end_psn ? wqe->length - offset : (end - *psn) << qp->mtu_shift;
 	progress = send_packet(sender, wqe, &pkt, 0);
-	if (!progress)
+	if (!progress) {
 		*psn = end;
+		sender->since_ack_req = 0;
+	}
 	return progress;
 }
 
@@ -265,10 +320,16 @@ static enum progress run_local(struct rxe_sender *sender, struct rxe_wqe *wqe)
 	const struct rxe_accessor *who = &sender->half.cursor.who;
 	const struct ib_pd *pd = sender_qp(sender)->pd;
 
+	/* It has no packet that could ask for the ACK that it waits behind. */
+	if (wqe->flags & IB_SEND_SIGNALED)
+		sender->acks_everything = true;
+
 	rxe_cursor_release(&sender->half.cursor);
 	if (wqe->opcode == IB_WR_LOCAL_INV) {
-		if (key_is_in_use(sender, wqe))
+		if (key_is_in_use(sender, wqe)) {
+			sender->acks_everything = true;
 			return BLOCKED;
+		}
 		if (rxe_key_invalidate(who, pd, wqe->invalidate_rkey))
 			wqe->status = IB_WC_LOC_QP_OP_ERR;
 	} else if (wqe->opcode == IB_WR_REG_MR) {
@@ -402,6 +463,7 @@ void rxe_requester_run(struct rxe_sender *sender)
 {
 	bool reliable = sender_qp(sender)->type == IB_QPT_RC;
 	struct rxe_half *half = &sender->half;
+	u32 first_new_psn = sender->next_psn;
 	enum progress progress = GO_ON;
 
 	if (!has_work(sender) || rxe_half_paused(half))
@@ -426,6 +488,8 @@ void rxe_requester_run(struct rxe_sender *sender)
 		progress = send_next(sender);
 
 	rxe_cursor_release(&half->cursor);
+	if (reliable && sender->next_psn != first_new_psn)
+		rxe_ack_piggyback(&sender_qp(sender)->responder, &half->tx);
 	rxe_tx_flush(&half->tx);
 	rxe_guard_watch(&half->guard, &half->tx);
 

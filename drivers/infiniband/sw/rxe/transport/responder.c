@@ -23,6 +23,7 @@ void rxe_responder_init(struct rxe_responder *resp, const struct rxe_accessor *w
 
 static void forget_requests(struct rxe_responder *resp)
 {
+	rxe_ack_before_stopping(resp);
 	rxe_half_reset(&resp->half);
 	resp->stalled = false;
 	resp->message = 0;
@@ -30,6 +31,7 @@ static void forget_requests(struct rxe_responder *resp)
 	resp->replies.accepted = 0;
 	resp->replies.sending = 0;
 	resp->ack_due = false;
+	resp->ack_urgent = false;
 	resp->gap_asked_for = false;
 	resp->nak_due = 0;
 	resp->gap_reported = false;
@@ -209,7 +211,7 @@ void rxe_responder_revoke(struct rxe_responder *resp, u32 key)
 	rxe_dbg(&qp->id, "bad key: %#x was deregistered while a peer's message needed it", key);
 	rxe_responder_begin(resp);
 	if (qp->type == IB_QPT_RC)
-		rxe_send_ack(resp, RXE_NAK_ACCESS, resp->failed_psn);
+		rxe_send_ack(resp, &resp->half.tx, RXE_NAK_ACCESS, resp->failed_psn);
 	rxe_responder_fail(resp, verdict);
 	rxe_responder_finish(resp);
 }

@@ -43,6 +43,14 @@ struct rxe_replies {
 	u32 sending;		/* none before this one has packets to send */
 };
 
+struct rxe_delayed_ack {
+	ktime_t due_at;		/* 0 unless an ACK is waiting */
+	bool asked_for;
+	bool we_sent;		/* since the last request; the send half sets it without our lock */
+	u8 vain_waits;
+	u32 dialogue;		/* requests in a row that one of ours has followed */
+};
+
 struct rxe_responder {
 	struct rxe_half half;		/* its lock covers the rest */
 	struct rxe_rq *rq;		/* the SRQ's, or @own_rq */
@@ -64,7 +72,9 @@ struct rxe_responder {
 
 	/* What RC owes the requester, once the replies are out. */
 	struct rxe_replies replies;
+	struct rxe_delayed_ack delayed;
 	bool ack_due;
+	bool ack_urgent;		/* the requester is recovering */
 	bool gap_asked_for;		/* the requester wants to know of the next gap */
 	u8 nak_due;			/* a syndrome, or 0 */
 	bool gap_reported;		/* @expected_psn has had its one NAK */
@@ -91,6 +101,17 @@ void rxe_responder_revoke(struct rxe_responder *resp, u32 key);
 /* execute.c */
 enum rxe_verdict rxe_take_receive(struct rxe_responder *resp);
 enum rxe_verdict rxe_execute(struct rxe_responder *resp, const struct rxe_packet *pkt);
+u32 rxe_execute_stream(struct rxe_responder *resp, struct rxe_rx *rx,
+		       const struct rxe_packet *middle);
+
+/* ack.c */
+int rxe_send_ack(struct rxe_responder *resp, struct rxe_tx *tx, u8 syndrome, u32 psn);
+void rxe_ack_later(struct rxe_responder *resp);
+void rxe_ack_settled(struct rxe_responder *resp);
+bool rxe_ack_defer(struct rxe_responder *resp);
+bool rxe_ack_overdue(struct rxe_responder *resp);
+void rxe_ack_piggyback(struct rxe_responder *resp, struct rxe_tx *tx);
+void rxe_ack_before_stopping(struct rxe_responder *resp);
 
 /* reliable.c */
 void rxe_reliable_receive(struct rxe_responder *resp, const struct rxe_packet *pkt);
@@ -109,7 +130,6 @@ struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 psns);
 void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, u32 psn);
 bool rxe_replies_send(struct rxe_responder *resp);
 const struct rxe_reply *rxe_reply_using(const struct rxe_responder *resp, u32 key);
-int rxe_send_ack(struct rxe_responder *resp, u8 syndrome, u32 psn);
 
 static inline bool rxe_replies_pending(const struct rxe_responder *resp)
 {

@@ -56,6 +56,8 @@ void rxe_sender_set_psn(struct rxe_sender *sender, u32 psn)
 	sender->next_psn = psn;
 	sender->nak_stands = false;
 	sender->since_ack_req = 0;
+	sender->messages = 0;
+	sender->acks_everything = false;
 	sender->num_requests = 0;
 	sender->recovery = (struct rxe_recovery){ .progress_psn = psn };
 	rxe_congestion_init(&sender->congestion);
@@ -192,7 +194,8 @@ void rxe_sender_run(struct rxe_sender *sender)
 
 	if (rxe_sender_retire(sender)) {
 		if (reliable)
-			rxe_recovery_arm(sender, sender->next_psn != first_new_psn);
+			rxe_recovery_arm(sender, sender->next_psn != first_new_psn &&
+						 !sender->since_ack_req);
 		check_drained(sender);
 		return;
 	}
@@ -227,6 +230,18 @@ int rxe_sender_doorbell(struct rxe_sender *sender)
 	return 0;
 }
 
+static bool may_need_memory(const struct rxe_sender *sender, const struct rxe_wqe *wqe)
+{
+	if (wqe->status || wqe == sender->unsent)
+		return !wqe->status;
+	/*
+	 * One that has asked for no ACK has probably arrived, and its consumer may know.
+	 * If it has not, sending it again fails it, one probe from now.
+	 */
+	return rxe_psn_before(sender->unacked, wqe->end_psn) &&
+	       !rxe_psn_before(sender->next_psn - sender->since_ack_req, wqe->end_psn);
+}
+
 static bool find_slot_using(const struct rxe_sender *sender, u32 key, u32 *slot)
 {
 	const struct rxe_ring *ring = &sender->ring;
@@ -235,9 +250,7 @@ static bool find_slot_using(const struct rxe_sender *sender, u32 key, u32 *slot)
 
 	list_for_each_entry(wqe, &sender->wqes, node) {
 		*slot = wqe->slot;
-		/* A READ that has its data, or a WRITE that has its ACK, may await its turn. */
-		if (rxe_sges_use_key(wqe->sge, wqe->num_sge, key) && !wqe->status &&
-		    rxe_psn_before(sender->unacked, wqe->end_psn))
+		if (rxe_sges_use_key(wqe->sge, wqe->num_sge, key) && may_need_memory(sender, wqe))
 			return true;
 	}
 	for (i = sender->num_wqes; i < posted; i++) {

@@ -25,7 +25,9 @@ struct rxe_sender {
 	u32 executed;			/* ahead of @unacked only when a response is missing */
 	u32 next_psn;
 	bool nak_stands;		/* the peer says that it lacks @executed */
-	u32 since_ack_req;
+	u32 since_ack_req;		/* packets since one asked for an answer */
+	u8 messages;			/* counted only until the QP has warmed up */
+	bool acks_everything;		/* leaving AckReq off a message has cost time */
 
 	/* Where each outstanding read or atomic request ends. A READ may be several. */
 	u32 request_ends[RXE_MAX_RD_ATOMIC];
@@ -62,6 +64,8 @@ u32 rxe_sender_request_end(const struct rxe_sender *sender, u32 psn);
 
 /* completer.c */
 void rxe_completer_receive(struct rxe_sender *sender, const struct rxe_packet *pkt);
+u32 rxe_completer_stream(struct rxe_sender *sender, struct rxe_rx *rx,
+			 const struct rxe_packet *middle);
 void rxe_completer_use_held(struct rxe_sender *sender);
 void rxe_completer_finish(struct rxe_sender *sender);
 

@@ -4,7 +4,6 @@
 #include <linux/crc32.h>
 
 #include "wire/icrc.h"
-#include "wire/packet.h"
 
 /* The register after the eight bytes of ones that stand in for an LRH. */
 #define ICRC_AFTER_LRH		0xdebb20e3
@@ -15,29 +14,39 @@
 static struct crypto_shash *accelerator __read_mostly;
 
 /*
- * A CRC is linear, so the IPv4 ID's share of the seed can be added afterwards.
- * These are the shares of its high and its low byte.
+ * A CRC is linear, so what the bytes of the IPv4 ID and of the PSN's word add to
+ * a seed can be looked up, and added afterwards.
  */
-static u32 id_share[2][256] __read_mostly;
+static u32 id_share[sizeof(__be16)][256] __read_mostly;
+static u32 psn_share[sizeof(__be32)][256] __read_mostly;
 
-static void tabulate_id_shares(void)
+/* For a byte at @offset from the start of the IPv4 header. */
+static void tabulate_share(u32 *share, size_t offset)
 {
-	union rxe_net_headers zeros = {};
-	unsigned int byte, value;
+	u8 bytes[sizeof(struct iphdr) + sizeof(struct udphdr) + RXE_BTH_LEN] = {};
+	unsigned int value;
 
-	for (byte = 0; byte < 2; byte++) {
-		for (value = 0; value < 256; value++) {
-			zeros.v4.ip.id = htons(byte ? value : value << 8);
-			id_share[byte][value] = crc32_le(0, (u8 *)&zeros, sizeof(zeros.v4));
-		}
+	for (value = 0; value < 256; value++) {
+		bytes[offset] = value;
+		share[value] = crc32_le(0, bytes, sizeof(bytes));
 	}
+}
+
+static void tabulate_shares(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(id_share); i++)
+		tabulate_share(id_share[i], offsetof(struct iphdr, id) + i);
+	for (i = 0; i < ARRAY_SIZE(psn_share); i++)
+		tabulate_share(psn_share[i], rxe_net_headers_len(true) + RXE_BTH_PSN_OFFSET + i);
 }
 
 void rxe_icrc_init(void)
 {
 	struct crypto_shash *tfm = crypto_alloc_shash("crc32", 0, 0);
 
-	tabulate_id_shares();
+	tabulate_shares();
 
 	/* The table gives the same answers, so doing without is no error. */
 	if (IS_ERR(tfm))
@@ -70,43 +79,50 @@ static u32 crc32_bulk(u32 crc, const u8 *data, u32 len)
 	return *state;
 }
 
-/* The seed for packets of @wire_len bytes behind @net_headers, whatever its lengths say. */
-u32 rxe_icrc_seed(const void *net_headers, bool ipv4, u32 wire_len)
+/* Makes the seed for packets like @wire behind @net_headers, whatever lengths those give. */
+void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			const u8 *wire, u32 wire_len)
 {
+	u8 bytes[sizeof(union rxe_net_headers) + RXE_BTH_LEN] __aligned(8) = {};
 	__be16 udp_len = htons(sizeof(struct udphdr) + wire_len);
-	union rxe_net_headers masked;
+	union rxe_net_headers *masked = (void *)bytes;
+	u8 *bth = bytes + rxe_net_headers_len(ipv4);
 	struct udphdr *udp;
 
 	if (ipv4) {
-		memcpy(&masked.v4, net_headers, sizeof(masked.v4));
-		masked.v4.ip.tos = 0xff;
-		masked.v4.ip.tot_len = htons(sizeof(masked.v4) + wire_len);
-		masked.v4.ip.id = 0;
-		masked.v4.ip.ttl = 0xff;
-		masked.v4.ip.check = CSUM_MANGLED_0;
-		udp = &masked.v4.udp;
+		memcpy(&masked->v4, net_headers, sizeof(masked->v4));
+		masked->v4.ip.tos = 0xff;
+		masked->v4.ip.tot_len = htons(sizeof(masked->v4) + wire_len);
+		masked->v4.ip.id = 0;
+		masked->v4.ip.ttl = 0xff;
+		masked->v4.ip.check = CSUM_MANGLED_0;
+		udp = &masked->v4.udp;
 	} else {
-		memcpy(&masked.v6, net_headers, sizeof(masked.v6));
-		masked.v6.ip.priority = 0xf;
-		memset(masked.v6.ip.flow_lbl, 0xff, sizeof(masked.v6.ip.flow_lbl));
-		masked.v6.ip.payload_len = udp_len;
-		masked.v6.ip.hop_limit = 0xff;
-		udp = &masked.v6.udp;
+		memcpy(&masked->v6, net_headers, sizeof(masked->v6));
+		masked->v6.ip.priority = 0xf;
+		memset(masked->v6.ip.flow_lbl, 0xff, sizeof(masked->v6.ip.flow_lbl));
+		masked->v6.ip.payload_len = udp_len;
+		masked->v6.ip.hop_limit = 0xff;
+		udp = &masked->v6.udp;
 	}
 	udp->len = udp_len;
 	udp->check = CSUM_MANGLED_0;
-	return crc32_le(ICRC_AFTER_LRH, (u8 *)&masked, rxe_net_headers_len(ipv4));
+
+	seed->wire_len = wire_len;
+	seed->bth_head = get_unaligned((const u64 *)wire);
+	put_unaligned(seed->bth_head, (u64 *)bth);
+	bth[BTH_VARIANT_BYTE] = 0xff;
+	seed->crc = crc32_le(ICRC_AFTER_LRH, bytes, bth + RXE_BTH_LEN - bytes);
 }
 
-/* @ip_id is 0 for IPv6. @wire_len includes the ICRC's own place. */
-__le32 rxe_icrc(u32 seed, u16 ip_id, const u8 *wire, u32 wire_len)
+/* @seed fits @wire. @ip_id is 0 for IPv6. */
+__le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
-	u32 crc = seed ^ id_share[0][ip_id >> 8] ^ id_share[1][ip_id & 0xff];
-	u8 bth[RXE_BTH_LEN] __aligned(4);
+	const u8 *psn = wire + RXE_BTH_PSN_OFFSET;
+	u32 crc = seed->crc ^ id_share[0][ip_id >> 8] ^ id_share[1][ip_id & 0xff] ^
+		  psn_share[0][psn[0]] ^ psn_share[1][psn[1]] ^ psn_share[2][psn[2]] ^
+		  psn_share[3][psn[3]];
 
-	memcpy(bth, wire, sizeof(bth));
-	bth[BTH_VARIANT_BYTE] = 0xff;
-	crc = crc32_le(crc, bth, sizeof(bth));
-	crc = crc32_bulk(crc, wire + RXE_BTH_LEN, wire_len - RXE_BTH_LEN - RXE_ICRC_LEN);
-	return cpu_to_le32(~crc);
+	return cpu_to_le32(~crc32_bulk(crc, wire + RXE_BTH_LEN,
+				       seed->wire_len - RXE_BTH_LEN - RXE_ICRC_LEN));
 }

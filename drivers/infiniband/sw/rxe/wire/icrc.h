@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The invariant CRC. The packets of a run share their IP and UDP headers but
- * for the lengths and the IPv4 ID, so that part is summed once, into a seed.
+ * The invariant CRC. Up to the end of the BTH, most packets of a run differ only
+ * in their IPv4 ID and their PSN. The rest of that is summed once, into a seed.
  */
 #ifndef RXE_WIRE_ICRC_H
 #define RXE_WIRE_ICRC_H
@@ -9,6 +9,9 @@
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/udp.h>
+#include <linux/unaligned.h>
+
+#include "wire/packet.h"
 
 /* The IP and UDP headers of a packet, as they lie in it. */
 union rxe_net_headers {
@@ -27,9 +30,33 @@ static inline size_t rxe_net_headers_len(bool ipv4)
 	return (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)) + sizeof(struct udphdr);
 }
 
+struct rxe_icrc_seed {
+	u64 bth_head;		/* the BTH up to its PSN, as it lies in memory */
+	u32 wire_len;		/* 0 if there is no seed */
+	u32 crc;
+};
+
 void rxe_icrc_init(void);
 void rxe_icrc_exit(void);
-u32 rxe_icrc_seed(const void *net_headers, bool ipv4, u32 wire_len);
-__le32 rxe_icrc(u32 seed, u16 ip_id, const u8 *wire, u32 wire_len);
+void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			const u8 *wire, u32 wire_len);
+__le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
+
+static inline bool rxe_icrc_seed_fits(const struct rxe_icrc_seed *seed, const u8 *wire,
+				      u32 wire_len)
+{
+	return seed->wire_len == wire_len && seed->bth_head == get_unaligned((const u64 *)wire);
+}
+
+static inline void rxe_icrc_store(const struct rxe_icrc_seed *seed, u16 ip_id, u8 *wire)
+{
+	put_unaligned(rxe_icrc(seed, ip_id, wire), (__le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
+}
+
+static inline bool rxe_icrc_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
+{
+	return rxe_icrc(seed, ip_id, wire) ==
+	       get_unaligned((const __le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
+}
 
 #endif /* RXE_WIRE_ICRC_H */

@@ -49,6 +49,7 @@ struct rxe_atomic_eth {
 #define CNP_PAD_LEN	16
 
 static_assert(sizeof(struct rxe_bth) == RXE_BTH_LEN);
+static_assert(offsetof(struct rxe_bth, psn) == RXE_BTH_PSN_OFFSET);
 static_assert(sizeof(struct rxe_deth) == 8);
 static_assert(sizeof(struct rxe_reth) == 16);
 static_assert(RXE_BTH_LEN + sizeof(struct rxe_atomic_eth) == RXE_MAX_HEADERS_LEN);

@@ -8,6 +8,7 @@
 #include <rdma/ib_pack.h>
 
 #define RXE_BTH_LEN		12
+#define RXE_BTH_PSN_OFFSET	8	/* of the word that also has AckReq */
 #define RXE_ICRC_LEN		4
 #define RXE_MAX_MTU		4096
 #define RXE_MAX_HEADERS_LEN	40
