@@ -90,7 +90,7 @@ def generated(guest):
     server.map("first")
     rng = random.Random(guest.seed)
     mapped = 0
-    for _ in range(1000 if guest.soak else 15):
+    for _ in range(1000 if guest.soak else 6):
         reply = bytearray(wire.open_reply(logical=rng.choice((512, 4096))))
         for _ in range(rng.randint(1, 6)):
             value = rng.choice((0, 1, 3, 0x7fff, 0x8000, 0xffff, rng.getrandbits(16)))

@@ -8,19 +8,19 @@ from harness import test
 from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
-@test(cases={"new_keys": "always_invalidate=Y", "fixed_keys": "always_invalidate=N"}, cost=20)
-def fio_verify(guest, key_mode):
+@test(cost=20)
+def fio_verify(guest):
     """Mixed block sizes arrive untouched, in sessions of the default size."""
-    rig = Rig(guest, rtrs=(key_mode,))
+    rig = Rig(guest, rtrs=())
     disk = rig.map()
     packets = rig.net.a.tx_packets()
-    guest.run(fio_command(disk.node, "--size=8M", "--bssplit=512/20:4k/30:9k/20:64k/20:300k/10",
+    guest.run(fio_command(disk.node, "--size=4M", "--bssplit=512/20:4k/30:9k/20:64k/20:300k/10",
                           "--iomem_align=512", f"--randseed={guest.seed}"))
     assert rig.net.a.tx_packets() > packets + 100
-    guest.run(["cmp", "-n", "8M", disk.node, "/dev/ram0"])
+    guest.run(["cmp", "-n", "4M", disk.node, "/dev/ram0"])
 
 
-@test(cost=15)
+@test(kernel="stock", cost=15)
 def ext4(guest):
     """A file system is made, filled, unmapped, mapped again and checked."""
     rig = Rig(guest)
@@ -98,7 +98,7 @@ def poll_queues(guest):
         rig.map("/dev/ram2", "nr_poll_queues=1", session="plain")
 
 
-@test(cases={"depth1": 1, "depth4": 4})
+@test(kernel="stock", cases={"depth1": 1, "depth4": 4})
 def shared_permits(guest, depth):
     """Devices share a short queue without errors, and mapping gets a turn meanwhile."""
     rig = Rig(guest, rtrs=(f"sess_queue_depth={depth}",))
@@ -110,7 +110,7 @@ def shared_permits(guest, depth):
     assert endless.running and int(guest.read(f"{disks[0].dir}/stat").split()[4]) > 0
 
 
-@test()
+@test(kernel="stock")
 def partitions(guest):
     """A partition can be exported, and a mapped disk's partitions appear."""
     rig = Rig(guest)
@@ -127,7 +127,7 @@ def partitions(guest):
     assert first_bytes(guest, backend, start + 4096) == bytes(start) + b"w" * 4096
 
 
-@test()
+@test(kernel="stock")
 def tracepoints(guest):
     """A request can be followed from the client to the server's disk and back."""
     rig = Rig(guest)

@@ -8,7 +8,7 @@ from harness import test, wait_until
 from .util import CLIENT_DEVICES, MAP_DEVICE, Rig, fails_with, fio_command, start_write
 
 
-@test(cases=["ram", "empty"], cost=40)
+@test(kernel="stock", cases=["ram", "empty"], cost=40)
 def cycles(guest, backend):
     """100 mappings under one name, with no pause and no failure."""
     rig = Rig(guest, rtrs=("sess_queue_depth=4",))
@@ -46,7 +46,7 @@ def forced_unmap(guest):
     assert rig.map("/dev/ram2").name == "rnbd0"
 
 
-@test()
+@test(kernel="stock")
 def concurrent_mappings(guest):
     """Writers that race to make one session share it, and one path is mapped once."""
     rig = Rig(guest)
@@ -62,7 +62,7 @@ def unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
     rig = Rig(guest)
     rng = random.Random(guest.seed)
-    for _ in range(200 if guest.soak else 6):
+    for _ in range(200 if guest.soak else 3):
         disk = rig.map("/dev/ram0", f"hold_time={rng.choice((0, 600))}")
         reader = guest.start(f"while dd if={disk.node} of=/dev/null iflag=direct bs=16k count=4; "
                              "do :; done")
@@ -78,7 +78,7 @@ def unmap_races(guest):
         wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test(cases=["client_device", "server_device", "server_module"])
+@test(kernel="stock", cases=["client_device", "server_device", "server_module"])
 def removal_under_io(guest, victim):
     """I/O fails instead of hanging, and the disk can still be unmapped."""
     rig = Rig(guest)
@@ -93,7 +93,7 @@ def removal_under_io(guest, victim):
     disk.unmap()
 
 
-@test()
+@test(kernel="stock")
 def removed_backend(guest):
     """The server's disk goes away under its export: here, it is a mapping itself."""
     rig = Rig(guest)

@@ -106,7 +106,7 @@ def io_needs_no_memory(guest):
     assert "no path left" not in guest.dmesg()
 
 
-@test(memory=512, cost=30)
+@test(kernel="stock", memory=512, cost=30)
 def memory_pressure(guest):
     """A process larger than the free memory swaps to a mapping, and reads its pages back."""
     rig = Rig(guest)

@@ -14,7 +14,7 @@ def wait_held(disk, process):
                ") D " in disk.guest.read(f"/proc/{process.pid}/stat"), "the I/O to be held")
 
 
-@test()
+@test(kernel="stock")
 def link_loss(guest):
     """Without a hold time I/O fails at once; the device returns by itself, with uevents."""
     rig = Rig(guest)
@@ -57,7 +57,7 @@ def hold_through_outages(guest):
     assert "I/O error" not in guest.dmesg()
 
 
-@test()
+@test(kernel="stock")
 def hold_ends(guest):
     """Held I/O fails when the time is over, and not before."""
     rig = Rig(guest)
@@ -73,7 +73,7 @@ def hold_ends(guest):
     assert disk.do("write") == 0
 
 
-@test()
+@test(kernel="stock")
 def unmap_while_holding(guest):
     """Neither a device's held I/O nor its neighbour's delays unmapping."""
     rig = Rig(guest)
@@ -109,7 +109,7 @@ def reopen_is_retried(guest):
     wait_until(lambda: disk.number("queue/fua"), "the new limits")
 
 
-@test()
+@test(kernel="stock")
 def block_size_changed(guest):
     """A device that comes back with other blocks stays closed, on both sides."""
     rig = Rig(guest)

@@ -27,7 +27,7 @@ SERVER_FILES = {
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 
 
-@test()
+@test(kernel="stock")
 def texts(guest):
     """Each file has its mode and text, and an entry in Documentation/ABI."""
     rig = Rig(guest)
@@ -53,7 +53,7 @@ def texts(guest):
     wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test()
+@test(kernel="stock")
 def options(guest):
     """Any order and spacing works; anything else is refused with the option's name."""
     rig = Rig(guest, "port_nr=4000")
@@ -93,7 +93,7 @@ def options(guest):
     assert len(guest.listdir(CLIENT_DEVICES)) == 2
 
 
-@test()
+@test(kernel="stock")
 def longest_names(guest):
     """A session name and a path of 254 bytes each are kept whole."""
     rig = Rig(guest)
@@ -103,7 +103,7 @@ def longest_names(guest):
     assert guest.read(f"{SERVER_DEVICES}/ram0/sessions/{session}/mapping_path") == f"{device}\n"
 
 
-@test()
+@test(kernel="stock")
 def resize(guest):
     """The capacity follows what is written, up to the server's real size."""
     rig = Rig(guest)
@@ -124,7 +124,7 @@ def resize(guest):
         disk.set("resize", 8)
 
 
-@test()
+@test(kernel="stock")
 def force_close(guest):
     """The client learns of it from its next I/O, and remap_device mends it."""
     rig = Rig(guest)
