@@ -94,7 +94,6 @@ def load() -> Results:
 def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     kernel = Kernel.named("stock")
-    print(f"Building the modules for {kernel.release}", flush=True)
     build.suite_modules(kernel)
     prepare("mainline", "stock")
     results = load() if options.keep else {}

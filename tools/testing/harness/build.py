@@ -67,6 +67,7 @@ def suite_directory(kernel: Kernel) -> str:
 def suite_modules(kernel: Kernel) -> dict[str, Path]:
     """Our modules and their KUnit modules, by name."""
     with locked(suite_directory(kernel)) as directory:
+        print(f"Building the modules for {kernel.release}", flush=True)
         link_sources(directory, {name: TOP / name
                                  for name in ("Kbuild", "drivers", "include", "scripts/compat")
                                  if (TOP / name).exists()})

@@ -70,6 +70,16 @@ def describe(error: BaseException) -> str:
                    traceback.format_exception_only(type(error), error))
 
 
+def build_for(tests: list[Test]) -> None:
+    """These tests all want the same kernel."""
+    if name := tests[0].needs.kernel:
+        prepare("qemu")
+        build.programs()
+        build.suite_modules(Kernel.named(name))
+    if any(test.needs.peer == "mainline" for test in tests):
+        prepare("mainline", "stock")
+
+
 class Runner:
     def __init__(self, options: argparse.Namespace) -> None:
         self.totals: collections.Counter[str] = collections.Counter()
@@ -77,7 +87,8 @@ class Runner:
         self._options = options
         self._seed = 0
         self._queue: list[Test] = []
-        self._lock = threading.Lock()
+        self._preparing = 0
+        self._lock = threading.Condition()
         self._leak_checks = itertools.count(1)
 
     def report(self, outcome: Outcome, seconds: Optional[float] = None) -> None:
@@ -91,9 +102,22 @@ class Runner:
                 self.notable.append(outcome)
             print(text, flush=True)
 
+    def _prepare(self, tests: list[Test]) -> None:
+        """Build for one kernel, and only then queue its tests: no time limit pays for a build."""
+        try:
+            build_for(tests)
+        except Exception as error:
+            self.report(Outcome(f"build[{tests[0].needs.kernel}]", "failed", describe(error)))
+            tests = []
+        with self._lock:
+            self._queue = sorted(self._queue + tests, key=lambda test: -test.cost)
+            self._preparing -= 1
+            self._lock.notify_all()
+
     def _next(self, rig: Optional[Rig]) -> Optional[Test]:
         """Stay on a booted guest while there is work for it; otherwise the longest test."""
         with self._lock:
+            self._lock.wait_for(lambda: self._queue or not self._preparing)
             if not self._queue:
                 return None
             test = next((test for test in self._queue
@@ -181,14 +205,19 @@ class Runner:
 
     def run(self, tests: list[Test], seed: int) -> None:
         self._seed = seed
-        self._queue = sorted(tests, key=lambda test: -test.cost)
         print(f"Running {len(tests)} tests with seed {seed}", flush=True)
-        workers = [threading.Thread(target=self._work_or_report, daemon=True)
-                   for _ in range(self._options.jobs)]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            worker.join()
+        # Other kernels' tests run while the debug kernel is still being built.
+        groups = [[test for test in tests if test.needs.kernel == kernel]
+                  for kernel in {test.needs.kernel for test in tests}]
+        self._preparing = len(groups)
+        threads = [threading.Thread(target=self._prepare, args=(group,), daemon=True)
+                   for group in groups]
+        threads += [threading.Thread(target=self._work_or_report, daemon=True)
+                    for _ in range(self._options.jobs)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
 
     def summarize(self) -> None:
         for outcome in sorted(self.notable, key=lambda outcome: outcome.status, reverse=True):
@@ -196,18 +225,6 @@ class Runner:
             print(f"{outcome.status}: {outcome.name}{reason}")
         skipped = f", {self.totals['skipped']} skipped" if self.totals["skipped"] else ""
         print(f"{self.totals['passed']} passed, {self.totals['failed']} failed{skipped}")
-
-
-def build_for(tests: list[Test]) -> None:
-    """Build up front, so that no test's time limit pays for it."""
-    prepare("qemu")
-    build.programs()
-    for name in sorted({test.needs.kernel for test in tests if test.needs.kernel}):
-        kernel = Kernel.named(name)
-        print(f"Building the modules for {kernel.release}", flush=True)
-        build.suite_modules(kernel)
-    if any(test.needs.peer == "mainline" for test in tests):
-        prepare("mainline", "stock")
 
 
 def main() -> int:
@@ -226,7 +243,6 @@ def main() -> int:
     runner = Runner(options)
     build.coverage = options.coverage
     try:
-        build_for(tests)
         if options.coverage:
             gcov.reset()
         end = time.monotonic() + 60 * options.minutes
@@ -238,6 +254,6 @@ def main() -> int:
         if options.coverage:
             gcov.report()
     except Failure as error:
-        runner.report(Outcome("build", "failed", str(error)))
+        runner.report(Outcome("coverage", "failed", str(error)))
     runner.summarize()
     return 1 if runner.totals["failed"] else 0

@@ -15,7 +15,6 @@ def kernel_argument(description: str) -> Kernel:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--kernel", choices=KERNELS, default="stock")
     kernel = Kernel.named(parser.parse_args().kernel)
-    print(f"Building the modules for {kernel.release}", flush=True)
     build.suite_modules(kernel)
     print("Booting it", flush=True)
     return kernel
