@@ -16,9 +16,6 @@ rdma_rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += memory/odp.o
 rdma_rxe-y += $(addprefix net/, address.o path.o receive.o socket.o transmit.o)
 rdma_rxe-y += $(addprefix wire/, icrc.o packet.o)
 
-ifdef CONFIG_RDMA_RXE_KUNIT_TEST
-rdma_rxe-y += tests/exports.o
-endif
 obj-$(CONFIG_RDMA_RXE_KUNIT_TEST) += rdma_rxe_test.o
 rdma_rxe_test-y := $(addprefix tests/, congestion_test.o consumer_test.o fixture.o \
 		memory_test.o refusal_test.o ring_test.o wire_test.o)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Creating a device on a netdev, following that netdev, and removing the device. */
+#include <kunit/visibility.h>
 #include <linux/if_vlan.h>
 #include <net/addrconf.h>
 #include <rdma/rdma_netlink.h>
@@ -154,6 +155,7 @@ int rxe_link_add(const char *name, struct net_device *ndev)
 				   ndev->name, ERR_PTR(err));
 	return err;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_link_add);
 
 static struct rdma_link_ops link_ops = {
 	.type = "rxe",

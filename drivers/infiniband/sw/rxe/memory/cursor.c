@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Checking keys, and turning what they cover into kernel addresses. */
+#include <kunit/visibility.h>
 #include <linux/libnvdimm.h>
 
 #include "log.h"
@@ -33,6 +34,7 @@ void rxe_cursor_release(struct rxe_cursor *cursor)
 	cursor->contiguous = 0;
 	cursor->unmapped = 0;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_release);
 
 /* @access is 0 to read locally. @sges must last until the cursor is released. */
 void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const struct rxe_sge *sges,
@@ -45,6 +47,7 @@ void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const st
 	cursor->skip = offset;
 	cursor->access = access;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_seek);
 
 static int check_region(const struct rxe_cursor *cursor, const struct rxe_region *region,
 			const struct rxe_sge *sge)
@@ -162,6 +165,7 @@ int rxe_cursor_refill(struct rxe_cursor *cursor)
 	}
 	return map_offset(cursor);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_refill);
 
 /* The target of an atomic operation; -EINVAL if the CPU could not do it there. */
 int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)

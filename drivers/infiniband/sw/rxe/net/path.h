@@ -25,6 +25,7 @@ struct rxe_flow {
 	bool ipv4;
 	bool multicast;
 	u16 ip_id;
+	unsigned long batched_at;	/* in jiffies; 0 if it never has */
 	struct rxe_icrc_seed seed;	/* of the last packet */
 
 	struct dst_entry *dst;		/* the rest is valid while this is set */

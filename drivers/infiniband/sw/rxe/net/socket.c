@@ -49,7 +49,8 @@ static unsigned int receive_early(void *priv, struct sk_buff *skb,
 	    ntohs(udp_hdr(skb)->len) != skb->len - offset)
 		return NF_ACCEPT;
 
-	if (skb_is_gso(skb) ? !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4) : udp_hdr(skb)->check)
+	if (skb_is_gso(skb) ? !(skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4) :
+			      udp_hdr(skb)->check && !skb_csum_unnecessary(skb))
 		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, state->pf))
 		return NF_DROP;

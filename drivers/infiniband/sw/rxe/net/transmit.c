@@ -217,15 +217,10 @@ static void push_net_headers(struct rxe_tx *tx)
 	udp_hdr(skb)->len = udp_len;
 }
 
-static void mark_as_batch(struct rxe_tx *tx)
+static void prepare_checksum(const struct rxe_flow *flow, struct sk_buff *skb)
 {
-	struct rxe_flow *flow = tx->flow;
-	struct sk_buff *skb = tx->skb;
 	struct udphdr *udp = udp_hdr(skb);
 
-	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
-	skb_shinfo(skb)->gso_size = tx->segment_len;
-	skb_shinfo(skb)->gso_segs = tx->packets;
 	skb->csum_start = skb_transport_header(skb) - skb->head;
 	skb->csum_offset = offsetof(struct udphdr, check);
 	if (flow->ipv4)
@@ -234,6 +229,36 @@ static void mark_as_batch(struct rxe_tx *tx)
 	else
 		udp->check = ~csum_ipv6_magic(&flow->path.saddr, &flow->path.daddr,
 					      ntohs(udp->len), IPPROTO_UDP, 0);
+}
+
+/*
+ * A receiver's GRO passes a packet without a checksum straight on, ahead of those
+ * that it is still merging. So one that closely follows a batch gets a checksum.
+ */
+static void keep_behind_batch(struct rxe_tx *tx)
+{
+	struct rxe_flow *flow = tx->flow;
+
+	if (!flow->batched_at || tx->resending)
+		return;
+	if (jiffies - flow->batched_at > 1) {
+		flow->batched_at = 0;
+		return;
+	}
+	prepare_checksum(flow, tx->skb);
+	tx->skb->ip_summed = CHECKSUM_PARTIAL;
+}
+
+static void mark_as_batch(struct rxe_tx *tx)
+{
+	struct rxe_flow *flow = tx->flow;
+	struct sk_buff *skb = tx->skb;
+
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	skb_shinfo(skb)->gso_size = tx->segment_len;
+	skb_shinfo(skb)->gso_segs = tx->packets;
+	prepare_checksum(flow, skb);
+	flow->batched_at = jiffies;
 
 	/* CHECKSUM_NONE keeps segmentation from the NIC, whose IPv4 IDs we cannot foresee. */
 	if (flow->carries_batches || READ_ONCE(flow->dev->batch_offload))
@@ -291,6 +316,8 @@ static void send_skb(struct rxe_tx *tx)
 	push_net_headers(tx);
 	if (tx->packets > 1)
 		mark_as_batch(tx);
+	else
+		keep_behind_batch(tx);
 
 	result = hand_to_ip(tx->flow, tx->skb);
 	if (unlikely(net_xmit_eval(result))) {

@@ -31,6 +31,7 @@ struct rxe_tx {
 	struct rxe_flow *flow;
 	enum rxe_batching batching;
 	bool reacts_to_ecn;
+	bool resending;			/* single packets must pass wherever any can */
 
 	/* What became of the run. */
 	bool refused;			/* a queue on this host dropped some of it */

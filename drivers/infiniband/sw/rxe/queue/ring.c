@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The memory of rings, and mapping it into a process. */
+#include <kunit/visibility.h>
 #include <linux/mm.h>
 #include <linux/vmalloc.h>
 
@@ -56,6 +57,7 @@ int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capac
 	ring->buf->index_mask = ring->mask;
 	return 0;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_ring_create);
 
 /* Also takes a ring that is all zeros, or whose creation failed. */
 void rxe_ring_destroy(struct rxe_ring *ring)
@@ -65,6 +67,7 @@ void rxe_ring_destroy(struct rxe_ring *ring)
 	else
 		kvfree(ring->buf);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_ring_destroy);
 
 /* Fills the new ring @to with @count slots of @from, which has the same slot size. */
 void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count)
@@ -76,6 +79,7 @@ void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first,
 		       BIT(from->slot_shift));
 	rxe_ring_set_producer(to, count);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_ring_adopt);
 
 /* The VMA holds the pages and nothing else, so it may outlive the ring and the module. */
 int rxe_ring_mmap(const struct rxe_id *owner, struct ib_ucontext *context,

@@ -183,7 +183,8 @@ static void the_device_can_be_modified(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, be64_to_cpu(ibdev->attrs.sys_image_guid), 0x1122);
 	KUNIT_EXPECT_STREQ(test, &ibdev->node_desc[0], "renamed");
 	KUNIT_EXPECT_EQ(test, ib_modify_port(ibdev, 1, IB_PORT_RESET_QKEY_CNTR, &port_change), 0);
-	KUNIT_EXPECT_EQ(test, ib_modify_port(ibdev, 1, IB_PORT_SHUTDOWN, &port_change), -EOPNOTSUPP);
+	KUNIT_EXPECT_EQ(test, ib_modify_port(ibdev, 1, IB_PORT_SHUTDOWN, &port_change),
+			-EOPNOTSUPP);
 }
 
 static struct kunit_case consumer_cases[] = {

@@ -35,7 +35,8 @@ static void cursor_walks_sges_from_any_offset(struct kunit *test)
 	};
 
 	for (offset = 0; offset <= 31; offset++) {
-		KUNIT_ASSERT_EQ(test, read_through_cursor(test, sges, 4, offset, 31 - offset, false), 0);
+		KUNIT_ASSERT_EQ(test, 0,
+				read_through_cursor(test, sges, 4, offset, 31 - offset, false));
 		KUNIT_EXPECT_MEMEQ(test, fixture->target, source + offset, 31 - offset);
 	}
 	KUNIT_EXPECT_EQ(test, read_through_cursor(test, sges, 4, 0, 32, false), -EMSGSIZE);
@@ -84,7 +85,8 @@ static void gaps_make_one_region(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, fixture_register(test, mr), IB_WC_SUCCESS);
 
 	KUNIT_ASSERT_EQ(test, IB_WC_SUCCESS,
-			fixture_rdma(test, IB_WR_RDMA_WRITE, source, mr->iova, mr->rkey, mr->length));
+			fixture_rdma(test, IB_WR_RDMA_WRITE, source, mr->iova, mr->rkey,
+				     mr->length));
 	KUNIT_ASSERT_EQ(test, IB_WC_SUCCESS,
 			fixture_rdma(test, IB_WR_RDMA_READ, echo, mr->iova, mr->rkey, mr->length));
 	KUNIT_EXPECT_MEMEQ(test, echo, source, mr->length);
@@ -205,7 +207,12 @@ static void an_invalidate_waits_for_a_send_that_needs_the_key(struct kunit *test
 	struct ib_mr *mr = fixture_region(test, fixture->source, 3000);
 	struct ib_sge sge = { mr->iova, 3000, mr->lkey };
 	struct ib_send_wr inv = { .opcode = IB_WR_LOCAL_INV, .ex.invalidate_rkey = mr->lkey };
-	struct ib_send_wr send = { .next = &inv, .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1 };
+	struct ib_send_wr send = {
+		.next = &inv,
+		.opcode = IB_WR_SEND,
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
 	struct ib_wc wc;
 
 	KUNIT_ASSERT_EQ(test, ib_post_send(fixture->requester, &send, NULL), 0);
@@ -222,8 +229,8 @@ static void the_dma_key_has_no_remote_rights(struct kunit *test)
 	struct fixture *fixture = test->priv;
 
 	KUNIT_EXPECT_EQ(test, IB_WC_REM_ACCESS_ERR,
-			fixture_rdma(test, IB_WR_RDMA_READ, fixture->target, (uintptr_t)fixture->source,
-				     fixture->pd->local_dma_lkey, 64));
+			fixture_rdma(test, IB_WR_RDMA_READ, fixture->target,
+				     (uintptr_t)fixture->source, fixture->pd->local_dma_lkey, 64));
 	KUNIT_EXPECT_NULL(test, memchr_inv(fixture->target, 0, 64));
 }
 

@@ -168,17 +168,22 @@ static void malformed_headers_are_refused(struct kunit *test)
 		wire[0] = opcode;
 		wire[1] = 0;
 		if (!rxe_opcodes[opcode].name) {
-			KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, 64), RXE_PARSE_BAD_OPCODE);
+			KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, 64),
+					RXE_PARSE_BAD_OPCODE);
 			continue;
 		}
 		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest), RXE_PARSE_OK);
-		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest - 4), RXE_PARSE_BAD_LENGTH);
-		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest + 1), RXE_PARSE_BAD_LENGTH);
+		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest - 4),
+				RXE_PARSE_BAD_LENGTH);
+		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest + 1),
+				RXE_PARSE_BAD_LENGTH);
 		/* Padding, with no payload to pad. */
 		wire[1] = 0x10;
-		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest), RXE_PARSE_BAD_LENGTH);
+		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest),
+				RXE_PARSE_BAD_LENGTH);
 		wire[1] = 0x01;
-		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest), RXE_PARSE_BAD_VERSION);
+		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest),
+				RXE_PARSE_BAD_VERSION);
 	}
 }
 

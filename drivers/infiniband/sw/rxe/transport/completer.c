@@ -42,13 +42,13 @@ static bool is_atomic(const struct rxe_wqe *wqe)
 static bool response_fits(const struct rxe_qp *qp, const struct rxe_wqe *wqe,
 			  const struct rxe_packet *pkt, u32 offset)
 {
+	bool atomic_answer = pkt->opcode == IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE;
 	u32 len = 0;
 
 	if (wqe->opcode == IB_WR_RDMA_READ)
 		len = min_t(u32, wqe->length - offset, BIT(qp->mtu_shift));
 
-	if (wqe->kind->awaits_reply && pkt->len == len &&
-	    is_atomic(wqe) == (pkt->opcode == IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE))
+	if (wqe->kind->awaits_reply && pkt->len == len && is_atomic(wqe) == atomic_answer)
 		return true;
 	return rxe_refuse(&qp->id, false, "%s with %u bytes is no answer to %s, which wants %u",
 			  rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode), len);

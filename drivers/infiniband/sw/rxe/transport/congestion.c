@@ -5,6 +5,7 @@
  * as CUBIC does, so that TCP keeps its share. A loss while the round trip is
  * near its minimum is more likely a bad link, and takes off less.
  */
+#include <kunit/visibility.h>
 #include <linux/minmax.h>
 
 #include "transport/congestion.h"
@@ -20,6 +21,7 @@ void rxe_congestion_init(struct rxe_congestion *cc)
 {
 	*cc = (struct rxe_congestion){ .window = RXE_INITIAL_WINDOW, .threshold = RXE_MAX_WINDOW };
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_init);
 
 /* The estimators of RFC 6298. */
 void rxe_congestion_measured(struct rxe_congestion *cc, u32 rtt)
@@ -35,6 +37,7 @@ void rxe_congestion_measured(struct rxe_congestion *cc, u32 rtt)
 	cc->rtt = (7 * cc->rtt + rtt) / 8;
 	cc->min_rtt = min(cc->min_rtt, rtt);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_measured);
 
 /* PSNs @first_psn to @end_psn have been acknowledged, of those before @next_psn. */
 void rxe_congestion_acked(struct rxe_congestion *cc, u32 first_psn, u32 end_psn, u32 next_psn)
@@ -58,6 +61,7 @@ void rxe_congestion_acked(struct rxe_congestion *cc, u32 first_psn, u32 end_psn,
 		cc->window = min_t(u32, cc->window + 1, RXE_MAX_WINDOW);
 	}
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_acked);
 
 static void reduce(struct rxe_congestion *cc, u32 keep, u32 next_psn)
 {
@@ -77,11 +81,13 @@ void rxe_congestion_lost(struct rxe_congestion *cc, u32 next_psn)
 
 	reduce(cc, queued ? KEEP_WHEN_CONGESTED : KEEP_WHEN_LOSSY, next_psn);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_lost);
 
 void rxe_congestion_marked(struct rxe_congestion *cc, u32 next_psn)
 {
 	reduce(cc, KEEP_WHEN_CONGESTED, next_psn);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_marked);
 
 void rxe_congestion_timed_out(struct rxe_congestion *cc)
 {
@@ -90,3 +96,4 @@ void rxe_congestion_timed_out(struct rxe_congestion *cc)
 	cc->window = RXE_MIN_WINDOW;
 	cc->credit = 0;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_congestion_timed_out);

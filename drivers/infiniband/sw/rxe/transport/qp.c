@@ -16,7 +16,11 @@ static void deliver_events(struct work_struct *work)
 	unsigned int type;
 
 	for_each_set_bit(type, &events, BITS_PER_LONG) {
-		struct ib_event event = { .device = ibqp->device, .element.qp = ibqp, .event = type };
+		struct ib_event event = {
+			.device = ibqp->device,
+			.element.qp = ibqp,
+			.event = type,
+		};
 
 		if (ibqp->event_handler)
 			ibqp->event_handler(&event, ibqp->qp_context);

@@ -209,8 +209,9 @@ static void note_progress(struct rxe_sender *sender, ktime_t now)
 		return;
 
 	if (rec->sample_at && !rxe_psn_before(sender->unacked, rec->sample_end)) {
-		rxe_congestion_measured(&sender->congestion,
-					min_t(s64, ktime_us_delta(now, rec->sample_at), MAX_RTT_US));
+		s64 rtt_us = ktime_us_delta(now, rec->sample_at);
+
+		rxe_congestion_measured(&sender->congestion, min_t(s64, rtt_us, MAX_RTT_US));
 		rec->sample_at = 0;
 	}
 	rxe_congestion_acked(&sender->congestion, rec->progress_psn, sender->unacked,

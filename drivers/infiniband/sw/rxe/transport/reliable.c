@@ -164,9 +164,10 @@ static void report_failure(struct rxe_responder *resp)
 		[RXE_BAD_RECEIVE_KEY] = RXE_NAK_OPERATION,
 		[RXE_BAD_RECEIVE_WQE] = RXE_NAK_OPERATION,
 	};
+	u8 syndrome = syndromes[resp->failure];
 
 	rxe_ack_settled(resp);
-	if (rxe_send_ack(resp, &resp->half.tx, syndromes[resp->failure], resp->failed_psn) == -ENOMEM)
+	if (rxe_send_ack(resp, &resp->half.tx, syndrome, resp->failed_psn) == -ENOMEM)
 		rxe_half_pause(&resp->half);
 	else
 		rxe_responder_fail(resp, resp->failure);

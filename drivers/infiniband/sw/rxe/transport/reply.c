@@ -140,6 +140,7 @@ static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 	u32 left = source.length;
 	int err = 0;
 
+	half->tx.resending = reply->answered && reply->stop_psn - reply->start_psn == 1;
 	rxe_cursor_seek(&half->cursor, qp->pd, &source, 1, 0, IB_ACCESS_REMOTE_READ);
 
 	while (!err && reply->next_psn != reply->stop_psn && half->budget > 0 &&

@@ -65,7 +65,7 @@ static enum progress send_packet(struct rxe_sender *sender, struct rxe_wqe *wqe,
 	int err = 0;
 
 	half->budget--;
-	if (unlikely(IS_ERR(payload))) {
+	if (IS_ERR(payload)) {
 		if (payload == ERR_PTR(-ENOMEM))
 			return NO_MEMORY;
 		rxe_cursor_seek(&half->cursor, sender_qp(sender)->pd, wqe->sge, wqe->num_sge,
@@ -479,7 +479,12 @@ void rxe_requester_run(struct rxe_sender *sender)
 		     reliable ? rxe_guard_batching(&half->guard) : RXE_BATCH_IN_HOST, reliable);
 
 	if (unlikely(sender->recovery.phase != RXE_NO_LOSS)) {
+		half->tx.resending = sender->recovery.phase == RXE_REPAIRING &&
+				     sender->recovery.resend_psn != sender->recovery.repair_end;
 		progress = resend(sender);
+		if (half->tx.resending)
+			rxe_tx_flush(&half->tx);
+		half->tx.resending = false;
 		/* The peer drops what follows a refused packet, so see first if it takes that. */
 		if (!progress && sender->recovery.after_rnr)
 			progress = BLOCKED;

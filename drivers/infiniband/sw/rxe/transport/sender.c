@@ -193,9 +193,10 @@ void rxe_sender_run(struct rxe_sender *sender)
 	rxe_cursor_release(&sender->half.cursor);
 
 	if (rxe_sender_retire(sender)) {
+		bool asked_anew = sender->next_psn != first_new_psn && !sender->since_ack_req;
+
 		if (reliable)
-			rxe_recovery_arm(sender, sender->next_psn != first_new_psn &&
-						 !sender->since_ack_req);
+			rxe_recovery_arm(sender, asked_anew);
 		check_drained(sender);
 		return;
 	}

@@ -58,8 +58,18 @@ struct wqe_shape {
 	u32 flags;
 	u32 length;
 	u32 num_sge;
+	u32 refused_num_sge;
 	u32 tail_len;
 };
+
+static enum ib_wc_status shape_inline(const struct ib_qp_cap *cap, struct wqe_shape *shape)
+{
+	if (shape->length > cap->max_inline_data)
+		return IB_WC_LOC_LEN_ERR;
+	shape->flags |= IB_SEND_INLINE;
+	shape->tail_len = shape->length;
+	return IB_WC_SUCCESS;
+}
 
 static enum ib_wc_status read_shape(const struct rxe_qp *qp, const struct rxe_send_wqe *slot,
 				    struct wqe_shape *shape)
@@ -80,22 +90,19 @@ static enum ib_wc_status read_shape(const struct rxe_qp *qp, const struct rxe_se
 
 	if (shape->opcode == IB_WR_ATOMIC_WRITE) {
 		shape->length = sizeof(u64);
-	} else if (shape->kind->carries_data &&
-		   /* ibv_wr_set_inline_data() does not set the flag. */
-		   (flags & IB_SEND_INLINE || (!num_sge && shape->length))) {
-		if (shape->length > cap->max_inline_data)
-			return IB_WC_LOC_LEN_ERR;
-	} else if (num_sge > cap->max_send_sge || flags & IB_SEND_INLINE) {
-		shape->length = num_sge;
-		return IB_WC_LOC_QP_OP_ERR;
-	} else {
-		shape->num_sge = num_sge;
-		shape->tail_len = num_sge * sizeof(struct rxe_sge);
-		shape->length = 0;
-		return IB_WC_SUCCESS;
+		return shape_inline(cap, shape);
 	}
-	shape->flags |= IB_SEND_INLINE;
-	shape->tail_len = shape->length;
+	/* ibv_wr_set_inline_data() does not set the flag. */
+	if (shape->kind->carries_data && (flags & IB_SEND_INLINE || (!num_sge && shape->length)))
+		return shape_inline(cap, shape);
+
+	if (num_sge > cap->max_send_sge || flags & IB_SEND_INLINE) {
+		shape->refused_num_sge = num_sge;
+		return IB_WC_LOC_QP_OP_ERR;
+	}
+	shape->num_sge = num_sge;
+	shape->tail_len = num_sge * sizeof(struct rxe_sge);
+	shape->length = 0;
 	return IB_WC_SUCCESS;
 }
 
@@ -110,8 +117,8 @@ static void explain_shape(const struct rxe_qp *qp, const struct wqe_shape *shape
 	else if (status == IB_WC_LOC_LEN_ERR)
 		rxe_dbg(&qp->id, "inline length %u is above the limit of %u", shape->length,
 			cap->max_inline_data);
-	else if (shape->length > cap->max_send_sge)
-		rxe_dbg(&qp->id, "num_sge %u is above the limit of %u", shape->length,
+	else if (shape->refused_num_sge > cap->max_send_sge)
+		rxe_dbg(&qp->id, "num_sge %u is above the limit of %u", shape->refused_num_sge,
 			cap->max_send_sge);
 	else
 		rxe_dbg(&qp->id, "the inline flag is not supported with %s",

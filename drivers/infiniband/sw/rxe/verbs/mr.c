@@ -79,14 +79,16 @@ static struct rxe_mr *reg_user_mr(struct ib_pd *pd, struct rxe_id *id, u64 start
 				  u64 iova, int access)
 {
 	bool on_demand = access & IB_ACCESS_ON_DEMAND;
+	u32 supported = MR_ACCESS;
 	struct rxe_region *region;
 	struct rxe_mr *mr;
 	int err;
 
 	/* What is behind an on-demand address can change, so it is never known to persist. */
-	err = rxe_check_flags(id, "access", (u32)access,
-			      on_demand ? MR_ACCESS ^ IB_ACCESS_ON_DEMAND ^ IB_ACCESS_FLUSH_PERSISTENT :
-					  MR_ACCESS);
+	if (on_demand)
+		supported = (MR_ACCESS | IB_ACCESS_ON_DEMAND) & ~IB_ACCESS_FLUSH_PERSISTENT;
+
+	err = rxe_check_flags(id, "access", (u32)access, supported);
 	mr = err ? ERR_PTR(err) :
 		   create_mr(pd, on_demand ? RXE_REGION_ON_DEMAND : RXE_REGION_PINNED, id);
 	if (IS_ERR(mr))
@@ -97,7 +99,8 @@ static struct rxe_mr *reg_user_mr(struct ib_pd *pd, struct rxe_id *id, u64 start
 	region->iova = access & IB_ZERO_BASED ? 0 : iova;
 	region->length = length;
 	region->valid = true;
-	return finish_mr(mr, on_demand ? rxe_odp_map(region, start) : rxe_pinned_map(region, start));
+	err = on_demand ? rxe_odp_map(region, start) : rxe_pinned_map(region, start);
+	return finish_mr(mr, err);
 }
 
 static struct ib_mr *rxe_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,

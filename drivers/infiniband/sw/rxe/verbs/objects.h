@@ -8,7 +8,7 @@
 struct rxe_pd {
 	struct ib_pd ibpd;
 	struct rxe_id id;
-	struct mutex qps_lock;
+	struct mutex qps_lock;		/* @qps */
 	struct list_head qps;		/* which deregistering an MR must look at */
 };
 

@@ -96,7 +96,7 @@ static int rxe_modify_port(struct ib_device *ibdev, u32 port, int mask, struct i
 	struct rxe_id id = PORT_ID(ibdev, port);
 	int err;
 
-	/* The capability flags that the CM sets and clears mean nothing without a subnet manager. */
+	/* The capability flags that the CM changes mean nothing without a subnet manager. */
 	err = rxe_check_port(&id, port) ?:
 	      rxe_check_flags(&id, "attribute mask", (u32)mask, IB_PORT_RESET_QKEY_CNTR);
 	if (!err && mask)

@@ -104,8 +104,10 @@ static int write_request(const struct rxe_qp *qp, const struct ib_send_wr *wr,
 
 	slot->wr.send_flags = wr->send_flags;
 	slot->wr.ex.invalidate_rkey = wr->ex.invalidate_rkey;
+	if (wr->opcode == IB_WR_REG_MR)
+		return write_registration(qp, reg_wr(wr), &slot->wr);
 	if (kind->local)
-		return wr->opcode == IB_WR_REG_MR ? write_registration(qp, reg_wr(wr), &slot->wr) : 0;
+		return 0;
 
 	err = write_data(qp, wr, &slot->dma);
 	if (err)

@@ -14,8 +14,8 @@ static int check_type(const struct rxe_id *id, const struct ib_qp_init_attr *ini
 	case IB_QPT_GSI:
 		return rxe_check_port(id, init->port_num);
 	default:
-		return rxe_refuse(id, -EOPNOTSUPP, "QP type %u is not supported, only RC, UC and UD",
-				  init->qp_type);
+		return rxe_refuse(id, -EOPNOTSUPP,
+				  "QP type %u is not supported, only RC, UC and UD", init->qp_type);
 	}
 }
 

@@ -50,14 +50,20 @@ static ssize_t switch_store(struct device *device, struct device_attribute *attr
 	return count;
 }
 
-#define SWITCH(name) {							\
-	.attr = __ATTR(name, 0644, switch_show, switch_store),		\
-	.offset = offsetof(struct rxe_dev, name),			\
-}
+static struct switch_attribute batching = {
+	.attr = __ATTR(batching, 0644, switch_show, switch_store),
+	.offset = offsetof(struct rxe_dev, batching),
+};
 
-static struct switch_attribute batching = SWITCH(batching);
-static struct switch_attribute batch_offload = SWITCH(batch_offload);
-static struct switch_attribute ecn = SWITCH(ecn);
+static struct switch_attribute batch_offload = {
+	.attr = __ATTR(batch_offload, 0644, switch_show, switch_store),
+	.offset = offsetof(struct rxe_dev, batch_offload),
+};
+
+static struct switch_attribute ecn = {
+	.attr = __ATTR(ecn, 0644, switch_show, switch_store),
+	.offset = offsetof(struct rxe_dev, ecn),
+};
 
 static struct attribute *device_attrs[] = {
 	&dev_attr_parent.attr,

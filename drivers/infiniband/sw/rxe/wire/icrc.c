@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The invariant CRC of IBTA annex A17. */
 #include <crypto/hash.h>
+#include <kunit/visibility.h>
 #include <linux/crc32.h>
 
 #include "wire/icrc.h"
@@ -114,6 +115,7 @@ void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, boo
 	bth[BTH_VARIANT_BYTE] = 0xff;
 	seed->crc = crc32_le(ICRC_AFTER_LRH, bytes, bth + RXE_BTH_LEN - bytes);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_make_seed);
 
 /* @seed fits @wire. @ip_id is 0 for IPv6. */
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
@@ -126,3 +128,4 @@ __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 	return cpu_to_le32(~crc32_bulk(crc, wire + RXE_BTH_LEN,
 				       seed->wire_len - RXE_BTH_LEN - RXE_ICRC_LEN));
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);

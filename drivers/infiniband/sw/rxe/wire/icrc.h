@@ -50,7 +50,8 @@ static inline bool rxe_icrc_seed_fits(const struct rxe_icrc_seed *seed, const u8
 
 static inline void rxe_icrc_store(const struct rxe_icrc_seed *seed, u16 ip_id, u8 *wire)
 {
-	put_unaligned(rxe_icrc(seed, ip_id, wire), (__le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
+	put_unaligned(rxe_icrc(seed, ip_id, wire),
+		      (__le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
 }
 
 static inline bool rxe_icrc_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The opcode table, and parsing and building headers by it. */
+#include <kunit/visibility.h>
 #include <linux/bitfield.h>
 #include <linux/string.h>
 #include <linux/unaligned.h>
@@ -54,23 +55,24 @@ static_assert(sizeof(struct rxe_deth) == 8);
 static_assert(sizeof(struct rxe_reth) == 16);
 static_assert(RXE_BTH_LEN + sizeof(struct rxe_atomic_eth) == RXE_MAX_HEADERS_LEN);
 
-#define LEN_IF(traits, header, len)	((traits) & RXE_HAS_##header ? (len) : 0)
-#define ROW(text, t) {								\
+/* A row is built from the one list of its traits, which gives the length of its headers too. */
+#define LEN_IF(header, len, ...)	((__VA_ARGS__) & RXE_HAS_##header ? (len) : 0)
+#define ROW(text, ...) {							\
 	.name = text,								\
-	.traits = t,								\
+	.traits = (__VA_ARGS__),						\
 	.headers_len = RXE_BTH_LEN +						\
-		LEN_IF(t, DETH, sizeof(struct rxe_deth)) +			\
-		LEN_IF(t, FETH, sizeof(__be32)) +				\
-		LEN_IF(t, RETH, sizeof(struct rxe_reth)) +			\
-		LEN_IF(t, ATOMIC_ETH, sizeof(struct rxe_atomic_eth)) +		\
-		LEN_IF(t, AETH, sizeof(__be32)) +				\
-		LEN_IF(t, ATOMIC_ACK, sizeof(__be64)) +				\
-		LEN_IF(t, IMM, sizeof(__be32)) +				\
-		LEN_IF(t, IETH, sizeof(__be32)) +				\
-		LEN_IF(t, CNP_PAD, CNP_PAD_LEN),				\
+		LEN_IF(DETH, sizeof(struct rxe_deth), __VA_ARGS__) +		\
+		LEN_IF(FETH, sizeof(__be32), __VA_ARGS__) +			\
+		LEN_IF(RETH, sizeof(struct rxe_reth), __VA_ARGS__) +		\
+		LEN_IF(ATOMIC_ETH, sizeof(struct rxe_atomic_eth), __VA_ARGS__) +\
+		LEN_IF(AETH, sizeof(__be32), __VA_ARGS__) +			\
+		LEN_IF(ATOMIC_ACK, sizeof(__be64), __VA_ARGS__) +		\
+		LEN_IF(IMM, sizeof(__be32), __VA_ARGS__) +			\
+		LEN_IF(IETH, sizeof(__be32), __VA_ARGS__) +			\
+		LEN_IF(CNP_PAD, CNP_PAD_LEN, __VA_ARGS__),			\
 }
 
-#define OP(name, traits)	[IB_OPCODE_##name] = ROW(#name, traits)
+#define OP(name, traits)[IB_OPCODE_##name] = ROW(#name, traits)
 
 #define ONLY	(RXE_IS_FIRST | RXE_IS_LAST)
 #define SEND	(RXE_IS_SEND | RXE_HAS_PAYLOAD)
@@ -125,6 +127,7 @@ const struct rxe_opcode rxe_opcodes[256] = {
 	/* It is the sending side that must slow down, so it counts as a response. */
 	[RXE_OPCODE_CNP] = ROW("CNP", RXE_IS_RESPONSE | RXE_HAS_CNP_PAD),
 };
+EXPORT_SYMBOL_IF_KUNIT(rxe_opcodes);
 
 static void parse_extensions(struct rxe_packet *pkt, const u8 *at)
 {
@@ -209,6 +212,7 @@ enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u
 		parse_extensions(pkt, wire + RXE_BTH_LEN);
 	return RXE_PARSE_OK;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_packet_parse);
 
 static void build_extensions(const struct rxe_packet *pkt, u16 traits, u8 *at)
 {
@@ -279,6 +283,7 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire)
 		put_unaligned(0, (u32 *)(payload + round_down(pkt->len, 4)));
 	return payload;
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_packet_build);
 
 /* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
 u32 rxe_rnr_delay_us(u8 syndrome)
@@ -289,3 +294,4 @@ u32 rxe_rnr_delay_us(u8 syndrome)
 		return 10;
 	return (code % 2 ? 15 : 10) << (code / 2);
 }
+EXPORT_SYMBOL_IF_KUNIT(rxe_rnr_delay_us);
