@@ -167,7 +167,8 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 	rxe_reg_user_mr(pd, start, length, iova, access, struct ib_dmah *no_handle, udata)
 #endif
 
-/* Block layer */
+/* Block layer. Only RNBD asks for it, which spares the others these headers. */
+#ifdef RXE_SUITE_BLOCK
 
 #ifdef RXE_NO_BLK_MODE
 #define blk_mode_t	fmode_t
@@ -228,6 +229,17 @@ static inline void bdev_fput(struct file *file)
 	blkdev_put(file_bdev(file), ((struct rxe_compat_bdev *)file)->mode);
 	kfree(file);
 }
+#endif
+
+#ifdef RXE_HAS_KTHREADS_WITHOUT_ROOT
+#include <linux/blkdev.h>
+#include <linux/fs_struct.h>
+#include <linux/namei.h>
+
+/* The server looks names up from a workqueue, whose threads here see no file system. */
+#define rxe_compat_in_init_fs(call) ({ CLASS(__override_init_fs, __borrowed)(); call; })
+#define kern_path(...) rxe_compat_in_init_fs(kern_path(__VA_ARGS__))
+#define bdev_file_open_by_path(...) rxe_compat_in_init_fs(bdev_file_open_by_path(__VA_ARGS__))
 #endif
 
 #ifdef RXE_NO_LIMITS_FEATURES
@@ -365,6 +377,7 @@ static inline void rxe_compat_destroy_queue(struct request_queue *q)
 #define BLK_MQ_F_SHOULD_MERGE 0
 #endif
 
+#endif /* RXE_SUITE_BLOCK */
 #endif /* RXE_SUITE_COMPAT_H */
 
 /*

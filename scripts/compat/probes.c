@@ -5,6 +5,7 @@
  */
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
+#include <linux/fs_struct.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <net/udp_tunnel.h>
@@ -53,6 +54,7 @@ PROBE(NO_SHORT_ASSIGN_STR, anything = __stringify(__assign_str(field)))
 /* Interfaces that 6.12 lacks: these probes fail where the name is already taken. */
 TAKEN(HAS_HRTIMER_SETUP, hrtimer_setup);
 TAKEN(HAS_BDEV_LIMITS, bdev_limits);
+TAKEN(HAS_KTHREADS_WITHOUT_ROOT, userspace_init_fs);
 TAKEN(HAS_WQ_PERCPU, WQ_PERCPU);
 
 PROBE(PROBED, result = never_declared)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-subdir-ccflags-y += -I$(src)/../../infiniband/ulp/rtrs
+subdir-ccflags-y += -I$(src)/../../infiniband/ulp/rtrs -DRXE_SUITE_BLOCK
 
 obj-$(CONFIG_BLK_DEV_RNBD_CLIENT) += rnbd-client.o
 rnbd-client-y := clt-admin.o clt-device.o clt-disk.o clt-io.o clt-main.o \

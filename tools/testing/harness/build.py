@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Mapping, Union
 
-from .errors import Failure
+from .errors import Failure, Skip
 from .host import BUILD, JOBS, SYSTEM_PATH, TESTING, TOP, Kernel, host_run, locked, prepare
 
 # In an order in which they can be unloaded.
@@ -79,6 +79,8 @@ def mainline_module(kernel: Kernel, name: str) -> Path:
     shipped = kernel.directory / "mainline" / f"{name}.ko"
     if shipped.exists():
         return shipped
+    if not kernel.release.startswith("6.12."):
+        raise Skip(f"mainline's {name} is built from the 6.12 source, for 6.12 only")
     return {module_name(path): path for path in prepare("mainline", kernel.name).glob("*.ko")}[name]
 
 

@@ -3,7 +3,7 @@
 from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP, UDP
 
-from harness import Skip, test
+from harness import test
 
 from .stock_tools import perftest, pingpong, rping
 
@@ -52,8 +52,6 @@ def verbs(guest, peer, role):
 @test(kernel="stock", peer="mainline", cases=ROLES, cost=20)
 def rnbd(guest, peer, role):
     """Verified block I/O, with our end in this role."""
-    if peer.kernel.name != "stock":
-        raise Skip("mainline's RNBD is built from the 6.12 source only")
     net = guest.connect(peer)
     server, client = server_and_client(net, role)
     server.guest.load("brd")
