@@ -8,6 +8,7 @@
 #include "net/receive.h"
 #include "net/socket.h"
 #include "net/transmit.h"
+#include "transport/qp.h"
 
 struct workqueue_struct *rxe_wq __read_mostly;
 
@@ -30,11 +31,16 @@ static int __init rxe_init(void)
 	err = rxe_sockets_init();
 	if (err)
 		goto exit_rx;
-	err = rxe_links_init();
+	err = rxe_qp_cache_init();
 	if (err)
 		goto exit_sockets;
+	err = rxe_links_init();
+	if (err)
+		goto exit_qp_cache;
 	return 0;
 
+exit_qp_cache:
+	rxe_qp_cache_exit();
 exit_sockets:
 	rxe_sockets_exit();
 exit_rx:
@@ -50,6 +56,7 @@ exit_icrc:
 static void __exit rxe_exit(void)
 {
 	rxe_links_exit();
+	rxe_qp_cache_exit();
 	rxe_sockets_exit();
 	rxe_tx_exit();
 	rxe_rx_exit();

@@ -22,7 +22,7 @@ struct rxe_receive {
 	u32 length;
 	u32 num_sge;
 	bool malformed;
-	struct rxe_sge sge[RXE_MAX_SGE];
+	struct rxe_sge *sge;	/* room for the queue's max_sge */
 };
 
 static inline size_t rxe_rq_slot_size(u32 max_sge)

@@ -7,6 +7,49 @@
 
 #include <trace/events/rxe.h>
 
+/* kmalloc() would round a QP up by half its size. */
+static struct kmem_cache *qp_cache;
+
+int rxe_qp_cache_init(void)
+{
+	qp_cache = KMEM_CACHE(rxe_qp, SLAB_ACCOUNT);
+	return qp_cache ? 0 : -ENOMEM;
+}
+
+void rxe_qp_cache_exit(void)
+{
+	rcu_barrier();
+	kmem_cache_destroy(qp_cache);
+}
+
+struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge)
+{
+	struct rxe_qp *qp = kmem_cache_zalloc(qp_cache, GFP_KERNEL);
+
+	if (!qp)
+		return NULL;
+
+	qp->responder.receive.sge = kcalloc(max_recv_sge ?: 1, sizeof(struct rxe_sge),
+					    GFP_KERNEL_ACCOUNT);
+	if (qp->responder.receive.sge)
+		return qp;
+	kmem_cache_free(qp_cache, qp);
+	return NULL;
+}
+
+static void free_after_grace(struct rcu_head *rcu)
+{
+	struct rxe_qp *qp = container_of(rcu, struct rxe_qp, rcu);
+
+	kfree(qp->responder.receive.sge);
+	kmem_cache_free(qp_cache, qp);
+}
+
+void rxe_qp_free(struct rxe_qp *qp)
+{
+	call_rcu(&qp->rcu, free_after_grace);
+}
+
 /* A consumer's handler may call verbs, so it runs here, under none of our locks. */
 static void deliver_events(struct work_struct *work)
 {

@@ -81,6 +81,10 @@ static inline u32 rxe_qp_qkey(const struct rxe_qp *qp)
 	return qp->type == IB_QPT_GSI ? IB_QP1_QKEY : qp->attr.qkey;
 }
 
+int rxe_qp_cache_init(void);
+void rxe_qp_cache_exit(void);
+struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge);
+void rxe_qp_free(struct rxe_qp *qp);
 void rxe_qp_init(struct rxe_qp *qp);
 void rxe_qp_shut_down(struct rxe_qp *qp);
 void rxe_qp_lock(struct rxe_qp *qp);

@@ -109,7 +109,7 @@ static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_
 	if (err)
 		return err;
 
-	qp = kzalloc(sizeof(*qp), GFP_KERNEL_ACCOUNT);
+	qp = rxe_qp_alloc(init->srq ? to_rxe_srq(init->srq)->rq.max_sge : init->cap.max_recv_sge);
 	if (!qp)
 		return rxe_refuse(id, -ENOMEM, "no memory for the QP");
 
@@ -140,7 +140,7 @@ destroy_queues:
 	destroy_queues(qp);
 	rxe_pool_remove(pool, id);
 free_qp:
-	kfree(qp);
+	rxe_qp_free(qp);
 	return err;
 }
 
@@ -198,7 +198,7 @@ static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	destroy_queues(qp);
 
 	rxe_verb_done(destroy_qp, &qp->id, 0);
-	kfree_rcu(qp, rcu);
+	rxe_qp_free(qp);
 	return 0;
 }
 
