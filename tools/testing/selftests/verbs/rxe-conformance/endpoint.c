@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <netinet/in.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include "ring.h"
+#include "system.h"
 
 #define GIDS_SEARCHED	16
 
@@ -177,6 +179,9 @@ static void create_queues(struct endpoint *ep)
 void endpoint_open(struct endpoint *ep, const char *device, const struct setup *setup)
 {
 	*ep = (struct endpoint){ .setup = *setup, .context = device_open(device) };
+	/* A veth reorders what two CPUs send, and only RC recovers from that. */
+	if (setup->type != IBV_QPT_RC)
+		stay_on_cpu(sched_getcpu());
 	find_gid(ep);
 	ep->pd = ibv_alloc_pd(ep->context);
 	CHECK(ep->pd);

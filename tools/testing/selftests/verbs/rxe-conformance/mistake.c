@@ -261,7 +261,7 @@ const struct mistake mistakes[] = {
 	ROW(WRITE, local_wraps, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, too_long, IBV_WC_LOC_LEN_ERR),
 	ROW(SEND, too_many_sges, IBV_WC_LOC_QP_OP_ERR),
-	ROW(SEND, inline_too_long, IBV_WC_LOC_QP_OP_ERR),
+	ROW(SEND, inline_too_long, IBV_WC_LOC_LEN_ERR),
 	ROW(SEND, unknown_opcode, IBV_WC_LOC_QP_OP_ERR),
 	ROW(SEND, kernel_registration, IBV_WC_LOC_QP_OP_ERR),
 	ROW(READ, kernel_read_with_inv, IBV_WC_LOC_QP_OP_ERR),

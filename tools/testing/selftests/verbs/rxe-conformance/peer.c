@@ -8,6 +8,8 @@ struct endpoint subject;
 u32 peer_qpn;
 
 static u32 first_unseen_psn;
+/* A message has ended without AckReq. The subject may acknowledge it at any time. */
+static bool ack_is_optional;
 
 struct setup peer_setup(enum ibv_qp_type type)
 {
@@ -74,6 +76,12 @@ struct packet packet_for(u8 opcode, u32 psn, u32 len)
 	};
 }
 
+static bool ends_a_message(u8 opcode)
+{
+	return (opcode >= SEND_LAST && opcode <= SEND_ONLY_IMM) ||
+	       (opcode >= WRITE_LAST && opcode <= WRITE_ONLY_IMM);
+}
+
 void peer_send_batch(const struct packet *packets, u32 count)
 {
 	static u8 bytes[MAX_DATAGRAM + MAX_PACKET];
@@ -83,6 +91,7 @@ void peer_send_batch(const struct packet *packets, u32 count)
 		struct packet packet = packets[i];
 
 		CHECK_EQ(len, i * each);
+		ack_is_optional |= !packet.ack_request && ends_a_message(packet.opcode);
 		packet.psn = (packet.psn + subject.setup.psn) & PSN_MASK;
 		len += packet_encode(&packet, bytes + len);
 		each = each ?: len;
@@ -200,7 +209,12 @@ void peer_discard(void)
 
 struct packet expect_packet_at(const char *where, u8 opcode, u32 psn)
 {
-	struct packet packet = next_at(where, true);
+	struct packet packet;
+
+	do
+		packet = next_at(where, true);
+	while (ack_is_optional && packet.opcode == ACKNOWLEDGE && packet.syndrome == ACK &&
+	       packet.psn < psn);
 
 	if (packet.opcode != opcode || packet.psn != psn)
 		fail_at(where, "got opcode %#x, PSN %u, syndrome %#x; expected %#x, PSN %u",

@@ -4,11 +4,11 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "system.h"
 
 #define TRACING		"/sys/kernel/tracing/"
-#define DYNAMIC_DEBUG	"/sys/kernel/debug/dynamic_debug/control"
 
 /* All that a file has given so far */
 struct stream {
@@ -84,8 +84,13 @@ void write_file(const char *path, const char *content)
 {
 	int fd = open_file(path, O_WRONLY | O_TRUNC);
 
-	if (write(fd, content, strlen(content)) < 0)
-		FAIL("cannot write \"%s\" to %s: %m", content, path);
+	while (*content) {
+		ssize_t len = write(fd, content, strlen(content));
+
+		if (len <= 0)
+			FAIL("cannot write \"%s\" to %s: %m", content, path);
+		content += len;
+	}
 	close(fd);
 }
 
@@ -153,10 +158,21 @@ char *device_netdev(const char *device)
 	return read_file("%s", device_file(device, "parent"));
 }
 
+static long current_tick(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_nsec;
+}
+
 u64 counter(const char *device, const char *name)
 {
-	/* The core would serve a copy that is up to 10 ms old. */
+	long tick = current_tick();
+
+	/* The core keeps a copy for 10 ms, and even with no lifespan until the next tick. */
 	write_file(device_file(device, "ports/1/hw_counters/lifespan"), "0");
+	WAIT_UNTIL(current_tick() != tick);
 	return strtoull(read_file("%s/%s", device_file(device, "ports/1/hw_counters"), name),
 			NULL, 10);
 }
@@ -182,6 +198,17 @@ u64 meminfo_kib(const char *label)
 	return number_after(read_file("/proc/meminfo"), label);
 }
 
+u64 slab_bytes(void)
+{
+	char *line, *caches = read_file("/proc/slabinfo");
+	u64 sum = 0, objects, size;
+
+	while ((line = strsep(&caches, "\n")))
+		if (sscanf(line, "%*s %llu %*u %llu", &objects, &size) == 2)
+			sum += objects * size;
+	return sum;
+}
+
 const char *kernel_log(void)
 {
 	static struct stream log;
@@ -191,13 +218,6 @@ const char *kernel_log(void)
 		lseek(log.fd, 0, SEEK_END);
 	}
 	return stream_read(&log);
-}
-
-void show_debug_lines(bool on)
-{
-	if (on)
-		write_at_exit(DYNAMIC_DEBUG, "module rdma_rxe -p");
-	write_file(DYNAMIC_DEBUG, on ? "module rdma_rxe +p" : "module rdma_rxe -p");
 }
 
 void trace_start(const char *events)

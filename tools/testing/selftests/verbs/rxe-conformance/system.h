@@ -26,10 +26,11 @@ char *qp_resource(const char *device, u32 qpn);
 /* The number that follows @label in @haystack */
 u64 number_after(const char *haystack, const char *label);
 u64 meminfo_kib(const char *label);
+/* In objects that are in use */
+u64 slab_bytes(void);
 
 /* The kernel's log lines since the first call */
 const char *kernel_log(void);
-void show_debug_lines(bool on);
 /* Records @events ("rxe:*", say) until the case ends. */
 void trace_start(const char *events);
 const char *trace_so_far(void);

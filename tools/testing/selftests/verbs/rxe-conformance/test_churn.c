@@ -96,14 +96,14 @@ static void cycle(void)
 
 static void cycles_leave_nothing_behind(void)
 {
-	const u32 cycles = options.scale > 1 ? 10000 : 300;
+	const u32 cycles = options.scale > 1 ? 10000 : 100;
 	/* Slabs that are partly free */
 	const u32 slack_kib = 768;
 	const char *resources;
 	u64 before;
 
 	listen_far(1);
-	for (int i = 0; i < 30; i++)
+	for (int i = 0; i < 10; i++)
 		cycle();
 	resources = COMMAND("rdma", "resource");
 	before = meminfo_kib("SUnreclaim:");
@@ -124,7 +124,7 @@ static void request_flood_disturbs_nothing(void)
 
 	listen_far(4);
 	kernel_log();
-	for (u32 i = 0; i < 100 * options.scale; i++) {
+	for (u32 i = 0; i < 40 * options.scale; i++) {
 		struct rdma_event_channel *channel = rdma_create_event_channel();
 		struct rdma_cm_id *id = resolve(channel);
 

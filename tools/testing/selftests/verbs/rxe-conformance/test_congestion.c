@@ -5,7 +5,7 @@
 #include "system.h"
 
 #define MESSAGE_LEN	(32 * MTU)
-#define HELD_PER_QP	(1 * MIB)
+#define HELD_PER_QP	(512 * MTU)
 #define HELD_PER_DEVICE	(32 * MIB)
 
 static u64 subject_counter(const char *name)
@@ -15,7 +15,7 @@ static u64 subject_counter(const char *name)
 
 static u64 subject_window(void)
 {
-	return number_after(qp_resource(options.peer_device, subject.qp->qp_num), " window ");
+	return number_after(qp_resource(options.peer_device, subject.qp->qp_num), "_window ");
 }
 
 static void mark_is_answered(const void *row)

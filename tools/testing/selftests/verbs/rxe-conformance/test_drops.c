@@ -187,7 +187,7 @@ static void dropped(const void *row)
 		peer_send(&packet);
 	envelope = usual;
 
-	AWAIT_TRACE("drop: %s.* %s", options.peer_device, drop->reason);
+	AWAIT_TRACE("drop: %s: .*reason=%s$", options.peer_device, drop->reason);
 	CHECK_EQ(counter(options.peer_device, name) - before, 1);
 	CHECK_EQ(ibv_query_port(subject.context, 1, &port), 0);
 	CHECK_EQ(port.bad_pkey_cntr - old_port.bad_pkey_cntr, drop->spoil == pkey);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The advertised limits: each can be reached, none can be passed, and who pays for the memory. */
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -198,6 +199,8 @@ static void rings_are_charged_to_the_cgroup(const void *row)
 	u64 before;
 
 	start(IBV_QPT_RC);
+	if (access("/sys/fs/cgroup/cgroup.procs", F_OK))
+		CHECK(!mount("none", "/sys/fs/cgroup", "cgroup2", 0, NULL));
 	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
 	CHECK(!mkdir(CGROUP, 0700));
 	atexit(leave_cgroup);

@@ -149,6 +149,7 @@ static void missing_memory_is_an_error(const void *row)
 	for (int i = 0; i < 3; i++) {
 		open_paged(row, IBV_QPT_RC);
 		move(IBV_WR_RDMA_WRITE, 0, 20 * KIB);
+		step("%s", i ? "at the responder" : "at the requester");
 		if (i == 2)
 			CHECK(!mprotect(b.buffer, AREA_LEN, PROT_READ));
 		else

@@ -157,27 +157,51 @@ static void overflow_is_fatal(const void *row)
 		CHECK_EQ(next_completion(sends ? a.send_cq : b.recv_cq).wr_id, id);
 }
 
-static void extended_cq_and_qp(void)
+/* Connects @a to a new QP of @b's that completes its receives in @cq. */
+static void receive_into(struct ibv_cq_ex *cq)
 {
-	struct ibv_cq_init_attr_ex cq_attr = { .cqe = 8, .wc_flags = IBV_WC_STANDARD_FLAGS };
-	struct setup setup = default_setup(IBV_QPT_RC);
-	struct ibv_poll_cq_attr poll_attr = {};
 	struct ibv_qp_init_attr attr;
-	struct ibv_sge sges[2];
-	struct ibv_cq_ex *cq;
-	struct ibv_qp_ex *qp;
 
-	setup.extended = true;
-	endpoint_open(&a, options.near_device, &setup);
-	endpoint_open(&b, options.far_device, &setup);
-	cq = ibv_create_cq_ex(b.context, &cq_attr);
 	CHECK(cq);
 	b.recv_cq = ibv_cq_ex_to_cq(cq);
 	attr = endpoint_qp_attr(&b);
 	b.qp = ibv_create_qp(b.pd, &attr);
 	CHECK(b.qp);
+	endpoint_reset(&a);
 	endpoint_reset(&b);
 	pair_connect(&a, &b);
+}
+
+static void overflow_can_be_ignored(void)
+{
+	struct ibv_cq_init_attr_ex cq_attr = {
+		.cqe = 3,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
+	};
+
+	pair_open_default(&a, &b, IBV_QPT_RC);
+	receive_into(ibv_create_cq_ex(b.context, &cq_attr));
+	for (int i = 0; i < 10; i++)
+		deliver(0);
+	CHECK_EQ(qp_state(&b), IBV_QPS_RTS);
+	CHECK_EQ(RECV_DONE(&b).wr_id, 1);
+	EXPECT_NO_EVENT(&b);
+}
+
+static void extended_cq_and_qp(void)
+{
+	struct ibv_cq_init_attr_ex cq_attr = { .cqe = 8, .wc_flags = IBV_WC_STANDARD_FLAGS };
+	struct setup setup = default_setup(IBV_QPT_RC);
+	struct ibv_poll_cq_attr poll_attr = {};
+	struct ibv_sge sges[2];
+	struct ibv_cq_ex *cq;
+	struct ibv_qp_ex *qp;
+
+	setup.extended = true;
+	pair_open(&a, &b, &setup);
+	cq = ibv_create_cq_ex(b.context, &cq_attr);
+	receive_into(cq);
 
 	/* The library sets no inline flag for the first, and a wrong total for the second. */
 	memcpy(a.buffer, pattern(0), 1000);
@@ -311,6 +335,7 @@ void suite_queues(void)
 	RUN(no_notification_is_lost);
 	RUN(resize_keeps_completions_in_order);
 	RUN_TABLE(overflow_is_fatal, directions);
+	RUN(overflow_can_be_ignored);
 	RUN(extended_cq_and_qp);
 	RUN(slot_is_free_when_its_completion_shows);
 	RUN(srq_serves_several_qps);

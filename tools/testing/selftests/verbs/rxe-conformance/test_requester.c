@@ -441,6 +441,31 @@ static void long_message_asks_for_acks(void)
 	SEND_DONE(&subject);
 }
 
+/* They use no PSNs, so the window does not bound what the driver copies of them. */
+static void local_requests_pile_up_behind_a_send(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+	struct request rq;
+	struct ibv_mw *mw;
+
+	setup.depth = 3000;
+	peer_start(&setup);
+	mw = ibv_alloc_mw(subject.pd, IBV_MW_TYPE_2);
+	CHECK(mw);
+	post_sends(1);
+	prepare(&rq, &subject, IBV_WR_LOCAL_INV, 0);
+	rq.wr.invalidate_rkey = mw->rkey;
+	rq.wr.send_flags = 0;
+	set_qp_state(&subject, IBV_QPS_SQD);
+	for (u32 i = 2; i < setup.depth; i++)
+		post(&subject, &rq);
+	set_qp_state(&subject, IBV_QPS_RTS);
+	post_op(&subject, IBV_WR_SEND, 8);
+	peer_check_quiet(0);
+	peer_answer(ACK, 0);
+	EXPECT_PACKET(SEND_ONLY, 1);
+}
+
 static void qkey_with_the_top_bit_means_our_own(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_UD);
@@ -510,6 +535,7 @@ void suite_requester(void)
 	RUN(reads_in_flight_are_limited);
 	RUN(fence_waits_for_reads);
 	RUN(long_message_asks_for_acks);
+	RUN(local_requests_pile_up_behind_a_send);
 	RUN(qkey_with_the_top_bit_means_our_own);
 	RUN_TABLE(drain, notifications);
 }

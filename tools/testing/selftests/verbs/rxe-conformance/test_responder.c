@@ -22,6 +22,36 @@ static void acknowledges_on_request(void)
 	CHECK(untouched(subject.buffer + 2 * MTU + 5, 64));
 }
 
+/* A requester may leave AckReq off a message that nobody waits for. */
+static void acknowledges_unasked_in_the_end(void)
+{
+	peer_start_default(IBV_QPT_RC);
+	peer_put(WRITE_ONLY, 0, 8);
+	EXPECT_ANSWER(ACK, 0);
+}
+
+/* Long enough for ACKs to start waiting for our own requests, and then one waits in vain. */
+static void acknowledges_all_of_a_dialogue(void)
+{
+	u32 acked = 0, sent = 0;
+
+	peer_start_default(IBV_QPT_RC);
+	for (u32 psn = 0; psn <= 40; psn++) {
+		peer_ask(WRITE_ONLY, psn, 8);
+		if (psn < 40)
+			post_op(&subject, IBV_WR_RDMA_WRITE, 8);
+		while (acked <= psn || sent < subject.sends_posted) {
+			struct packet packet = peer_next_new();
+
+			CHECK_EQ(packet.psn, packet.opcode == ACKNOWLEDGE ? acked++ : sent++);
+		}
+		if (psn < 40) {
+			peer_answer(ACK, psn);
+			SEND_DONE(&subject);
+		}
+	}
+}
+
 static void accepts_any_source_port_and_limited_pkey(void)
 {
 	struct packet packet;
@@ -359,6 +389,8 @@ void suite_responder(void)
 	static const char *const services[] = { "rc", "uc" };
 
 	RUN(acknowledges_on_request);
+	RUN(acknowledges_unasked_in_the_end);
+	RUN(acknowledges_all_of_a_dialogue);
 	RUN(accepts_any_source_port_and_limited_pkey);
 	RUN(empty_requests_need_no_key);
 	RUN(duplicate_is_not_executed);

@@ -4,9 +4,11 @@
  * may fail in any way; a bystander on the same devices must notice nothing.
  */
 #include <pthread.h>
+#include <sched.h>
 
 #include "ring.h"
 #include "suites.h"
+#include "system.h"
 
 #define MARGIN	(16 * KIB)
 
@@ -43,6 +45,7 @@ static void scribble_once(void)
 
 static void *scribble_away(void *unused)
 {
+	stay_on_cpu(!sched_getcpu());
 	while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
 		scribble_once();
 		if (one_in(8))

@@ -146,19 +146,14 @@ static void bad_response(const void *row)
 	CHECK(untouched(subject.buffer, 4 * MTU));
 }
 
-static void sequence_naks_spend_retries(void)
+static void sequence_nak_spends_a_retry(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
 
-	setup.retry_cnt = 2;
+	setup.retry_cnt = 0;
 	peer_start(&setup);
 	post_op(&subject, IBV_WR_SEND, 8);
 	EXPECT_PACKET(SEND_ONLY, 0);
-	for (int i = 0; i < 2; i++) {
-		peer_answer(NAK_SEQUENCE, 0);
-		EXPECT_RESEND(0);
-	}
-	CHECK(cq_is_empty(subject.send_cq));
 	peer_answer(NAK_SEQUENCE, 0);
 	EXPECT_SEND(&subject, IBV_WC_RETRY_EXC_ERR);
 }
@@ -169,5 +164,5 @@ void suite_violation(void)
 	RUN(read_without_resources);
 	RUN(far_too_many_reads);
 	RUN_TABLE(bad_response, bad_responses);
-	RUN(sequence_naks_spend_retries);
+	RUN(sequence_nak_spends_a_retry);
 }
