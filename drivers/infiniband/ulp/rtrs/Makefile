@@ -10,7 +10,7 @@ rtrs-client-y := rtrs-clt.o rtrs-clt-path.o rtrs-clt-connect.o rtrs-clt-permit.o
 
 obj-$(CONFIG_INFINIBAND_RTRS_SERVER) += rtrs-server.o
 rtrs-server-y := rtrs-srv.o rtrs-srv-accept.o rtrs-srv-sess.o rtrs-srv-path.o \
-		 rtrs-srv-chunk.o rtrs-srv-io.o rtrs-srv-sysfs.o
+		 rtrs-srv-chunk.o rtrs-srv-io.o rtrs-srv-rsp.o rtrs-srv-sysfs.o
 
 obj-$(CONFIG_INFINIBAND_RTRS_KUNIT_TEST) += rtrs-kunit.o
 rtrs-kunit-y := tests/addr.o tests/mem.o tests/msg.o

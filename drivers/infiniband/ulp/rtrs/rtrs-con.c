@@ -104,6 +104,21 @@ static void rtrs_con_run_backlog(struct rtrs_con *con)
 		send->post(con, send);
 }
 
+/* Posts @send if the link works and has room for it now. Any context. */
+bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send)
+{
+	bool fits;
+
+	rcu_read_lock();
+	fits = !rtrs_link_error(con->link) && list_empty(&con->backlog) &&
+	       rtrs_con_reserve(con, send->nr_wrs);
+	if (likely(fits))
+		send->post(con, send);
+	rcu_read_unlock();
+	return fits;
+}
+EXPORT_SYMBOL_GPL(rtrs_con_try_send);
+
 /*
  * Posts @send, or returns false having queued it. On a failed link it is
  * dropped. Sends may overtake each other. Any context.
@@ -111,25 +126,22 @@ static void rtrs_con_run_backlog(struct rtrs_con *con)
 bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
 {
 	unsigned long flags;
-	bool done = true;
+	bool queued;
+
+	if (likely(rtrs_con_try_send(con, send)))
+		return true;
 
 	rcu_read_lock();
-	if (unlikely(rtrs_link_error(con->link)))
-		goto unlock;
-
-	if (likely(list_empty(&con->backlog) && rtrs_con_reserve(con, send->nr_wrs))) {
-		send->post(con, send);
-	} else {
+	queued = !rtrs_link_error(con->link);
+	if (queued) {
 		spin_lock_irqsave(&con->backlog_lock, flags);
 		list_add_tail(&send->entry, &con->backlog);
 		spin_unlock_irqrestore(&con->backlog_lock, flags);
 		/* The last credit may have come back since we looked. */
 		rtrs_con_run_backlog(con);
-		done = false;
 	}
-unlock:
 	rcu_read_unlock();
-	return done;
+	return !queued;
 }
 EXPORT_SYMBOL_GPL(rtrs_con_send);
 

@@ -204,6 +204,7 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 		       enum ib_poll_context poll_ctx);
 int rtrs_con_expect(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe);
 int rtrs_con_start_recv(struct rtrs_con *con, bool key_responses);
+bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send);
 bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send);
 void rtrs_con_post(struct rtrs_con *con, struct ib_send_wr *first);
 void rtrs_con_post_imm(struct rtrs_con *con, u32 imm);

@@ -14,6 +14,7 @@
 #include "rtrs-sysfs.h"
 
 #define RTRS_SRV_HDR_SIZE	SZ_4K
+#define RTRS_SRV_BATCH		16
 
 enum rtrs_srv_state {
 	RTRS_SRV_CONNECTING,
@@ -55,16 +56,44 @@ struct rtrs_srv_chunk {
 	u32 id;
 };
 
+/* The work requests of one response, in the order in which they are posted */
+struct rtrs_srv_response {
+	struct ib_rdma_wr data;
+	struct ib_send_wr invalidate;
+	struct ib_reg_wr reg;
+	struct ib_rdma_wr notice;
+	struct ib_sge data_sge;
+	struct ib_sge key_sge;
+};
+
+/**
+ * struct rtrs_srv_batch - responses that are posted together
+ * @owner: the task that may add to it, or NULL; it alone touches the rest
+ * @nr: how many there are
+ * @send: for them all
+ * @chunks: their requests
+ * @responses: their work requests
+ */
+struct rtrs_srv_batch {
+	struct task_struct *owner;
+	unsigned int nr;
+	struct rtrs_send send;
+	struct rtrs_srv_chunk *chunks[RTRS_SRV_BATCH];
+	struct rtrs_srv_response responses[RTRS_SRV_BATCH];
+};
+
 /**
  * struct rtrs_srv_con - a server's connection
  * @con: the shared part
  * @queue: requests that have arrived
  * @deliver_work: takes them to the user, who may sleep
+ * @batch: the answers that come meanwhile
  */
 struct rtrs_srv_con {
 	struct rtrs_con con;
 	struct llist_head queue;
 	struct work_struct deliver_work;
+	struct rtrs_srv_batch batch;
 };
 
 /**
@@ -198,8 +227,16 @@ static inline struct rtrs_srv_con *to_srv_con(struct rtrs_con *con)
 	return container_of(con, struct rtrs_srv_con, con);
 }
 
-/* rtrs-srv.c */
 extern struct rtrs_srv_config rtrs_srv_config;
+
+/* How much of the chunk its request can reach, whatever the offset claims */
+static inline u32 rtrs_srv_used_len(const struct rtrs_srv_chunk *chunk)
+{
+	return min_t(u32, chunk->offset + sizeof(struct rtrs_wire_request),
+		     rtrs_srv_config.chunk_size);
+}
+
+/* rtrs-srv.c */
 extern struct class rtrs_srv_class;
 extern struct workqueue_struct *rtrs_srv_wq;
 extern struct workqueue_struct *rtrs_srv_io_wq;
@@ -239,6 +276,10 @@ void rtrs_srv_free_chunks(struct rtrs_srv_path *path);
 /* rtrs-srv-io.c */
 bool rtrs_srv_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 void rtrs_srv_deliver_work(struct work_struct *work);
+
+/* rtrs-srv-rsp.c */
+void rtrs_srv_begin_batch(struct rtrs_srv_con *sc);
+void rtrs_srv_end_batch(struct rtrs_srv_con *sc);
 
 /* rtrs-srv-sysfs.c */
 extern const struct kobj_type rtrs_srv_path_type;

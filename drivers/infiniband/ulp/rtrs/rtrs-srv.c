@@ -154,7 +154,7 @@ static int __init rtrs_srv_init(void)
 	if (!rtrs_srv_wq)
 		return -ENOMEM;
 	rtrs_srv_io_wq = alloc_workqueue("rtrs_server_io",
-					 WQ_PERCPU | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
+					 WQ_PERCPU | WQ_MEM_RECLAIM, 0);
 	if (!rtrs_srv_io_wq) {
 		err = -ENOMEM;
 		goto destroy_wq;
