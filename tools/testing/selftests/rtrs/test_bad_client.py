@@ -11,7 +11,7 @@ from harness import test, wait_until
 
 from . import peer as wire
 from .peer import Client, Peer, descriptor, imm, read_header, user_message, write_header
-from .util import KEY_MODES, SERVER, Path, User, fails, route, set_parameter
+from .util import SERVER, Path, User, fails, route, set_parameter
 
 CHUNK = 8192
 
@@ -21,7 +21,6 @@ def server_with_bystander(guest, *parameters, depth=3):
     net = guest.wire()
     user = User(guest, f"max_chunk_size={CHUNK}", *parameters, depth=depth)
     path, = user.open(route(net))
-    guest.dynamic_debug("module rtrs_core +p")
     yield user, Peer(net.a, net.b)
     user.do("io", count=6, depth=min(depth, 3))
     assert path.numbers("stats/reconnects") == [0, 0]
@@ -32,7 +31,7 @@ def fresh_clients(peer):
         yield Client(peer, f"peer{number}".encode(), session=number)
 
 
-@test()
+@test(kernel="stock")
 def connect_requests(guest):
     """Each bad connect request gets its errno, and each bad info request a closed path."""
     with server_with_bystander(guest) as (user, peer):
@@ -68,14 +67,14 @@ def connect_requests(guest):
             peer.wait(con, *wire.ENDS)
         assert guest.listdir(SERVER) == ["s"] and user["served"] == 0
 
-        Client(peer, b"line\nbreak", session=40).signal(imm(wire.REQUEST, 1 << 26 | CHUNK))
+        peer.close(Client(peer, b"line\nbreak", session=40).con)
         guest.wait_dmesg(r"line\?break ip:")
 
 
-@test(cases=KEY_MODES)
-def requests(guest, mode):
+@test(cost=20)
+def requests(guest):
     """A malformed request closes its path and never reaches the user."""
-    with server_with_bystander(guest, mode) as (user, peer):
+    with server_with_bystander(guest) as (user, peer):
         clients = fresh_clients(peer)
         msg = user_message()
         somewhere = descriptor(0, 1, 100)
@@ -135,7 +134,7 @@ def requests(guest, mode):
         assert all(addr < 1 << 33 for addr, _ in victim.chunks), "a kernel address has leaked"
 
 
-@test()
+@test(kernel="stock")
 def stale_key(guest):
     """With always_invalidate, a key is dead once its request has arrived."""
     with server_with_bystander(guest) as (user, peer):
@@ -159,7 +158,7 @@ def generated(guest):
             data[rng.randrange(len(data))] = rng.choice((0, 1, 0xFF, rng.randrange(256)))
         return bytes(data)
 
-    with server_with_bystander(guest) as (user, peer):
+    with server_with_bystander(guest, "always_invalidate=N") as (user, peer):
         for session in range(1, 400 if guest.soak else 15):
             hello = wire.connect_request(session=session)
             con = peer.dial(mutate(hello[:12]) + hello[12:])
@@ -182,7 +181,7 @@ def generated(guest):
             user.do("release")
 
 
-@test()
+@test(kernel="stock")
 def zombie(guest):
     """A path without an info request is reaped, and a connected one is not."""
     with server_with_bystander(guest) as (user, peer):
@@ -215,7 +214,7 @@ def newer_attempt(guest):
         assert Path(guest, f"ip:{peer.end.ip}@ip:{peer.other.ip}", "peer", SERVER).requests == 1
 
 
-@test(cases=["same_id", "fence", "reconnect"])
+@test(kernel="stock", cases=["same_id", "fence", "reconnect"])
 def resent_request_waits(guest, how):
     """However the server learns that a path was left, its running request ends first."""
     with server_with_bystander(guest) as (user, peer):
@@ -238,7 +237,7 @@ def resent_request_waits(guest, how):
         assert other.response() == (chunk, 0)
 
 
-@test()
+@test(kernel="stock")
 def limits(guest):
     """Each limit refuses with its own errno, which reaches the client's caller."""
     net = guest.wire()

@@ -38,7 +38,7 @@ class Setting:
         opening.wait()
 
 
-@test()
+@test(kernel="stock")
 def connect_replies(guest):
     """A reject's errno is returned if it is one, and a bad accept is ECONNRESET."""
     s = Setting(guest)
@@ -66,7 +66,7 @@ def connect_replies(guest):
     assert not guest.listdir(CLIENT) and not resources(guest)
 
 
-@test()
+@test(kernel="stock")
 def info_responses(guest):
     """Descriptors must cover the chunks exactly."""
     s = Setting(guest)
@@ -121,7 +121,7 @@ def responses(guest):
     assert s.user["completed"] == len(cases)
 
 
-@test(cases=["second_response", "late_write", "overlong_write"])
+@test(kernel="stock", cases=["second_response", "late_write", "overlong_write"])
 def read_buffer(guest, case):
     """A read's buffer is open to the server for its length, until its response."""
     s = Setting(guest)
@@ -147,7 +147,7 @@ def read_buffer(guest, case):
     assert s.user["completed"] == 1
 
 
-@test()
+@test(kernel="stock")
 def reconnects(guest):
     """The same UUIDs with a rising count; a hung attempt is left; a new depth ends it."""
     s = Setting(guest)

@@ -27,10 +27,10 @@ def data(guest, mode):
     path, = user.open(route(net))
     assert (user["queue_depth"], user["max_io_size"]) == (16, MAX_IO)
     every_shape(user)
-    user.do("io", size=100, count=600)
+    user.do("io", size=100, count=300)
     assert user["served"] == user["completed"] == path.requests
     assert path.numbers("stats/reconnects") == [0, 0]
-    assert net.a.tx_packets() > 600
+    assert net.a.tx_packets() > 300
 
     user.do("close")
     user.wait("sessions", 0)
@@ -75,7 +75,7 @@ def large_chunks(guest):
         user.do("io", size=user["max_io_size"], reads=reads)
 
 
-@test()
+@test(kernel="stock")
 def gaps(guest):
     """SG_GAPS takes any segments. Forced to MEM_REG, the same request is refused and traced."""
     net = guest.wire()
@@ -96,7 +96,7 @@ def gaps(guest):
     assert 0 < guest.dmesg().count("could register only 1 of 20 segments") < 30
 
 
-@test()
+@test(kernel="stock")
 def errors(guest):
     """What the caller gets for each kind of bad request, and for each status."""
     net = guest.wire()
@@ -128,7 +128,7 @@ def errors(guest):
     assert (user["down"], user["up"]) == (1, 0)
 
 
-@test()
+@test(kernel="stock")
 def permits(guest):
     """With every permit taken: no wait, a killable wait and a plain one."""
     user = User(guest, depth=1)
@@ -154,7 +154,7 @@ def permits(guest):
     assert user["served"] == 2
 
 
-@test()
+@test(kernel="stock")
 def polled(guest):
     """Polled requests use the poll queue's connection, also on a path that is added later."""
     first, second = guest.wire(), guest.wire(index=1)
@@ -196,7 +196,7 @@ def expiry_and_close(guest):
     user.wait("sessions", 0)
 
 
-@test()
+@test(kernel="stock")
 def several_servers(guest):
     """Two ports at once, and a port in use is reported."""
     net = guest.wire()

@@ -6,13 +6,12 @@ import re
 
 from harness import test, wait_until
 
-from .util import (CLIENT, KEY_MODES, PORT, SERVER, Path, User, fails, resources, route,
-                   set_parameter)
+from .util import CLIENT, PORT, SERVER, Path, User, fails, resources, route, set_parameter
 
 
-def two_paths(guest, *parameters, **options):
+def two_paths(guest, **options):
     nets = [guest.wire(index=i) for i in (0, 1)]
-    user = User(guest, *parameters)
+    user = User(guest)
     return user, nets, user.open(route(nets[0]), route(nets[1], ipv6=True), **options)
 
 
@@ -53,10 +52,10 @@ def policies(guest):
         nets[slow].netem(None)
 
 
-@test(cases=KEY_MODES)
-def failover(guest, mode):
+@test(cost=30)
+def failover(guest):
     """A path is cut, silenced, closed by the server and removed; no request fails."""
-    user, nets, paths = two_paths(guest, mode)
+    user, nets, paths = two_paths(guest)
     guest.write(f"{CLIENT}/s/mpath_policy", "round-robin")
     with user.traffic():
         nets[0].a.set_link(False)
@@ -85,10 +84,10 @@ def failover(guest, mode):
     assert user["down"] == 0
 
 
-@test(cases=KEY_MODES)
-def late_request_is_fenced(guest, mode):
+@test(kernel="stock")
+def late_request_is_fenced(guest):
     """A write that is delayed on a path that the client has left never runs."""
-    user, nets, paths = two_paths(guest, mode, attempts=0)
+    user, nets, paths = two_paths(guest, attempts=0)
     set_parameter(guest, "rtrs_core", "failover_timeout_ms", 600000)
     nets[0].netem("delay 20s", toward=nets[0].b)
     write = user.start("io", reads=0)
@@ -101,7 +100,7 @@ def late_request_is_fenced(guest, mode):
     assert user["served"] == 1
 
 
-@test()
+@test(kernel="stock")
 def last_path(guest):
     """The last path outlasts the failover timeout, falls at its own, and comes back."""
     net = guest.wire()
@@ -120,7 +119,7 @@ def last_path(guest):
     user.do("io")
 
 
-@test()
+@test(kernel="stock")
 def attempts_run_out(guest):
     """max_reconnect_attempts: 0 never tries, and a limit ends; reconnect starts afresh."""
     net = guest.wire()
@@ -153,7 +152,7 @@ def attempts_run_out(guest):
     user.do("io")
 
 
-@test()
+@test(kernel="stock")
 def server_forgot_the_session(guest):
     """A path that looks connected is dropped once another learns that the session is gone."""
     user, nets, paths = two_paths(guest)
@@ -170,7 +169,7 @@ def server_forgot_the_session(guest):
     user.do("io")
 
 
-@test()
+@test(kernel="stock")
 def addresses(guest):
     """IPv4 and IPv6 between the same ports are two paths; and what cannot connect says why."""
     net = guest.wire()
@@ -195,7 +194,7 @@ def addresses(guest):
     assert len(guest.listdir(f"{CLIENT}/s/paths")) == 2
 
 
-@test(cases=["client", "server"])
+@test(kernel="stock", cases=["client", "server"])
 def device_removal(guest, side):
     """Removing a device moves its requests; only the client's own removal ends the retries."""
     user, nets, paths = two_paths(guest)

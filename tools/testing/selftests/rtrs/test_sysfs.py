@@ -26,7 +26,7 @@ def documented(side):
     return set(re.findall(rf"^What:\s+/sys/class/rtrs-{side}/<session>/(\S+)", text, re.M))
 
 
-@test()
+@test(kernel="stock")
 def text(guest):
     net = guest.wire()
     user = User(guest)
@@ -76,7 +76,7 @@ def text(guest):
             assert seen == content if isinstance(content, str) else content.fullmatch(seen), seen
 
 
-@test()
+@test(kernel="stock")
 def writes(guest):
     """What each file takes, and that generated text is refused and changes nothing."""
     net = guest.wire()
@@ -125,7 +125,7 @@ def writes(guest):
     assert (path.read("state"), path.read("cur_latency")) == ("disconnected\n", "0 ns\n")
 
 
-@test(provider=None)
+@test(kernel="stock", provider=None)
 def parameters(guest):
     """The defaults; and a bad value fails the load, with the reason."""
     for values, reason in ((["max_chunk_size=4096"], "max_chunk_size must be a power of two"),
