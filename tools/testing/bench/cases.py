@@ -97,12 +97,13 @@ def fairness() -> list[Case]:
 
 
 def scale() -> list[Case]:
+    variants: dict[str, dict[str, int]] = {
+        "1-qp": {}, "1000-qps": {"qps": 1000}, "100000-mrs": {"mrs": 100000}}
     # The warm-up lets every QP send its first message.
     return [Case(f"scale-{name}", "scale", "write", KIB, ("ours",),
                  {"signal": 1, "warmup": 100, **settings}, base="scale-1-qp",
                  goal=25 if settings else None)
-            for name, settings in (("1-qp", {}), ("1000-qps", {"qps": 1000}),
-                                   ("100000-mrs", {"mrs": 100000}))]
+            for name, settings in variants.items()]
 
 
 def perftest() -> list[Case]:

@@ -10,7 +10,8 @@ import sys
 from typing import Optional
 
 from harness import Failure, build
-from harness.host import BUILD, Kernel, host_run, prepare
+from harness.guest import Guest
+from harness.host import BUILD, TOP, Kernel, host_run, prepare
 from harness.qemu import Hardware
 from harness.session import booted
 
@@ -21,6 +22,7 @@ from .profile import Profiler
 from .report import Results
 
 OUTPUT = BUILD / "bench"
+PAGE = TOP / "Documentation/infiniband/performance"
 CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.contenders))
 
 
@@ -36,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--profile", nargs="?", type=int, const=40, metavar="LINES",
         help="show the instructions per message of each kernel function")
     add("--keep", action="store_true", help="report the earlier results of other runs too")
+    add("--publish", action="store_true", help="put the tables and the chart in the manual")
     add("--serve", metavar="ADDRESS", help="be the server of a run between two hosts")
     add("--between", nargs=2, metavar=("FROM", "TO"), help="be its client; both are IP addresses")
     return parser.parse_args()
@@ -58,26 +61,47 @@ def select(patterns: list[str], settings: list[str]) -> list[Case]:
             for case in CASES if case.name in names]
 
 
+def run_one(guest: Guest, case: Case, contender: str, verbose: bool,
+            profiler: Optional[Profiler]) -> list[Sample]:
+    net = measure.network(guest, case, contender)
+    samples = measure.measure(guest, net, case, contender)
+    print(f"{case.name} {contender}: " + ", ".join(
+        f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us" for sample in samples),
+        flush=True)
+    if verbose:
+        print({name: count for name, count in samples[0].counters.items() if count})
+    if profiler and case.group != "registration":
+        profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
+    guest.release()
+    guest.finish()
+    return samples
+
+
 def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namespace,
-                 profiler: Optional[Profiler], results: Results) -> None:
-    with booted(hardware, print if options.verbose else lambda text: None) as guest:
-        for case in cases:
-            for contender in case.contenders:
-                if options.only and contender not in options.only:
-                    continue
-                net = measure.network(guest, case, contender)
-                samples = measure.measure(guest, net, case, contender)
-                results.setdefault(case.name, {})[contender] = samples
-                print(f"{case.name} {contender}: " + ", ".join(
-                    f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us"
-                    for sample in samples), flush=True)
-                if options.verbose:
-                    print({name: count for name, count in samples[0].counters.items() if count})
-                if profiler and case.group != "registration":
-                    profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
-                guest.release()
-                guest.finish()
-                save(results)
+                 profiler: Optional[Profiler], results: Results) -> list[str]:
+    """Return the runs that failed. After one does, the rest get a new guest."""
+    def log(text: str) -> None:
+        if options.verbose:
+            print(text)
+
+    runs = [(case, contender) for case in cases for contender in case.contenders
+            if not options.only or contender in options.only]
+    failed = []
+    while runs:
+        case, contender = runs[0]
+        try:
+            with booted(hardware, log) as guest:
+                while runs:
+                    case, contender = runs[0]
+                    samples = run_one(guest, case, contender, options.verbose, profiler)
+                    results.setdefault(case.name, {})[contender] = samples
+                    save(results)
+                    del runs[0]
+        except (Failure, OSError) as error:
+            print(f"{case.name} {contender} failed: {error}", flush=True)
+            failed.append(f"{case.name} {contender}")
+            del runs[0]
+    return failed
 
 
 def save(results: Results) -> None:
@@ -101,16 +125,20 @@ def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
     # While the guest waits for the host, its clock races ahead.
     counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog", True,
                         extra=profiler.qemu_options if profiler else ())
-    if counted := [case for case in cases if not case.group.startswith("perftest")]:
-        run_in_guest(counting, counted, options, profiler, results)
-    if timed := [case for case in cases if case not in counted]:
-        run_in_guest(Hardware(kernel), timed, options, None, results)
+    timed = [case for case in cases if case.group.startswith("perftest")]
+    counted = [case for case in cases if case not in timed]
+    failed = run_in_guest(counting, counted, options, profiler, results)
+    failed += run_in_guest(Hardware(kernel), timed, options, None, results)
 
     text = report.tables(results)
     print(f"\n{text}")
-    (OUTPUT / "results.txt").write_text(text)
-    if chart.draw(results, OUTPUT / "chart.svg"):
-        print(f"The tables and a chart are in {OUTPUT}")
+    stem = PAGE if options.publish else OUTPUT / "performance"
+    if chart.draw(results, stem.with_suffix(".svg")):
+        text = f".. image:: performance.svg\n   :alt: A chart of the tables below\n\n{text}"
+        print(f"The tables and a chart are in {stem.parent}")
+    stem.with_suffix(".txt").write_text(text)
+    if failed:
+        raise Failure(f"failed: {', '.join(failed)}")
 
 
 def load_generator() -> str:

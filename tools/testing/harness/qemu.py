@@ -120,12 +120,15 @@ class Qemu:
             "-virtfs", f"local,path={option(self.share)},mount_tag=share,security_model=none",
             *hardware.extra]
 
+    def _status(self) -> str:
+        return str(self.command("query-status")["status"])
+
     def _save(self, snapshot: Path) -> None:
         snapshot.parent.mkdir(exist_ok=True)
         partial = snapshot.with_suffix(f".{self._process.pid}")
         self.command("migrate-set-parameters", {"max-bandwidth": 1 << 40})
         self.command("migrate", {"uri": f"file:{partial}"})
-        wait_until(lambda: self.command("query-status")["status"] == "postmigrate",
+        wait_until(lambda: self._status() == "postmigrate",
                    "QEMU to save the guest", BOOT_TIMEOUT)
         partial.rename(snapshot)
         self.command("cont")
@@ -133,10 +136,10 @@ class Qemu:
     def wait_booted(self) -> None:
         """Take guest/init past the point where it waits for its settings."""
         if self._restored:
-            wait_until(lambda: self.command("query-status")["running"], "the guest", BOOT_TIMEOUT)
+            wait_until(lambda: self._status() == "running", "the guest", BOOT_TIMEOUT)
         elif self._snapshot:
             # The monitor's command fails if the guest has died.
-            wait_until(lambda: self.command("query-status") and "for settings" in self.console(),
+            wait_until(lambda: self._status() == "running" and "for settings" in self.console(),
                        "the guest to boot", BOOT_TIMEOUT)
             self._save(self._snapshot)
         hardware = self._hardware
