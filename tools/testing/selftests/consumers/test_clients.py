@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Unmodified programs and middleware. Most of them spin, so these use the stock kernel."""
+import re
+
+from harness import test
+
+from ..lab import stock_tools
+from .util import client_wire
+
+QPERF_PORT = 19765
+# qperf 0.4.11 has no GID option, and uses rdma_cm only for RC. So the RDMA core refuses the
+# addresses of its UC and UD tests on every RoCE device.
+QPERF_TESTS = ("rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_write_bw "
+               "rc_rdma_write_lat rc_rdma_write_poll_lat rc_compare_swap_mr rc_fetch_add_mr "
+               "ver_rc_compare_swap ver_rc_fetch_add")
+
+
+@test(kernel="stock")
+def uc_pingpong(guest):
+    """ibv_uc_pingpong, with its data checked."""
+    net = guest.wire()
+    stock_tools.pingpong(net.a, net.b, "uc")
+
+
+@test(kernel="stock", cases=["FETCH_AND_ADD", "CMP_AND_SWAP"])
+def atomic_bw(guest, operation):
+    """ib_atomic_bw."""
+    net = guest.wire()
+    common = ["ib_atomic_bw", "-F", "-n", "500", "-A", operation]
+    server = guest.start([*common, "-d", net.a.dev, "-x", net.a.gid])
+    guest.wait_listening(stock_tools.EXCHANGE_PORT)
+    out = guest.run([*common, "-d", net.b.dev, "-x", net.b.gid, net.a.ip]).out
+    server.wait()
+    assert re.search(r"^ *8 +500 +\d", out, re.M), out
+    assert net.b.counters()["sent_pkts"] >= 500
+
+
+@test(kernel="stock", cost=20)
+def qperf(guest):
+    """qperf's RC tests, each to its end. They run by the clock, so their figures are not judged."""
+    net = client_wire(guest)
+    guest.start(["qperf"])
+    guest.wait_listening(QPERF_PORT)
+    out = guest.run(f"qperf {net.a.ip} -cm1 -t 1 -to 60 {QPERF_TESTS}").out
+    for name in QPERF_TESTS.split():
+        assert re.search(rf"^{name}:\n\s+\w+\s+=\s+\d", out, re.M), (name, out)
+    assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
+
+
+@test(kernel="stock")
+def mckey(guest):
+    """Datagrams reach a member across the wire. On RoCEv2, rdma_cm joins only IPv4 groups."""
+    net = guest.wire()
+    group = "239.1.2.3"
+    member = guest.start(f"exec stdbuf -oL mckey -m {group} -b {net.a.ip} -C 20 -S 200")
+    member.wait_for("receiving data transfers")
+    before = net.b.tx_packets()
+    guest.run(f"mckey -s -m {group} -b {net.b.ip} -C 20 -S 200")
+    assert "data transfers complete" in member.wait().out
+    assert net.b.tx_packets() > before and net.a.counters()["rcvd_pkts"] >= 20
+
+
+@test(kernel="stock")
+def rstream(guest):
+    """rsockets, with the data verified."""
+    net = guest.wire()
+    options = "-T v -T b -I 2 -C 10 -S 70000"
+    server = guest.start(f"exec rstream -b {net.a.ip} {options}")
+    guest.wait_rdma_listening(7471)
+    out = guest.run(f"rstream -s {net.a.ip} -b {net.b.ip} {options}").out
+    server.wait()
+    assert re.search(r"^custom +68k +10 +2 ", out, re.M), out
+
+
+@test(kernel="stock", cases=["msg", "dgram", "rdm"])
+def fi_pingpong(guest, endpoint):
+    """libfabric's verbs provider, with the data verified."""
+    net = client_wire(guest)
+    size = 512 if endpoint == "dgram" else 65536
+    provider = "verbs;ofi_rxm" if endpoint == "rdm" else "verbs"
+
+    def command(end):
+        domain = f"{end.dev}-dgram" if endpoint == "dgram" else end.dev
+        return ["env", f"FI_VERBS_GID_IDX={end.gid}", "fi_pingpong", "-p", provider, "-e", endpoint,
+                "-d", domain, "-c", "-I", "10", "-S", size]
+
+    server = guest.start(command(net.a))
+    guest.wait_listening(47592)
+    out = guest.run(command(net.b) + [net.a.ip]).out
+    server.wait()
+    assert re.search(r"^\w+ +10 +=10 ", out, re.M), out
+    assert net.b.counters()["sent_pkts"] >= 10
+
+
+@test(kernel="stock", cases=["tag_bw", "ucp_get"])
+def ucx_perftest(guest, kind):
+    """UCX with nothing but the verbs transports, on an IPv4 GID."""
+    net = guest.wire()
+
+    def command(end):
+        return ["env", "UCX_TLS=rc_verbs,ud_verbs", f"UCX_NET_DEVICES={end.dev}:1",
+                f"UCX_IB_GID_INDEX={end.gid}", "ucx_perftest", "-t", kind, "-s", "20000",
+                "-n", "50", "-w", "2"]
+
+    server = guest.start(command(net.a))
+    guest.wait_listening(13337)
+    out = guest.run(command(net.b) + [net.a.ip]).out
+    server.wait()
+    assert re.search(r"^Final: +50 ", out, re.M), out
+    assert net.a.counters()["sent_pkts"] + net.b.counters()["sent_pkts"] > 1000

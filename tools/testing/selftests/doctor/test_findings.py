@@ -1,0 +1,180 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Each of rxe-doctor's findings is provoked, and where it can be, mended as it says."""
+import json
+import re
+
+from harness import TOP, test, wait_until
+
+from ..lab import stock_tools
+
+DOCTOR = TOP / "scripts/rxe-doctor"
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+
+
+def examine(guest, *arguments, prefix=()):
+    """Return the findings, having checked that the exit status agrees with them."""
+    if not guest.exists("/run/work/doctor"):
+        # Where an unprivileged user can read it.
+        guest.write("/run/work/doctor", DOCTOR.read_bytes())
+    result = guest.run([*prefix, "/usr/bin/python3", "-S", "doctor", "--json", "--interval=0",
+                        *arguments], check=False)
+    assert not result.err, result.err
+    report = json.loads(result.out)
+    assert report["problems"] == sum(found["status"] == "problem" for found in report["findings"])
+    assert result.status == bool(report["problems"])
+    return report["findings"]
+
+
+def problems(guest, *arguments, prefix=()):
+    """Each failed check's findings."""
+    failed = {}
+    for found in examine(guest, *arguments, prefix=prefix):
+        if found["status"] == "problem":
+            failed.setdefault(found["check"], []).append(found)
+    return failed
+
+
+def mend(guest, failed):
+    for findings in failed.values():
+        for found in findings:
+            guest.run(found["fix"])
+
+
+@test(kernel="stock")
+def healthy(guest):
+    """Nothing is wrong, the GID that it names works, and the one that it warns of does not."""
+    net = guest.wire(rdma=False)
+    guest.run(f"ip -6 address flush dev {net.a.netdev} scope link; "
+              f"ip -6 address flush dev {net.b.netdev} scope link")
+    net.a.add_link()
+    net.b.add_link()
+    out = guest.run([DOCTOR, net.a.dev]).out
+    assert re.findall(r"^ok +(?:rxe0 )?(\w+):", out, re.M) == [
+        "module", "memlock", "access", "firewall", "access", "link", "gid", "mtu", "counters"], out
+    assert f"use GID index {net.a.gid} ({net.a.ip})" in out and "index 0 is no address" in out
+    assert "the active MTU is 1024" in out
+    stock_tools.pingpong(net.a, net.b)
+
+    server = guest.start(f"ibv_rc_pingpong -d {net.a.dev} -g 0")
+    guest.wait_listening(stock_tools.EXCHANGE_PORT)
+    guest.run(f"ibv_rc_pingpong -d {net.b.dev} -g 0 {net.a.ip}", check=False)
+    assert "Failed to modify QP to RTR" in server.wait(check=False).err
+    assert guest.run([DOCTOR, "--interval=-1"], check=False).status == 2
+
+
+@test(kernel="stock", provider=None)
+def module(guest):
+    """No rdma_rxe, and mainline's."""
+    failed = problems(guest)
+    assert set(failed) == {"module", "device"}
+    assert failed["module"][0]["message"] == "rdma_rxe is not loaded"
+    guest.load("rdma_rxe", origin="mainline")
+    found, = problems(guest)["module"]
+    assert "the kernel's own" in found["message"] and "modprobe -r rdma_rxe" in found["fix"]
+
+
+@test(kernel="stock", cost=20)
+def device_and_link(guest):
+    """From no device to a working one, on a netdev whose name a shell would run."""
+    name = "x$(reboot);'"
+    guest.run(["ip", "link", "add", name, "mtu", "1000", "up", "type", "veth", "peer", "name", "z"])
+    guest.defer(["ip", "link", "del", "z"])
+    guest.run("ip link set z up")
+    squatter = guest.start(["udp_squatter", "4"])
+    squatter.wait_for("bound")
+    failed = problems(guest)
+    assert set(failed) == {"device", "port"}
+    assert "udp_squatter" in guest.run(failed.pop("port")[0]["fix"]).out
+    squatter.kill()
+    squatter.wait(check=False)
+    mend(guest, failed)
+    assert "(only rxe0)" in problems(guest, "rxe9")["device"][0]["message"]
+
+    guest.run(["ip", "link", "set", "dev", name, "down"])
+    guest.run("ip link set z down")
+    failed = problems(guest)
+    assert set(failed) == {"link", "gid", "mtu"}
+    failed["gid"][0]["fix"] = failed["gid"][0]["fix"].replace("ADDRESS/BITS", "192.0.2.1/24")
+    mend(guest, failed)
+    assert "no carrier" in problems(guest)["link"][0]["message"]
+    guest.run("ip link set z up")
+    wait_until(lambda: not problems(guest), "a clean report")
+
+
+@test(kernel="stock", cost=15)
+def access_and_memlock(guest):
+    """An unprivileged user with a low limit, and device nodes that are closed or missing."""
+    guest.wire()
+    guest.run("chmod 600 /dev/infiniband/uverbs0; rm /dev/infiniband/rdma_cm")
+    limited = ["prlimit", "--memlock=65536:unlimited", *NOBODY]
+    failed = problems(guest, "rxe0", prefix=limited)
+    assert set(failed) == {"access", "memlock"} and len(failed["access"]) == 2
+    assert failed.pop("memlock")[0]["fix"] == "ulimit -l unlimited"
+    mend(guest, failed)
+    statuses = {found["check"]: found["status"] for found in examine(guest, "rxe0", prefix=NOBODY)}
+    assert statuses.pop("firewall") == "skipped" and set(statuses.values()) == {"ok"}
+
+    guest.unload("rdma_ucm")
+    guest.defer("modprobe rdma_ucm")
+    # Root needs no limit.
+    failed = problems(guest, "rxe0", prefix=limited[:2])
+    assert [found["fix"] for found in failed.pop("access")] == ["modprobe rdma_ucm"] and not failed
+
+
+@test(kernel="stock", cost=15)
+def firewall(guest):
+    """Exactly the chains that stop RoCE are named, and the advice opens them."""
+    net = guest.wire()
+    chains = {
+        "stop_port": "; udp dport 4791 drop",
+        "stop_range": "; ip saddr 192.0.2.0/24 udp dport 4000-5000 reject",
+        "stop_set": "; udp dport @ports counter drop",
+        "stop_policy": "policy drop; ct state invalid accept; iif lo accept; tcp dport 4791 accept",
+        "stop_jump": "; jump refuse",
+        "pass_tcp": "; tcp dport 4791 drop; udp dport != 4791 udp dport 53 drop",
+        "pass_policy": "policy drop; udp dport { 53, 4791 } accept",
+        "pass_netdev": "policy drop; iifname { a0, b0, lo } accept",
+        "pass_order": "; meta l4proto udp accept; jump refuse",
+    }
+    guest.write("/run/work/rules", "\n".join([
+        "table inet t {", "set ports { type inet_service; elements = { 4791, 1 }; }",
+        "chain refuse { meta l4proto udp drop; }",
+        *(f"chain {name} {{ type filter hook input priority 0; {body.lstrip('; ')}; }}"
+          for name, body in chains.items()), "}\n"]))
+    guest.run("nft -f rules")
+    failed = problems(guest, "rxe0")
+    assert [found["message"].split()[3] for found in failed["firewall"]] == \
+        sorted(name for name in chains if name.startswith("stop"))
+    mend(guest, failed)
+    assert not problems(guest, "rxe0")
+    guest.run("nft delete chain inet t pass_policy; nft insert rule inet t stop_policy "
+              "meta l4proto tcp accept")
+    stock_tools.pingpong(net.a, net.b)
+
+
+@test(kernel="stock", cost=15)
+def counters(guest):
+    """Loss shows while it happens, and not afterwards."""
+    net = guest.switch()
+    server = guest.start(f"exec rping -s -a {net.a.ip} -S 60000")
+    guest.wait_rdma_listening(stock_tools.RPING_PORT)
+    client = guest.start(f"exec rping -c -a {net.a.ip} -I {net.b.ip} -S 60000")
+    wait_until(lambda: net.a.counters()["sent_pkts"] > 200, "traffic")
+    net.netem("loss 5%")
+    found, = wait_until(lambda: [
+        found for found in problems(guest, "rxe0", "--interval=1").get("counters", [])
+        if "packets are lost" in found["message"]], "the loss to be noticed")
+    assert "qdisc" in guest.run(found["fix"]).out
+    for process in (client, server):
+        process.kill()
+        process.wait(check=False)
+    wait_until(lambda: not problems(guest, "rxe0", "--interval=1"), "a clean report")
+
+
+@test(kernel="stock")
+def other_namespace(guest):
+    """A container's device is not judged by the host's netdevs."""
+    guest.run("""ip netns add a; ip -n a link add d0 type veth peer name d1
+                 ip netns exec a rdma link add rxe0 type rxe netdev d0""")
+    assert [found["status"] for found in examine(guest) if found["check"] == "link"] == ["skipped"]
+    assert "link" in problems(guest, prefix=["ip", "netns", "exec", "a"])

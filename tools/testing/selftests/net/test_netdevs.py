@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Devices on stacked netdevs, and netdevs that change under their devices."""
+import re
+
+from harness import test, wait_until
+
+from ..lab import stock_tools
+from .util import containers, namespaces, rping, start_traffic
+
+# The ip commands that make netdev "top", and the netdev that gets the device.
+STACKS = {
+    "vlan": ("link add link {veth} name top type vlan id 42", "{veth}"),
+    "bridge": ("link add top type bridge; link set {veth} master top", "top"),
+    "macvlan": ("link add link {veth} name top type macvlan", "top"),
+    "macvlan_gid": ("link add link {veth} name top type macvlan", "{veth}"),
+}
+
+
+@test(kernel="stock", cases=STACKS)
+def stacked(guest, stack):
+    """rping runs between addresses on a netdev that lies over the veth."""
+    make, owner = stack
+    hosts = namespaces(guest, make + "; link set top up; address add {address} dev top")
+    for host in hosts:
+        host.add_link(owner.format(veth=f"v{host.netns}"))
+        host.wait_gid()
+    before = hosts[0].packets("top")
+    rping(*hosts)
+    assert hosts[0].packets("top") > before + 10
+
+
+@test(kernel="stock")
+def bond(guest):
+    """A connection over a bond outlives the loss of the active link."""
+    guest.load("bonding", "max_bonds=0")
+    a, b = namespaces(guest)
+    a.ip_batch("link add spare type veth peer name spare netns b; link set va down;"
+               "link add top type bond mode active-backup miimon 100;"
+               "link set va master top; link set spare master top; link set top type bond "
+               "primary va")
+    b.ip_batch("link add top type bridge; link set vb master top; link set spare master top up")
+    for host in (a, b):
+        host.ip_batch(f"link set top up; address add {host.ip}/24 dev top")
+        host.add_link("top")
+        host.wait_gid()
+    server, client = start_traffic(a, b)
+    before = a.packets("spare")
+    assert before < a.packets("va")
+    b.run("ip link set vb down")
+    wait_until(lambda: a.packets("spare") > before + 100, "the traffic to move")
+    assert server.running and client.running
+
+
+@test(kernel="stock")
+def refusals(guest):
+    """A VLAN uses its parent's device, and a netdev has at most one."""
+    net = guest.wire()
+    guest.run(f"ip link add link {net.a.netdev} name tagged type vlan id 7")
+    for netdev, error in (("tagged", "not permitted"), (net.a.netdev, "File exists")):
+        result = guest.run(f"rdma link add more type rxe netdev {netdev}", check=False)
+        assert result.status and error in result.err, result
+
+
+@test(kernel="stock")
+def mtu_changes(guest):
+    """The active MTU follows the netdev's, and new connections use it."""
+    a, b = hosts = containers(guest)
+    for mtu, active in ((9000, 4096), (700, 512), (1500, 1024)):
+        for host in hosts:
+            host.run(f"ip link set v{host.netns} mtu {mtu}")
+        assert re.search(rf"active_mtu:\s+{active} ", a.run("ibv_devinfo -d rxea").out), mtu
+        rping(a, b)
+
+
+@test(kernel="stock")
+def address_changes(guest):
+    """GIDs follow the addresses, and so does the name of the parent."""
+    a, b = containers(guest)
+    rping(a, b)
+    a.run(f"ip address del {a.ip}/24 dev va")
+    wait_until(lambda: not a.has_gid(), "the old GID to go")
+    a.ip = "192.0.2.7"
+    a.ip_batch("link set va down; link set va name renamed address 02:00:00:00:07:07 up;"
+               f"address add {a.ip}/24 dev renamed")
+    a.wait_gid()
+    assert guest.read("/sys/class/infiniband/rxea/parent") == "renamed\n"
+    rping(a, b)
+
+
+@test(kernel="stock", cases=["own_end", "far_end"])
+def link_events(guest, case):
+    """Down and up raise port events, and rdma_cm connects again afterwards."""
+    a, b = containers(guest)
+    rping(a, b)
+    watcher = a.start("ibv_asyncwatch -d rxea")
+    watcher.wait_for("async event FD")
+    switch = a if case == "own_end" else b
+    switch.run(f"ip link set v{switch.netns} down")
+    watcher.wait_for("IBV_EVENT_PORT_ERR")
+    a.wait_port("DOWN")
+    assert ("Disabled" if case == "own_end" else "Polling") in guest.read(a.port_file("phys_state"))
+
+    switch.run(f"ip link set v{switch.netns} up")
+    watcher.wait_for("IBV_EVENT_PORT_ACTIVE")
+    for host in (a, b):
+        host.wait_port("ACTIVE")
+        host.wait_gid()
+    rping(a, b)
+    assert re.findall(r"IBV_EVENT_PORT_(\w+)", watcher.out) == ["ERR", "ACTIVE"], watcher.out
+    assert a.counter("link_downed") == 1
+
+
+@test(cmdline="ipv6.disable=1", kernel="stock", cost=15)
+def without_ipv6(guest):
+    """IPv4 works on a kernel whose IPv6 is switched off."""
+    assert not guest.exists("/proc/net/if_inet6")
+    net = guest.wire()
+    stock_tools.pingpong(net.a, net.b)
+    stock_tools.rping(net.a, net.b)
+
+
+@test(kernel="stock", cases={"ipv4": "4", "ipv6": "6"})
+def port_taken(guest, family):
+    """Adding a link says that UDP port 4791 is in use, and works once it is free."""
+    net = guest.wire(rdma=False)
+    squatter = guest.start(["udp_squatter", family])
+    squatter.wait_for("bound")
+    result = guest.run(f"rdma link add rxe0 type rxe netdev {net.a.netdev}", check=False)
+    assert result.status and "Address already in use" in result.err, result
+    assert f"UDP port 4791 is in use over IPv{family}" in guest.dmesg(), guest.dmesg()
+
+    squatter.kill()
+    squatter.wait(check=False)
+    net.a.add_link()
+    net.b.add_link()
+    stock_tools.rping(net.a, net.b)
