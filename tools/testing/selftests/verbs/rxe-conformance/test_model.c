@@ -28,13 +28,15 @@ struct mix {
 #define PLACEMENT	(BIT(IBV_WR_RDMA_WRITE) | BIT(IBV_WR_ATOMIC_WRITE) | BIT(WR_FLUSH))
 #define CLASSIC		(BIT(IBV_WR_SEND) | BIT(IBV_WR_SEND_WITH_IMM) | BIT(IBV_WR_RDMA_WRITE) | \
 			 BIT(IBV_WR_RDMA_WRITE_WITH_IMM) | BIT(IBV_WR_RDMA_READ) | ATOMICS)
+#define EVERYTHING	(CLASSIC | PLACEMENT | BIT(IBV_WR_SEND_WITH_INV))
 
 static const struct mix mixes[] = {
 	{ "classic", MAX_MESSAGE, CLASSIC },
 	{ "short", 300, CLASSIC },
 	{ "atomics", 8, ATOMICS },
 	{ "placement", 9 * KIB, PLACEMENT },
-	{ "everything", MAX_MESSAGE, CLASSIC | PLACEMENT | BIT(IBV_WR_SEND_WITH_INV) },
+	{ "all_but_flush", MAX_MESSAGE, EVERYTHING & ~BIT(WR_FLUSH) },
+	{ "everything", MAX_MESSAGE, EVERYTHING },
 };
 
 struct action {

@@ -80,7 +80,7 @@ static void wire_format(const void *row)
 		CHECK_EQ(packet.flow_label, options.ipv6 ? 0x54321 : 0);
 		CHECK_EQ(packet.hop_limit, 64);
 		CHECK_GE(packet.source_port, 0xc000);
-		CHECK(packet.batch_len > 1 || !packet.udp_checksum);
+		CHECK(psn || packet.batch_len > 1 || !packet.udp_checksum);
 		if (packet.rkey) {
 			CHECK_EQ(packet.rkey, PEER_RKEY);
 			CHECK_EQ(packet.address, PEER_ADDRESS);

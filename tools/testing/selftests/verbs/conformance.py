@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Runs cases of rxe-conformance in a guest."""
+import re
+
+from harness.topology import ip_batch
+
+SOAK_SCALE = 10
+PEER = ("-p", "rxe9", "-i", "peer1")
+
+
+def command(guest, options, globs):
+    return ["rxe-conformance", "-s", str(guest.seed), "-x", str(SOAK_SCALE if guest.soak else 1),
+            *options, *globs]
+
+
+def run(guest, options, *globs):
+    """Every case that matches must pass, and there must be some."""
+    result = guest.run(command(guest, options, globs), check=False, timeout=3600)
+    news = [line for line in result.out.splitlines() if not re.match(r"ok .* ms$", line)]
+    assert result.status == 0, "\n".join(news) + result.err
+    return result.out
+
+
+def start(guest, options, case):
+    """Start a background case, and wait until its traffic flows."""
+    process = guest.start(command(guest, options, [case]))
+    process.wait_for("# (running|round)")
+    return process
+
+
+def between(net):
+    return ("-a", net.a.dev, "-b", net.b.dev)
+
+
+def through_server(near, far):
+    """Options that make the guest of end far answer."""
+    far.guest.start(["rxe-conformance", "-a", far.dev, "-S", far.ip])
+    far.guest.wait_listening(18600)
+    return ("-a", near.dev, "-c", far.ip)
+
+
+def scratch_file_system(guest):
+    guest.load("brd", "rd_nr=1", "rd_size=8192")
+    guest.load("ext4")
+    guest.run("mkfs.ext4 -q /dev/ram0; mkdir scratch; mount -t ext4 /dev/ram0 scratch")
+    guest.defer("umount scratch")
+    return ("-f", "scratch")
+
+
+def scripted_peer(guest):
+    """rxe9 on peer0 (.1) --- peer1, where a packet socket plays .2. The host also has .9."""
+    commands = ["link add peer0 up mtu 9000 type veth peer name peer1",
+                "link set peer1 up mtu 9000",
+                "link add peer2 up type veth peer name peer3"]
+    for prefix, length in (("198.51.100.", 24), ("2001:db8:1::", 64)):
+        commands += [f"address add {prefix}1/{length} dev peer0",
+                     f"address add {prefix}9 dev peer2",
+                     f"neigh replace {prefix}2 dev peer0 lladdr 02:00:00:00:00:00"]
+    ip_batch(guest, commands)
+    guest.add_link("rxe9", "peer0", "198.51.100.1", "2001:db8:1::1")
+    return PEER

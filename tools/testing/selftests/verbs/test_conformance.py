@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The suites of rxe-conformance, each on the network that it needs.
+
+Those that misbehave or race run under the sanitizers; the rest take the faster stock kernel.
+"""
+from harness import test
+
+from . import conformance
+from .conformance import between, scripted_peer
+
+MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
+ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
+
+
+@test(kernel="stock", cost=15)
+def data(guest):
+    """Bytes compared for every operation around packet and batch boundaries."""
+    net = guest.wire(mtu=9000)
+    conformance.run(guest, between(net), *MOVES_DATA)
+    assert net.a.tx_packets() > 1000, "the traffic did not cross the wire"
+    assert net.a.counters()["sent_batches"] and net.b.counters()["rcvd_batches"]
+
+
+@test(kernel="stock", cases=["ipv6", "one_device", "one_device_ipv6"], cost=15)
+def data_elsewhere(guest, case):
+    """The same over IPv6, and between QPs of one device."""
+    net = guest.wire(mtu=9000)
+    options = ("-a", net.a.dev) if "one_device" in case else between(net)
+    options += ("-6",) if "ipv6" in case else ()
+    conformance.run(guest, options, *(MOVES_DATA if guest.soak else ONE_OF_EACH))
+
+
+@test(kernel="stock", cases=["errors", "queues", "states", "regions", "windows", "observe"])
+def suite(guest, name):
+    """Suites that need two devices."""
+    conformance.run(guest, between(guest.wire()), f"{name}/*")
+
+
+@test(cases=["isolation", "scribble", "races", "allocation"], cost=30)
+def hardening(guest, name):
+    """A process that misbehaves, races with itself or runs out of memory."""
+    conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
+
+
+@test(kernel="stock", cost=15)
+def diagnostics(guest):
+    """Each failure has its errno or status, error line, detail line and trace event."""
+    net = guest.wire()
+    guest.dynamic_debug("module rdma_rxe +p")
+    conformance.run(guest, between(net), "diagnostics/*")
+
+
+@test()
+def paging(guest):
+    """On-demand paging, explicit and implicit."""
+    conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),
+                    "paging/*")
+
+
+@test(kernel="stock", cases=["responder", "requester", "drops", "congestion"])
+def scripted(guest, name):
+    """Suites that face the scripted peer."""
+    conformance.run(guest, scripted_peer(guest), f"{name}/*")
+
+
+@test(cases=["violation", "deregister", "mutate"], cost=20)
+def hostile_peer(guest, name):
+    """A scripted peer that breaks the rules, or falls silent at the worst moment."""
+    conformance.run(guest, scripted_peer(guest), f"{name}/*")
+
+
+@test(kernel="stock")
+def scripted_ipv6(guest):
+    """What depends on the IP version, against the scripted peer."""
+    conformance.run(guest, (*scripted_peer(guest), "-6"), "requester/wire_format/*",
+                    "responder/*batch*", "drops/*icrc", "drops/*stranger", "drops/*destination",
+                    "congestion/mark_*", "congestion/ecn_*", "mutate/in_batches/*")
+
+
+@test(kernel="stock")
+def independence(guest):
+    """An idle QP has no timer, and no QP starves another."""
+    conformance.run(guest, between(guest.wire()), "scale/idle_qp_has_*", "scale/glutton_*")
+
+
+@test()
+def lock_statistics(guest):
+    """Two QPs on two CPUs share no lock."""
+    conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")
+
+
+@test(kernel="stock", cost=20)
+def churn(guest):
+    """Connections leave no object and no slab behind. KASAN's quarantine would hide that."""
+    conformance.run(guest, between(guest.wire()), "churn/cycles_*")
+
+
+@test(kernel="stock", memory=512)
+def small_guest(guest):
+    """Refusals are quick and floods are bounded when memory is short."""
+    conformance.run(guest, between(guest.wire()) + scripted_peer(guest), "limits/*",
+                    "!limits/largest_cq", "mutate/junk_flood_*", "churn/request_flood_*")
+
+
+@test(kernel="stock")
+def largest_cq(guest):
+    """It takes 256 MiB."""
+    conformance.run(guest, between(guest.wire()), "limits/largest_cq")

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The data and model cases between our provider and mainline's, in two guests."""
+import time
+
+from harness import test
+
+from . import conformance
+from .conformance import through_server
+
+ROLES = ["we_ask", "they_ask"]
+
+
+def options_for(net, role):
+    return through_server(net.a, net.b) if role == "we_ask" else through_server(net.b, net.a)
+
+
+@test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
+def operations(guest, peer, role):
+    """RC, UC and UD, atomics, ATOMIC WRITE and invalidation of windows.
+
+    FLUSH is left out: mainline 6.12 gives it another ICRC than the standard's.
+    """
+    net = guest.connect(peer)
+    conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
+                    "data/mtu_1024/*" if guest.soak else "data/psn_wrap/*",
+                    "model/mix/all_but_flush")
+
+
+@test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
+def faults(guest, peer, role):
+    """Loss, duplication, reordering and corruption in both directions."""
+    net = guest.connect(peer)
+    guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
+    net.netem("loss 1% duplicate 1% corrupt 0.5% delay 500us reorder 5%")
+    conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
+                    "model/mix/classic", "model/mix/atomics")
+    counters = net.a.counters()
+    assert counters["retransmitted_pkts"] + counters["duplicate_request"], counters
+
+
+@test(kernel="stock", peer="mainline", cost=30)
+def paused_peer(guest, peer):
+    """A connection outlasts a peer that stands still for 20 seconds."""
+    net = guest.connect(peer)
+    traffic = conformance.start(guest, through_server(net.a, net.b), "model/background/*")
+    peer.pause()
+    time.sleep(20)
+    peer.resume()
+    traffic.send("\n")
+    traffic.wait()
+    assert net.a.counters()["completer_retry_err"] > 7, "no request was waiting for the peer"
