@@ -27,39 +27,40 @@ while (1) {
 """
 
 
-class Injector:
-    """Fails the nth allocation from now that a module makes, in any task."""
+def fail_each_allocation(guest, kind, depth, action):
+    """Repeats the action, failing one allocation that has RTRS within depth frames of it.
 
-    def __init__(self, guest, kind, depth):
-        self.guest, self.dir = guest, f"/sys/kernel/debug/{kind}"
-        self.set({"times": 0, "verbose": 0, "ignore-gfp-wait": "N", "stacktrace-depth": depth})
-        # The kernel's count of candidates, which it compares with the interval
-        self.count = 0
-
-    def set(self, values):
+    The server allocates in workers, out of reach of fail-nth. So this follows the
+    kernel's own count of candidates, which no other test moves. Returns their number.
+    """
+    def configure(values):
         for name, value in values.items():
-            self.guest.write(f"{self.dir}/{name}", str(value))
+            guest.write(f"/sys/kernel/debug/{kind}/{name}", str(value))
 
-    def aim(self, module):
-        symbols = re.findall(rf"^(\w+) [tT] \w+\t\[{module}\]", self.guest.read("/proc/kallsyms"),
-                             re.M)
-        addresses = [int(address, 16) for address in symbols]
-        self.set({"require-start": hex(min(addresses)), "require-end": hex(max(addresses) + 64)})
+    symbols = re.findall(r"^(\w+) [tT] \w+\t\[rtrs_(?:core|client|server)\]",
+                         guest.read("/proc/kallsyms"), re.M)
+    addresses = [int(address, 16) for address in symbols]
+    settings = {"probability": 0, "interval": 1, "times": 0, "verbose": 0, "ignore-gfp-wait": "N",
+                "stacktrace-depth": depth, "require-start": hex(min(addresses)),
+                "require-end": hex(max(addresses) + 64)}
+    saved = {name: guest.read(f"/sys/kernel/debug/{kind}/{name}") for name in settings}
+    guest.defer(lambda: configure(saved))
+    configure(settings)
 
-    def walk(self, action):
-        """Repeats the action until it has no allocation left to fail; returns how many it had."""
-        for nth in itertools.count(1):
-            self.count += nth
-            self.set({"interval": self.count, "times": 1, "probability": 100})
-            action()
-            self.set({"probability": 0})
-            if self.guest.read(f"{self.dir}/times") != "0\n":
-                return nth - 1
+    count = 0
+    for nth in itertools.count(1):
+        configure({"interval": count + nth, "times": 1, "probability": 100})
+        action()
+        configure({"probability": 0})
+        if guest.read(f"/sys/kernel/debug/{kind}/times") != "0\n":
+            return nth - 1
+        # An interval of 1 counts nothing.
+        count += nth if nth > 1 else 0
 
 
-@test(fresh=True, cases=["rtrs_client", "rtrs_server"], timeout=3000, cost=60)
-def allocation_failures(guest, module):
-    """Each allocation of a connect fails in turn: the module's own, or in a soak all below it."""
+@test(timeout=3000, cost=50)
+def allocation_failures(guest):
+    """Each allocation of a connect fails in turn: RTRS's own, or in a soak all below it."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=1)
     set_parameter(guest, "rtrs_client", "max_io_connections", 1)
@@ -75,14 +76,12 @@ def allocation_failures(guest, module):
             user.do("close")
         wait_until(lambda: not guest.listdir(SERVER) and not user["sessions"], "the server's end")
 
-    slabs = Injector(guest, "failslab", 32 if guest.soak else 8)
-    slabs.aim(module)
-    assert slabs.walk(connect) >= len(failures) >= 10
+    walked = fail_each_allocation(guest, "failslab", 32 if guest.soak else 8, connect)
+    assert walked >= len(failures) >= 20, (walked, failures)
     assert "rtrs_mr_alloc_failed" in guest.read_trace()
-    if module == "rtrs_server":
-        pages = Injector(guest, "fail_page_alloc", 8)
-        pages.aim(module)
-        assert pages.walk(connect) and "cannot allocate chunk 0" in guest.dmesg()
+    failures.clear()
+    fail_each_allocation(guest, "fail_page_alloc", 8, connect)
+    assert failures
 
     user.open(route(net))
     user.do("io", count=2)
