@@ -40,7 +40,7 @@ def under_traffic(guest, command):
 def stuck_packets(guest):
     """Packets that sit in a qdisc hold neither their QP, nor the device, nor the module."""
     net = guest.wire()
-    net.netem("delay 600s")
+    net.netem("delay 250s")
     traffic = conformance.start(guest, between(net), "races/background/*")
     remove(guest, traffic, REMOVALS["module"])
     assert "backlog 0b" not in guest.run(["tc", "-s", "qdisc", "show", "dev", net.a.netdev]).out
