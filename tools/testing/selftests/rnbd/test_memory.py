@@ -52,7 +52,7 @@ class Failslab:
             self.seen = interval if interval > 1 else 0
 
 
-@test(fresh=True, cost=60)
+@test(fresh=True, soak=True, cost=60)
 def failed_allocations(guest):
     """Each allocation of loading and of mapping fails in turn, and leaves nothing behind."""
     failslab = Failslab(guest)
@@ -92,7 +92,7 @@ def failed_allocations(guest):
         assert refusals >= 4, (module, refusals)
 
 
-@test(cost=15)
+@test(soak=True, cost=15)
 def io_needs_no_memory(guest):
     """Verified I/O goes on while every allocation of RNBD's and every tenth other one fails."""
     failslab = Failslab(guest)
