@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The benchmark. Documentation/infiniband/rxe-performance.rst has its method."""
+"""The benchmark. Documentation/infiniband/performance.rst has its method."""
