@@ -95,10 +95,13 @@ check_sparse() {
 }
 
 check_manual() {
-	local source
+	local source output
 
 	source=$(kernel_source)
-	KERNEL_SOURCE=$source sphinx-build -q -E -W --keep-going Documentation build/html
+	output=$(KERNEL_SOURCE=$source sphinx-build -q -E -W --keep-going Documentation build/html 2>&1) ||
+		die "$output"
+	# kernel-doc's warnings do not reach Sphinx's exit status.
+	[[ -z $output ]] || die "$output"
 }
 
 checks=("${FILE_CHECKS[@]}")
