@@ -36,9 +36,9 @@ def suite(guest, name):
     conformance.run(guest, between(guest.wire()), f"{name}/*")
 
 
-@test(cases=["isolation", "scribble", "races", "allocation"], cost=30)
+@test(cases=["isolation", "scribble", "races"], cost=30)
 def hardening(guest, name):
-    """A process that misbehaves, races with itself or runs out of memory."""
+    """A process that misbehaves, or races with itself."""
     conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
 
 
@@ -83,7 +83,13 @@ def independence(guest):
     conformance.run(guest, between(guest.wire()), "scale/idle_qp_has_*", "scale/glutton_*")
 
 
-@test()
+@test(soak=True, cost=30)
+def allocation(guest):
+    """Each allocation of each verb fails in turn, and then some on the data path."""
+    conformance.run(guest, between(guest.wire()), "allocation/*")
+
+
+@test(soak=True)
 def lock_statistics(guest):
     """Two QPs on two CPUs share no lock."""
     conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")
@@ -95,7 +101,7 @@ def churn(guest):
     conformance.run(guest, between(guest.wire()), "churn/cycles_*")
 
 
-@test(kernel="stock", memory=512)
+@test(kernel="stock", memory=512, soak=True)
 def small_guest(guest):
     """Refusals are quick and floods are bounded when memory is short."""
     conformance.run(guest, between(guest.wire()) + scripted_peer(guest), "limits/*",
@@ -103,6 +109,6 @@ def small_guest(guest):
 
 
 @test(kernel="stock")
-def largest_cq(guest):
-    """It takes 256 MiB."""
-    conformance.run(guest, between(guest.wire()), "limits/largest_cq")
+def limits(guest):
+    """Advertised limits, cgroup charging, and a flood of connection requests."""
+    conformance.run(guest, between(guest.wire()), "limits/*", "churn/request_flood_*")

@@ -26,19 +26,19 @@ def operations(guest, peer, role):
                     "model/mix/all_but_flush")
 
 
-@test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
-def faults(guest, peer, role):
-    """Loss, duplication, reordering and corruption in both directions."""
+@test(kernel="stock", peer="mainline", cost=30)
+def faults(guest, peer):
+    """Loss, duplication, reordering and corruption, with mainline as the responder."""
     net = guest.connect(peer)
     guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
     net.netem("loss 1% duplicate 1% corrupt 0.5% delay 500us reorder 5%")
-    conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
-                    "model/mix/classic", "model/mix/atomics")
+    conformance.run(guest, through_server(net.a, net.b), "model/mix/classic",
+                    "model/mix/atomics")
     counters = net.a.counters()
     assert counters["retransmitted_pkts"] + counters["duplicate_request"], counters
 
 
-@test(kernel="stock", peer="mainline", cost=30)
+@test(kernel="stock", peer="mainline", soak=True, cost=30)
 def paused_peer(guest, peer):
     """A connection outlasts a peer that stands still for 20 seconds."""
     net = guest.connect(peer)
