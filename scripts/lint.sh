@@ -120,7 +120,8 @@ for file; do
 done
 cd "$TOP"
 if ((!$#)); then
-	mapfile -t files < <(find . \( -name .git -o -name build -o -name __pycache__ \) -prune -o \
+	mapfile -t files < <(find . \( -name .git -o -name build -o -name __pycache__ -o -path ./probes.h \) \
+		-prune -o \
 		-type f ! -name '*.mod.c' ! -name '*.o' ! -name '*.ko' ! -name '.*.cmd' -printf '%P\n' | sort)
 fi
 
