@@ -50,12 +50,14 @@ check_checkpatch() {
 	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE,AVOID_EXTERNS
 	# The compatibility macros rewrite declarations, which rules for statements do not fit.
 	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
-	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON
+	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON,EXPORT_SYMBOL
 
 	source=$(kernel_source)
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
 		--no-summary --show-types --file)
-	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%^tools/|$compat%d" | each "${checkpatch[@]}" || status=1
+	# As plain "Kconfig", the top one would seem to name itself in each "source" line.
+	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%^tools/|$compat%d; s%^Kconfig%./&%" |
+		each "${checkpatch[@]}" || status=1
 	named "$compat" | each "${checkpatch[@]}" \
 		--ignore "$rewriting" || status=1
 	named '^tools/.*\.[ch]$' | each "${checkpatch[@]}" --ignore "$userspace" || status=1

@@ -187,9 +187,9 @@ int rnbd_clt_send_open(struct rnbd_clt_device *dev,
 
 	err = rnbd_clt_decode_open(&rsp, &attrs, info);
 	if (err == -EOPNOTSUPP) {
-		rnbd_clt_log(err, dev, "blocks of %u or requests of %u bytes do not suit pages of %lu\n",
-			     le16_to_cpu(rsp.logical_block_size),
-			     attrs.max_io_size, PAGE_SIZE);
+		rnbd_clt_log(err, dev,
+			     "blocks of %u or requests of %u bytes do not suit pages of %lu\n",
+			     le16_to_cpu(rsp.logical_block_size), attrs.max_io_size, PAGE_SIZE);
 		rnbd_clt_send_close(dev, info->id, false);
 	}
 	return err;

@@ -104,8 +104,8 @@ struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opt
 	new = rnbd_clt_session_alloc(opts);
 	if (!new)
 		return ERR_PTR(-ENOMEM);
-	if (wait_event_killable(rnbd_clt_sessions_wait,
-				(sess = rnbd_clt_session_claim(new)))) {
+	err = wait_event_killable(rnbd_clt_sessions_wait, (sess = rnbd_clt_session_claim(new)));
+	if (err) {
 		rnbd_clt_session_free(new);
 		return ERR_PTR(-EINTR);
 	}
