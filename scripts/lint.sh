@@ -91,7 +91,9 @@ check_sparse() {
 			mkdir -p "$work/$(dirname "$file")"
 			ln -s "$TOP/$file" "$work/$file"
 		done
-	output=$(make -s -k -j"$JOBS" -C "$kernel/build" M="$work" W=1 C=2 CF=-D__CHECK_ENDIAN__ \
+	# sparse does not see a cleanup guard unlock, so lock balance is left to lockdep.
+	output=$(make -s -k -j"$JOBS" -C "$kernel/build" M="$work" W=1 C=2 \
+		CF='-D__CHECK_ENDIAN__ -Wno-context' \
 		KCFLAGS=-Werror CONFIG_DEBUG_INFO{,_BTF_MODULES}= modules 2>&1) || die "$output"
 	! grep -F "$work/" <<<"$output" | grep -E ': (warning|error)'
 }
