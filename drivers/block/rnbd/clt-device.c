@@ -18,12 +18,20 @@ static DEFINE_IDA(rnbd_clt_indices);
 static DEFINE_MUTEX(rnbd_clt_devices_lock);
 static LIST_HEAD(rnbd_clt_devices);
 
+/* As early as possible: a mapping that follows an unmap should get the same name. */
+void rnbd_clt_return_index(struct rnbd_clt_device *dev)
+{
+	if (!dev->index_returned)
+		ida_free(&rnbd_clt_indices, dev->index);
+	dev->index_returned = true;
+}
+
 void rnbd_clt_device_release(struct kobject *kobj)
 {
 	struct rnbd_clt_device *dev =
 		container_of(kobj, struct rnbd_clt_device, kobj);
 
-	ida_free(&rnbd_clt_indices, dev->index);
+	rnbd_clt_return_index(dev);
 	kfree(dev);
 }
 
@@ -83,6 +91,8 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	cancel_work_sync(&dev->limits_work);
 	if (dev->disk && disk_live(dev->disk))
 		del_gendisk(dev->disk);
+	else
+		rnbd_clt_return_index(dev);
 	rnbd_clt_state_exit(dev);
 
 	rnbd_clt_leave_session(dev);

@@ -58,6 +58,7 @@ static void rnbd_clt_disk_free(struct gendisk *disk)
 {
 	struct rnbd_clt_device *dev = disk->private_data;
 
+	rnbd_clt_return_index(dev);
 	kobject_put(&dev->kobj);
 }
 

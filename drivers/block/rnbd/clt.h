@@ -113,6 +113,7 @@ struct rnbd_clt_device {
 	/* The disk's rnbd directory. Owns this structure. */
 	struct kobject kobj;
 	int index;
+	bool index_returned;
 	enum rnbd_access access;
 	char path[RNBD_NAME_SIZE];
 	char link_name[2 * RNBD_NAME_SIZE];
@@ -140,6 +141,7 @@ void rnbd_clt_sysfs_del(struct rnbd_clt_device *dev);
 int rnbd_clt_map(const struct rnbd_map_options *opts);
 int rnbd_clt_unmap(struct rnbd_clt_device *dev, bool force);
 void rnbd_clt_unmap_all(void);
+void rnbd_clt_return_index(struct rnbd_clt_device *dev);
 void rnbd_clt_device_release(struct kobject *kobj);
 
 /* clt-session.c */
