@@ -30,6 +30,7 @@ class Test:
     timeout: float
     fresh: bool
     soak: bool
+    sanitize_in_soak: bool
     cost: float
 
 
@@ -39,7 +40,8 @@ _tests: list[Test] = []
 def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
-         soak: bool = False, cost: float = 10) -> Callable[[Function], Function]:
+         soak: bool = False, sanitize_in_soak: bool = False,
+         cost: float = 10) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
         _, area, file = function.__module__.split(".")
@@ -48,8 +50,9 @@ def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
         if cases is not None:
             labelled = cases.items() if isinstance(cases, Mapping) else ((c, c) for c in cases)
             variants = {f"{name}[{label}]": (case,) for label, case in labelled}
-        needs = Needs(kernel, peer, memory, cpus, cmdline)
-        _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak, cost)
+        needs = Needs("stock" if sanitize_in_soak else kernel, peer, memory, cpus, cmdline)
+        _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak,
+                           sanitize_in_soak, cost)
                       for name, arguments in variants.items())
         return function
     return register

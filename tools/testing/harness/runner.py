@@ -44,17 +44,21 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
+def on_kernel(test: Test, kernel: str) -> Test:
+    return dataclasses.replace(test, needs=dataclasses.replace(test.needs, kernel=kernel))
+
+
 def select(options: argparse.Namespace) -> list[Test]:
     tests = [test for test in registry.find(options.patterns)
              if (options.soak or not test.soak or test.name in options.patterns)
              and (test.needs.kernel == "stock" or not options.stock_only)
              and (test.needs.kernel or not options.guests_only)]
+    if options.soak or options.coverage:
+        tests = [on_kernel(test, "debug") if test.sanitize_in_soak else test for test in tests]
     if options.coverage:
         tests = [test for test in tests if test.needs.kernel == "debug"]
     if options.kernel:
-        tests = [dataclasses.replace(test, needs=dataclasses.replace(test.needs,
-                                                                     kernel=options.kernel))
-                 if test.needs.kernel else test for test in tests]
+        tests = [on_kernel(test, options.kernel) if test.needs.kernel else test for test in tests]
     if not tests:
         raise LookupError("those options leave no test to run")
     return tests

@@ -50,7 +50,7 @@ def exclusive_mode(guest):
                not devices(guest), "the namespaces and their devices to go")
 
 
-@test()
+@test(sanitize_in_soak=True)
 def deleted(guest):
     """A namespace is not kept alive by its device, and takes the device with it."""
     a, b = containers(guest)
@@ -61,7 +61,7 @@ def deleted(guest):
     wait_until(lambda: not roce_sockets(b), "the sockets to close")
 
 
-@test()
+@test(sanitize_in_soak=True)
 def netdev_moved(guest):
     """A netdev that leaves its namespace loses its device, and can get a new one."""
     a, b = containers(guest)

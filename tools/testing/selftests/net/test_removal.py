@@ -13,7 +13,7 @@ REMOVALS = {
 }
 
 
-@test(cases=REMOVALS)
+@test(sanitize_in_soak=True, cases=REMOVALS)
 def under_traffic(guest, removal):
     """The device goes while stopped processes hold it and its packets wait in a qdisc."""
     a, b = containers(guest)

@@ -35,7 +35,7 @@ class RawClient:
         return struct.unpack_from("<I", self.data(), 4)[0]
 
 
-@test()
+@test(sanitize_in_soak=True)
 def malformed(guest):
     """Each bad message gets its errno and changes nothing; other sessions carry on."""
     rig = Rig(guest)
@@ -83,7 +83,7 @@ def malformed(guest):
     assert bystander.do("write") == 0
 
 
-@test()
+@test(sanitize_in_soak=True)
 def tolerated(guest):
     """What older and 32-bit clients send works, and no stale byte comes back."""
     rig = Rig(guest)
@@ -102,7 +102,7 @@ def tolerated(guest):
         assert reply[46:] == bytes(2048 - 46)
 
 
-@test()
+@test(sanitize_in_soak=True)
 def ids_are_not_reused(guest):
     """I/O for a closed export never reaches the next one."""
     rig = Rig(guest)

@@ -39,7 +39,7 @@ class MockServer:
         return self.rig.map(device, PORT, *extra)
 
 
-@test()
+@test(sanitize_in_soak=True)
 def requests(guest):
     """Every byte that the client sends is the protocol's, reserved ones included."""
     server = MockServer(guest)
@@ -58,7 +58,7 @@ def requests(guest):
     assert server.last(wire.CLOSE) == wire.close(7) and server.count(wire.SESS_INFO) == 1
 
 
-@test()
+@test(sanitize_in_soak=True)
 def malformed(guest):
     """A bad reply fails the mapping, and no status makes I/O succeed or hang."""
     server = MockServer(guest)
@@ -110,7 +110,7 @@ def generated(guest):
     assert mapped
 
 
-@test()
+@test(sanitize_in_soak=True)
 def silence_times_out(guest):
     """An unanswered OPEN fails after admin_timeout, and its path is reset."""
     server = MockServer(guest)
@@ -127,7 +127,7 @@ def silence_times_out(guest):
     disk.wait_state("open")
 
 
-@test()
+@test(sanitize_in_soak=True)
 def silence_is_killable(guest):
     """A killed mapping returns at once, and what it may have opened is closed later."""
     server = MockServer(guest)

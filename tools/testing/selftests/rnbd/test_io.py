@@ -38,7 +38,7 @@ def ext4(guest):
     guest.run(f"e2fsck -fn {disk.node}; mount {disk.node} mnt; diff -r files mnt/files")
 
 
-@test()
+@test(sanitize_in_soak=True)
 def operations(guest):
     """Each operation reaches the server's disk as itself, with its flags and priority."""
     rig = Rig(guest)
@@ -66,7 +66,7 @@ def operations(guest):
         assert first_bytes(guest, "/dev/spy", 32768) == b"w" * 8192 + middle * 16384 + b"w" * 8192
 
 
-@test()
+@test(sanitize_in_soak=True)
 def backend_errors(guest):
     """The disk's errors reach the user, at a bounded cost in log lines."""
     rig = Rig(guest)
@@ -81,7 +81,7 @@ def backend_errors(guest):
     assert disk.do("write") == 0 and disk.get("state") == "open"
 
 
-@test()
+@test(sanitize_in_soak=True)
 def poll_queues(guest):
     """Polled I/O uses the poll queues and completes with the right data."""
     rig = Rig(guest)

@@ -38,7 +38,7 @@ def link_loss(guest):
     assert events == ["add", "online", "offline", "online", "remove"], events
 
 
-@test(cost=15)
+@test(sanitize_in_soak=True, cost=15)
 def hold_through_outages(guest):
     """With a hold time, verified I/O sees nothing of a path that comes and goes."""
     rig = Rig(guest)
@@ -89,7 +89,7 @@ def unmap_while_holding(guest):
     assert writer.wait(check=False).status == errno.EIO
 
 
-@test()
+@test(sanitize_in_soak=True)
 def reopen_is_retried(guest):
     """A device that the server gets late is opened late, with its new size and limits."""
     rig = Rig(guest)
@@ -126,7 +126,7 @@ def block_size_changed(guest):
     assert disk.get("state") == "closed" and not rig.exports()
 
 
-@test()
+@test(sanitize_in_soak=True)
 def io_timeout(guest):
     """A request that outlives queue/io_timeout fails, and the device recovers."""
     rig = Rig(guest)

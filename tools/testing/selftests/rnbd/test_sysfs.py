@@ -146,7 +146,7 @@ def force_close(guest):
     assert disk.get("state") == "open" and disk.do("write") == 0
 
 
-@test()
+@test(sanitize_in_soak=True)
 def generated_text(guest):
     """Damaged text is refused by every file, and changes nothing."""
     rig = Rig(guest)

@@ -199,7 +199,7 @@ def zombie(guest):
             assert client.response() == (0, 0)
 
 
-@test()
+@test(sanitize_in_soak=True)
 def newer_attempt(guest):
     """A newer reconnect count, modulo 2^16, replaces the path at once; an older does not."""
     with server_with_bystander(guest) as (user, peer):

@@ -169,7 +169,7 @@ def polled(guest):
     assert route(second) in lines[-1]
 
 
-@test()
+@test(sanitize_in_soak=True)
 def expiry_and_close(guest):
     """A request that the server sits on can be given up, and does not hold up a close."""
     net = guest.wire()

@@ -38,7 +38,7 @@ def model(guest, fault):
     assert far["duplicate_request"] + far["out_of_seq_request"], "the faults had no effect"
 
 
-@test()
+@test(sanitize_in_soak=True)
 def lost_batches(guest):
     """On a wire, a loss takes a whole batch."""
     net = guest.wire()
