@@ -16,14 +16,11 @@ def options_for(net, role):
 
 @test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
 def operations(guest, peer, role):
-    """RC, UC and UD, atomics, ATOMIC WRITE and invalidation of windows.
-
-    FLUSH is left out: mainline 6.12 gives it another ICRC than the standard's.
-    """
+    """RC, UC and UD, atomics, ATOMIC WRITE, FLUSH and invalidation of windows."""
     net = guest.connect(peer)
     conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
                     "data/mtu_1024/*" if guest.soak else "data/psn_wrap/*",
-                    "model/mix/all_but_flush")
+                    "model/mix/everything")
 
 
 @test(kernel="stock", peer="mainline", cost=30)

@@ -28,13 +28,19 @@ void rxe_rx_exit(void)
 	free_percpu(bounce_buffers);
 }
 
+static void load_piece(struct rxe_rx *rx)
+{
+	if (!rx->piece_len)
+		rx->piece_len = skb_seq_read(rx->offset, &rx->piece, &rx->pieces);
+}
+
 /* The next @len bytes in one piece, or NULL if the CPU cannot read them. */
 static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 {
 	u32 offset = rx->offset;
 	u8 *copy;
 
-	rxe_rx_load_piece(rx);
+	load_piece(rx);
 	rx->offset += len;
 
 	if (likely(rx->piece_len >= len)) {
@@ -49,6 +55,12 @@ static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 	return skb_copy_bits(rx->skb, offset, copy, len) ? NULL : copy;
 }
 
+static bool icrc_fits_id(const struct rxe_rx *rx, const u8 *wire, u16 ip_id)
+{
+	return likely(rxe_icrc_is_right(&rx->seed, ip_id, wire)) ||
+	       rxe_icrc_is_mainline_flush(&rx->seed, ip_id, wire);
+}
+
 static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 {
 	u16 first_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) : 0;
@@ -57,11 +69,11 @@ static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 		rxe_icrc_make_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
 
 	rx->ip_id = first_id + index * rx->id_step;
-	if (likely(rxe_icrc_is_right(&rx->seed, rx->ip_id, wire)))
+	if (likely(icrc_fits_id(rx, wire, rx->ip_id)))
 		return true;
 
 	/* GRO also merges packets whose IDs are all the same, and does not say so. */
-	if (rx->ip_id == first_id || !rxe_icrc_is_right(&rx->seed, first_id, wire))
+	if (rx->ip_id == first_id || !icrc_fits_id(rx, wire, first_id))
 		return false;
 	rx->id_step = 0;
 	rx->ip_id = first_id;
@@ -107,6 +119,44 @@ bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 		return true;
 	}
 	return false;
+}
+
+/*
+ * A successor is intact and like the last packet, a Middle of a whole MTU, but has
+ * the next PSN and asks for no ACK. Returns how many, up to @limit and from @psn
+ * on, lie end to end at rx->piece.
+ */
+u32 rxe_rx_successors(struct rxe_rx *rx, u32 psn, u32 limit)
+{
+	u32 count, len = rx->segment_len;
+	const u8 *wire;
+
+	if (rx->damaged)
+		return 0;
+
+	load_piece(rx);
+	limit = min(limit, rx->piece_len / len);
+	for (count = 0, wire = rx->piece; count < limit; count++, wire += len)
+		if (!rxe_icrc_seed_fits(&rx->seed, wire, len) ||
+		    get_unaligned_be32(wire + RXE_BTH_PSN_OFFSET) != ((psn + count) & RXE_PSN_MASK))
+			break;
+	if (!count)
+		return 0;
+
+	rx->damaged = !rxe_icrc_run_is_right(&rx->seed, rx->ip_id + rx->id_step, rx->id_step,
+					     rx->piece, count);
+	return rx->damaged ? 0 : count;
+}
+
+void rxe_rx_take_successors(struct rxe_rx *rx, u32 count)
+{
+	u32 len = count * rx->segment_len;
+
+	rx->ip_id += count * rx->id_step;
+	rx->index += count;
+	rx->offset += len;
+	rx->piece += len;
+	rx->piece_len -= len;
 }
 
 /* The last packet's IP header, as it would have been outside a batch. */
@@ -212,5 +262,5 @@ void rxe_rx_deliver(struct sk_buff *skb)
 		return;
 	}
 	walk_packets(&rx);
-	consume_skb(skb);
+	napi_consume_skb(skb, 1);
 }

@@ -28,6 +28,7 @@ struct rxe_rx {
 	u32 segment_len;
 	const u8 *piece;		/* contiguous bytes at @offset */
 	u32 piece_len;
+	bool damaged;			/* so each packet is checked alone */
 	u32 bad_packets;
 	u32 bad_bytes;
 	struct sk_buff *skb;
@@ -46,36 +47,8 @@ void rxe_rx_exit(void);
 void rxe_rx_deliver(struct sk_buff *skb);
 bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt);
 void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin);
-
-static inline void rxe_rx_load_piece(struct rxe_rx *rx)
-{
-	if (!rx->piece_len)
-		rx->piece_len = skb_seq_read(rx->offset, &rx->piece, &rx->pieces);
-}
-
-/*
- * A successor is intact and like the last packet, which had a bare BTH, but has
- * @psn and asks for no ACK. Returns its payload, if the next packet is one.
- */
-static inline const u8 *rxe_rx_peek_successor(struct rxe_rx *rx, u32 psn)
-{
-	rxe_rx_load_piece(rx);
-	if (rx->piece_len < rx->segment_len ||
-	    !rxe_icrc_seed_fits(&rx->seed, rx->piece, rx->segment_len) ||
-	    get_unaligned_be32(rx->piece + RXE_BTH_PSN_OFFSET) != (psn & RXE_PSN_MASK) ||
-	    !rxe_icrc_is_right(&rx->seed, rx->ip_id + rx->id_step, rx->piece))
-		return NULL;
-	return rx->piece + RXE_BTH_LEN;
-}
-
-static inline void rxe_rx_take_successor(struct rxe_rx *rx)
-{
-	rx->ip_id += rx->id_step;
-	rx->index++;
-	rx->offset += rx->segment_len;
-	rx->piece += rx->segment_len;
-	rx->piece_len -= rx->segment_len;
-}
+u32 rxe_rx_successors(struct rxe_rx *rx, u32 psn, u32 limit);
+void rxe_rx_take_successors(struct rxe_rx *rx, u32 count);
 
 /* The one call from this layer upwards. It runs in a softirq, under RCU. */
 void rxe_receive_run(struct rxe_rx *rx);

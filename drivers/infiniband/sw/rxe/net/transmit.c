@@ -102,6 +102,25 @@ static bool may_batch(const struct rxe_tx *tx)
 		(tx->batching == RXE_BATCH_IN_HOST && tx->flow->in_host));
 }
 
+/* Bottom halves are off, so the per-CPU caches that NAPI drivers use are open to us. */
+static struct sk_buff *alloc_linear(u32 len)
+{
+	u32 size = SKB_DATA_ALIGN(len) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	struct sk_buff *skb;
+	void *head;
+
+	if (size > PAGE_SIZE)
+		return alloc_skb(len, TX_GFP);
+
+	head = napi_alloc_frag(size);
+	if (!head)
+		return NULL;
+	skb = napi_build_skb(head, size);
+	if (!skb)
+		skb_free_frag(head);
+	return skb;
+}
+
 static int open_skb(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 wire_len)
 {
 	u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
@@ -116,7 +135,7 @@ static int open_skb(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 wire_le
 	headroom = LL_RESERVED_SPACE(flow->dst->dev) + flow->dst->header_len +
 		   rxe_net_headers_len(flow->ipv4);
 	headroom = ALIGN(headroom + headers_len, PAYLOAD_ALIGN) - headers_len;
-	tx->skb = alloc_skb(headroom + wire_len, TX_GFP);
+	tx->skb = alloc_linear(headroom + wire_len);
 	if (!tx->skb)
 		return -ENOMEM;
 
@@ -163,6 +182,8 @@ void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt)
 	if (!rxe_icrc_seed_fits(&flow->seed, tx->packet, len))
 		rxe_icrc_make_seed(&flow->seed, &flow->headers, flow->ipv4, tx->packet, len);
 	rxe_icrc_store(&flow->seed, rxe_tx_next_ip_id(tx), tx->packet);
+	if (unlikely(pkt->opcode == IB_OPCODE_RC_FLUSH) && flow->sums_flush_twice)
+		rxe_icrc_sum_twice(tx->packet, len);
 
 	/* An ACK that rides along has a PSN of the other direction. */
 	if (!tx->packets)

@@ -103,6 +103,51 @@ static void icrc_is_right_at_any_length_and_alignment(struct kunit *test)
 	}
 }
 
+#define RUN_PACKETS	7
+
+static void icrc_of_a_run(struct kunit *test, u8 *run, u32 len, u16 id_step)
+{
+	const u16 first_id = U16_MAX - 2;
+	struct rxe_icrc_seed seed;
+	u32 i, count;
+	u8 net[28];
+
+	get_random_bytes(net, sizeof(net));
+	get_random_bytes(run, RUN_PACKETS * len);
+	rxe_icrc_make_seed(&seed, net, true, run, len);
+	for (i = 0; i < RUN_PACKETS; i++) {
+		put_unaligned(seed.bth_head, (u64 *)(run + i * len));
+		rxe_icrc_store(&seed, first_id + i * id_step, run + i * len);
+	}
+
+	for (count = 1; count <= RUN_PACKETS; count++)
+		KUNIT_EXPECT_TRUE(test, rxe_icrc_run_is_right(&seed, first_id, id_step, run, count));
+	KUNIT_EXPECT_FALSE(test, rxe_icrc_run_is_right(&seed, first_id, !id_step, run, 2));
+
+	/* One bit of each packet's PSN, payload and ICRC in turn */
+	for (i = 0; i < 3 * RUN_PACKETS; i++) {
+		u32 offsets[] = { RXE_BTH_LEN - 1, len / 2, len - 1 };
+		u8 *byte = run + i / 3 * len + offsets[i % 3];
+
+		*byte ^= BIT(i % 8);
+		KUNIT_EXPECT_FALSE(test, rxe_icrc_run_is_right(&seed, first_id, id_step, run,
+							       RUN_PACKETS));
+		*byte ^= BIT(i % 8);
+	}
+}
+
+static void icrc_of_runs_at_every_mtu(struct kunit *test)
+{
+	u8 *room = kunit_kmalloc(test, RUN_PACKETS * RXE_MAX_PACKET_LEN, GFP_KERNEL);
+	u32 mtu;
+
+	KUNIT_ASSERT_NOT_NULL(test, room);
+	for (mtu = RXE_MIN_MTU; mtu <= RXE_MAX_MTU; mtu *= 2) {
+		icrc_of_a_run(test, room, RXE_BTH_LEN + mtu + RXE_ICRC_LEN, 0);
+		icrc_of_a_run(test, room + 4, RXE_BTH_LEN + mtu + RXE_ICRC_LEN, 1);
+	}
+}
+
 struct header_vector {
 	const char *name;
 	const char *headers;
@@ -233,6 +278,7 @@ static void messages_span_whole_packets(struct kunit *test)
 static struct kunit_case wire_cases[] = {
 	KUNIT_CASE_PARAM(icrc_matches_vector, icrc_gen_params),
 	KUNIT_CASE(icrc_is_right_at_any_length_and_alignment),
+	KUNIT_CASE(icrc_of_runs_at_every_mtu),
 	KUNIT_CASE_PARAM(headers_build_and_parse, header_gen_params),
 	KUNIT_CASE(malformed_headers_are_refused),
 	KUNIT_CASE(rnr_delays_are_the_standards),

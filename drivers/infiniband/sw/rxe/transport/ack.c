@@ -2,10 +2,11 @@
 /*
  * When an ACK leaves. A packet costs far more than its bytes, and an ACK that
  * ends a batch of our own requests costs almost nothing. So in a dialogue, where
- * each request has lately been followed by one of ours, the ACK waits for that.
+ * most requests have lately been followed by one of ours, the ACK waits for that.
  * Each time it waits in vain, twice as long a dialogue is needed to try again.
  *
- * A message that asked for no ACK gets one after the same delay.
+ * A message that asked for no ACK gets one within the same delay. Nobody waits
+ * for that, so it joins our requests only if no other has just done so.
  */
 #include "transport/qp.h"
 
@@ -46,17 +47,18 @@ void rxe_ack_settled(struct rxe_responder *resp)
 bool rxe_ack_defer(struct rxe_responder *resp)
 {
 	struct rxe_delayed_ack *delayed = &resp->delayed;
+	u32 needed = SHORTEST_DIALOGUE << delayed->vain_waits;
 	bool answered = READ_ONCE(delayed->we_sent);
 
 	WRITE_ONCE(delayed->we_sent, false);
 	if (!answered || delayed->asked_for || resp->message) {
-		delayed->dialogue = 0;
+		delayed->dialogue -= min(delayed->dialogue, 2U);
 		return false;
 	}
-	if (delayed->dialogue < SHORTEST_DIALOGUE << delayed->vain_waits) {
+	if (delayed->dialogue < 2 * needed)
 		delayed->dialogue++;
+	if (delayed->dialogue <= needed)
 		return false;
-	}
 	delayed->asked_for = true;
 	rxe_ack_later(resp);
 	return true;
@@ -87,6 +89,12 @@ static void send_delayed(struct rxe_responder *resp, struct rxe_tx *tx)
 		rxe_ack_settled(resp);
 }
 
+static bool may_ride_along(const struct rxe_delayed_ack *delayed)
+{
+	return delayed->asked_for ||
+	       ktime_after(delayed->due_at, ktime_add_ns(delayed->rode_for, ACK_DELAY_NS / 2));
+}
+
 /* Called by the owner of the send half, whose run @tx has carried new requests. */
 void rxe_ack_piggyback(struct rxe_responder *resp, struct rxe_tx *tx)
 {
@@ -94,7 +102,10 @@ void rxe_ack_piggyback(struct rxe_responder *resp, struct rxe_tx *tx)
 	/* The receive half's owner may be the caller, and otherwise has its timer. */
 	if (!READ_ONCE(resp->delayed.due_at) || !spin_trylock(&resp->half.lock))
 		return;
-	send_delayed(resp, tx);
+	if (resp->delayed.due_at && may_ride_along(&resp->delayed)) {
+		resp->delayed.rode_for = resp->delayed.due_at;
+		send_delayed(resp, tx);
+	}
 	spin_unlock(&resp->half.lock);
 }
 

@@ -94,7 +94,7 @@ static bool use_response(struct rxe_sender *sender, const struct rxe_packet *pkt
 		sender->executed = sender->unacked;
 		sender->nak_stands = false;
 	}
-	if (sender->unacked == sender->request_ends[sender->oldest_request]) {
+	if (sender->unacked == rxe_sender_nth_request_end(sender, 0)) {
 		sender->oldest_request = (sender->oldest_request + 1) % RXE_MAX_RD_ATOMIC;
 		sender->num_requests--;
 	}
@@ -229,7 +229,7 @@ u32 rxe_completer_stream(struct rxe_sender *sender, struct rxe_rx *rx,
 		return 0;
 
 	placed = rxe_stream_in(rx, &half->cursor, middle,
-			       sender->request_ends[sender->oldest_request] - sender->unacked - 1);
+			       rxe_sender_nth_request_end(sender, 0) - sender->unacked - 1);
 	sender->unacked += placed;
 	sender->executed += placed;
 	return placed;

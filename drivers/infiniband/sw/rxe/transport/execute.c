@@ -187,10 +187,9 @@ static enum rxe_verdict execute_read(struct rxe_responder *resp, const struct rx
 	if (rxe_cursor_check(&resp->half.cursor))
 		return RXE_ACCESS_DENIED;
 
-	reply = rxe_reply_add(resp, rxe_psn_span(pkt->dma_len, responder_qp(resp)->mtu_shift));
+	reply = rxe_reply_add(resp, pkt->dma_len);
 	reply->addr = pkt->addr;
 	reply->rkey = pkt->rkey;
-	reply->length = pkt->dma_len;
 	return RXE_EXECUTED;
 }
 
@@ -220,7 +219,7 @@ static enum rxe_verdict execute_atomic(struct rxe_responder *resp, const struct 
 	if (verdict)
 		return verdict;
 
-	reply = rxe_reply_add(resp, 1);
+	reply = rxe_reply_add(resp, 0);
 	reply->atomic = true;
 	if (pkt->opcode == IB_OPCODE_RC_FETCH_ADD)
 		reply->addr = atomic64_fetch_add(pkt->operand, word);
@@ -244,7 +243,7 @@ static enum rxe_verdict execute_atomic_write(struct rxe_responder *resp,
 		return verdict;
 
 	atomic64_set_release(word, get_unaligned((const u64 *)pkt->payload));
-	rxe_reply_add(resp, 1);
+	rxe_reply_add(resp, 0);
 	return RXE_EXECUTED;
 }
 
@@ -279,7 +278,7 @@ static enum rxe_verdict execute_flush(struct rxe_responder *resp, const struct r
 		return verdict_of(err, RXE_ACCESS_DENIED);
 
 	resp->flushed = 0;
-	rxe_reply_add(resp, 1);
+	rxe_reply_add(resp, 0);
 	return RXE_EXECUTED;
 }
 

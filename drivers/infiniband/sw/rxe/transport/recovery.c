@@ -130,6 +130,9 @@ static void probe(struct rxe_sender *sender, const char *reason)
 	/* The silence may be of our own making: not every peer acknowledges unasked. */
 	if (sender->since_ack_req)
 		sender->acks_everything = true;
+	/* Nothing but silence tells which of the two ICRCs of a FLUSH the peer wants. */
+	if (rxe_sender_oldest(sender)->opcode == IB_WR_FLUSH)
+		sender->half.flow.sums_flush_twice ^= true;
 	sender->recovery.doubt_end = sender->next_psn;
 	begin(sender, RXE_REPAIRING, sender->unacked + 1, reason);
 }

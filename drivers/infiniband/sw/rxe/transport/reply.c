@@ -9,6 +9,11 @@ static struct rxe_reply *reply_at(const struct rxe_replies *replies, u32 index)
 	return &replies->slots[index & (replies->size - 1)];
 }
 
+static u32 reply_end(const struct rxe_responder *resp, const struct rxe_reply *reply)
+{
+	return reply->first_psn + rxe_psn_span(reply->length, responder_qp(resp)->mtu_shift);
+}
+
 /* Takes over @slots if they are more than it has, and returns the array to free. */
 struct rxe_reply *rxe_replies_grow(struct rxe_replies *replies, struct rxe_reply *slots, u32 size)
 {
@@ -37,27 +42,27 @@ bool rxe_replies_have_room(struct rxe_responder *resp)
 	return !resp->failure && reply_at(replies, replies->accepted)->answered;
 }
 
-/* Accepts the request at the expected PSN. Without more, its answer is an empty read response. */
-struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 psns)
+/* Accepts the request at the expected PSN. Without more, it gets @length bytes of read response. */
+struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 length)
 {
 	struct rxe_replies *replies = &resp->replies;
 	struct rxe_reply *reply = reply_at(replies, replies->accepted);
 	u32 psn = resp->expected_psn;
 
 	if (reply->answered)
-		rxe_guard_delivered(&resp->half.guard, &responder_qp(resp)->id, reply->end_psn);
+		rxe_guard_delivered(&resp->half.guard, &responder_qp(resp)->id,
+				    reply_end(resp, reply));
 	if (replies->accepted - replies->sending == replies->size)
 		replies->sending++;
 	replies->accepted++;
 
-	resp->expected_psn += psns;
+	resp->expected_psn += rxe_psn_span(length, responder_qp(resp)->mtu_shift);
 	*reply = (struct rxe_reply){
+		.length = length,
 		.first_psn = psn,
-		.end_psn = psn + psns,
-		.msn = ++resp->msn,
-		.start_psn = psn,
 		.next_psn = psn,
-		.stop_psn = psn + psns,
+		.stop_psn = resp->expected_psn,
+		.msn = ++resp->msn,
 	};
 	return reply;
 }
@@ -81,7 +86,7 @@ static void repeat_read(struct rxe_responder *resp, struct rxe_reply *reply,
 			const struct rxe_packet *pkt, u32 psn)
 {
 	unsigned int mtu_shift = responder_qp(resp)->mtu_shift;
-	u32 psns = min(rxe_psn_span(pkt->dma_len, mtu_shift), reply->end_psn - psn);
+	u32 psns = min(rxe_psn_span(pkt->dma_len, mtu_shift), reply_end(resp, reply) - psn);
 
 	tell_guard(resp, reply, psn);
 	reply->addr = pkt->addr - ((psn - reply->first_psn) << mtu_shift);
@@ -100,7 +105,7 @@ void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, 
 	for (age = 1; age <= replies->size; age++) {
 		struct rxe_reply *reply = reply_at(replies, replies->accepted - age);
 
-		if (!rxe_psn_within(psn, reply->first_psn, reply->end_psn))
+		if (!rxe_psn_within(psn, reply->first_psn, reply_end(resp, reply)))
 			continue;
 		if (reply->atomic != !!(pkt->traits & RXE_HAS_ATOMIC_ETH))
 			break;
@@ -110,7 +115,7 @@ void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, 
 
 		if (pkt->opcode == IB_OPCODE_RC_RDMA_READ_REQUEST)
 			repeat_read(resp, reply, pkt, psn);
-		reply->start_psn = psn;
+		reply->begun = false;
 		reply->next_psn = psn;
 		reply->stop_psn = rxe_psn_max(reply->stop_psn, psn + 1);
 		if (age > replies->accepted - replies->sending)
@@ -131,7 +136,7 @@ static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 		.pkey = RXE_DEFAULT_PKEY,
 		.qpn = qp->attr.dest_qp_num,
 		.syndrome = RXE_ACK_NO_CREDITS,
-		.msn = reply->msn & RXE_PSN_MASK,
+		.msn = reply->msn,
 		.operand = reply->addr,
 	};
 	u32 offset = (reply->next_psn - reply->first_psn) << qp->mtu_shift;
@@ -140,7 +145,8 @@ static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 	u32 left = source.length;
 	int err = 0;
 
-	half->tx.resending = reply->answered && reply->stop_psn - reply->start_psn == 1;
+	half->tx.resending = reply->answered && !reply->begun &&
+			     reply->stop_psn - reply->next_psn == 1;
 	rxe_cursor_seek(&half->cursor, qp->pd, &source, 1, 0, IB_ACCESS_REMOTE_READ);
 
 	while (!err && reply->next_psn != reply->stop_psn && half->budget > 0 &&
@@ -151,13 +157,14 @@ static int send_reply(struct rxe_responder *resp, struct rxe_reply *reply)
 		pkt.psn = reply->next_psn;
 		pkt.len = min_t(u32, left, BIT(qp->mtu_shift));
 		pkt.opcode = reply->atomic ? IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE :
-			     opcodes[pkt.psn == reply->start_psn][pkt.psn + 1 == reply->stop_psn];
+			     opcodes[!reply->begun][pkt.psn + 1 == reply->stop_psn];
 		payload = rxe_tx_reserve(&half->tx, &pkt);
 		err = PTR_ERR_OR_ZERO(payload) ?: rxe_cursor_read(&half->cursor, payload, pkt.len);
 		if (unlikely(err))
 			break;
 
 		rxe_tx_commit(&half->tx, &pkt);
+		reply->begun = true;
 		if (pkt.opcode == IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE)
 			err = rxe_stream_out(&half->tx, &half->cursor, &pkt,
 					     reply->stop_psn - pkt.psn - 2, &more);

@@ -212,7 +212,7 @@ u32 rxe_sender_request_end(const struct rxe_sender *sender, u32 psn)
 	u32 i, end = psn;
 
 	for (i = 0; i < sender->num_requests && !rxe_psn_before(psn, end); i++)
-		end = sender->request_ends[(sender->oldest_request + i) % RXE_MAX_RD_ATOMIC];
+		end = rxe_sender_nth_request_end(sender, i);
 	return end;
 }
 

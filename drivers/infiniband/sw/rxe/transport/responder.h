@@ -26,14 +26,14 @@ struct rxe_reply {
 	u32 rkey;
 	u32 length;
 	u32 first_psn;
-	u32 end_psn;
-	u32 msn;
 	/* The answer under way: the first, or the latest duplicate's. */
-	u32 start_psn;
 	u32 next_psn;
 	u32 stop_psn;
-	bool atomic;
-	bool answered;		/* in full, once */
+	u32 begun:1;
+
+	u32 answered:1;		/* in full, once */
+	u32 atomic:1;
+	u32 msn:24;
 };
 
 struct rxe_replies {
@@ -45,10 +45,11 @@ struct rxe_replies {
 
 struct rxe_delayed_ack {
 	ktime_t due_at;		/* 0 unless an ACK is waiting */
+	ktime_t rode_for;	/* @due_at of the last one that joined our requests */
 	bool asked_for;
 	bool we_sent;		/* since the last request; the send half sets it without our lock */
 	u8 vain_waits;
-	u32 dialogue;		/* requests in a row that one of ours has followed */
+	u32 dialogue;		/* up for a request that one of ours follows, else down */
 };
 
 struct rxe_responder {
@@ -126,7 +127,7 @@ void rxe_unreliable_resume(struct rxe_responder *resp);
 /* reply.c */
 struct rxe_reply *rxe_replies_grow(struct rxe_replies *replies, struct rxe_reply *slots, u32 size);
 bool rxe_replies_have_room(struct rxe_responder *resp);
-struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 psns);
+struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 length);
 void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, u32 psn);
 bool rxe_replies_send(struct rxe_responder *resp);
 const struct rxe_reply *rxe_reply_using(const struct rxe_responder *resp, u32 key);

@@ -30,7 +30,7 @@ struct rxe_sender {
 	bool acks_everything;		/* leaving AckReq off a message has cost time */
 
 	/* Where each outstanding read or atomic request ends. A READ may be several. */
-	u32 request_ends[RXE_MAX_RD_ATOMIC];
+	u16 request_ends[RXE_MAX_RD_ATOMIC];	/* the low bits: all lie within the window */
 	u8 oldest_request;
 	u8 num_requests;
 
@@ -46,6 +46,14 @@ struct rxe_sender {
 static inline struct rxe_wqe *rxe_sender_oldest(const struct rxe_sender *sender)
 {
 	return sender->num_wqes ? list_first_entry(&sender->wqes, struct rxe_wqe, node) : NULL;
+}
+
+/* The end of the @nth oldest outstanding request. */
+static inline u32 rxe_sender_nth_request_end(const struct rxe_sender *sender, u32 nth)
+{
+	u16 end = sender->request_ends[(sender->oldest_request + nth) % RXE_MAX_RD_ATOMIC];
+
+	return sender->unacked + (u16)(end - sender->unacked);
 }
 
 /* sender.c */

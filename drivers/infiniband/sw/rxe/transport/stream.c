@@ -23,25 +23,37 @@ int rxe_stream_out(struct rxe_tx *tx, struct rxe_cursor *cursor, const struct rx
 	return err;
 }
 
-/* @middle has just been placed. Places up to @limit more, and returns how many. */
-u32 rxe_stream_in(struct rxe_rx *rx, struct rxe_cursor *cursor, const struct rxe_packet *middle,
-		  u32 limit)
+static u32 place_successors(struct rxe_rx *rx, struct rxe_cursor *cursor,
+			    const struct rxe_packet *middle, u32 psn, u32 count)
 {
-	u32 psn = middle->psn, end = psn + limit;
+	const u8 *payload = rx->piece + RXE_BTH_LEN;
+	u32 placed;
 
-	while (psn != end) {
-		const u8 *payload = rxe_rx_peek_successor(rx, psn + 1);
-
-		if (!payload)
-			break;
+	for (placed = 0; placed < count; placed++, payload += rx->segment_len) {
 		if (unlikely(rxe_cursor_write(cursor, payload, middle->len))) {
 			rxe_cursor_release(cursor);
 			break;
 		}
-		rxe_rx_take_successor(rx);
-		psn++;
-		trace_packet_rx(rx->dev, rxe_opcodes[middle->opcode].name, middle->qpn, psn,
-				middle->len);
+		trace_packet_rx(rx->dev, rxe_opcodes[middle->opcode].name, middle->qpn,
+				psn + placed, middle->len);
 	}
-	return psn - middle->psn;
+	rxe_rx_take_successors(rx, placed);
+	return placed;
+}
+
+/* @middle has just been placed. Places up to @limit more, and returns how many. */
+u32 rxe_stream_in(struct rxe_rx *rx, struct rxe_cursor *cursor, const struct rxe_packet *middle,
+		  u32 limit)
+{
+	u32 placed = 0;
+
+	while (placed < limit && cursor->region) {
+		u32 psn = middle->psn + 1 + placed;
+		u32 count = rxe_rx_successors(rx, psn, limit - placed);
+
+		if (!count)
+			break;
+		placed += place_successors(rx, cursor, middle, psn, count);
+	}
+	return placed;
 }

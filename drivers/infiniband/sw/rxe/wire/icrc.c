@@ -8,6 +8,8 @@
 
 /* The register after the eight bytes of ones that stand in for an LRH. */
 #define ICRC_AFTER_LRH		0xdebb20e3
+/* The register after any packet and its right ICRC. */
+#define ICRC_RESIDUE		0xdebb20e3
 #define BTH_VARIANT_BYTE	4
 /* Below this, saving the FPU state costs more than the table does. */
 #define ACCELERATE_FROM		128
@@ -21,6 +23,11 @@ static struct crypto_shash *accelerator __read_mostly;
 static u32 id_share[sizeof(__be16)][256] __read_mostly;
 static u32 psn_share[sizeof(__be32)][256] __read_mostly;
 
+/* What each byte of the register has become after one Middle packet, for each MTU. */
+static u32 carry_share[ilog2(RXE_MAX_MTU / RXE_MIN_MTU) + 1][sizeof(u32)][256] __read_mostly;
+
+static const u8 zeros[RXE_BTH_LEN + RXE_ICRC_LEN];
+
 /* For a byte at @offset from the start of the IPv4 header. */
 static void tabulate_share(u32 *share, size_t offset)
 {
@@ -33,10 +40,27 @@ static void tabulate_share(u32 *share, size_t offset)
 	}
 }
 
+static void tabulate_carry(u32 *share, unsigned int byte, u32 mtu)
+{
+	unsigned int bit, value, done;
+
+	for (bit = 1; bit < 256; bit *= 2) {
+		u32 crc = bit << 8 * byte;
+
+		for (done = 0; done <= mtu; done += sizeof(zeros))
+			crc = crc32_le(crc, zeros, sizeof(zeros));
+		for (value = 0; value < bit; value++)
+			share[bit + value] = crc ^ share[value];
+	}
+}
+
 static void tabulate_shares(void)
 {
-	int i;
+	int i, byte;
 
+	for (i = 0; i < ARRAY_SIZE(carry_share); i++)
+		for (byte = 0; byte < sizeof(u32); byte++)
+			tabulate_carry(carry_share[i][byte], byte, RXE_MIN_MTU << i);
 	for (i = 0; i < ARRAY_SIZE(id_share); i++)
 		tabulate_share(id_share[i], offsetof(struct iphdr, id) + i);
 	for (i = 0; i < ARRAY_SIZE(psn_share); i++)
@@ -63,7 +87,7 @@ void rxe_icrc_exit(void)
 	crypto_free_shash(accelerator);
 }
 
-static u32 crc32_bulk(u32 crc, const u8 *data, u32 len)
+static __always_inline u32 crc32_bulk(u32 crc, const u8 *data, u32 len)
 {
 	/* SHASH_DESC_ON_STACK() would clear room for the largest hash, per packet. */
 	u8 room[sizeof(struct shash_desc) + sizeof(u32)] __aligned(__alignof__(struct shash_desc));
@@ -117,15 +141,88 @@ void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, boo
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_make_seed);
 
+static u32 share_of_id(u16 ip_id)
+{
+	return id_share[0][ip_id >> 8] ^ id_share[1][ip_id & 0xff];
+}
+
+static inline u32 crc_after_bth(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
+{
+	const u8 *psn = wire + RXE_BTH_PSN_OFFSET;
+
+	return seed->crc ^ share_of_id(ip_id) ^ psn_share[0][psn[0]] ^ psn_share[1][psn[1]] ^
+	       psn_share[2][psn[2]] ^ psn_share[3][psn[3]];
+}
+
 /* @seed fits @wire. @ip_id is 0 for IPv6. */
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
-	const u8 *psn = wire + RXE_BTH_PSN_OFFSET;
-	u32 crc = seed->crc ^ id_share[0][ip_id >> 8] ^ id_share[1][ip_id & 0xff] ^
-		  psn_share[0][psn[0]] ^ psn_share[1][psn[1]] ^ psn_share[2][psn[2]] ^
-		  psn_share[3][psn[3]];
-
-	return cpu_to_le32(~crc32_bulk(crc, wire + RXE_BTH_LEN,
+	return cpu_to_le32(~crc32_bulk(crc_after_bth(seed, ip_id, wire), wire + RXE_BTH_LEN,
 				       seed->wire_len - RXE_BTH_LEN - RXE_ICRC_LEN));
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
+
+static inline u32 carry(const u32 share[][256], u32 crc)
+{
+	return share[0][crc & 0xff] ^ share[1][crc >> 8 & 0xff] ^ share[2][crc >> 16 & 0xff] ^
+	       share[3][crc >> 24];
+}
+
+/*
+ * Checks @count Middle packets that lie end to end and all fit @seed, with one
+ * pass of the accelerated CRC over all of them, their ICRCs included.
+ *
+ * At each payload but the first, the register then differs from what that
+ * packet's own sum would start with. If all before it were right, the headers
+ * alone give that drift, so the end result can be foretold. Damage to any one
+ * packet shows exactly when it would show in that packet's own sum; damage to
+ * several is missed once in 2^32 times, as it is within one.
+ */
+bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+			   const u8 *wire, u32 count)
+{
+	u32 mtu = seed->wire_len - RXE_BTH_LEN - RXE_ICRC_LEN;
+	const u32 (*share)[256] = carry_share[ilog2(mtu / RXE_MIN_MTU)];
+	u32 crc, per_packet, drift = 0;
+
+	if (count == 1)
+		return rxe_icrc_is_right(seed, ip_id, wire);
+
+	crc = crc32_bulk(crc_after_bth(seed, ip_id, wire), wire + RXE_BTH_LEN,
+			 count * seed->wire_len - RXE_BTH_LEN);
+
+	/* The PSN adds the same to both sums, and so nothing to the drift. */
+	per_packet = crc32_le(ICRC_RESIDUE, wire, RXE_BTH_PSN_OFFSET);
+	per_packet = seed->crc ^ crc32_le(per_packet, zeros, RXE_BTH_LEN - RXE_BTH_PSN_OFFSET);
+	while (--count) {
+		ip_id += id_step;
+		drift = carry(share, drift) ^ per_packet ^ share_of_id(ip_id);
+	}
+	/* A carry ends behind the next BTH. */
+	return crc32_le(crc ^ ICRC_RESIDUE, zeros, RXE_BTH_LEN) == carry(share, drift);
+}
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_run_is_right);
+
+/*
+ * Mainline's ICRC of a FLUSH is not the standard's: after the headers it sums
+ * the transport headers once more, unmasked. It drops a FLUSH with any other.
+ */
+static __le32 summed_twice(__le32 icrc, const u8 *wire, u32 wire_len)
+{
+	return cpu_to_le32(~crc32_le(~le32_to_cpu(icrc), wire, wire_len - RXE_ICRC_LEN));
+}
+
+/* Turns the standard ICRC of a FLUSH into mainline's. */
+void rxe_icrc_sum_twice(u8 *wire, u32 wire_len)
+{
+	__le32 *icrc = (__le32 *)(wire + wire_len - RXE_ICRC_LEN);
+
+	put_unaligned(summed_twice(get_unaligned(icrc), wire, wire_len), icrc);
+}
+
+bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
+{
+	return wire[0] == IB_OPCODE_RC_FLUSH &&
+	       summed_twice(rxe_icrc(seed, ip_id, wire), wire, seed->wire_len) ==
+	       get_unaligned((const __le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
+}

@@ -41,6 +41,10 @@ void rxe_icrc_exit(void);
 void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
+bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+			   const u8 *wire, u32 count);
+void rxe_icrc_sum_twice(u8 *wire, u32 wire_len);
+bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 
 static inline bool rxe_icrc_seed_fits(const struct rxe_icrc_seed *seed, const u8 *wire,
 				      u32 wire_len)

@@ -10,6 +10,7 @@
 #define RXE_BTH_LEN		12
 #define RXE_BTH_PSN_OFFSET	8	/* of the word that also has AckReq */
 #define RXE_ICRC_LEN		4
+#define RXE_MIN_MTU		256
 #define RXE_MAX_MTU		4096
 #define RXE_MAX_HEADERS_LEN	40
 #define RXE_MAX_PACKET_LEN	(RXE_MAX_HEADERS_LEN + RXE_MAX_MTU + RXE_ICRC_LEN)

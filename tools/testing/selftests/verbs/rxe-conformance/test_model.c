@@ -35,7 +35,6 @@ static const struct mix mixes[] = {
 	{ "short", 300, CLASSIC },
 	{ "atomics", 8, ATOMICS },
 	{ "placement", 9 * KIB, PLACEMENT },
-	{ "all_but_flush", MAX_MESSAGE, EVERYTHING & ~BIT(WR_FLUSH) },
 	{ "everything", MAX_MESSAGE, EVERYTHING },
 };
 
