@@ -17,7 +17,6 @@ EXPORT_TRACEPOINT_SYMBOL_GPL(rtrs_srv_path_state);
 EXPORT_TRACEPOINT_SYMBOL_GPL(rtrs_srv_hold);
 EXPORT_TRACEPOINT_SYMBOL_GPL(rtrs_srv_request);
 EXPORT_TRACEPOINT_SYMBOL_GPL(rtrs_srv_response);
-EXPORT_TRACEPOINT_SYMBOL_GPL(rtrs_mr_translate_failed);
 
 struct workqueue_struct *rtrs_recovery_wq;
 EXPORT_SYMBOL_GPL(rtrs_recovery_wq);

@@ -41,12 +41,15 @@ int rtrs_dma_map_sg(struct rtrs_link *link, struct scatterlist *sg, unsigned int
 }
 EXPORT_SYMBOL_GPL(rtrs_dma_map_sg);
 
-/* Finds the address of the next @len bytes. False unless they are contiguous. */
-bool rtrs_dma_take(struct rtrs_dma_cursor *cursor, u32 len, u64 *dma)
+/* Finds the address of the next @len bytes. Unless they are contiguous, ends the link. */
+int rtrs_dma_take(struct rtrs_link *link, struct rtrs_dma_cursor *cursor, u32 len, u64 *dma)
 {
-	if (!cursor->nr_runs || len > sg_dma_len(cursor->sg) - cursor->offset)
-		return false;
+	if (!cursor->nr_runs || len > sg_dma_len(cursor->sg) - cursor->offset) {
+		trace_rtrs_mr_translate_failed(link->name, cursor->taken, -EFAULT);
+		return rtrs_link_abort(link, -EFAULT, "chunk %u is split for DMA", cursor->taken);
+	}
 
+	cursor->taken++;
 	*dma = sg_dma_address(cursor->sg) + cursor->offset;
 	cursor->offset += len;
 	if (cursor->offset == sg_dma_len(cursor->sg)) {
@@ -54,7 +57,7 @@ bool rtrs_dma_take(struct rtrs_dma_cursor *cursor, u32 len, u64 *dma)
 		cursor->nr_runs--;
 		cursor->offset = 0;
 	}
-	return true;
+	return 0;
 }
 EXPORT_SYMBOL_GPL(rtrs_dma_take);
 

@@ -15,6 +15,7 @@ struct rtrs_dma_cursor {
 	struct scatterlist *sg;
 	unsigned int nr_runs;	/* left, counting @sg */
 	unsigned int offset;	/* in @sg */
+	u32 taken;		/* pieces so far */
 };
 
 static inline struct ib_sge rtrs_sge(const struct rtrs_link *link, u64 dma, u32 len)
@@ -26,7 +27,7 @@ int rtrs_dma_map(struct rtrs_link *link, void *cpu, size_t size, enum dma_data_d
 		 u64 *dma);
 int rtrs_dma_map_sg(struct rtrs_link *link, struct scatterlist *sg, unsigned int nents,
 		    enum dma_data_direction dir);
-bool rtrs_dma_take(struct rtrs_dma_cursor *cursor, u32 len, u64 *dma);
+int rtrs_dma_take(struct rtrs_link *link, struct rtrs_dma_cursor *cursor, u32 len, u64 *dma);
 int rtrs_buf_alloc(struct rtrs_link *link, struct rtrs_buf *buf, size_t size,
 		   enum dma_data_direction dir);
 void rtrs_buf_free(struct rtrs_link *link, struct rtrs_buf *buf);

@@ -6,8 +6,6 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <trace/events/rtrs.h>
-
 #include "rtrs-srv-priv.h"
 
 u64 rtrs_srv_chunk_bytes(void)
@@ -45,7 +43,7 @@ static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
 {
 	struct rtrs_dma_cursor cursor = { .sg = path->table.sgl };
 	struct rtrs_link *link = &path->link;
-	int nr_runs;
+	int nr_runs, err = 0;
 
 	nr_runs = rtrs_dma_map_sg(link, path->table.sgl, path->table.orig_nents, DMA_BIDIRECTIONAL);
 	if (nr_runs < 0)
@@ -53,13 +51,10 @@ static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
 	path->mapped = true;
 
 	cursor.nr_runs = nr_runs;
-	for (u32 id = 0; id < rtrs_srv_config.queue_depth; id++) {
-		if (!rtrs_dma_take(&cursor, rtrs_srv_config.chunk_size, &path->chunks[id].dma)) {
-			trace_rtrs_mr_translate_failed(link->name, id, -EFAULT);
-			return rtrs_link_abort(link, -EFAULT, "chunk %u is split for DMA", id);
-		}
-	}
-	return 0;
+	for (u32 id = 0; !err && id < rtrs_srv_config.queue_depth; id++)
+		err = rtrs_dma_take(link, &cursor, rtrs_srv_config.chunk_size,
+				    &path->chunks[id].dma);
+	return err;
 }
 
 /* The host's pages if a region holds that many, else the smallest that will do */

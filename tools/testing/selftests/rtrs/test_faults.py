@@ -6,7 +6,7 @@ import itertools
 import random
 import re
 
-from harness import test, wait_until
+from harness import kunit, test, wait_until
 
 from .util import CLIENT, SERVER, User, resources, route, set_parameter
 
@@ -87,6 +87,19 @@ def allocation_failures(guest):
     user.do("io", count=2)
     user.do("close")
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+
+@test()
+def device_failures(guest):
+    """The failures that only KUnit can provoke each have a trace event."""
+    guest.load("rtrs_core")
+    guest.trace("rtrs")
+    assert all(outcome.status == "passed" for outcome in kunit.run_module(guest, "rtrs_kunit"))
+    trace, log = guest.read_trace(), guest.dmesg()
+    assert "rtrs_dma_map_failed: kunit: asked=0 mapped=0\n" in trace
+    assert "rtrs_mr_dereg_failed: kunit: rkey=0x1234 err=-16\n" in trace
+    assert "rtrs_mr_translate_failed: kunit: id=2 status=-14\n" in trace
+    assert "cannot map 0 segments" in log and "key 0x1234: -EBUSY" in log
 
 
 @test(cost=30, timeout=3000)

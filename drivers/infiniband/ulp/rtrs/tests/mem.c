@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finding chunks in a scatterlist that an IOMMU has merged; virtual DMA never does. */
+/* What virtual DMA never does: merge a scatterlist, or fail. */
 
 #include <kunit/test.h>
 
@@ -9,8 +9,31 @@
 #define CHUNK		SZ_8K
 #define RUN_START(run)	(((run) + 1) * SZ_1M)
 
+static const struct rtrs_link_ops link_ops = { .side = "test" };
+
+static int refuse_dereg(struct ib_mr *mr, struct ib_udata *udata)
+{
+	return -EBUSY;
+}
+
+/* A link that has failed already, so that another failure starts no recovery */
+static int make_link(struct kunit *test)
+{
+	struct ib_device *device = kunit_kzalloc(test, sizeof(*device), GFP_KERNEL);
+	struct rtrs_link *link = kunit_kzalloc(test, sizeof(*link), GFP_KERNEL);
+	struct ib_pd *pd = kunit_kzalloc(test, sizeof(*pd), GFP_KERNEL);
+
+	if (!device || !link || !pd)
+		return -ENOMEM;
+	device->ops.dereg_mr = refuse_dereg;
+	pd->device = device;
+	*link = (struct rtrs_link) { .ops = &link_ops, .err = -EIO, .pd = pd, .name = "kunit" };
+	test->priv = link;
+	return 0;
+}
+
 /* Maps NR_CHUNKS entries to runs of these lengths, and returns the chunks found. */
-static int walk(const u32 *run_lens, unsigned int nr_runs, u64 *found)
+static int walk(struct kunit *test, const u32 *run_lens, unsigned int nr_runs, u64 *found)
 {
 	struct scatterlist sgl[NR_CHUNKS];
 	struct rtrs_dma_cursor cursor = { .sg = sgl, .nr_runs = nr_runs };
@@ -22,7 +45,7 @@ static int walk(const u32 *run_lens, unsigned int nr_runs, u64 *found)
 		sg_dma_address(&sgl[i]) = RUN_START(i);
 		sg_dma_len(&sgl[i]) = i < nr_runs ? run_lens[i] : CHUNK;
 	}
-	while (nr <= NR_CHUNKS && rtrs_dma_take(&cursor, CHUNK, &found[nr]))
+	while (nr <= NR_CHUNKS && !rtrs_dma_take(test->priv, &cursor, CHUNK, &found[nr]))
 		nr++;
 	return nr;
 }
@@ -41,7 +64,7 @@ static void every_way_to_merge(struct kunit *test)
 			expected[id] = RUN_START(run) + run_lens[run];
 			run_lens[run] += CHUNK;
 		}
-		KUNIT_ASSERT_EQ(test, walk(run_lens, run + 1, found), NR_CHUNKS);
+		KUNIT_ASSERT_EQ(test, walk(test, run_lens, run + 1, found), NR_CHUNKS);
 		for (unsigned int id = 0; id < NR_CHUNKS; id++)
 			KUNIT_EXPECT_EQ_MSG(test, found[id], expected[id], "joins %#x", joins);
 	}
@@ -52,14 +75,38 @@ static void chunk_across_runs(struct kunit *test)
 	static const u32 run_lens[] = { 2 * CHUNK + CHUNK / 2, 3 * CHUNK + CHUNK / 2 };
 	u64 found[NR_CHUNKS + 1];
 
-	KUNIT_EXPECT_EQ(test, walk(run_lens, ARRAY_SIZE(run_lens), found), 2);
+	KUNIT_EXPECT_EQ(test, walk(test, run_lens, ARRAY_SIZE(run_lens), found), 2);
+}
+
+static void nothing_is_mapped(struct kunit *test)
+{
+	struct scatterlist sg;
+
+	sg_init_table(&sg, 1);
+	KUNIT_EXPECT_EQ(test, rtrs_dma_map_sg(test->priv, &sg, 0, DMA_TO_DEVICE), -ENOMEM);
+}
+
+static void region_is_not_freed(struct kunit *test)
+{
+	struct rtrs_link *link = test->priv;
+	struct ib_mr mr = { .device = link->pd->device, .pd = link->pd, .rkey = 0x1234 };
+
+	atomic_set(&link->pd->usecnt, 1);
+	rtrs_mr_free(link, &mr);
+	KUNIT_EXPECT_EQ(test, atomic_read(&link->pd->usecnt), 1);
 }
 
 static struct kunit_case mem_tests[] = {
 	KUNIT_CASE(every_way_to_merge),
 	KUNIT_CASE(chunk_across_runs),
+	KUNIT_CASE(nothing_is_mapped),
+	KUNIT_CASE(region_is_not_freed),
 	{}
 };
 
-static struct kunit_suite mem_suite = { .name = "rtrs-mem", .test_cases = mem_tests };
+static struct kunit_suite mem_suite = {
+	.name = "rtrs-mem",
+	.init = make_link,
+	.test_cases = mem_tests,
+};
 kunit_test_suite(mem_suite);
