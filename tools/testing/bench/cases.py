@@ -31,6 +31,10 @@ class Case:
     base: Optional[str] = None
     goal: Optional[float] = None
 
+    @property
+    def by_wall_clock(self) -> bool:
+        return self.group.startswith(("perftest", "recovery"))
+
 
 def size_name(size: int) -> str:
     return f"{size // MIB}m" if size >= MIB else f"{size // KIB}k" if size >= KIB else str(size)
@@ -106,6 +110,11 @@ def scale() -> list[Case]:
             for name, settings in variants.items()]
 
 
+def recovery() -> list[Case]:
+    goals = {"leave-port-down": 1, "leave-silence": 4, "back-port-up": 10, "back-heard": 10}
+    return [Case(name, "recovery", name, 0, ("ours",), goal=goal) for name, goal in goals.items()]
+
+
 def perftest() -> list[Case]:
     return [Case(f"perftest-{kind}-{size_name(1 << power)}", f"perftest-{kind}", "write",
                  1 << power, ("ours", "mainline"), goal=1)
@@ -113,4 +122,4 @@ def perftest() -> list[Case]:
 
 
 CASES = [*messages(), *blocks(), *registration(), *loss(), *bottleneck(), *fairness(), *scale(),
-         *perftest()]
+         *recovery(), *perftest()]

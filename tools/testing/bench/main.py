@@ -125,7 +125,7 @@ def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
     # While the guest waits for the host, its clock races ahead.
     counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog", True,
                         extra=profiler.qemu_options if profiler else ())
-    timed = [case for case in cases if case.group.startswith("perftest")]
+    timed = [case for case in cases if case.by_wall_clock]
     counted = [case for case in cases if case not in timed]
     failed = run_in_guest(counting, counted, options, profiler, results)
     failed += run_in_guest(Hardware(kernel), timed, options, None, results)

@@ -7,7 +7,7 @@ from harness import Failure, wait_until
 from harness.guest import Guest
 from harness.topology import Net
 
-from . import registration
+from . import recovery, registration
 from .cases import BOTTLENECK_MBIT, DELAY, MIB, Case
 
 NVMET = "/sys/kernel/config/nvmet"
@@ -137,6 +137,8 @@ def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
 def measure(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     if case.group.startswith("perftest"):
         return perftest(guest, net, case)
+    if case.group == "recovery":
+        return [Sample("rdma", 1, 1e9 * recovery.worst_seconds(guest, net, case))]
     if case.group == "registration":
         return [Sample("rdma", *registration.transfer(guest, net, case, contender))]
     samples = (blocks if case.group == "blocks" else messages)(guest, net, case, contender)

@@ -17,6 +17,10 @@ def cost(results: Results, case: Case, contender: str) -> float:
     return sample.ns / 1000 / sample.messages if sample.messages else float("inf")
 
 
+def seconds(results: Results, case: Case, contender: str) -> float:
+    return cost(results, case, contender) / 1e6
+
+
 def mbit(case: Case, sample: Sample) -> float:
     return 8000 * case.size * sample.messages / sample.ns
 
@@ -74,6 +78,8 @@ TABLES = {
                       slowest_share, slowest_share),
     "scale": Table("Thousands of instructions per 1 KiB write", cost, growth, "growth",
                    at_most=True),
+    "recovery": Table("Seconds for RTRS to leave a path, and to have it back", seconds, seconds,
+                      unit=" s", at_most=True),
     "perftest-bw": Table("ib_write_bw on two emulated CPUs, Mbit/s", goodput, gain, "gain", "x"),
     "perftest-lat": Table("ib_write_lat on two emulated CPUs, median microseconds", cost, gain,
                           "gain", "x"),
