@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: prepare.sh qemu | source | root | kernel NAME | mainline NAME
+# Usage: prepare.sh qemu | source | root | rdma-core | kernel NAME | mainline NAME
 # Fetch or build one thing into the cache, once, and print its directory.
 #
 # A kernel's directory holds "vmlinuz", "build" (what KDIR names), "make" (runs
@@ -70,7 +70,8 @@ install_modules() {
 	cp "$from"/modules.{builtin*,order} "$to"
 	(cd "$from" && {
 		find kernel/{arch,block,crypto,fs,lib,mm,net} \
-			kernel/drivers/{block,infiniband/{core,sw,ulp},net/bonding,nvme,target,virtio} -type f
+			kernel/drivers/{acpi/nfit,block,dax,infiniband/{core,sw,ulp},net/bonding} \
+			kernel/drivers/{nvdimm,nvme,target,virtio} -type f
 		find kernel/drivers/{char,net,scsi} -maxdepth 1 -type f
 	} | cpio --quiet -pdl "$to")
 	find "$to" -name '*.xz' -print0 | xargs -0 -r -n100 -P"$JOBS" xz -df
@@ -192,11 +193,18 @@ bootstrap_root() {
 		"deb $(debian_mirror Debian-Security) bookworm-security main"
 }
 
+# Debian 12's has neither FLUSH nor prefetch for rxe.
+fetch_rdma_core() {
+	say "Downloading rdma-core 65"
+	micromamba create --quiet --yes --prefix "$1/root" --channel conda-forge rdma-core=65
+}
+
 case ${1-}:$# in
 qemu:1) cached qemu-10 unpack_qemu ;;
 source:1) kernel_source ;;
 root:1) cached "root-$(source_version)" bootstrap_root ;;
+rdma-core:1) cached rdma-core-65 fetch_rdma_core ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;
-*) die "usage: prepare.sh qemu | source | root | kernel NAME | mainline NAME" ;;
+*) die "usage: prepare.sh qemu | source | root | rdma-core | kernel NAME | mainline NAME" ;;
 esac

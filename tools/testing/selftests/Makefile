@@ -2,14 +2,14 @@
 #
 # The programs that guests run; the harness runs this file. $(O)/bin/NAME is made
 # from AREA/NAME.c, or from AREA/NAME/*.c unless that is a kernel module, and is
-# linked with AREA/lib/*.c and lib/*.c.
+# linked with AREA/lib/*.c and lib/*.c. Tests build what is in AREA/extra themselves.
 
 O ?= ../../../build/programs
 CFLAGS := -O2 -Wall -Wextra -Werror -D_GNU_SOURCE \
 	-Wno-sign-compare -Wno-unused-parameter -Wno-missing-field-initializers
 LDLIBS := -libverbs -lrdmacm -lpthread -lz
 
-not_programs := $(dir $(wildcard */*/Kbuild)) %/lib/ lib/%
+not_programs := $(dir $(wildcard */*/Kbuild)) %/extra/ %/lib/ lib/%
 programs := $(basename $(filter-out lib/%,$(wildcard */*.c))) \
 	$(patsubst %/,%,$(filter-out $(not_programs),$(sort $(dir $(wildcard */*/*.c))))) \
 	../bench/rdma-load ../bench/block-load

@@ -1,18 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Unmodified programs and middleware. Most of them spin, so these use the stock kernel."""
 import re
+import shutil
 
-from harness import test
+from harness import Skip, test
+from harness.host import prepare
 
 from ..lab import stock_tools
-from .util import client_wire
+from .util import client_wire, compile_extra
 
 QPERF_PORT = 19765
-# qperf 0.4.11 has no GID option, and uses rdma_cm only for RC. So the RDMA core refuses the
-# addresses of its UC and UD tests on every RoCE device.
 QPERF_TESTS = ("rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_write_bw "
                "rc_rdma_write_lat rc_rdma_write_poll_lat rc_compare_swap_mr rc_fetch_add_mr "
                "ver_rc_compare_swap ver_rc_fetch_add")
+QPERF_UNRELIABLE = "uc_bw uc_lat uc_rdma_write_bw uc_rdma_write_lat ud_bw ud_lat"
 
 
 @test(kernel="stock")
@@ -45,6 +46,35 @@ def qperf(guest):
     for name in QPERF_TESTS.split():
         assert re.search(rf"^{name}:\n\s+\w+\s+=\s+\d", out, re.M), (name, out)
     assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
+
+
+@test(kernel="stock", cost=15)
+def qperf_unreliable(guest):
+    """qperf's UC and UD tests. It has no GID option, and uses rdma_cm only for RC."""
+    net = guest.wire()
+    shim = compile_extra(guest, "add_gid", "-shared", "-fPIC")
+
+    def qperf_at(end, peer):
+        return ["env", f"LD_PRELOAD={shim}", f"GID_INDEX={end.gid}", f"PEER={peer.ip}", "qperf"]
+
+    guest.start(qperf_at(net.a, net.b))
+    guest.wait_listening(QPERF_PORT)
+    out = guest.run([*qperf_at(net.b, net.a), net.a.ip, "-li", net.b.dev, "-ri", net.a.dev,
+                     "-t", "1", "-to", "60", "-m", "1000", *QPERF_UNRELIABLE.split()]).out
+    for name in QPERF_UNRELIABLE.split():
+        assert re.search(rf"^{name}:\n\s+\w+\s+=\s+\d", out, re.M), (name, out)
+    assert net.a.counters()["rdma_recvs"] and net.b.counters()["rdma_recvs"]
+
+
+@test(kernel="stock")
+def new_rdma_core(guest):
+    """Prefetch, ATOMIC WRITE and FLUSH with rdma-core 65."""
+    if not shutil.which("micromamba"):
+        raise Skip("rdma-core 65 comes from conda-forge, and micromamba is not installed")
+    root, net = prepare("rdma-core") / "root", guest.wire()
+    program = compile_extra(guest, "new_verbs", f"-I{root}/include", f"-L{root}/lib",
+                            f"-Wl,-rpath,{root}/lib", "-libverbs")
+    assert "all three work" in guest.run([program, net.a.gid]).out
 
 
 @test(kernel="stock")

@@ -171,6 +171,25 @@ def counters(guest):
     wait_until(lambda: not problems(guest, "rxe0", "--interval=1"), "a clean report")
 
 
+PROVOCATIONS = {
+    "damaged": "tc qdisc add dev b0 root netem corrupt 30%; "
+               "while :; do rxe-conformance -a rxe1 -b rxe0 model/mix/atomics || :; done",
+    "no receive posted": "while :; do rxe-conformance -a rxe1 -b rxe0 'diagnostics/*/RNR_*'; done",
+    "flapping": "while :; do ip link set a0 down; ip link set a0 up; done",
+    "refused": "while :; do rxe-conformance -a rxe1 -b rxe0 'datagram/*/wrong_qkey'; done",
+}
+
+
+@test(kernel="stock", cases={cause.split()[-1]: cause for cause in PROVOCATIONS})
+def counter_causes(guest, cause):
+    """Each other kind of error counter gets its own explanation."""
+    guest.wire()
+    guest.dynamic_debug("module rdma_rxe +p")
+    guest.start(PROVOCATIONS[cause])
+    wait_until(lambda: any(cause in found["message"] for found in
+                           problems(guest, "rxe0", "--interval=1").get("counters", [])), cause)
+
+
 @test(kernel="stock")
 def other_namespace(guest):
     """A container's device is not judged by the host's netdevs."""

@@ -34,6 +34,19 @@ def same_addresses(guest):
 
 
 @test(kernel="stock")
+def packet_in_another_namespace(guest):
+    """A packet for a device's address does not reach it from where another host has that too."""
+    a, b = containers(guest)
+    c, d = containers(guest, "cd")
+    junk = f"bash -c 'echo -n junk >/dev/udp/{a.ip}/4791';"
+    assert a.ip == c.ip
+    c.run(junk)
+    d.run(junk)
+    wait_until(lambda: c.counter("drop_bad_length") == 2, "the packets to be counted")
+    assert a.counter("drop_bad_length") == b.counter("drop_bad_length") == 0
+
+
+@test(kernel="stock")
 def exclusive_mode(guest):
     """Each namespace sees only the device that was moved into it."""
     guest.run("rdma system set netns exclusive")

@@ -30,6 +30,18 @@ def data_elsewhere(guest, case):
     conformance.run(guest, options, *(MOVES_DATA if guest.soak else ONE_OF_EACH))
 
 
+@test(kernel="stock", peer="ours")
+def multicast_between_hosts(guest, peer):
+    """A group's datagram reaches a member in another guest, in IPv4 and IPv6."""
+    net = guest.connect(peer)
+    # The NIC's filter follows a join at a time of its own, and a datagram is sent only once.
+    peer.run(["ip", "link", "set", net.b.netdev, "allmulticast", "on"])
+    peer.defer(["ip", "link", "set", net.b.netdev, "allmulticast", "off"])
+    options = conformance.through_server(net.a, net.b)
+    for family in ((), ("-6",)):
+        conformance.run(guest, options + family, "datagram/multicast_reaches_the_far_end")
+
+
 @test(kernel="stock", cases=["errors", "queues", "states", "regions", "windows", "observe"])
 def suite(guest, name):
     """Suites that need two devices."""
@@ -79,8 +91,8 @@ def scripted_ipv6(guest):
 
 @test(kernel="stock")
 def independence(guest):
-    """An idle QP has no timer, and no QP starves another."""
-    conformance.run(guest, between(guest.wire()), "scale/idle_qp_has_*", "scale/glutton_*")
+    """An idle QP has no timer and takes at most 4 KiB, and no QP starves another."""
+    conformance.run(guest, between(guest.wire()), "scale/idle_qp_*", "scale/glutton_*")
 
 
 @test(soak=True, cost=30)

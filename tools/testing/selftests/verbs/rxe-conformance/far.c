@@ -15,6 +15,7 @@ enum far_action {
 	FAR_POST_RECV,
 	FAR_NEXT_RECV,
 	FAR_OPEN_WINDOW,
+	FAR_JOIN,
 };
 
 /* Travels in both directions as it lies in memory: both hosts run the same binary. */
@@ -83,6 +84,9 @@ static void execute(struct far_call *call)
 		break;
 	case FAR_OPEN_WINDOW:
 		call->rkey = open_window(&far, 0, far.setup.buffer_len, ACCESS_REMOTE)->rkey;
+		break;
+	case FAR_JOIN:
+		CHECK_EQ(ibv_attach_mcast(far.qp, &call->address.gid, 0), 0);
 		break;
 	}
 }
@@ -199,4 +203,11 @@ u32 far_open_window(void)
 
 	call_far(&call);
 	return call.rkey;
+}
+
+void far_join(const union ibv_gid *group)
+{
+	struct far_call call = { .action = FAR_JOIN, .address.gid = *group };
+
+	call_far(&call);
 }

@@ -27,6 +27,7 @@ void far_post_recv(const struct layout *layout);
 struct ibv_wc far_next_recv(void);
 /* Returns the key of a new type 2 window over the whole buffer. */
 u32 far_open_window(void);
+void far_join(const union ibv_gid *group);
 
 void layout_to_sges(const struct layout *layout, const struct endpoint *ep, struct ibv_sge *sges);
 

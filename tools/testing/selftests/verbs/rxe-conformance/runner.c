@@ -207,6 +207,7 @@ static noreturn void show_help(void)
 	      "  -p DEVICE   the device that faces the scripted peer\n"
 	      "  -i NETDEV   the peer's end of that device's veth pair\n"
 	      "  -f DIR      a file system that cases may freeze\n"
+	      "  -d DEVICE   a DAX device that cases may overwrite\n"
 	      "  -6          use IPv6 GIDs\n"
 	      "  -s SEED     seed of the generators (default: the clock)\n"
 	      "  -x FACTOR   let the generators do FACTOR times the work\n"
@@ -221,7 +222,7 @@ int main(int argc, char **argv)
 	int option;
 
 	options.seed = time(NULL);
-	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:6s:x:w:l")) != -1) {
+	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6s:x:w:l")) != -1) {
 		switch (option) {
 		case 'a':
 			options.near_device = optarg;
@@ -243,6 +244,9 @@ int main(int argc, char **argv)
 			break;
 		case 'f':
 			options.scratch = optarg;
+			break;
+		case 'd':
+			options.dax = optarg;
 			break;
 		case '6':
 			options.ipv6 = true;

@@ -39,6 +39,7 @@ struct options {
 	const char *peer_device;	/* faces the scripted peer */
 	const char *peer_netdev;	/* the other end of that device's veth */
 	const char *scratch;		/* a file system that may be frozen */
+	const char *dax;		/* a device that may be overwritten */
 	bool ipv6;
 	u64 seed;
 	unsigned int patience;		/* in seconds */

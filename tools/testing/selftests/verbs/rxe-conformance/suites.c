@@ -17,6 +17,7 @@ const struct suite suites[] = {
 	{ "mutate", suite_mutate },
 	{ "observe", suite_observe },
 	{ "paging", suite_paging },
+	{ "persistent", suite_persistent },
 	{ "queues", suite_queues },
 	{ "races", suite_races },
 	{ "regions", suite_regions },

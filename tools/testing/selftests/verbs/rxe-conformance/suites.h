@@ -25,6 +25,7 @@ void suite_model(void);
 void suite_mutate(void);
 void suite_observe(void);
 void suite_paging(void);
+void suite_persistent(void);
 void suite_queues(void);
 void suite_races(void);
 void suite_regions(void);

@@ -3,6 +3,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 
+#include "far.h"
 #include "link.h"
 #include "ring.h"
 #include "suites.h"
@@ -182,6 +183,25 @@ static void multicast_reaches_each_member_once(void)
 	}
 }
 
+static void multicast_reaches_the_far_end(void)
+{
+	struct layout whole = { .count = 1, .piece[0].len = KIB };
+	struct setup setup = default_setup(IBV_QPT_UD);
+	union ibv_gid joined = group(4), other = group(5);
+	u8 received[KIB];
+
+	far_connect(&a, &setup);
+	far_join(&joined);
+	far_post_recv(&whole);
+	memcpy(a.buffer + 32 * KIB, pattern(0), KIB);
+	send_to_group(&other, 200);
+	send_to_group(&joined, 300);
+	CHECK_EQ(far_next_recv().byte_len, GRH_LEN + 300);
+	far_load(0, received, sizeof(received));
+	check_ip_header(received, &joined, UDP_LEN + BTH_LEN + 8 + 300 + ICRC_LEN);
+	CHECK_BYTES(received + GRH_LEN, pattern(0), 300);
+}
+
 static u32 memberships(void)
 {
 	const char *groups = COMMAND("ip", "maddress", "show", device_netdev(options.far_device));
@@ -216,5 +236,6 @@ void suite_datagram(void)
 	RUN(address_in_the_request);
 	RUN_TABLE(bad_address, addresses);
 	RUN(multicast_reaches_each_member_once);
+	RUN(multicast_reaches_the_far_end);
 	RUN(multicast_joins_the_ip_group);
 }
