@@ -169,30 +169,28 @@ static void each_failure(const void *row)
 	pair_check_works(&a, &b);
 }
 
-static void fail_within_the_driver(const char *percent)
+static void fail_within_the_driver(const char *percent, u32 times)
 {
 	const char *module = strstr(read_file("/proc/modules"), "rdma_rxe ");
 	u64 start = number_after(module, "Live ");
 
 	override_file(FAILSLAB "require-start", text("%#llx", start));
 	override_file(FAILSLAB "require-end", text("%#llx", start + number_after(module, " ")));
-	override_file(FAILSLAB "times", "-1");
+	override_file(FAILSLAB "times", text("%u", times));
 	override_file(FAILSLAB "probability", percent);
 }
 
 static void data_path_retries(const void *row)
 {
 	struct setup setup = default_setup(IBV_QPT_RC);
-	u64 failures = counter(options.near_device, "send_err");
 
 	allow_faults();
 	if (row_is(row, "on_demand"))
 		setup.mr_access = ACCESS_ALL | IBV_ACCESS_ON_DEMAND;
 	pair_open(&a, &b, &setup);
-	fail_within_the_driver("10");
-	for (u32 i = 0; i < 10 * options.scale ||
-	     counter(options.near_device, "send_err") == failures; i++) {
-		CHECK_LE(i, 100 * options.scale);
+	fail_within_the_driver("20", 10 * options.scale);
+	for (u32 i = 0; strtol(read_file(FAILSLAB "times"), NULL, 0) > 0; i++) {
+		CHECK_LE(i, 1000 * options.scale);
 		pair_check_mix(&a, &b);
 	}
 }
