@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Optional, Sequence
 
@@ -40,6 +40,8 @@ class Hardware:
     # A directory to use as the root file system, with its own /lib/modules.
     root: Optional[Path] = None
     extra: tuple[str, ...] = ()
+    # Emulated CPUs that take turns on one thread cost half as much.
+    parallel: bool = True
 
 
 def option(path: Path) -> str:
@@ -52,13 +54,17 @@ def processor_options(hardware: Hardware) -> list[str]:
     accel = os.environ.get("ACCEL") or "tcg"
     if accel not in ("tcg", "kvm"):
         raise Failure(f"ACCEL must be tcg or kvm, not '{accel}'")
-    return ["-accel", accel, "-cpu", EMULATED_CPU if accel == "tcg" else "host"]
+    if accel == "kvm":
+        return ["-accel", "kvm", "-cpu", "host"]
+    return ["-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}",
+            "-cpu", EMULATED_CPU]
 
 
 def snapshot_path(hardware: Hardware, devices: object) -> Optional[Path]:
     """Where a booted machine like this one is kept: the debug kernel takes half a minute."""
     if hardware.kernel.name != "debug" or hardware.extra or hardware.count_instructions:
         return None
+    hardware = replace(hardware, parallel=True)
     key = hashlib.sha256(repr((hardware, devices, processor_options(hardware))).encode())
     for path in (Path(__file__), *build.initramfs_files(hardware.kernel).values()):
         key.update(path.read_bytes())

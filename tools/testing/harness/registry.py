@@ -18,6 +18,7 @@ class Needs:
     memory: int
     cpus: int
     cmdline: str
+    parallel: bool
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ _tests: list[Test] = []
 def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
-         soak: bool = False, sanitize_in_soak: bool = False,
+         parallel: bool = False, soak: bool = False, sanitize_in_soak: bool = False,
          cost: float = 10) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
@@ -50,7 +51,8 @@ def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
         if cases is not None:
             labelled = cases.items() if isinstance(cases, Mapping) else ((c, c) for c in cases)
             variants = {f"{name}[{label}]": (case,) for label, case in labelled}
-        needs = Needs("stock" if sanitize_in_soak else kernel, peer, memory, cpus, cmdline)
+        needs = Needs("stock" if sanitize_in_soak else kernel, peer, memory, cpus, cmdline,
+                      parallel)
         _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak,
                            sanitize_in_soak, cost)
                       for name, arguments in variants.items())

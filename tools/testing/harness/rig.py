@@ -9,6 +9,8 @@ from .qemu import Hardware
 from .registry import Needs
 
 CABLES = 2
+# Hardening and accounting that slow an emulator down. Zeroed memory would hide faults, too.
+LEAN = "norandmaps init_on_alloc=0 randomize_kstack_offset=off audit=0 lsm=capability psi=0"
 
 
 class Rig:
@@ -21,7 +23,7 @@ class Rig:
 
     def _add(self, kernel: str, origin: str, label: str, cables: list[socket.socket]) -> None:
         hardware = Hardware(Kernel.named(kernel), self.needs.memory, self.needs.cpus,
-                            self.needs.cmdline)
+                            f"{LEAN} {self.needs.cmdline}", parallel=self.needs.parallel)
         self.guests.append(Guest(hardware, lambda text: self.log(label + text), origin, cables,
                                  side=len(self.guests) + 1))
 

@@ -12,7 +12,7 @@ import threading
 import time
 import traceback
 from contextlib import contextmanager
-from typing import Iterator, Optional
+from typing import Any, Iterator, Optional
 
 from . import build, gcov, registry
 from .errors import Failure, Skip, Timeout
@@ -44,8 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def on_kernel(test: Test, kernel: str) -> Test:
-    return dataclasses.replace(test, needs=dataclasses.replace(test.needs, kernel=kernel))
+def needing(test: Test, **needs: Any) -> Test:
+    return dataclasses.replace(test, needs=dataclasses.replace(test.needs, **needs))
 
 
 def select(options: argparse.Namespace) -> list[Test]:
@@ -54,11 +54,14 @@ def select(options: argparse.Namespace) -> list[Test]:
              and (test.needs.kernel == "stock" or not options.stock_only)
              and (test.needs.kernel or not options.guests_only)]
     if options.soak or options.coverage:
-        tests = [on_kernel(test, "debug") if test.sanitize_in_soak else test for test in tests]
+        tests = [needing(test, kernel="debug") if test.sanitize_in_soak else test for test in tests]
     if options.coverage:
         tests = [test for test in tests if test.needs.kernel == "debug"]
     if options.kernel:
-        tests = [on_kernel(test, options.kernel) if test.needs.kernel else test for test in tests]
+        tests = [needing(test, kernel=options.kernel) if test.needs.kernel else test
+                 for test in tests]
+    if options.soak:
+        tests = [needing(test, parallel=True) for test in tests]
     if not tests:
         raise LookupError("those options leave no test to run")
     return tests

@@ -36,7 +36,7 @@ def atomic_bw(guest, operation):
     assert net.b.counters()["sent_pkts"] >= 500
 
 
-@test(kernel="stock", cost=20)
+@test(kernel="stock", cost=20, parallel=True)
 def qperf(guest):
     """qperf's RC tests, each to its end. They run by the clock, so their figures are not judged."""
     net = client_wire(guest)
@@ -48,7 +48,7 @@ def qperf(guest):
     assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
 
 
-@test(kernel="stock", cost=15)
+@test(kernel="stock", cost=15, parallel=True)
 def qperf_unreliable(guest):
     """qperf's UC and UD tests. It has no GID option, and uses rdma_cm only for RC."""
     net = guest.wire()
@@ -77,7 +77,7 @@ def new_rdma_core(guest):
     assert "all three work" in guest.run([program, net.a.gid]).out
 
 
-@test(kernel="stock")
+@test(kernel="stock", parallel=True)
 def mckey(guest):
     """Datagrams reach a member across the wire. On RoCEv2, rdma_cm joins only IPv4 groups."""
     net = guest.wire()
@@ -90,7 +90,7 @@ def mckey(guest):
     assert net.b.tx_packets() > before and net.a.counters()["rcvd_pkts"] >= 20
 
 
-@test(kernel="stock")
+@test(kernel="stock", parallel=True)
 def rstream(guest):
     """rsockets, with the data verified."""
     net = guest.wire()
@@ -102,7 +102,7 @@ def rstream(guest):
     assert re.search(r"^custom +68k +10 +2 ", out, re.M), out
 
 
-@test(kernel="stock", cases=["msg", "dgram", "rdm"])
+@test(kernel="stock", cases=["msg", "dgram", "rdm"], parallel=True)
 def fi_pingpong(guest, endpoint):
     """libfabric's verbs provider, with the data verified."""
     net = client_wire(guest)
@@ -122,7 +122,7 @@ def fi_pingpong(guest, endpoint):
     assert net.b.counters()["sent_pkts"] >= 10
 
 
-@test(kernel="stock", cases=["tag_bw", "ucp_get"])
+@test(kernel="stock", cases=["tag_bw", "ucp_get"], parallel=True)
 def ucx_perftest(guest, kind):
     """UCX with nothing but the verbs transports, on an IPv4 GID."""
     net = guest.wire()

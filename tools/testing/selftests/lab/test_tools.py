@@ -16,7 +16,7 @@ def pingpongs(guest, topology):
         rping(net.a, net.b, ipv6=ipv6)
 
 
-@test(kernel="stock", cases=["send", "write", "read"], cost=20)
+@test(kernel="stock", cases=["send", "write", "read"], cost=20, parallel=True)
 def perftests(guest, operation):
     """Bandwidth and latency, connected by hand and by rdma_cm."""
     net = guest.wire()

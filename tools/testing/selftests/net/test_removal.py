@@ -29,7 +29,7 @@ def under_traffic(guest, removal):
     assert all(process.running for process in processes)
 
 
-@test(kernel="stock", cases=REMOVALS)
+@test(kernel="stock", cases=REMOVALS, parallel=True)
 def at_full_speed(guest, removal):
     """The device goes in the middle of traffic, and a new one works."""
     a, b = containers(guest)

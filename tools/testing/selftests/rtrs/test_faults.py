@@ -102,7 +102,7 @@ def device_failures(guest):
     assert "cannot map 0 segments" in log and "key 0x1234: -EBUSY" in log
 
 
-@test(cost=30, timeout=3000)
+@test(cost=30, timeout=3000, parallel=True)
 def teardown_races(guest):
     """Operators, device removal, closing and unloading, all at once under traffic."""
     rng = random.Random(guest.seed)

@@ -42,13 +42,14 @@ def multicast_between_hosts(guest, peer):
         conformance.run(guest, options + family, "datagram/multicast_reaches_the_far_end")
 
 
-@test(kernel="stock", cases=["errors", "queues", "states", "regions", "windows", "observe"])
+@test(kernel="stock", parallel=True,
+      cases=["errors", "queues", "states", "regions", "windows", "observe"])
 def suite(guest, name):
     """Suites that need two devices."""
     conformance.run(guest, between(guest.wire()), f"{name}/*")
 
 
-@test(cases=["isolation", "scribble", "races"], cost=30)
+@test(cases=["isolation", "scribble", "races"], cost=30, parallel=True)
 def hardening(guest, name):
     """A process that misbehaves, or races with itself."""
     conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
@@ -101,7 +102,7 @@ def allocation(guest):
     conformance.run(guest, between(guest.wire()), "allocation/*")
 
 
-@test(soak=True)
+@test(soak=True, parallel=True)
 def lock_statistics(guest):
     """Two QPs on two CPUs share no lock."""
     conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")

@@ -121,7 +121,8 @@ static void icrc_of_a_run(struct kunit *test, u8 *run, u32 len, u16 id_step)
 	}
 
 	for (count = 1; count <= RUN_PACKETS; count++)
-		KUNIT_EXPECT_TRUE(test, rxe_icrc_run_is_right(&seed, first_id, id_step, run, count));
+		KUNIT_EXPECT_TRUE(test, rxe_icrc_run_is_right(&seed, first_id, id_step, run,
+							      count));
 	KUNIT_EXPECT_FALSE(test, rxe_icrc_run_is_right(&seed, first_id, !id_step, run, 2));
 
 	/* One bit of each packet's PSN, payload and ICRC in turn */

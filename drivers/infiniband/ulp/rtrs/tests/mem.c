@@ -109,4 +109,5 @@ static struct kunit_suite mem_suite = {
 	.init = make_link,
 	.test_cases = mem_tests,
 };
+
 kunit_test_suite(mem_suite);

@@ -21,8 +21,9 @@ static void add_gid(struct ibv_ah_attr *attr)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	typeof(ibv_modify_qp) * next = dlsym(RTLD_NEXT, __func__);
+	int (*next)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 
+	next = dlsym(RTLD_NEXT, __func__);
 	if (mask & IBV_QP_AV)
 		add_gid(&attr->ah_attr);
 	return next(qp, attr, mask);
@@ -30,8 +31,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	typeof(ibv_create_ah) * next = dlsym(RTLD_NEXT, __func__);
+	struct ibv_ah *(*next)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 
+	next = dlsym(RTLD_NEXT, __func__);
 	add_gid(attr);
 	return next(pd, attr);
 }
