@@ -106,15 +106,13 @@ static bool may_batch(const struct rxe_tx *tx)
 static struct sk_buff *alloc_linear(u32 len)
 {
 	u32 size = SKB_DATA_ALIGN(len) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	void *head = napi_alloc_frag(size);
 	struct sk_buff *skb;
-	void *head;
 
-	if (size > PAGE_SIZE)
+	/* More than a page is not always to be had there. */
+	if (!head)
 		return alloc_skb(len, TX_GFP);
 
-	head = napi_alloc_frag(size);
-	if (!head)
-		return NULL;
 	skb = napi_build_skb(head, size);
 	if (!skb)
 		skb_free_frag(head);

@@ -47,9 +47,10 @@ int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capac
 	u64 size = sizeof(*ring->buf) + (slots << slot_shift);
 
 	*ring = (struct rxe_ring){ .mask = slots - 1, .slot_shift = slot_shift };
+	/* The size is just over a power of two, so kvmalloc() would take twice as much. */
 	if (size >> PAGE_SHIFT < totalram_pages() / 2)
 		ring->buf = context ? create_mapping(ring, size, context, info) :
-				      kvmalloc(size, RING_GFP);
+				      __vmalloc(size, RING_GFP);
 	if (!ring->buf)
 		return rxe_refuse(owner, -ENOMEM, "no memory for a ring of %llu bytes", size);
 
@@ -65,7 +66,7 @@ void rxe_ring_destroy(struct rxe_ring *ring)
 	if (ring->mapping)
 		rdma_user_mmap_entry_remove(&ring->mapping->entry);
 	else
-		kvfree(ring->buf);
+		vfree(ring->buf);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_destroy);
 

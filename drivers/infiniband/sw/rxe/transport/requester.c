@@ -169,6 +169,10 @@ static enum progress send_data(struct rxe_sender *sender, struct rxe_wqe *wqe, u
 		if (unlikely(progress))
 			return progress;
 
+		/* It is longer than its Middles, so only one packet can share its batch. */
+		if (pkt.opcode == IB_OPCODE_RC_RDMA_WRITE_FIRST && !sender->half.tx.resending)
+			rxe_ack_piggyback(&qp->responder, &sender->half.tx);
+
 		if (++*psn != end && offset && !(wqe->flags & IB_SEND_INLINE)) {
 			progress = send_middles(sender, wqe, &pkt, psn, end);
 			if (unlikely(progress))
