@@ -87,6 +87,9 @@ class Guest(Shell):
 
     def load(self, name: str, *parameters: str, origin: Optional[str] = None) -> None:
         name = build.module_name(name)
+        if parameters and name not in (*build.SUITE, *self._inserted) and self.is_loaded(name):
+            # An earlier test left it, with its defaults.
+            self.unload(name)
         if self.is_loaded(name):
             if parameters or origin not in (None, self._origins.get(name)):
                 raise Failure(f"{name} is already loaded")

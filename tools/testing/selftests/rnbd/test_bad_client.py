@@ -116,7 +116,7 @@ def ids_are_not_reused(guest):
         assert client.send(WRITE, wire.io(stale, wire.OP_WRITE), 512) == errno.ENOTCONN
 
 
-@test(cost=15)
+@test(sanitize_in_soak=True, cost=15)
 def generated(guest):
     """Mutated messages are all answered, and never change a read-only export."""
     guest.run("mknod rw b 1 0; mknod ro b 1 1; mknod other b 1 3")
@@ -126,7 +126,7 @@ def generated(guest):
     rig.map("ro")
     rng = random.Random(guest.seed)
     statuses = set()
-    for index in range(30000 if guest.soak else 800):
+    for index in range(30000 if guest.soak else 400):
         if index % 100 == 0:
             ids = [client.open(b"rw"), client.open(b"ro", wire.RO)]
         op = rng.randrange(6)

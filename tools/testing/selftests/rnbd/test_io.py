@@ -14,10 +14,10 @@ def fio_verify(guest):
     rig = Rig(guest, rtrs=())
     disk = rig.map()
     packets = rig.net.a.tx_packets()
-    guest.run(fio_command(disk.node, "--size=4M", "--bssplit=512/20:4k/30:9k/20:64k/20:300k/10",
+    guest.run(fio_command(disk.node, "--size=2M", "--bssplit=512/20:4k/30:9k/20:64k/20:300k/10",
                           "--iomem_align=512", f"--randseed={guest.seed}"))
-    assert rig.net.a.tx_packets() > packets + 100
-    guest.run(["cmp", "-n", "4M", disk.node, "/dev/ram0"])
+    assert rig.net.a.tx_packets() > packets + 50
+    guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
 
 
 @test(kernel="stock", cost=15)

@@ -57,7 +57,7 @@ def concurrent_mappings(guest):
     wait_until(lambda: not rig.exports(), "unloading to close the exports")
 
 
-@test(cost=20, parallel=True)
+@test(sanitize_in_soak=True, cost=20, parallel=True)
 def unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
     rig = Rig(guest)

@@ -140,7 +140,7 @@ def io_timeout(guest):
     assert disk.do("write") == 0
 
 
-@test()
+@test(sanitize_in_soak=True)
 def force_unmap_with_stuck_io(guest):
     """The client does not wait for a stuck disk, and the server admits no new writer yet."""
     rig = Rig(guest)

@@ -89,7 +89,7 @@ def key(chunk, kind=wire.RKEY_RSP):
     return struct.pack("<HHI", kind, chunk, 1)
 
 
-@test()
+@test(sanitize_in_soak=True)
 def responses(guest):
     """A malformed response closes the path, and its request fails once."""
     s = Setting(guest)

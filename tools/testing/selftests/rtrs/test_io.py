@@ -19,7 +19,7 @@ def every_shape(user):
     user.do("io", admin=1, count=8, depth=4)
 
 
-@test(cases=KEY_MODES)
+@test(sanitize_in_soak=True, cases=KEY_MODES)
 def data(guest, mode):
     """Sizes around each limit; then enough requests to wrap the keys and the queues."""
     net = guest.wire()

@@ -63,7 +63,7 @@ def diagnostics(guest):
     conformance.run(guest, between(net), "diagnostics/*")
 
 
-@test()
+@test(sanitize_in_soak=True)
 def paging(guest):
     """On-demand paging, explicit and implicit."""
     conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),

@@ -28,7 +28,7 @@ def remove(guest, traffic, command):
     assert not guest.soak or guest.uptime() - start < PROMPT
 
 
-@test(cases=REMOVALS, parallel=True)
+@test(sanitize_in_soak=True, cases=REMOVALS, parallel=True)
 def under_traffic(guest, command):
     """Removal returns although the process never lets go."""
     net = guest.wire()

@@ -291,7 +291,7 @@ int endpoint_try_rtr(struct endpoint *ep, const struct address *remote)
 	return ibv_modify_qp(ep->qp, &attr, mask);
 }
 
-void endpoint_to_rts(struct endpoint *ep)
+static int try_rts(struct endpoint *ep)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS,
@@ -306,7 +306,18 @@ void endpoint_to_rts(struct endpoint *ep)
 	if (ep->setup.type == IBV_QPT_RC)
 		mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 			IBV_QP_MAX_QP_RD_ATOMIC;
-	CHECK_EQ(ibv_modify_qp(ep->qp, &attr, mask), 0);
+	return ibv_modify_qp(ep->qp, &attr, mask);
+}
+
+void endpoint_to_rts(struct endpoint *ep)
+{
+	CHECK_EQ(try_rts(ep), 0);
+}
+
+void endpoint_connect_under_fire(struct endpoint *ep, const struct address *remote)
+{
+	CHECK_EQ(endpoint_try_rtr(ep, remote), 0);
+	CHECK(!try_rts(ep) || qp_state(ep) == IBV_QPS_ERR);
 }
 
 void endpoint_connect(struct endpoint *ep, const struct address *remote)

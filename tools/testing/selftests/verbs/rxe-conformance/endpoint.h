@@ -112,6 +112,8 @@ void endpoint_to_init(struct endpoint *ep);
 int endpoint_try_rtr(struct endpoint *ep, const struct address *remote);
 void endpoint_to_rts(struct endpoint *ep);
 void endpoint_connect(struct endpoint *ep, const struct address *remote);
+/* Where a bad request may move the QP to ERR as soon as it is in RTR */
+void endpoint_connect_under_fire(struct endpoint *ep, const struct address *remote);
 
 /* @a is on the near device and @b on the far one. */
 void pair_open(struct endpoint *a, struct endpoint *b, const struct setup *setup);

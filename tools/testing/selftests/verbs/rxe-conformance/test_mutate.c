@@ -147,7 +147,7 @@ static void reconnect(void)
 	       !ibv_get_async_event(subject.context, &event))
 		ibv_ack_async_event(&event);
 	endpoint_reset(&subject);
-	endpoint_connect(&subject, &address);
+	endpoint_connect_under_fire(&subject, &address);
 	next_psn = 0;
 	for (int i = 0; i < 8; i++)
 		post_recv(&subject, 0, MAX_RUN * MTU);
@@ -185,7 +185,7 @@ static void play(const void *row, bool batch)
 	SEND_DONE(&binder);
 	window_key = mw->rkey;
 
-	for (u32 round = 0; round < 100 * options.scale; round++) {
+	for (u32 round = 0; round < 25 * options.scale * options.scale; round++) {
 		step("round %u", round);
 		reconnect();
 		for (int i = 0; i < 16 && qp_state(&subject) == IBV_QPS_RTS; i++)

@@ -120,8 +120,11 @@ static void rings(const void *row)
 
 	CHECK(!pthread_create(&thread, NULL, scribble_away, NULL));
 	for (u32 round = 0; round < 100 * options.scale; round++) {
+		struct address of_a = endpoint_address(&a), of_b = endpoint_address(&b);
+
 		step("round %u", round);
-		pair_connect(&a, &b);
+		endpoint_connect_under_fire(&a, &of_b);
+		endpoint_connect_under_fire(&b, &of_a);
 		keep_busy();
 		if (round % 10 == 0)
 			pair_check_works(&bystander_a, &bystander_b);
