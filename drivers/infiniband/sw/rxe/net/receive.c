@@ -66,7 +66,7 @@ static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 	u16 first_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) : 0;
 
 	if (!rxe_icrc_seed_fits(&rx->seed, wire, len))
-		rxe_icrc_make_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
+		rxe_icrc_refit_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
 
 	rx->ip_id = first_id + index * rx->id_step;
 	if (likely(icrc_fits_id(rx, wire, rx->ip_id)))

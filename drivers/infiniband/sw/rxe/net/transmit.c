@@ -178,7 +178,7 @@ void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt)
 	u32 len = tx->packet_len;
 
 	if (!rxe_icrc_seed_fits(&flow->seed, tx->packet, len))
-		rxe_icrc_make_seed(&flow->seed, &flow->headers, flow->ipv4, tx->packet, len);
+		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->packet, len);
 	rxe_icrc_store(&flow->seed, rxe_tx_next_ip_id(tx), tx->packet);
 	if (unlikely(pkt->opcode == IB_OPCODE_RC_FLUSH) && flow->sums_flush_twice)
 		rxe_icrc_sum_twice(tx->packet, len);

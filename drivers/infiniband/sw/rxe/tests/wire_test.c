@@ -103,6 +103,28 @@ static void icrc_is_right_at_any_length_and_alignment(struct kunit *test)
 	}
 }
 
+static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
+{
+	u8 net[sizeof(union rxe_net_headers)], bth[RXE_BTH_LEN];
+	int ipv4, i;
+
+	get_random_bytes(net, sizeof(net));
+	get_random_bytes(bth, sizeof(bth));
+	for (ipv4 = 0; ipv4 < 2; ipv4++) {
+		struct rxe_icrc_seed seed = {}, new;
+
+		for (i = 0; i < 200; i++) {
+			u32 len = get_random_u32_inclusive(16, RXE_MAX_PACKET_LEN);
+
+			/* The opcode and the flags; now and then the QP too */
+			get_random_bytes(bth, i % 10 ? 2 : sizeof(bth));
+			rxe_icrc_refit_seed(&seed, net, ipv4, bth, len);
+			rxe_icrc_make_seed(&new, net, ipv4, bth, len);
+			KUNIT_ASSERT_MEMEQ(test, &seed, &new, sizeof(new));
+		}
+	}
+}
+
 #define RUN_PACKETS	7
 
 static void icrc_of_a_run(struct kunit *test, u8 *run, u32 len, u16 id_step)
@@ -279,6 +301,7 @@ static void messages_span_whole_packets(struct kunit *test)
 static struct kunit_case wire_cases[] = {
 	KUNIT_CASE_PARAM(icrc_matches_vector, icrc_gen_params),
 	KUNIT_CASE(icrc_is_right_at_any_length_and_alignment),
+	KUNIT_CASE(a_refitted_seed_is_like_a_new_one),
 	KUNIT_CASE(icrc_of_runs_at_every_mtu),
 	KUNIT_CASE_PARAM(headers_build_and_parse, header_gen_params),
 	KUNIT_CASE(malformed_headers_are_refused),

@@ -17,26 +17,33 @@
 static struct crypto_shash *accelerator __read_mostly;
 
 /*
- * A CRC is linear, so what the bytes of the IPv4 ID and of the PSN's word add to
- * a seed can be looked up, and added afterwards.
+ * A CRC is linear, so what each byte of the fields that vary within a flow adds
+ * to a seed can be looked up, and added or taken out afterwards.
  */
 static u32 id_share[sizeof(__be16)][256] __read_mostly;
 static u32 psn_share[sizeof(__be32)][256] __read_mostly;
+static u32 opcode_and_flags_share[sizeof(__be16)][256] __read_mostly;
+static u32 ipv4_len_share[sizeof(__be16)][256] __read_mostly;
+static u32 ipv6_len_share[sizeof(__be16)][256] __read_mostly;
+static u32 udp_len_share[sizeof(__be16)][256] __read_mostly;
 
 /* What each byte of the register has become after one Middle packet, for each MTU. */
 static u32 carry_share[ilog2(RXE_MAX_MTU / RXE_MIN_MTU) + 1][sizeof(u32)][256] __read_mostly;
 
 static const u8 zeros[RXE_BTH_LEN + RXE_ICRC_LEN];
 
-/* For a byte at @offset from the start of the IPv4 header. */
-static void tabulate_share(u32 *share, size_t offset)
+/* For a field of @len bytes at @offset from the start of the IP header. */
+static void tabulate_field(u32 share[][256], size_t len, size_t offset, bool ipv4)
 {
-	u8 bytes[sizeof(struct iphdr) + sizeof(struct udphdr) + RXE_BTH_LEN] = {};
+	u8 bytes[sizeof(union rxe_net_headers) + RXE_BTH_LEN] = {};
+	size_t i, end = rxe_net_headers_len(ipv4) + RXE_BTH_LEN;
 	unsigned int value;
 
-	for (value = 0; value < 256; value++) {
-		bytes[offset] = value;
-		share[value] = crc32_le(0, bytes, sizeof(bytes));
+	for (i = 0; i < len; i++) {
+		for (value = 0; value < 256; value++) {
+			bytes[0] = value;
+			share[i][value] = crc32_le(0, bytes, end - offset - i);
+		}
 	}
 }
 
@@ -56,15 +63,21 @@ static void tabulate_carry(u32 *share, unsigned int byte, u32 mtu)
 
 static void tabulate_shares(void)
 {
+	size_t bth = rxe_net_headers_len(true);
 	int i, byte;
 
 	for (i = 0; i < ARRAY_SIZE(carry_share); i++)
 		for (byte = 0; byte < sizeof(u32); byte++)
 			tabulate_carry(carry_share[i][byte], byte, RXE_MIN_MTU << i);
-	for (i = 0; i < ARRAY_SIZE(id_share); i++)
-		tabulate_share(id_share[i], offsetof(struct iphdr, id) + i);
-	for (i = 0; i < ARRAY_SIZE(psn_share); i++)
-		tabulate_share(psn_share[i], rxe_net_headers_len(true) + RXE_BTH_PSN_OFFSET + i);
+
+	tabulate_field(id_share, sizeof(__be16), offsetof(struct iphdr, id), true);
+	tabulate_field(psn_share, sizeof(__be32), bth + RXE_BTH_PSN_OFFSET, true);
+	tabulate_field(opcode_and_flags_share, sizeof(__be16), bth, true);
+	tabulate_field(ipv4_len_share, sizeof(__be16), offsetof(struct iphdr, tot_len), true);
+	tabulate_field(ipv6_len_share, sizeof(__be16), offsetof(struct ipv6hdr, payload_len),
+		       false);
+	tabulate_field(udp_len_share, sizeof(__be16), offsetof(union rxe_net_headers, v4.udp.len),
+		       true);
 }
 
 void rxe_icrc_init(void)
@@ -141,17 +154,42 @@ void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, boo
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_make_seed);
 
-static u32 share_of_id(u16 ip_id)
+static u32 share_of(const u32 share[][256], u16 value)
 {
-	return id_share[0][ip_id >> 8] ^ id_share[1][ip_id & 0xff];
+	return share[0][value >> 8] ^ share[1][value & 0xff];
 }
+
+/* Makes @seed fit @wire. If it fitted another packet, that was behind the same @net_headers. */
+void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			 const u8 *wire, u32 wire_len)
+{
+	u64 change = get_unaligned_be64(&seed->bth_head) ^ get_unaligned_be64(wire);
+	u16 old_len = sizeof(struct udphdr) + seed->wire_len;
+	u16 new_len = sizeof(struct udphdr) + wire_len;
+
+	if (!seed->wire_len || change << 16) {
+		rxe_icrc_make_seed(seed, net_headers, ipv4, wire, wire_len);
+		return;
+	}
+
+	seed->crc ^= share_of(opcode_and_flags_share, change >> 48) ^
+		     share_of(udp_len_share, old_len ^ new_len);
+	if (ipv4)
+		seed->crc ^= share_of(ipv4_len_share, (old_len + sizeof(struct iphdr)) ^
+						      (new_len + sizeof(struct iphdr)));
+	else
+		seed->crc ^= share_of(ipv6_len_share, old_len ^ new_len);
+	seed->wire_len = wire_len;
+	seed->bth_head = get_unaligned((const u64 *)wire);
+}
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_refit_seed);
 
 static inline u32 crc_after_bth(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
 	const u8 *psn = wire + RXE_BTH_PSN_OFFSET;
 
-	return seed->crc ^ share_of_id(ip_id) ^ psn_share[0][psn[0]] ^ psn_share[1][psn[1]] ^
-	       psn_share[2][psn[2]] ^ psn_share[3][psn[3]];
+	return seed->crc ^ share_of(id_share, ip_id) ^ psn_share[0][psn[0]] ^
+	       psn_share[1][psn[1]] ^ psn_share[2][psn[2]] ^ psn_share[3][psn[3]];
 }
 
 /* @seed fits @wire. @ip_id is 0 for IPv6. */
@@ -196,7 +234,7 @@ bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_s
 	per_packet = seed->crc ^ crc32_le(per_packet, zeros, RXE_BTH_LEN - RXE_BTH_PSN_OFFSET);
 	while (--count) {
 		ip_id += id_step;
-		drift = carry(share, drift) ^ per_packet ^ share_of_id(ip_id);
+		drift = carry(share, drift) ^ per_packet ^ share_of(id_share, ip_id);
 	}
 	/* A carry ends behind the next BTH. */
 	return crc32_le(crc ^ ICRC_RESIDUE, zeros, RXE_BTH_LEN) == carry(share, drift);

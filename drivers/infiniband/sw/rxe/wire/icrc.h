@@ -40,6 +40,8 @@ void rxe_icrc_init(void);
 void rxe_icrc_exit(void);
 void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			const u8 *wire, u32 wire_len);
+void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			 const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			   const u8 *wire, u32 count);
