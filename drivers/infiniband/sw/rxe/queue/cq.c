@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Completion queues. A kernel consumer's handlers may call verbs, so they run
- * from work items, under none of our locks and one at a time. A process's
- * completion handler belongs to uverbs and only wakes it, so that one is called
- * on the spot.
+ * from work items, under none of our locks and one at a time. The completion
+ * handlers of uverbs and of ib_alloc_cq() only wake whoever polls, so those are
+ * called on the spot. Later would be too late: ib_free_cq() stops its poller
+ * before it destroys the CQ.
  */
 #include "log.h"
 #include "queue/cq.h"
@@ -15,6 +16,11 @@ static void call_completion_handler(struct rxe_cq *cq)
 {
 	if (cq->ibcq.comp_handler)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
+}
+
+static bool handler_is_the_cores(const struct rxe_cq *cq)
+{
+	return cq->ring.mapping || cq->ibcq.wc;
 }
 
 static void notify_consumer(struct work_struct *work)
@@ -134,7 +140,7 @@ int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 
 	if (cq->armed == IB_CQ_NEXT_COMP || (cq->armed && (solicited || wc->status))) {
 		cq->armed = 0;
-		if (ring->mapping)
+		if (handler_is_the_cores(cq))
 			call_completion_handler(cq);
 		else
 			queue_work(system_bh_wq, &cq->notify_work);
