@@ -29,7 +29,7 @@ void rxe_cursor_release(struct rxe_cursor *cursor)
 
 	if (cursor->mr != cursor->region)
 		read_unlock(&cursor->mr->lock);
-	read_unlock(&cursor->region->lock);
+	rxe_region_leave(cursor->region, cursor->in_slot);
 	cursor->region = NULL;
 	cursor->contiguous = 0;
 	cursor->unmapped = 0;
@@ -52,7 +52,8 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_seek);
 static int check_region(const struct rxe_cursor *cursor, const struct rxe_region *region,
 			const struct rxe_sge *sge)
 {
-	if (!region->valid || region->key != sge->lkey)
+	/* Pairs with the release in rxe_region_change(). */
+	if (!smp_load_acquire(&region->valid) || region->key != sge->lkey)
 		return deny(cursor, "bad key", "is stale or not valid");
 	if (region->pd != cursor->pd)
 		return deny(cursor, "bad PD", "belongs to another PD");
@@ -83,10 +84,10 @@ static int open_sge(struct rxe_cursor *cursor)
 	if (!region)
 		return deny(cursor, "bad key", "names no region");
 
-	read_lock(&region->lock);
+	cursor->in_slot = rxe_region_enter(region);
 	err = check_region(cursor, region, sge);
 	if (err) {
-		read_unlock(&region->lock);
+		rxe_region_leave(region, cursor->in_slot);
 		return err;
 	}
 

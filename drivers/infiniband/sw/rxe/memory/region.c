@@ -6,6 +6,8 @@
 #include "memory/mapping.h"
 #include "memory/odp.h"
 
+DEFINE_PER_CPU(const struct rxe_region *, rxe_region_in_use);
+
 /* Numbers @id. The region has no mapping yet, and nobody can find it. */
 struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kind kind,
 				     struct rxe_id *id)
@@ -50,6 +52,19 @@ static int check_no_windows(const struct rxe_region *region)
 	return 0;
 }
 
+/* The lock has done that for the readers that take it. The others leave within one run. */
+static void shut_out_readers(struct rxe_region *region)
+{
+	int cpu;
+
+	lockdep_assert_held_write(&region->lock);
+
+	/* Pairs with the barrier in rxe_region_enter(). */
+	smp_store_mb(region->valid, false);
+	for_each_online_cpu(cpu)
+		smp_cond_load_acquire(per_cpu_ptr(&rxe_region_in_use, cpu), VAL != region);
+}
+
 int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int access)
 {
 	int err;
@@ -57,8 +72,11 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 	write_lock_bh(&region->lock);
 	err = check_no_windows(region);
 	if (!err) {
+		shut_out_readers(region);
 		region->pd = pd;
 		region->access = access;
+		/* Pairs with the acquire in check_region(). */
+		smp_store_release(&region->valid, true);
 	}
 	write_unlock_bh(&region->lock);
 	return err;
@@ -81,7 +99,7 @@ int rxe_region_retire(struct rxe_region *region)
 	if (!err) {
 		if (rxe_region_is_window(region))
 			rxe_window_unbind(region);
-		region->valid = false;
+		shut_out_readers(region);
 		/* No PD matches now, so a request that has found the region cannot revive it. */
 		region->pd = NULL;
 	}

@@ -6,6 +6,10 @@
  * of packets at most. Whoever takes access away holds it for writing, and so
  * knows that no copy is under way or can start. A window's lock nests outside
  * that of its MR. Both are taken with bottom halves off.
+ *
+ * QPs on many CPUs share DMA and pinned MRs, which hardly ever change. To keep
+ * their lock's cache line still, a reader of those names the region in a slot of
+ * its CPU instead. The writer marks it as not valid, and waits for such readers.
  */
 #ifndef RXE_MEMORY_REGION_H
 #define RXE_MEMORY_REGION_H
@@ -108,6 +112,30 @@ static inline bool rxe_region_covers(const struct rxe_region *region, u64 addr, 
 {
 	return addr >= region->iova && length <= region->length &&
 	       addr - region->iova <= region->length - length;
+}
+
+DECLARE_PER_CPU(const struct rxe_region *, rxe_region_in_use);
+
+/* Returns whether it took the CPU's slot, and not the lock. Look at @valid first. */
+static inline bool rxe_region_enter(struct rxe_region *region)
+{
+	if (region->kind > RXE_REGION_PINNED || this_cpu_read(rxe_region_in_use)) {
+		read_lock(&region->lock);
+		return false;
+	}
+	this_cpu_write(rxe_region_in_use, region);
+	/* Either shut_out_readers() sees the slot, or the caller sees its mark. */
+	smp_mb();
+	return true;
+}
+
+static inline void rxe_region_leave(struct rxe_region *region, bool in_slot)
+{
+	if (in_slot)
+		/* The copies come first. Pairs with the acquire in shut_out_readers(). */
+		smp_store_release(this_cpu_ptr(&rxe_region_in_use), NULL);
+	else
+		read_unlock(&region->lock);
 }
 
 /* The result may be locked until bottom halves are back on. */

@@ -95,10 +95,17 @@ static void *drive_lane(void *data)
 	return NULL;
 }
 
+/* The scheduler and the sanitizers. Those free objects later, through RCU and on any CPU. */
+static bool is_background(const char *line)
+{
+	return count_lines(line, "kmemleak_lock|&object->lock|obj_hash|pool_lock|quarantine_lock|"
+				 "&n->list_lock|&zone->lock|rcu_|&rq->__lock");
+}
+
 /* Returns the most times that any one class of lock changed CPU. */
 static u64 worst_bounces(struct lane *lanes)
 {
-	char *line, *statistics, *worst_line = "";
+	char *line, *statistics;
 	pthread_t thread;
 	u64 worst = 0;
 
@@ -115,12 +122,11 @@ static u64 worst_bounces(struct lane *lanes)
 		u64 bounces;
 
 		if (numbers && sscanf(numbers, ": %*u %*u %*f %*f %*f %*f %llu", &bounces) == 1 &&
-		    bounces > worst) {
+		    bounces > worst && !is_background(line)) {
+			note("%llu bounces:%.*s", bounces, (int)(numbers - line), line);
 			worst = bounces;
-			worst_line = strndup(line, numbers - line);
 		}
 	}
-	note("%llu bounces:%s", worst, worst_line);
 	return worst;
 }
 
