@@ -28,7 +28,7 @@ def cycles(guest, backend):
     wait_until(lambda: not rig.exports(), "the last export to close")
 
 
-@test(soak=True)
+@test(sanitize_in_soak=True)
 def forced_unmap(guest):
     """Dirty data is written out, and the disk's number is kept until its last user leaves."""
     rig = Rig(guest)

@@ -155,7 +155,7 @@ def force_unmap_with_stuck_io(guest):
     assert rig.map("/dev/spy", session="next").do("write") == 0
 
 
-@test(soak=True)
+@test(sanitize_in_soak=True)
 def force_close_waits_for_io(guest):
     """force_close takes effect on a busy export, once its I/O has ended."""
     rig = Rig(guest)

@@ -36,7 +36,7 @@ def under_traffic(guest, command):
     remove(guest, traffic, command)
 
 
-@test(soak=True)
+@test(sanitize_in_soak=True)
 def stuck_packets(guest):
     """Packets that sit in a qdisc hold neither their QP, nor the device, nor the module."""
     net = guest.wire()
@@ -47,7 +47,7 @@ def stuck_packets(guest):
     net.netem(None)
 
 
-@test(kernel="stock", soak=True, cost=15)
+@test(kernel="stock", cost=15)
 def qperf_ends_and_is_killed(guest):
     """qperf deregisters its buffer with work outstanding, or dies holding it."""
     net = guest.wire()
