@@ -98,8 +98,8 @@ static void *drive_lane(void *data)
 /* The scheduler and the sanitizers. Those free objects later, through RCU and on any CPU. */
 static bool is_background(const char *line)
 {
-	return count_lines(line, "kmemleak_lock|&object->lock|obj_hash|pool_lock|quarantine_lock|"
-				 "&n->list_lock|&zone->lock|rcu_|&rq->__lock");
+	return count_lines(line, "&rq->__lock|&p->pi_lock|rcu_|&n->list_lock|&zone->lock") ||
+	       count_lines(line, "kmemleak_lock|&object->lock|obj_hash|pool_lock|quarantine_lock");
 }
 
 /* Returns the most times that any one class of lock changed CPU. */
