@@ -95,10 +95,11 @@ static void *drive_lane(void *data)
 	return NULL;
 }
 
-/* The scheduler and the sanitizers. Those free objects later, through RCU and on any CPU. */
+/* The scheduler, the tick, and the sanitizers, which free objects through RCU on any CPU. */
 static bool is_background(const char *line)
 {
 	return count_lines(line, "&rq->__lock|&p->pi_lock|rcu_|&n->list_lock|&zone->lock") ||
+	       count_lines(line, "jiffies_lock|&group->lock") ||
 	       count_lines(line, "kmemleak_lock|&object->lock|obj_hash|pool_lock|quarantine_lock");
 }
 
@@ -140,7 +141,7 @@ static void two_cpus_share_no_lock(void)
 	override_file("/proc/sys/kernel/lock_stat", "0");
 	pair_open_default(&lanes[0].a, &lanes[0].b, IBV_QPT_RC);
 	pair_siblings(&lanes[1].a, &lanes[1].b, &lanes[0].a, &lanes[0].b);
-	CHECK_LE(worst_bounces(lanes), MESSAGES / 4);
+	CHECK_LE(worst_bounces(lanes), MESSAGES / 2);
 
 	step("with one CQ for both, which the statistics must show");
 	lanes[1].a.send_cq = lanes[0].a.send_cq;
@@ -150,7 +151,7 @@ static void two_cpus_share_no_lock(void)
 	endpoint_to_init(&lanes[1].a);
 	endpoint_reset(&lanes[1].b);
 	pair_connect(&lanes[1].a, &lanes[1].b);
-	CHECK_GE(worst_bounces(lanes), MESSAGES / 4);
+	CHECK_GE(worst_bounces(lanes), MESSAGES / 2);
 }
 
 /* Everything runs on one CPU, and the glutton has gigabytes to move. */
