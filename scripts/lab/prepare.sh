@@ -33,7 +33,7 @@ build_debug() {
 	local dir=$1 source modules
 
 	source=$(kernel_source)
-	say "Building the debug kernel, once: about 1700 objects and 25 CPU-minutes"
+	say "Building the debug kernel, once: about 1700 objects and 30 CPU-minutes"
 	configure_kernel "$source" "$dir/build" "$DEBUG_CONFIG"
 	make -C "$dir/build" -j"$JOBS" bzImage modules_prepare 2>&1 | build_progress
 	cp "$dir/build/vmlinux.symvers" "$dir/build/Module.symvers"
