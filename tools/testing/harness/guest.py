@@ -219,7 +219,9 @@ class Guest(Shell):
         if self.exists("/sys/class/infiniband"):
             if devices := self.listdir("/sys/class/infiniband"):
                 self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
-                self.run(["rdma", "-b", "/run/batch"])
+                # One whose netdev has gone leaves by itself, perhaps just now.
+                self.run(["rdma", "-force", "-batch", "/run/batch"], check=False)
+                wait_until(lambda: not self.listdir("/sys/class/infiniband"), "the devices to go")
         self._remove_networks()
         # A process costs the debug kernel most of a second, so none runs without need.
         if any("nft" in command for command in self._commands):
