@@ -197,6 +197,14 @@ class Guest(Shell):
         if loaded:
             self.unload(*loaded)
 
+    def _remove_devices(self) -> bool:
+        """One whose netdev has gone leaves by itself, and may fail the batch by doing so."""
+        devices = self.listdir("/sys/class/infiniband")
+        if not devices:
+            return True
+        self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
+        return not self.run(["rdma", "-b", "/run/batch"], check=False).status
+
     def _remove_networks(self) -> None:
         commands = []
         if self.exists("/run/netns"):
@@ -217,11 +225,7 @@ class Guest(Shell):
         """Return the guest to its state after boot, and check the kernel log."""
         self._unload_inserted(keep=("rdma_rxe", "siw"))
         if self.exists("/sys/class/infiniband"):
-            if devices := self.listdir("/sys/class/infiniband"):
-                self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
-                # One whose netdev has gone leaves by itself, perhaps just now.
-                self.run(["rdma", "-force", "-batch", "/run/batch"], check=False)
-                wait_until(lambda: not self.listdir("/sys/class/infiniband"), "the devices to go")
+            wait_until(self._remove_devices, "the devices to go")
         self._remove_networks()
         # A process costs the debug kernel most of a second, so none runs without need.
         if any("nft" in command for command in self._commands):

@@ -29,7 +29,7 @@ def make_dax_device(guest):
 @test(kernel=None, cost=20)
 def flush(log):
     """A range and a whole region are flushed, and ordinary memory is refused."""
-    with booted(Hardware(Kernel.named("stock"), extra=NVDIMM), log) as guest:
+    with booted(Hardware(Kernel.named("stock"), extra=NVDIMM, parallel=False), log) as guest:
         guest.begin("ours", 600)
         options = (*conformance.between(guest.wire()), "-d", make_dax_device(guest))
         conformance.run(guest, options, "persistent/*")
