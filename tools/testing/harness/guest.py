@@ -16,6 +16,7 @@ from .shell import REPORT, Shell
 from .topology import End, Net
 
 TRACING = "/sys/kernel/tracing"
+MAX_GIDS = "/sys/module/rdma_rxe/parameters/max_gids"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
@@ -171,6 +172,9 @@ class Guest(Shell):
         self.provider = provider
         if provider:
             self.load("rdma_rxe")
+        if provider == "ours" and self.kernel.name == "debug":
+            # The full table's sysfs files would add a quarter of a minute to every test.
+            self.write(MAX_GIDS, topology.GIDS)
         self.clear_dmesg()
 
     def release(self) -> None:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .guest import Guest
 
 PREFIXES = (("192.0.2.", "2001:db8::"), ("198.51.100.", "2001:db8:1::"))
+# As many as any test needs on one device.
+GIDS = 32
 
 # The local table comes late, so that a rule can send local addresses across a wire.
 DEFAULT_RULES = ("rule add pref 100 lookup local", "rule add pref 32766 lookup main")
@@ -55,7 +57,7 @@ class End:
         wanted = ipaddress.IPv6Address(address if ":" in address else f"::ffff:{address}")
         table = f"/sys/class/infiniband/{self.dev}/ports/1/gids"
         return wait_until(lambda: next(
-            ([index] for index in range(32)
+            ([index] for index in range(GIDS)
              if ipaddress.IPv6Address(self.guest.read(f"{table}/{index}").strip()) == wanted),
             None), f"the GID of {address} on {self.dev}")[0]
 

@@ -25,7 +25,6 @@
 #define RXE_PAGE_SIZES		GENMASK(31, 12)
 #define RXE_MAX_MCAST_GROUPS	8192
 #define RXE_MAX_MCAST_QPS	64	/* per group */
-#define RXE_GID_TABLE_LEN	1024
 
 struct rxe_dev {
 	struct ib_device ibdev;

@@ -121,7 +121,7 @@ static int add_device(const char *name, struct net_device *ndev)
 	int err;
 
 	if (is_vlan_dev(ndev)) {
-		pr_err_ratelimited("%s is a VLAN: add the link to %s, whose GIDs will include its\n",
+		pr_err_ratelimited("%s is a VLAN: add the link to its parent, %s\n",
 				   ndev->name, vlan_dev_real_dev(ndev)->name);
 		return -EPERM;
 	}

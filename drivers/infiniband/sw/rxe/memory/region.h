@@ -105,7 +105,7 @@ static inline u32 rxe_key_index(u32 key)
 
 static inline bool rxe_region_is_window(const struct rxe_region *region)
 {
-	return region->kind >= RXE_REGION_WINDOW_1;
+	return region->kind == RXE_REGION_WINDOW_1 || region->kind == RXE_REGION_WINDOW_2;
 }
 
 static inline bool rxe_region_covers(const struct rxe_region *region, u64 addr, u64 length)
@@ -119,7 +119,9 @@ DECLARE_PER_CPU(const struct rxe_region *, rxe_region_in_use);
 /* Returns whether it took the CPU's slot, and not the lock. Look at @valid first. */
 static inline bool rxe_region_enter(struct rxe_region *region)
 {
-	if (region->kind > RXE_REGION_PINNED || this_cpu_read(rxe_region_in_use)) {
+	bool rarely_changes = region->kind == RXE_REGION_DMA || region->kind == RXE_REGION_PINNED;
+
+	if (!rarely_changes || this_cpu_read(rxe_region_in_use)) {
 		read_lock(&region->lock);
 		return false;
 	}

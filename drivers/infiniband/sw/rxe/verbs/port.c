@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The port, which mirrors its netdev, and its GIDs. */
+#include <linux/moduleparam.h>
 #include <linux/rtnetlink.h>
 
 #include "net/address.h"
@@ -10,8 +11,23 @@
 /* IPv6, UDP, BTH, RETH, an immediate and the ICRC: the most that goes with a full payload. */
 #define PACKET_OVERHEAD	84
 
+/* The default GID, and one address of each family. */
+#define MIN_GIDS	3
+#define MAX_GIDS	1024
+
 #define PORT_ID(ibdev, port) \
 	((struct rxe_id){ .dev = to_rxe_dev(ibdev), .kind = "port", .num = (port) })
+
+/* The core makes three sysfs files for each, in every namespace that sees the device. */
+static unsigned int max_gids = MAX_GIDS;
+
+static int set_max_gids(const char *text, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(text, param, MIN_GIDS, MAX_GIDS);
+}
+
+module_param_call(max_gids, set_max_gids, param_get_uint, &max_gids, 0644);
+MODULE_PARM_DESC(max_gids, "Length of a new device's GID table, from 3 to 1024");
 
 static enum ib_mtu active_mtu(const struct net_device *ndev)
 {
@@ -54,7 +70,7 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 		.phys_state = IB_PORT_PHYS_STATE_DISABLED,
 		.max_mtu = IB_MTU_4096,
 		.active_mtu = IB_MTU_256,
-		.gid_tbl_len = RXE_GID_TABLE_LEN,
+		.gid_tbl_len = ib_port_immutable_read(&dev->ibdev, RXE_PORT)->gid_tbl_len,
 		.ip_gids = true,
 		.port_cap_flags = IB_PORT_CM_SUP,
 		.max_msg_sz = RXE_MAX_MESSAGE_LEN,
@@ -118,7 +134,7 @@ static int rxe_get_port_immutable(struct ib_device *ibdev, u32 port,
 {
 	*immutable = (struct ib_port_immutable){
 		.pkey_tbl_len = 1,
-		.gid_tbl_len = RXE_GID_TABLE_LEN,
+		.gid_tbl_len = READ_ONCE(max_gids),
 		.core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
 		.max_mad_size = IB_MGMT_MAD_SIZE,
 	};
