@@ -82,7 +82,7 @@ test:
 
 list:
 	@$(setup) test
-	@$(run) --list --soak
+	@$(run) --list --soak '*'
 
 lint:
 	@$(setup) lint
@@ -90,7 +90,7 @@ lint:
 
 soak:
 	@$(setup) test
-	@$(run) --soak --guests-only --minutes "$$MINUTES"
+	@$(run) --soak --minutes "$$MINUTES"
 
 coverage:
 	@$(setup) test

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A guest as tests see it: modules, networks, and a clean slate for each test."""
+import collections
+import itertools
 import shutil
 import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable, Optional, Sequence, Union
+from typing import Callable, Iterator, Optional, Sequence, Union
 
 from . import build, topology
 from .errors import Failure, wait_until
@@ -20,6 +22,8 @@ MAX_GIDS = "/sys/module/rdma_rxe/parameters/max_gids"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
+# How long a generator's long form goes on.
+SOAK_SECONDS = 45
 # crc32_pclmul must be there before the first crc32 transform is allocated.
 BASE_MODULES = ("rdma_ucm", "veth", "virtio_net", "crc32_pclmul")
 SYSCTLS = {
@@ -43,6 +47,7 @@ class Guest(Shell):
         self.provider: Optional[str] = None
         self.seed = 0
         self.soak = False
+        self.fault_candidates: collections.Counter[str] = collections.Counter()
         self._origins: dict[str, str] = {}
         self._inserted: list[str] = []
         self._deferred: list[Union[Command, Callable[[], object]]] = []
@@ -151,6 +156,19 @@ class Guest(Shell):
 
     def uptime(self) -> float:
         return float(self.read("/proc/uptime").split()[0])
+
+    def rounds(self, quick: int) -> Iterator[int]:
+        """Counts to quick, and in a soak onward until its time is over."""
+        end = time.monotonic() + (SOAK_SECONDS if self.soak else 0)
+        return itertools.takewhile(lambda count: count < quick or time.monotonic() < end,
+                                   itertools.count())
+
+    def seconds_for(self, script: str) -> float:
+        """By the guest's clock, which under count_instructions owes nothing to the host's load."""
+        out = self.run(f"start=$EPOCHREALTIME\n{script}\necho $start $EPOCHREALTIME").out
+        start, end = map(float, out.split()[-2:])
+        self.log(f"took {end - start:.2f} s")
+        return end - start
 
     def check_leaks(self) -> None:
         """Does nothing on a kernel without kmemleak."""

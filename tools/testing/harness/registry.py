@@ -19,6 +19,7 @@ class Needs:
     cpus: int
     cmdline: str
     parallel: bool
+    count_instructions: bool
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,18 @@ class Test:
     timeout: float
     fresh: bool
     soak: bool
-    sanitize_in_soak: bool
+    on_request: bool
     cost: float
 
 
 _tests: list[Test] = []
 
 
-def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
+def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
-         parallel: bool = False, soak: bool = False, sanitize_in_soak: bool = False,
-         cost: float = 10) -> Callable[[Function], Function]:
+         parallel: bool = False, count_instructions: bool = False, soak: bool = False,
+         on_request: bool = False, cost: float = 10) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
         _, area, file = function.__module__.split(".")
@@ -51,10 +52,9 @@ def test(*, kernel: Optional[str] = "debug", provider: Optional[str] = "ours",
         if cases is not None:
             labelled = cases.items() if isinstance(cases, Mapping) else ((c, c) for c in cases)
             variants = {f"{name}[{label}]": (case,) for label, case in labelled}
-        needs = Needs("stock" if sanitize_in_soak else kernel, peer, memory, cpus, cmdline,
-                      parallel)
+        needs = Needs(kernel, peer, memory, cpus, cmdline, parallel, count_instructions)
         _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak,
-                           sanitize_in_soak, cost)
+                           on_request, cost)
                       for name, arguments in variants.items())
         return function
     return register

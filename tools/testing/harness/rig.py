@@ -23,7 +23,8 @@ class Rig:
 
     def _add(self, kernel: str, origin: str, label: str, cables: list[socket.socket]) -> None:
         hardware = Hardware(Kernel.named(kernel), self.needs.memory, self.needs.cpus,
-                            f"{LEAN} {self.needs.cmdline}", parallel=self.needs.parallel)
+                            f"{LEAN} {self.needs.cmdline}", self.needs.count_instructions,
+                            parallel=self.needs.parallel)
         self.guests.append(Guest(hardware, lambda text: self.log(label + text), origin, cables,
                                  side=len(self.guests) + 1))
 

@@ -29,12 +29,12 @@ def parse_arguments() -> argparse.Namespace:
     add("-l", "--list", action="store_true", help="list the tests and run none")
     add("-v", "--verbose", action="store_true", help="show commands, output and the kernel log")
     add("-j", "--jobs", type=int, default=2, help="tests to run at once (default: 2)")
-    add("--kernel", choices=KERNELS, help="use this kernel, whichever a test asks for")
-    add("--stock-only", action="store_true", help="only tests that ask for the stock kernel")
+    add("--kernel", choices=KERNELS, help="use this kernel for the tests that can run on it")
+    add("--stock-only", action="store_true", help="only tests that run on a stock kernel")
     add("--guests-only", action="store_true", help="leave out lint and other checks on the host")
     add("--peer-kernel", choices=KERNELS[1:], default="stock", help="the kernel of mainline peers")
     add("--provider", choices=("ours", "mainline"), default="ours", help="whose rdma_rxe to load")
-    add("--soak", action="store_true", help="add the long tests, and run the long forms")
+    add("--soak", action="store_true", help="the long forms, on the debug kernel")
     add("--minutes", type=float, default=0, help="repeat with new seeds for this long")
     add("--seed", type=int, help="seed for generated input (default: random)")
     add("--coverage", action="store_true", help="measure line coverage on the debug kernel")
@@ -48,20 +48,32 @@ def needing(test: Test, **needs: Any) -> Test:
     return dataclasses.replace(test, needs=dataclasses.replace(test.needs, **needs))
 
 
-def select(options: argparse.Namespace) -> list[Test]:
-    tests = [test for test in registry.find(options.patterns)
-             if (options.soak or not test.soak or test.name in options.patterns)
-             and (test.needs.kernel == "stock" or not options.stock_only)
-             and (test.needs.kernel or not options.guests_only)]
-    if options.soak or options.coverage:
-        tests = [needing(test, kernel="debug") if test.sanitize_in_soak else test for test in tests]
+def is_wanted(test: Test, options: argparse.Namespace) -> bool:
+    kernel = test.needs.kernel
+    if options.soak and not options.patterns:
+        return test.soak
+    if test.on_request and not options.soak and test.name not in options.patterns:
+        return False
+    if options.stock_only:
+        return kernel in ("any", "stock")
     if options.coverage:
-        tests = [test for test in tests if test.needs.kernel == "debug"]
-    if options.kernel:
-        tests = [needing(test, kernel=options.kernel) if test.needs.kernel else test
-                 for test in tests]
-    if options.soak:
-        tests = [needing(test, parallel=True) for test in tests]
+        return kernel in ("any", "debug")
+    return bool(kernel) or not options.guests_only
+
+
+def kernel_for(test: Test, options: argparse.Namespace) -> Optional[str]:
+    wanted = test.needs.kernel
+    if wanted == "any":
+        return str(options.kernel or ("debug" if options.soak or options.coverage else "stock"))
+    if wanted == "stock" and options.kernel != "debug":
+        return str(options.kernel or wanted)
+    return wanted
+
+
+def select(options: argparse.Namespace) -> list[Test]:
+    tests = [needing(test, kernel=kernel_for(test, options),
+                     parallel=test.needs.parallel or options.soak)
+             for test in registry.find(options.patterns) if is_wanted(test, options)]
     if not tests:
         raise LookupError("those options leave no test to run")
     return tests

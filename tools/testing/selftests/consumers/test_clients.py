@@ -7,23 +7,23 @@ from harness import Skip, test
 from harness.host import prepare
 
 from ..lab import stock_tools
+from . import qperf as qperf_cm
 from .util import client_wire, compile_extra
 
-QPERF_PORT = 19765
 QPERF_TESTS = ("rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_write_bw "
                "rc_rdma_write_lat rc_rdma_write_poll_lat rc_compare_swap_mr rc_fetch_add_mr "
                "ver_rc_compare_swap ver_rc_fetch_add")
 QPERF_UNRELIABLE = "uc_bw uc_lat uc_rdma_write_bw uc_rdma_write_lat ud_bw ud_lat"
 
 
-@test(kernel="stock")
+@test()
 def uc_pingpong(guest):
     """ibv_uc_pingpong, with its data checked."""
     net = guest.wire()
     stock_tools.pingpong(net.a, net.b, "uc")
 
 
-@test(kernel="stock", cases=["FETCH_AND_ADD", "CMP_AND_SWAP"])
+@test(cases=["FETCH_AND_ADD", "CMP_AND_SWAP"])
 def atomic_bw(guest, operation):
     """ib_atomic_bw."""
     net = guest.wire()
@@ -36,19 +36,18 @@ def atomic_bw(guest, operation):
     assert net.b.counters()["sent_pkts"] >= 500
 
 
-@test(kernel="stock", cost=20, parallel=True)
+@test(cost=20, parallel=True)
 def qperf(guest):
     """qperf's RC tests, each to its end. They run by the clock, so their figures are not judged."""
     net = client_wire(guest)
-    guest.start(["qperf"])
-    guest.wait_listening(QPERF_PORT)
-    out = guest.run(f"qperf {net.a.ip} -cm1 -t 1 -to 60 {QPERF_TESTS}").out
+    qperf_cm.serve(guest)
     for name in QPERF_TESTS.split():
+        out = qperf_cm.start(guest, net.a.ip, name, 1).wait().out
         assert re.search(rf"^{name}:\n\s+\w+\s+=\s+\d", out, re.M), (name, out)
     assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
 
 
-@test(kernel="stock", cost=15, parallel=True)
+@test(cost=15, parallel=True)
 def qperf_unreliable(guest):
     """qperf's UC and UD tests. It has no GID option, and uses rdma_cm only for RC."""
     net = guest.wire()
@@ -58,7 +57,7 @@ def qperf_unreliable(guest):
         return ["env", f"LD_PRELOAD={shim}", f"GID_INDEX={end.gid}", f"PEER={peer.ip}", "qperf"]
 
     guest.start(qperf_at(net.a, net.b))
-    guest.wait_listening(QPERF_PORT)
+    guest.wait_listening(qperf_cm.PORT)
     out = guest.run([*qperf_at(net.b, net.a), net.a.ip, "-li", net.b.dev, "-ri", net.a.dev,
                      "-t", "1", "-to", "60", "-m", "1000", *QPERF_UNRELIABLE.split()]).out
     for name in QPERF_UNRELIABLE.split():
@@ -66,7 +65,7 @@ def qperf_unreliable(guest):
     assert net.a.counters()["rdma_recvs"] and net.b.counters()["rdma_recvs"]
 
 
-@test(kernel="stock")
+@test()
 def new_rdma_core(guest):
     """Prefetch, ATOMIC WRITE and FLUSH with rdma-core 65."""
     if not shutil.which("micromamba"):
@@ -77,7 +76,7 @@ def new_rdma_core(guest):
     assert "all three work" in guest.run([program, net.a.gid]).out
 
 
-@test(kernel="stock", parallel=True)
+@test(parallel=True)
 def mckey(guest):
     """Datagrams reach a member across the wire. On RoCEv2, rdma_cm joins only IPv4 groups."""
     net = guest.wire()
@@ -90,7 +89,7 @@ def mckey(guest):
     assert net.b.tx_packets() > before and net.a.counters()["rcvd_pkts"] >= 20
 
 
-@test(kernel="stock", parallel=True)
+@test(parallel=True)
 def rstream(guest):
     """rsockets, with the data verified."""
     net = guest.wire()
@@ -102,7 +101,7 @@ def rstream(guest):
     assert re.search(r"^custom +68k +10 +2 ", out, re.M), out
 
 
-@test(kernel="stock", cases=["msg", "dgram", "rdm"], parallel=True)
+@test(cases=["msg", "dgram", "rdm"], parallel=True)
 def fi_pingpong(guest, endpoint):
     """libfabric's verbs provider, with the data verified."""
     net = client_wire(guest)
@@ -122,7 +121,7 @@ def fi_pingpong(guest, endpoint):
     assert net.b.counters()["sent_pkts"] >= 10
 
 
-@test(kernel="stock", cases=["tag_bw", "ucp_get"], parallel=True)
+@test(cases=["tag_bw", "ucp_get"], parallel=True)
 def ucx_perftest(guest, kind):
     """UCX with nothing but the verbs transports, on an IPv4 GID."""
     net = guest.wire()

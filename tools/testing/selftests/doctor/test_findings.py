@@ -40,7 +40,7 @@ def mend(guest, failed):
             guest.run(found["fix"])
 
 
-@test(kernel="stock")
+@test()
 def healthy(guest):
     """Nothing is wrong, the GID that it names works, and the one that it warns of does not."""
     net = guest.wire(rdma=False)
@@ -73,7 +73,7 @@ def module(guest):
     assert "the kernel's own" in found["message"] and "modprobe -r rdma_rxe" in found["fix"]
 
 
-@test(kernel="stock", cost=20)
+@test(cost=20)
 def device_and_link(guest):
     """From no device to a working one, on a netdev whose name a shell would run."""
     name = "x$(reboot);'"
@@ -101,7 +101,7 @@ def device_and_link(guest):
     wait_until(lambda: not problems(guest), "a clean report")
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def access_and_memlock(guest):
     """An unprivileged user with a low limit, and device nodes that are closed or missing."""
     guest.wire()
@@ -121,7 +121,7 @@ def access_and_memlock(guest):
     assert [found["fix"] for found in failed.pop("access")] == ["modprobe rdma_ucm"] and not failed
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def firewall(guest):
     """Exactly the chains that stop RoCE are named, and the advice opens them."""
     net = guest.wire()
@@ -152,7 +152,7 @@ def firewall(guest):
     stock_tools.pingpong(net.a, net.b)
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def counters(guest):
     """Loss shows while it happens, and not afterwards."""
     net = guest.switch()
@@ -180,7 +180,7 @@ PROVOCATIONS = {
 }
 
 
-@test(kernel="stock", cases={cause.split()[-1]: cause for cause in PROVOCATIONS})
+@test(cases={cause.split()[-1]: cause for cause in PROVOCATIONS})
 def counter_causes(guest, cause):
     """Each other kind of error counter gets its own explanation."""
     guest.wire()
@@ -190,7 +190,7 @@ def counter_causes(guest, cause):
                            problems(guest, "rxe0", "--interval=1").get("counters", [])), cause)
 
 
-@test(kernel="stock")
+@test()
 def other_namespace(guest):
     """A container's device is not judged by the host's netdevs."""
     guest.run("""ip netns add a; ip -n a link add d0 type veth peer name d1

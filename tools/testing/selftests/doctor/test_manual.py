@@ -24,7 +24,7 @@ def pingpong_errors(guest, net, server_options, client_options):
     return result.err
 
 
-@test(kernel="stock")
+@test()
 def troubleshooting(guest):
     """A refused verb, a refused packet and a silent peer."""
     net = guest.wire()
@@ -46,7 +46,7 @@ def troubleshooting(guest):
     assert not [line for line in quoted if shape(line) not in shape(printed)], printed
 
 
-@test(kernel="stock")
+@test()
 def containers(guest):
     """The page's script for two namespaces runs as it is printed."""
     page = (TOP / "Documentation/admin-guide/containers.rst").read_text()

@@ -75,7 +75,7 @@ def use_then_remove(log, root, kernel, removal):
     assert not list((root / "usr/lib/modules").rglob("rnbd-*"))
 
 
-@test(kernel=None, soak=True)
+@test(kernel=None, on_request=True)
 def package(log):
     """The package, built from a clone, in a fresh Debian root."""
     kernel = Kernel.named("stock")
@@ -86,7 +86,7 @@ def package(log):
         assert not list((root / "usr/src").glob("rxe-suite*"))
 
 
-@test(kernel=None, soak=True)
+@test(kernel=None, on_request=True)
 def from_clone(log):
     """make install from a clone, in a fresh Debian root."""
     kernel = Kernel.named("stock")

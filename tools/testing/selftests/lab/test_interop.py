@@ -28,7 +28,7 @@ def checked_opcodes(capture, end):
     return opcodes
 
 
-@test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
+@test(peer="mainline", cases=ROLES, cost=30)
 def verbs(guest, peer, role):
     """Stock tools, with our end in this role."""
     net = guest.connect(peer)
@@ -49,7 +49,7 @@ def verbs(guest, peer, role):
         assert all(count == 0 for name, count in net.a.counters().items() if "icrc" in name)
 
 
-@test(kernel="stock", peer="mainline", cases=ROLES, cost=20)
+@test(peer="mainline", cases=ROLES, cost=20)
 def rnbd(guest, peer, role):
     """Verified block I/O, with our end in this role."""
     net = guest.connect(peer)

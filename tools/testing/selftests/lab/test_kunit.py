@@ -3,7 +3,7 @@
 from harness import kunit, test
 
 
-@test(cost=30)
+@test(kernel="debug", cost=30)
 def suites(guest):
     """Each case is reported by itself."""
     return kunit.run_all(guest)

@@ -9,7 +9,7 @@ from .stock_tools import RPING_PORT
 COMMAND = re.compile(r"^  (server|client)# (.*)\n((?:  (?!server#|client#).*\n)*)", re.M)
 
 
-@test(kernel="stock", peer="ours", cost=20)
+@test(peer="ours", cost=20)
 def two_hosts(guest, peer):
     """Each command of the page works, and prints what the page shows."""
     guest.connect(peer, rdma=False)
@@ -30,7 +30,7 @@ def two_hosts(guest, peer):
             assert " ".join(shown.split()) in " ".join(host.run(command).out.split()), command
 
 
-@test(kernel="stock", peer="ours", cost=20)
+@test(peer="ours", cost=20)
 def benchmark_between_hosts(guest, peer):
     """The benchmark's form for real hosts gives a figure for RDMA and for TCP."""
     net = guest.connect(peer)

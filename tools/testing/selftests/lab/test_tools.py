@@ -5,7 +5,7 @@ from harness import test
 from .stock_tools import perftest, pingpong, rping
 
 
-@test(kernel="stock", cases=["wire", "switch"])
+@test(cases=["wire", "switch"])
 def pingpongs(guest, topology):
     """RC, UD and SRQ ping-pong and rping, in IPv4 and IPv6."""
     net = getattr(guest, topology)()
@@ -16,7 +16,7 @@ def pingpongs(guest, topology):
         rping(net.a, net.b, ipv6=ipv6)
 
 
-@test(kernel="stock", cases=["send", "write", "read"], cost=20, parallel=True)
+@test(cases=["send", "write", "read"], cost=20, parallel=True)
 def perftests(guest, operation):
     """Bandwidth and latency, connected by hand and by rdma_cm."""
     net = guest.wire()

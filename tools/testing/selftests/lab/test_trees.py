@@ -76,7 +76,7 @@ def run_kunit(log, arch, configs, *arguments):
     return directory
 
 
-@test(kernel=None, soak=True, cases={"full": [], "minimal": MINIMAL})
+@test(kernel=None, on_request=True, cases={"full": [], "minimal": MINIMAL})
 def in_tree_modules(log, without):
     """As modules, with and without the options that the suite can use."""
     wanted = as_modules("base.config", *([] if without else ["guest.config"]))
@@ -84,7 +84,7 @@ def in_tree_modules(log, without):
                                   wanted + [f"CONFIG_{name}=n" for name in without]))
 
 
-@test(kernel=None, soak=True)
+@test(kernel=None, on_request=True)
 def in_tree_built_in(log):
     """kunit.py finds our suites, and the same kernel passes the demo's checks."""
     directory = run_kunit(log, "x86_64", ["base.config", "suite.config", "guest.config"],
@@ -99,7 +99,7 @@ def in_tree_built_in(log):
         guest.check_kernel_log()
 
 
-@test(kernel=None, soak=True)
+@test(kernel=None, on_request=True)
 def cross_arm64(log):
     """With 64 KiB pages."""
     wanted = as_modules("base.config", "guest.config") + ["CONFIG_ARM64_64K_PAGES=y"]
@@ -107,7 +107,7 @@ def cross_arm64(log):
                                   "CROSS_COMPILE=aarch64-linux-gnu-"))
 
 
-@test(kernel=None, soak=True)
+@test(kernel=None, on_request=True)
 def cross_s390x(log):
     """Big-endian, and KUnit passes there."""
     run_kunit(log, "s390", ["base.config", "suite.config"], "--cross_compile=s390x-linux-gnu-")

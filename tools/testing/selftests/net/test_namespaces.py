@@ -9,7 +9,7 @@ def devices(guest):
     return sorted(guest.listdir("/sys/class/infiniband"))
 
 
-@test(kernel="stock")
+@test()
 def shared_mode(guest):
     """Two namespaces talk across their veth pair, and only they listen on the RoCE port."""
     a, b = containers(guest)
@@ -23,7 +23,7 @@ def shared_mode(guest):
     assert roce_sockets(b)
 
 
-@test(kernel="stock")
+@test()
 def same_addresses(guest):
     """Two pairs of namespaces use the same addresses, without hearing each other."""
     a, b = containers(guest)
@@ -33,7 +33,7 @@ def same_addresses(guest):
     rping(a, b)
 
 
-@test(kernel="stock")
+@test()
 def packet_in_another_namespace(guest):
     """A packet for a device's address does not reach it from where another host has that too."""
     a, b = containers(guest)
@@ -46,7 +46,7 @@ def packet_in_another_namespace(guest):
     assert a.counter("drop_bad_length") == b.counter("drop_bad_length") == 0
 
 
-@test(kernel="stock")
+@test()
 def exclusive_mode(guest):
     """Each namespace sees only the device that was moved into it."""
     guest.run("rdma system set netns exclusive")
@@ -63,7 +63,7 @@ def exclusive_mode(guest):
                not devices(guest), "the namespaces and their devices to go")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def deleted(guest):
     """A namespace is not kept alive by its device, and takes the device with it."""
     a, b = containers(guest)
@@ -74,7 +74,7 @@ def deleted(guest):
     wait_until(lambda: not roce_sockets(b), "the sockets to close")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def netdev_moved(guest):
     """A netdev that leaves its namespace loses its device, and can get a new one."""
     a, b = containers(guest)

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Devices on stacked netdevs, and netdevs that change under their devices."""
 import re
+from contextlib import suppress
 
 from harness import test, wait_until
+from harness.guest import MAX_GIDS
 
 from ..lab import stock_tools
 from .util import containers, namespaces, rping, start_traffic
@@ -16,7 +18,7 @@ STACKS = {
 }
 
 
-@test(kernel="stock", cases=STACKS)
+@test(cases=STACKS)
 def stacked(guest, stack):
     """rping runs between addresses on a netdev that lies over the veth."""
     make, owner = stack
@@ -29,7 +31,7 @@ def stacked(guest, stack):
     assert hosts[0].packets("top") > before + 10
 
 
-@test(kernel="stock")
+@test()
 def bond(guest):
     """A connection over a bond outlives the loss of the active link."""
     guest.load("bonding", "max_bonds=0")
@@ -51,7 +53,7 @@ def bond(guest):
     assert server.running and client.running
 
 
-@test(kernel="stock")
+@test()
 def refusals(guest):
     """A VLAN uses its parent's device, and a netdev has at most one."""
     net = guest.wire()
@@ -61,7 +63,22 @@ def refusals(guest):
         assert result.status and error in result.err, result
 
 
-@test(kernel="stock")
+@test()
+def short_gid_table(guest):
+    """max_gids sets the length of new devices' tables, within its bounds."""
+    for wrong in (0, 2, 1025, -1, "many"):
+        with suppress(OSError):
+            guest.write(MAX_GIDS, wrong)
+            raise AssertionError(f"max_gids took {wrong}")
+    guest.write(MAX_GIDS, 3)
+    a, b = containers(guest)
+    guest.write(MAX_GIDS, 9)
+    assert len(guest.listdir(a.port_file("gids"))) == 3
+    assert re.search(r"gid_tbl_len:\s+3\n", a.run(f"ibv_devinfo -v -d {a.dev}").out)
+    rping(a, b)
+
+
+@test()
 def mtu_changes(guest):
     """The active MTU follows the netdev's, and new connections use it."""
     a, b = hosts = containers(guest)
@@ -72,7 +89,7 @@ def mtu_changes(guest):
         rping(a, b)
 
 
-@test(kernel="stock")
+@test()
 def address_changes(guest):
     """GIDs follow the addresses, and so does the name of the parent."""
     a, b = containers(guest)
@@ -87,7 +104,7 @@ def address_changes(guest):
     rping(a, b)
 
 
-@test(kernel="stock", cases=["own_end", "far_end"])
+@test(cases=["own_end", "far_end"])
 def link_events(guest, case):
     """Down and up raise port events, and rdma_cm connects again afterwards."""
     a, b = containers(guest)
@@ -110,7 +127,7 @@ def link_events(guest, case):
     assert a.counter("link_downed") == 1
 
 
-@test(cmdline="ipv6.disable=1", kernel="stock", cost=15)
+@test(cmdline="ipv6.disable=1", cost=15)
 def without_ipv6(guest):
     """IPv4 works on a kernel whose IPv6 is switched off."""
     assert not guest.exists("/proc/net/if_inet6")
@@ -119,7 +136,7 @@ def without_ipv6(guest):
     stock_tools.rping(net.a, net.b)
 
 
-@test(kernel="stock", cases={"ipv4": "4", "ipv6": "6"})
+@test(cases={"ipv4": "4", "ipv6": "6"})
 def port_taken(guest, family):
     """Adding a link says that UDP port 4791 is in use, and works once it is free."""
     net = guest.wire(rdma=False)

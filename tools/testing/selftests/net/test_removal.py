@@ -13,7 +13,7 @@ REMOVALS = {
 }
 
 
-@test(sanitize_in_soak=True, cases=REMOVALS)
+@test(cases=REMOVALS)
 def under_traffic(guest, removal):
     """The device goes while stopped processes hold it and its packets wait in a qdisc."""
     a, b = containers(guest)
@@ -29,7 +29,7 @@ def under_traffic(guest, removal):
     assert all(process.running for process in processes)
 
 
-@test(kernel="stock", cases=REMOVALS, parallel=True)
+@test(cases=REMOVALS, parallel=True, soak=True)
 def at_full_speed(guest, removal):
     """The device goes in the middle of traffic, and a new one works."""
     a, b = containers(guest)

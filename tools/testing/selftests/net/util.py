@@ -48,8 +48,9 @@ class Host:
 
     def has_gid(self) -> bool:
         wanted = ipaddress.IPv6Address(f"::ffff:{self.ip}")
-        return any(ipaddress.IPv6Address(self.guest.read(self.port_file(f"gids/{index}")).strip())
-                   == wanted for index in range(8))
+        table = self.port_file("gids")
+        return any(ipaddress.IPv6Address(self.guest.read(f"{table}/{index}").strip()) == wanted
+                   for index in range(8) if self.guest.exists(f"{table}/{index}"))
 
     def wait_gid(self) -> None:
         wait_until(self.has_gid, f"the GID of {self.ip}")

@@ -35,7 +35,7 @@ def log_by_case(log):
     return dict(zip(parts[1::2], parts[0::2]))
 
 
-@test(cost=30)
+@test(kernel="debug", cost=30)
 def kernel_consumers(guest):
     """Each leaves its error line, its detail line and its trace event."""
     guest.dynamic_debug("module rdma_rxe +p")

@@ -7,7 +7,7 @@ from harness import test
 from .util import MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
 
 
-@test(kernel="stock")
+@test()
 def modes(guest):
     """Readers are always welcome, a writer must be alone, and migration allows a second."""
     rig = Rig(guest)
@@ -32,7 +32,7 @@ def modes(guest):
     assert rig.map("/dev/ram0", "access_mode=migration", session="d").do("write") == 0
 
 
-@test(kernel="stock", cases={"links_followed": False, "links_confined": True})
+@test(cases={"links_followed": False, "links_confined": True})
 def search_path(guest, confine):
     """Each session sees only its own directory."""
     guest.run("""mkdir -p a/disks b/disks; ln -s /dev/ram1 a/disks/out; ln -s node a/disks/in
@@ -55,7 +55,7 @@ def search_path(guest, confine):
         assert rig.exports() == ["ram0", "ram1"]
 
 
-@test(kernel="stock")
+@test()
 def exclusive_open(guest):
     """A device in use on the server is refused, and an exported one cannot be taken."""
     rig = Rig(guest, "exclusive_open=1")
@@ -69,7 +69,7 @@ def exclusive_open(guest):
     assert guest.run("mount /dev/ram0 mnt", check=False).status
 
 
-@test(kernel="stock")
+@test()
 def allowed_clients(guest):
     """Other addresses are refused, with an errno that says so."""
     rig = Rig(guest, "allowed_clients=198.51.100.0/24,2001:db8::1")

@@ -35,7 +35,7 @@ class RawClient:
         return struct.unpack_from("<I", self.data(), 4)[0]
 
 
-@test(sanitize_in_soak=True)
+@test()
 def malformed(guest):
     """Each bad message gets its errno and changes nothing; other sessions carry on."""
     rig = Rig(guest)
@@ -83,7 +83,7 @@ def malformed(guest):
     assert bystander.do("write") == 0
 
 
-@test(sanitize_in_soak=True)
+@test()
 def tolerated(guest):
     """What older and 32-bit clients send works, and no stale byte comes back."""
     rig = Rig(guest)
@@ -102,7 +102,7 @@ def tolerated(guest):
         assert reply[46:] == bytes(2048 - 46)
 
 
-@test(sanitize_in_soak=True)
+@test()
 def ids_are_not_reused(guest):
     """I/O for a closed export never reaches the next one."""
     rig = Rig(guest)
@@ -116,7 +116,7 @@ def ids_are_not_reused(guest):
         assert client.send(WRITE, wire.io(stale, wire.OP_WRITE), 512) == errno.ENOTCONN
 
 
-@test(sanitize_in_soak=True, cost=15)
+@test(cost=15, soak=True)
 def generated(guest):
     """Mutated messages are all answered, and never change a read-only export."""
     guest.run("mknod rw b 1 0; mknod ro b 1 1; mknod other b 1 3")
@@ -126,7 +126,7 @@ def generated(guest):
     rig.map("ro")
     rng = random.Random(guest.seed)
     statuses = set()
-    for index in range(30000 if guest.soak else 400):
+    for index in guest.rounds(400):
         if index % 100 == 0:
             ids = [client.open(b"rw"), client.open(b"ro", wire.RO)]
         op = rng.randrange(6)

@@ -39,7 +39,7 @@ class MockServer:
         return self.rig.map(device, PORT, *extra)
 
 
-@test(sanitize_in_soak=True)
+@test()
 def requests(guest):
     """Every byte that the client sends is the protocol's, reserved ones included."""
     server = MockServer(guest)
@@ -58,7 +58,7 @@ def requests(guest):
     assert server.last(wire.CLOSE) == wire.close(7) and server.count(wire.SESS_INFO) == 1
 
 
-@test(sanitize_in_soak=True)
+@test()
 def malformed(guest):
     """A bad reply fails the mapping, and no status makes I/O succeed or hang."""
     server = MockServer(guest)
@@ -83,14 +83,14 @@ def malformed(guest):
     disk.unmap()
 
 
-@test(sanitize_in_soak=True, cost=20)
+@test(cost=20, soak=True)
 def generated(guest):
     """Whatever limits a reply holds, the disk is refused or works."""
     server = MockServer(guest)
     server.map("first")
     rng = random.Random(guest.seed)
     mapped = 0
-    for _ in range(1000 if guest.soak else 6):
+    for _ in guest.rounds(6):
         reply = bytearray(wire.open_reply(logical=rng.choice((512, 4096))))
         for _ in range(rng.randint(1, 6)):
             value = rng.choice((0, 1, 3, 0x7fff, 0x8000, 0xffff, rng.getrandbits(16)))
@@ -110,7 +110,7 @@ def generated(guest):
     assert mapped
 
 
-@test(sanitize_in_soak=True)
+@test()
 def silence_times_out(guest):
     """An unanswered OPEN fails after admin_timeout, and its path is reset."""
     server = MockServer(guest)
@@ -127,7 +127,7 @@ def silence_times_out(guest):
     disk.wait_state("open")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def silence_is_killable(guest):
     """A killed mapping returns at once, and what it may have opened is closed later."""
     server = MockServer(guest)

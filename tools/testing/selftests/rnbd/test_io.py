@@ -8,7 +8,7 @@ from harness import test
 from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
-@test(cost=20)
+@test(kernel="debug", cost=20)
 def fio_verify(guest):
     """Mixed block sizes arrive untouched, in sessions of the default size."""
     rig = Rig(guest, rtrs=())
@@ -20,7 +20,7 @@ def fio_verify(guest):
     guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def ext4(guest):
     """A file system is made, filled, unmapped, mapped again and checked."""
     rig = Rig(guest)
@@ -38,7 +38,7 @@ def ext4(guest):
     guest.run(f"e2fsck -fn {disk.node}; mount {disk.node} mnt; diff -r files mnt/files")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def operations(guest):
     """Each operation reaches the server's disk as itself, with its flags and priority."""
     rig = Rig(guest)
@@ -66,7 +66,7 @@ def operations(guest):
         assert first_bytes(guest, "/dev/spy", 32768) == b"w" * 8192 + middle * 16384 + b"w" * 8192
 
 
-@test(sanitize_in_soak=True)
+@test()
 def backend_errors(guest):
     """The disk's errors reach the user, at a bounded cost in log lines."""
     rig = Rig(guest)
@@ -81,7 +81,7 @@ def backend_errors(guest):
     assert disk.do("write") == 0 and disk.get("state") == "open"
 
 
-@test(sanitize_in_soak=True)
+@test()
 def poll_queues(guest):
     """Polled I/O uses the poll queues and completes with the right data."""
     rig = Rig(guest)
@@ -98,7 +98,7 @@ def poll_queues(guest):
         rig.map("/dev/ram2", "nr_poll_queues=1", session="plain")
 
 
-@test(kernel="stock", cases={"depth1": 1, "depth4": 4})
+@test(cases={"depth1": 1, "depth4": 4})
 def shared_permits(guest, depth):
     """Devices share a short queue without errors, and mapping gets a turn meanwhile."""
     rig = Rig(guest, rtrs=(f"sess_queue_depth={depth}",))
@@ -110,7 +110,7 @@ def shared_permits(guest, depth):
     assert endless.running and int(guest.read(f"{disks[0].dir}/stat").split()[4]) > 0
 
 
-@test(kernel="stock")
+@test()
 def partitions(guest):
     """A partition can be exported, and a mapped disk's partitions appear."""
     rig = Rig(guest)
@@ -127,7 +127,7 @@ def partitions(guest):
     assert first_bytes(guest, backend, start + 4096) == bytes(start) + b"w" * 4096
 
 
-@test(kernel="stock")
+@test()
 def tracepoints(guest):
     """A request can be followed from the client to the server's disk and back."""
     rig = Rig(guest)

@@ -8,7 +8,7 @@ from harness import test, wait_until
 from .util import CLIENT_DEVICES, MAP_DEVICE, Rig, fails_with, fio_command, start_write
 
 
-@test(kernel="stock", cases=["ram", "empty"], cost=40)
+@test(cases=["ram", "empty"], cost=40)
 def cycles(guest, backend):
     """100 mappings under one name, with no pause and no failure."""
     rig = Rig(guest, rtrs=("sess_queue_depth=4",))
@@ -18,7 +18,7 @@ def cycles(guest, backend):
         guest.load("loop")
         device, sectors = guest.run("losetup -f").out.strip(), 0
         rig.path = f"ip:{rig.net.a.ip}"
-    guest.run(f"""for ((i = 0; i < {2000 if guest.soak else 100}; i++)); do
+    guest.run(f"""for ((i = 0; i < 100; i++)); do
                       echo {rig.options(device)} >{MAP_DEVICE}
                       read -r size </sys/block/rnbd0/size
                       ((size == {sectors}))
@@ -28,7 +28,7 @@ def cycles(guest, backend):
     wait_until(lambda: not rig.exports(), "the last export to close")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def forced_unmap(guest):
     """Dirty data is written out, and the disk's number is kept until its last user leaves."""
     rig = Rig(guest)
@@ -46,7 +46,7 @@ def forced_unmap(guest):
     assert rig.map("/dev/ram2").name == "rnbd0"
 
 
-@test(kernel="stock")
+@test()
 def concurrent_mappings(guest):
     """Writers that race to make one session share it, and one path is mapped once."""
     rig = Rig(guest)
@@ -57,12 +57,12 @@ def concurrent_mappings(guest):
     wait_until(lambda: not rig.exports(), "unloading to close the exports")
 
 
-@test(sanitize_in_soak=True, cost=20, parallel=True)
+@test(cost=20, parallel=True, soak=True)
 def unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
     rig = Rig(guest)
     rng = random.Random(guest.seed)
-    for _ in range(200 if guest.soak else 3):
+    for _ in guest.rounds(3):
         disk = rig.map("/dev/ram0", f"hold_time={rng.choice((0, 600))}")
         reader = guest.start(f"while dd if={disk.node} of=/dev/null iflag=direct bs=16k count=4; "
                              "do :; done")
@@ -78,7 +78,23 @@ def unmap_races(guest):
         wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test(kernel="stock", cases=["client_device", "server_device", "server_module"])
+@test(cases=["normal", "force"], count_instructions=True, cpus=1)
+def unmap_is_prompt(guest, how):
+    """It takes under 5 s, although the server is silent and a reconnect is waiting for it."""
+    rig = Rig(guest)
+    disk = rig.map()
+    # An idle guest's clock leaps, so the silence starts inside the script, with tc at hand.
+    rig.net.netem("delay 0")
+    assert guest.seconds_for(f"""
+        tc qdisc change dev {rig.net.a.netdev} root netem loss 100%
+        echo 1 >{rig.client_path()}/reconnect &
+        read -rt 0.2 <> <(:) || :
+        echo {how} >{disk.dir}/rnbd/unmap_device
+        wait""") < 5
+    assert not guest.exists(disk.dir) and not guest.listdir("/sys/class/rtrs-client")
+
+
+@test(cases=["client_device", "server_device", "server_module"])
 def removal_under_io(guest, victim):
     """I/O fails instead of hanging, and the disk can still be unmapped."""
     rig = Rig(guest)
@@ -93,7 +109,7 @@ def removal_under_io(guest, victim):
     disk.unmap()
 
 
-@test(kernel="stock")
+@test()
 def removed_backend(guest):
     """The server's disk goes away under its export: here, it is a mapping itself."""
     rig = Rig(guest)

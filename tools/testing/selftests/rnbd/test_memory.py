@@ -1,61 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """RNBD when memory is short."""
 import errno
-import itertools
-from typing import Iterator
 
-from harness import Failure, Skip, test, wait_until
+from harness import Failure, test, wait_until
+from harness.faults import EVERY_MODULE, Allocator, module_text
 
 from .util import CLIENT_DEVICES, Rig, fio_command
 
-FAILSLAB = "/sys/kernel/debug/failslab"
-MODULE_AREA = (0xffffffffa0000000, 0xffffffffff000000)
+PLENTY = 1000000
 
 
-def module_text(guest, name: str) -> tuple[int, int]:
-    lines = guest.run(["grep", rf" [tT] .*\[{name}\]", "/proc/kallsyms"]).out.splitlines()
-    addresses = [int(line.split()[0], 16) for line in lines]
-    return min(addresses), max(addresses) + 256
-
-
-class Failslab:
-    """Fails allocations made by a range of code, or by the helpers that it calls."""
-
-    def __init__(self, guest) -> None:
-        if not guest.exists(FAILSLAB):
-            raise Skip("this kernel has no fault injection")
-        self.guest = guest
-        # The kernel's count of candidates, which only a boot resets.
-        self.seen = 0
-        guest.defer(lambda: self.set(probability=0))
-        self.set(ignore_gfp_wait="N", verbose=0, stacktrace_depth=6)
-
-    def set(self, **settings: object) -> None:
-        for name, value in settings.items():
-            self.guest.write(f"{FAILSLAB}/{name.replace('_', '-')}", str(value))
-
-    def aim(self, text: tuple[int, int]) -> None:
-        self.set(require_start=hex(text[0]), require_end=hex(text[1]))
-
-    def walk(self, text: tuple[int, int]) -> Iterator[int]:
-        """Fail the first allocation of the loop's body, then the second, until none is left."""
-        self.aim(text)
-        for nth in itertools.count(1):
-            # One fails when the count is a multiple of the interval; 1 does not count.
-            interval = self.seen + nth
-            self.set(interval=interval, times=1, probability=100)
-            yield nth
-            self.set(probability=0)
-            if int(self.guest.read(f"{FAILSLAB}/times"), 0):
-                self.seen += nth - 1
-                return
-            self.seen = interval if interval > 1 else 0
-
-
-@test(fresh=True, soak=True, cost=60)
+@test(kernel="debug", cost=60, soak=True)
 def failed_allocations(guest):
     """Each allocation of loading and of mapping fails in turn, and leaves nothing behind."""
-    failslab = Failslab(guest)
+    failslab = Allocator(guest, "failslab", 6)
     rig = Rig(guest, rtrs=("sess_queue_depth=2",))
     for module in ("rnbd_client", "rnbd_server"):
         refusals = 0
@@ -67,10 +25,10 @@ def failed_allocations(guest):
                 assert error.errno in (errno.ENOMEM, errno.ECONNRESET), error
                 refusals += 1
             else:
-                failslab.set(probability=0)
+                failslab.stop()
                 assert disk.do("write") == 0
                 disk.unmap()
-            failslab.set(probability=0)
+            failslab.stop()
             assert not guest.listdir(CLIENT_DEVICES) and not guest.exists("/sys/block/rnbd0")
             wait_until(lambda: not guest.listdir("/sys/class/rtrs-server"), "the session to end")
             assert not rig.exports()
@@ -79,34 +37,35 @@ def failed_allocations(guest):
     for module in ("rnbd_client", "rnbd_server"):
         guest.unload(module)
         refusals = 0
-        for _ in failslab.walk(MODULE_AREA):
+        for _ in failslab.walk(EVERY_MODULE):
             try:
                 guest.load(module)
             except Failure as failure:
                 assert "Cannot allocate memory" in str(failure) or "Input/output" in str(failure)
                 refusals += 1
             else:
-                failslab.set(probability=0)
+                failslab.stop()
                 guest.unload(module)
             assert not guest.exists(f"/sys/class/{module.replace('_', '-')}")
         assert refusals >= 4, (module, refusals)
 
 
-@test(soak=True, cost=15)
+@test(kernel="debug", cost=15, soak=True)
 def io_needs_no_memory(guest):
     """Verified I/O goes on while every allocation of RNBD's and every tenth other one fails."""
-    failslab = Failslab(guest)
+    failslab = Allocator(guest, "failslab", 6)
     rig = Rig(guest)
     disk = rig.map()
+    # Only what cannot sleep: the RAM disk needs the rest.
+    failslab.set(ignore_gfp_wait="Y")
     for module, percent in (("rnbd_client", 100), ("rnbd_server", 100), ("rdma_rxe", 10)):
-        failslab.aim(module_text(guest, module))
-        # Only what cannot sleep: the RAM disk needs the rest.
-        failslab.set(ignore_gfp_wait="Y", interval=1, times=-1, probability=percent)
+        failslab.fail(module_text(guest, module), percent, times=PLENTY)
         guest.run(fio_command(disk.node, "--size=1M", "--bsrange=4k-64k"))
+    assert failslab.failures_left() < PLENTY, "no packet's allocation failed"
     assert "no path left" not in guest.dmesg()
 
 
-@test(kernel="stock", memory=512, cost=30)
+@test(kernel="stock", memory=512, cost=30, soak=True)
 def memory_pressure(guest):
     """A process larger than the free memory swaps to a mapping, and reads its pages back."""
     rig = Rig(guest)

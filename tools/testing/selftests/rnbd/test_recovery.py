@@ -14,7 +14,7 @@ def wait_held(disk, process):
                ") D " in disk.guest.read(f"/proc/{process.pid}/stat"), "the I/O to be held")
 
 
-@test(kernel="stock")
+@test()
 def link_loss(guest):
     """Without a hold time I/O fails at once; the device returns by itself, with uevents."""
     rig = Rig(guest)
@@ -38,14 +38,14 @@ def link_loss(guest):
     assert events == ["add", "online", "offline", "online", "remove"], events
 
 
-@test(sanitize_in_soak=True, cost=15)
+@test(cost=15, soak=True)
 def hold_through_outages(guest):
     """With a hold time, verified I/O sees nothing of a path that comes and goes."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=600")
     fio = guest.start(fio_command(disk.node, "--size=2M", "--bsrange=4k-32k", "--loops=1000000",
                                   "--verify_backlog=32"))
-    for _ in range(50 if guest.soak else 4):
+    for _ in guest.rounds(4):
         before = int(guest.read(f"{disk.dir}/stat").split()[0])
         wait_until(lambda: int(guest.read(f"{disk.dir}/stat").split()[0]) > before + 64 or
                    not fio.running, "more blocks to be verified")
@@ -57,7 +57,7 @@ def hold_through_outages(guest):
     assert "I/O error" not in guest.dmesg()
 
 
-@test(kernel="stock")
+@test()
 def hold_ends(guest):
     """Held I/O fails when the time is over, and not before."""
     rig = Rig(guest)
@@ -73,7 +73,7 @@ def hold_ends(guest):
     assert disk.do("write") == 0
 
 
-@test(kernel="stock")
+@test()
 def unmap_while_holding(guest):
     """Neither a device's held I/O nor its neighbour's delays unmapping."""
     rig = Rig(guest)
@@ -89,7 +89,7 @@ def unmap_while_holding(guest):
     assert writer.wait(check=False).status == errno.EIO
 
 
-@test(sanitize_in_soak=True)
+@test()
 def reopen_is_retried(guest):
     """A device that the server gets late is opened late, with its new size and limits."""
     rig = Rig(guest)
@@ -109,7 +109,7 @@ def reopen_is_retried(guest):
     wait_until(lambda: disk.number("queue/fua"), "the new limits")
 
 
-@test(kernel="stock")
+@test()
 def block_size_changed(guest):
     """A device that comes back with other blocks stays closed, on both sides."""
     rig = Rig(guest)
@@ -126,7 +126,7 @@ def block_size_changed(guest):
     assert disk.get("state") == "closed" and not rig.exports()
 
 
-@test(sanitize_in_soak=True)
+@test()
 def io_timeout(guest):
     """A request that outlives queue/io_timeout fails, and the device recovers."""
     rig = Rig(guest)
@@ -140,7 +140,7 @@ def io_timeout(guest):
     assert disk.do("write") == 0
 
 
-@test(sanitize_in_soak=True)
+@test()
 def force_unmap_with_stuck_io(guest):
     """The client does not wait for a stuck disk, and the server admits no new writer yet."""
     rig = Rig(guest)
@@ -155,7 +155,7 @@ def force_unmap_with_stuck_io(guest):
     assert rig.map("/dev/spy", session="next").do("write") == 0
 
 
-@test(sanitize_in_soak=True)
+@test()
 def force_close_waits_for_io(guest):
     """force_close takes effect on a busy export, once its I/O has ended."""
     rig = Rig(guest)

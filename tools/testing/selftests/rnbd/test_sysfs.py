@@ -27,7 +27,7 @@ SERVER_FILES = {
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 
 
-@test(kernel="stock")
+@test()
 def texts(guest):
     """Each file has its mode and text, and an entry in Documentation/ABI."""
     rig = Rig(guest)
@@ -53,7 +53,7 @@ def texts(guest):
     wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test(kernel="stock")
+@test()
 def options(guest):
     """Any order and spacing works; anything else is refused with the option's name."""
     rig = Rig(guest, "port_nr=4000")
@@ -93,7 +93,7 @@ def options(guest):
     assert len(guest.listdir(CLIENT_DEVICES)) == 2
 
 
-@test(kernel="stock")
+@test()
 def longest_names(guest):
     """A session name and a path of 254 bytes each are kept whole."""
     rig = Rig(guest)
@@ -103,7 +103,7 @@ def longest_names(guest):
     assert guest.read(f"{SERVER_DEVICES}/ram0/sessions/{session}/mapping_path") == f"{device}\n"
 
 
-@test(kernel="stock")
+@test()
 def resize(guest):
     """The capacity follows what is written, up to the server's real size."""
     rig = Rig(guest)
@@ -124,7 +124,7 @@ def resize(guest):
         disk.set("resize", 8)
 
 
-@test(kernel="stock")
+@test()
 def force_close(guest):
     """The client learns of it from its next I/O, and remap_device mends it."""
     rig = Rig(guest)
@@ -146,7 +146,7 @@ def force_close(guest):
     assert disk.get("state") == "open" and disk.do("write") == 0
 
 
-@test(sanitize_in_soak=True)
+@test(soak=True)
 def generated_text(guest):
     """Damaged text is refused by every file, and changes nothing."""
     rig = Rig(guest)
@@ -159,7 +159,7 @@ def generated_text(guest):
              f"{EXPORT}/force_close": b"1",
              # No path is ever connected to: the session exists, and so does the mapping.
              MAP_DEVICE: b"path=ip:192.0.2.1@ip:192.0.2.2 access_mode=rw nr_poll_queues=0"}
-    for _ in range(5000 if guest.soak else 300):
+    for _ in guest.rounds(300):
         path, text = rng.choice(list(files.items()))
         for _ in range(rng.randint(1, 4)):
             at = rng.randint(0, len(text))

@@ -31,7 +31,7 @@ def fresh_clients(peer):
         yield Client(peer, f"peer{number}".encode(), session=number)
 
 
-@test(kernel="stock")
+@test()
 def connect_requests(guest):
     """Each bad connect request gets its errno, and each bad info request a closed path."""
     with server_with_bystander(guest) as (user, peer):
@@ -71,7 +71,7 @@ def connect_requests(guest):
         guest.wait_dmesg(r"line\?break ip:")
 
 
-@test(sanitize_in_soak=True, cost=20)
+@test(cost=20)
 def requests(guest):
     """A malformed request closes its path and never reaches the user."""
     with server_with_bystander(guest) as (user, peer):
@@ -134,7 +134,7 @@ def requests(guest):
         assert all(addr < 1 << 33 for addr, _ in victim.chunks), "a kernel address has leaked"
 
 
-@test(kernel="stock")
+@test()
 def stale_key(guest):
     """With always_invalidate, a key is dead once its request has arrived."""
     with server_with_bystander(guest) as (user, peer):
@@ -147,7 +147,7 @@ def stale_key(guest):
         assert client.response() is None and user["served"] == 1
 
 
-@test()
+@test(kernel="debug", soak=True)
 def generated(guest):
     """Mutated connect requests and request headers get an answer or a closed path."""
     rng = random.Random(guest.seed)
@@ -159,15 +159,15 @@ def generated(guest):
         return bytes(data)
 
     with server_with_bystander(guest, "always_invalidate=N") as (user, peer):
-        for session in range(1, 400 if guest.soak else 15):
-            hello = wire.connect_request(session=session)
+        for session in guest.rounds(14):
+            hello = wire.connect_request(session=session + 1)
             con = peer.dial(mutate(hello[:12]) + hello[12:])
             if not peer.outcome(con).error:
                 peer.close(con)
 
         clients = fresh_clients(peer)
         client = next(clients)
-        for _ in range(2000 if guest.soak else 50):
+        for _ in guest.rounds(50):
             size = rng.choice((0, 1, rng.randrange(CHUNK - 36), CHUNK - 36))
             read = read_header(12, descriptor(0, client.rkey, size))
             header = rng.choice((write_header(12), read))
@@ -181,7 +181,7 @@ def generated(guest):
             user.do("release")
 
 
-@test(kernel="stock")
+@test()
 def zombie(guest):
     """A path without an info request is reaped, and a connected one is not."""
     with server_with_bystander(guest) as (user, peer):
@@ -199,7 +199,7 @@ def zombie(guest):
             assert client.response() == (0, 0)
 
 
-@test(sanitize_in_soak=True)
+@test()
 def newer_attempt(guest):
     """A newer reconnect count, modulo 2^16, replaces the path at once; an older does not."""
     with server_with_bystander(guest) as (user, peer):
@@ -214,7 +214,7 @@ def newer_attempt(guest):
         assert Path(guest, f"ip:{peer.end.ip}@ip:{peer.other.ip}", "peer", SERVER).requests == 1
 
 
-@test(kernel="stock", cases=["same_id", "fence", "reconnect"])
+@test(cases=["same_id", "fence", "reconnect"])
 def resent_request_waits(guest, how):
     """However the server learns that a path was left, its running request ends first."""
     with server_with_bystander(guest) as (user, peer):
@@ -237,7 +237,7 @@ def resent_request_waits(guest, how):
         assert other.response() == (chunk, 0)
 
 
-@test(kernel="stock")
+@test()
 def limits(guest):
     """Each limit refuses with its own errno, which reaches the client's caller."""
     net = guest.wire()

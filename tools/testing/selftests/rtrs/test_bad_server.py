@@ -38,7 +38,7 @@ class Setting:
         opening.wait()
 
 
-@test(kernel="stock")
+@test()
 def connect_replies(guest):
     """A reject's errno is returned if it is one, and a bad accept is ECONNRESET."""
     s = Setting(guest)
@@ -66,7 +66,7 @@ def connect_replies(guest):
     assert not guest.listdir(CLIENT) and not resources(guest)
 
 
-@test(kernel="stock")
+@test()
 def info_responses(guest):
     """Descriptors must cover the chunks exactly."""
     s = Setting(guest)
@@ -89,7 +89,7 @@ def key(chunk, kind=wire.RKEY_RSP):
     return struct.pack("<HHI", kind, chunk, 1)
 
 
-@test(sanitize_in_soak=True)
+@test()
 def responses(guest):
     """A malformed response closes the path, and its request fails once."""
     s = Setting(guest)
@@ -121,7 +121,7 @@ def responses(guest):
     assert s.user["completed"] == len(cases)
 
 
-@test(kernel="stock", cases=["second_response", "late_write", "overlong_write"])
+@test(cases=["second_response", "late_write", "overlong_write"])
 def read_buffer(guest, case):
     """A read's buffer is open to the server for its length, until its response."""
     s = Setting(guest)
@@ -147,7 +147,7 @@ def read_buffer(guest, case):
     assert s.user["completed"] == 1
 
 
-@test(kernel="stock")
+@test()
 def reconnects(guest):
     """The same UUIDs with a rising count; a hung attempt is left; a new depth ends it."""
     s = Setting(guest)
@@ -166,13 +166,12 @@ def reconnects(guest):
     assert s.path.numbers("stats/reconnects") == [0, 2]
 
 
-@test()
+@test(kernel="debug", soak=True)
 def generated(guest):
     """Random immediates and key messages never complete a request twice, or not at all."""
     rng = random.Random(guest.seed)
     s = Setting(guest)
-    rounds = 200 if guest.soak else 6
-    for _ in range(rounds):
+    for index in guest.rounds(6):
         s.open(rng.choice((0, wire.NEW_RKEY)))
         io = s.user.start("io", count=2, depth=2, verify=0)
         s.server.request()
@@ -187,4 +186,4 @@ def generated(guest):
         s.server.hang_up()
         io.wait(check=False)
         s.user.do("close")
-    assert s.user["completed"] == 2 * rounds
+        assert s.user["completed"] == 2 * (index + 1)

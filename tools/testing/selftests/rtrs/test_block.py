@@ -5,7 +5,7 @@ import contextlib
 import re
 import signal
 
-from harness import build_external, kernel_source, test, wait_until
+from harness import Skip, build_external, kernel_source, test, wait_until
 from harness.build import built_modules
 
 from ..rnbd.util import MAP_DEVICE, fio_command
@@ -51,7 +51,7 @@ def same_on_both_sides(client, server):
     assert digest(client, DISK) == digest(server, "/dev/ram0")
 
 
-@test(kernel="stock", cost=40)
+@test(cost=40)
 def two_paths(guest):
     """Each path in turn is cut, silenced, removed and added."""
     nets = [guest.wire(index=i) for i in (0, 1)]
@@ -76,7 +76,7 @@ def two_paths(guest):
     same_on_both_sides(guest, guest)
 
 
-@test(kernel="stock", cost=20)
+@test(cost=20)
 def server_reload(guest):
     """With a hold time, I/O on two paths outlasts a reload of the server's modules."""
     nets = [guest.wire(index=i) for i in (0, 1)]
@@ -92,7 +92,7 @@ def server_reload(guest):
             path.wait_for_traffic(100)
 
 
-@test(kernel="stock", cost=30)
+@test(cost=30)
 def bad_network(guest):
     """Loss, reordering, duplication and corruption, without one reconnect."""
     net = guest.switch()
@@ -102,7 +102,7 @@ def bad_network(guest):
                                   "corrupt 2%",
                                   "delay 1ms loss 2% reorder 10% duplicate 2% corrupt 1%")):
         net.netem(fault)
-        guest.run(fio_command(DISK, MIXED, f"--size={16 if guest.soak else 2}m",
+        guest.run(fio_command(DISK, MIXED, "--size=2m",
                               f"--randseed={guest.seed + seed}"))
     net.netem(None)
     counters = net.a.counters()
@@ -111,7 +111,7 @@ def bad_network(guest):
     same_on_both_sides(guest, guest)
 
 
-@test(kernel="stock", peer="mainline", cost=20,
+@test(peer="mainline", cost=20,
       cases={f"{role}-{name}": (role, mode) for role in ("client", "server")
              for name, mode in KEY_MODES.items()})
 def mainline_peer(guest, peer, case):
@@ -140,6 +140,8 @@ def mainline_peer(guest, peer, case):
 @test(kernel="stock", cost=30)
 def under_mainline_rnbd(guest):
     """Mainline's RNBD, compiled against our headers, runs on our RTRS."""
+    if not guest.kernel.release.startswith("6.12."):
+        raise Skip("mainline's RNBD is built from the 6.12 source, for 6.12 only")
     built = built_modules(build_external(
         guest.kernel, "mainline-rnbd", {".": kernel_source() / "drivers/block/rnbd"},
         "CONFIG_BLK_DEV_RNBD_CLIENT=m", "CONFIG_BLK_DEV_RNBD_SERVER=m"))
@@ -162,7 +164,7 @@ def under_mainline_rnbd(guest):
     guest.unload("rnbd_client", "rnbd_server")
 
 
-@test(kernel="stock", peer="ours", cost=40)
+@test(peer="ours", cost=40, soak=True)
 def paused_peer(guest, peer):
     """A server that is paused for 20 s keeps its one path, and no I/O fails."""
     net = guest.connect(peer)

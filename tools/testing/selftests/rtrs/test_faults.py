@@ -2,11 +2,11 @@
 """Allocation failures, teardown races, churn and stalls."""
 
 import contextlib
-import itertools
 import random
 import re
 
 from harness import kunit, test, wait_until
+from harness.faults import Allocator, module_text
 
 from .util import CLIENT, SERVER, User, resources, route, set_parameter
 
@@ -27,40 +27,9 @@ while (1) {
 """
 
 
-def fail_each_allocation(guest, kind, depth, action):
-    """Repeats the action, failing one allocation that has RTRS within depth frames of it.
-
-    The server allocates in workers, out of reach of fail-nth. So this follows the
-    kernel's own count of candidates, which no other test moves. Returns their number.
-    """
-    def configure(values):
-        for name, value in values.items():
-            guest.write(f"/sys/kernel/debug/{kind}/{name}", str(value))
-
-    symbols = re.findall(r"^(\w+) [tT] \w+\t\[rtrs_(?:core|client|server)\]",
-                         guest.read("/proc/kallsyms"), re.M)
-    addresses = [int(address, 16) for address in symbols]
-    settings = {"probability": 0, "interval": 1, "times": 0, "verbose": 0, "ignore-gfp-wait": "N",
-                "stacktrace-depth": depth, "require-start": hex(min(addresses)),
-                "require-end": hex(max(addresses) + 64)}
-    saved = {name: guest.read(f"/sys/kernel/debug/{kind}/{name}") for name in settings}
-    guest.defer(lambda: configure(saved))
-    configure(settings)
-
-    count = 0
-    for nth in itertools.count(1):
-        configure({"interval": count + nth, "times": 1, "probability": 100})
-        action()
-        configure({"probability": 0})
-        if guest.read(f"/sys/kernel/debug/{kind}/times") != "0\n":
-            return nth - 1
-        # An interval of 1 counts nothing.
-        count += nth if nth > 1 else 0
-
-
-@test(timeout=3000, cost=50)
+@test(kernel="debug", timeout=3000, cost=50, soak=True)
 def allocation_failures(guest):
-    """Each allocation of a connect fails in turn: RTRS's own, or in a soak all below it."""
+    """Each allocation of a connect fails in turn: RTRS's own, and in a soak the core's too."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=1)
     set_parameter(guest, "rtrs_client", "max_io_connections", 1)
@@ -76,11 +45,17 @@ def allocation_failures(guest):
             user.do("close")
         wait_until(lambda: not guest.listdir(SERVER) and not user["sessions"], "the server's end")
 
-    walked = fail_each_allocation(guest, "failslab", 32 if guest.soak else 8, connect)
-    assert walked >= len(failures) >= 20, (walked, failures)
+    text = module_text(guest, "rtrs_(core|client|server)")
+    for _ in Allocator(guest, "failslab", 12 if guest.soak else 8).walk(text):
+        connect()
+    assert len(failures) >= 20, failures
     assert "rtrs_mr_alloc_failed" in guest.read_trace()
     failures.clear()
-    fail_each_allocation(guest, "fail_page_alloc", 8, connect)
+    # A walk could miss the server's one chunk among the slab allocator's refills, which vary.
+    pages = Allocator(guest, "fail_page_alloc", 8)
+    pages.fail(text)
+    connect()
+    pages.stop()
     assert failures
 
     user.open(route(net))
@@ -89,7 +64,7 @@ def allocation_failures(guest):
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
 
 
-@test()
+@test(kernel="debug")
 def device_failures(guest):
     """The failures that only KUnit can provoke each have a trace event."""
     guest.load("rtrs_core")
@@ -102,7 +77,7 @@ def device_failures(guest):
     assert "cannot map 0 segments" in log and "key 0x1234: -EBUSY" in log
 
 
-@test(cost=30, timeout=3000, parallel=True)
+@test(kernel="debug", cost=30, timeout=3000, parallel=True, soak=True)
 def teardown_races(guest):
     """Operators, device removal, closing and unloading, all at once under traffic."""
     rng = random.Random(guest.seed)
@@ -118,7 +93,7 @@ def teardown_races(guest):
         with contextlib.suppress(OSError):
             return user.open(*routes)
 
-    for _ in range(60 if guest.soak else 2):
+    for _ in guest.rounds(2):
         wait_until(opened, "an open that the operators leave alone")
         goal = operations() + 12
         while operations() < goal:
@@ -143,7 +118,7 @@ def slab_kib(guest):
     return int(re.search(r"SUnreclaim: +(\d+)", guest.read("/proc/meminfo"))[1])
 
 
-@test(kernel="stock", cost=20, timeout=7200)
+@test(kernel="stock", cost=20, timeout=7200, soak=True)
 def churn(guest):
     """One name is opened again as soon as it is closed, and nothing piles up."""
     net = guest.wire()

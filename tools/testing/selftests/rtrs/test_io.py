@@ -19,7 +19,7 @@ def every_shape(user):
     user.do("io", admin=1, count=8, depth=4)
 
 
-@test(sanitize_in_soak=True, cases=KEY_MODES)
+@test(cases=KEY_MODES)
 def data(guest, mode):
     """Sizes around each limit; then enough requests to wrap the keys and the queues."""
     net = guest.wire()
@@ -49,7 +49,7 @@ def on_mainline_provider(guest, mode):
     assert path.numbers("stats/reconnects") == [1, 0]
 
 
-@test(kernel="stock")
+@test()
 def beyond_the_send_queue(guest):
     """More requests and responses at once than a send queue holds wait their turn."""
     net = guest.wire()
@@ -65,7 +65,7 @@ def beyond_the_send_queue(guest):
     assert path.numbers("stats/reconnects") == [0, 0]
 
 
-@test(kernel="stock")
+@test()
 def large_chunks(guest):
     """The largest request follows the server's chunk size."""
     user = User(guest, "max_chunk_size=1048576", depth=2)
@@ -75,7 +75,7 @@ def large_chunks(guest):
         user.do("io", size=user["max_io_size"], reads=reads)
 
 
-@test(kernel="stock")
+@test()
 def gaps(guest):
     """SG_GAPS takes any segments. Forced to MEM_REG, the same request is refused and traced."""
     net = guest.wire()
@@ -96,7 +96,7 @@ def gaps(guest):
     assert 0 < guest.dmesg().count("could register only 1 of 20 segments") < 30
 
 
-@test(kernel="stock")
+@test()
 def errors(guest):
     """What the caller gets for each kind of bad request, and for each status."""
     net = guest.wire()
@@ -128,7 +128,7 @@ def errors(guest):
     assert (user["down"], user["up"]) == (1, 0)
 
 
-@test(kernel="stock")
+@test()
 def permits(guest):
     """With every permit taken: no wait, a killable wait and a plain one."""
     user = User(guest, depth=1)
@@ -154,7 +154,7 @@ def permits(guest):
     assert user["served"] == 2
 
 
-@test(kernel="stock")
+@test()
 def polled(guest):
     """Polled requests use the poll queue's connection, also on a path that is added later."""
     first, second = guest.wire(), guest.wire(index=1)
@@ -169,7 +169,7 @@ def polled(guest):
     assert route(second) in lines[-1]
 
 
-@test(sanitize_in_soak=True)
+@test()
 def expiry_and_close(guest):
     """A request that the server sits on can be given up, and does not hold up a close."""
     net = guest.wire()
@@ -196,7 +196,7 @@ def expiry_and_close(guest):
     user.wait("sessions", 0)
 
 
-@test(kernel="stock")
+@test()
 def several_servers(guest):
     """Two ports at once, and a port in use is reported."""
     net = guest.wire()

@@ -21,7 +21,7 @@ def shares(user, paths, **options):
     return [path.requests - n for path, n in zip(paths, before)]
 
 
-@test(kernel="stock")
+@test()
 def policies(guest):
     """Round robin alternates, min-inflight avoids the busy path, min-latency the slow one."""
     user, nets, paths = two_paths(guest)
@@ -52,7 +52,7 @@ def policies(guest):
         nets[slow].netem(None)
 
 
-@test(sanitize_in_soak=True, cost=30)
+@test(cost=30)
 def failover(guest):
     """A path is cut, silenced, closed by the server and removed; no request fails."""
     user, nets, paths = two_paths(guest)
@@ -84,7 +84,7 @@ def failover(guest):
     assert user["down"] == 0
 
 
-@test(kernel="stock")
+@test()
 def late_request_is_fenced(guest):
     """A write that is delayed on a path that the client has left never runs."""
     user, nets, paths = two_paths(guest, attempts=0)
@@ -100,7 +100,7 @@ def late_request_is_fenced(guest):
     assert user["served"] == 1
 
 
-@test(kernel="stock")
+@test()
 def last_path(guest):
     """The last path outlasts the failover timeout, falls at its own, and comes back."""
     net = guest.wire()
@@ -119,7 +119,7 @@ def last_path(guest):
     user.do("io")
 
 
-@test(kernel="stock")
+@test()
 def attempts_run_out(guest):
     """max_reconnect_attempts: 0 never tries, and a limit ends; reconnect starts afresh."""
     net = guest.wire()
@@ -152,7 +152,7 @@ def attempts_run_out(guest):
     user.do("io")
 
 
-@test(kernel="stock")
+@test()
 def server_forgot_the_session(guest):
     """A path that looks connected is dropped once another learns that the session is gone."""
     user, nets, paths = two_paths(guest)
@@ -169,7 +169,7 @@ def server_forgot_the_session(guest):
     user.do("io")
 
 
-@test(kernel="stock")
+@test()
 def addresses(guest):
     """IPv4 and IPv6 between the same ports are two paths; and what cannot connect says why."""
     net = guest.wire()
@@ -194,7 +194,7 @@ def addresses(guest):
     assert len(guest.listdir(f"{CLIENT}/s/paths")) == 2
 
 
-@test(kernel="stock", cases=["client", "server"])
+@test(cases=["client", "server"])
 def device_removal(guest, side):
     """Removing a device moves its requests; only the client's own removal ends the retries."""
     user, nets, paths = two_paths(guest)

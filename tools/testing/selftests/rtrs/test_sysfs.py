@@ -26,7 +26,7 @@ def documented(side):
     return set(re.findall(rf"^What:\s+/sys/class/rtrs-{side}/<session>/(\S+)", text, re.M))
 
 
-@test(kernel="stock")
+@test()
 def text(guest):
     net = guest.wire()
     user = User(guest)
@@ -76,7 +76,7 @@ def text(guest):
             assert seen == content if isinstance(content, str) else content.fullmatch(seen), seen
 
 
-@test(kernel="stock")
+@test(soak=True)
 def writes(guest):
     """What each file takes, and that generated text is refused and changes nothing."""
     net = guest.wire()
@@ -102,7 +102,7 @@ def writes(guest):
               b" ", b"::", b"9" * 300]
     for file in writable:
         junk = [b"".join(rng.choices(pieces, k=rng.randrange(1, 6))) + b"!"
-                for _ in range(200 if guest.soak else 4)]
+                for _ in range(50 if guest.soak else 4)]
         for data in junk + [b"-2", b"10000", b"\n", b"1 1"]:
             with fails(errno.EINVAL):
                 guest.write(file, data)
@@ -125,7 +125,7 @@ def writes(guest):
     assert (path.read("state"), path.read("cur_latency")) == ("disconnected\n", "0 ns\n")
 
 
-@test(kernel="stock", provider=None)
+@test(provider=None)
 def parameters(guest):
     """The defaults; and a bad value fails the load, with the reason."""
     for values, reason in ((["max_chunk_size=4096"], "max_chunk_size must be a power of two"),

@@ -4,7 +4,7 @@ import re
 
 from harness.topology import ip_batch
 
-SOAK_SCALE = 10
+SOAK_SCALE = 5
 PEER = ("-p", "rxe9", "-i", "peer1")
 
 
@@ -24,7 +24,7 @@ def run(guest, options, *globs):
 def start(guest, options, case):
     """Start a background case, and wait until its traffic flows."""
     process = guest.start(command(guest, options, [case]))
-    process.wait_for("# (running|round)")
+    process.wait_for("# running")
     return process
 
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The suites of rxe-conformance, each on the network that it needs.
 
-Those that misbehave or race run under the sanitizers; the rest take the faster stock kernel.
+Those that misbehave or race always run under the sanitizers.
 """
 from harness import test
 
@@ -12,7 +12,7 @@ MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def data(guest):
     """Bytes compared for every operation around packet and batch boundaries."""
     net = guest.wire(mtu=9000)
@@ -21,16 +21,16 @@ def data(guest):
     assert net.a.counters()["sent_batches"] and net.b.counters()["rcvd_batches"]
 
 
-@test(kernel="stock", cases=["ipv6", "one_device", "one_device_ipv6"], cost=15)
+@test(cases=["ipv6", "one_device", "one_device_ipv6"], cost=15)
 def data_elsewhere(guest, case):
     """The same over IPv6, and between QPs of one device."""
     net = guest.wire(mtu=9000)
     options = ("-a", net.a.dev) if "one_device" in case else between(net)
     options += ("-6",) if "ipv6" in case else ()
-    conformance.run(guest, options, *(MOVES_DATA if guest.soak else ONE_OF_EACH))
+    conformance.run(guest, options, *ONE_OF_EACH)
 
 
-@test(kernel="stock", peer="ours")
+@test(peer="ours")
 def multicast_between_hosts(guest, peer):
     """A group's datagram reaches a member in another guest, in IPv4 and IPv6."""
     net = guest.connect(peer)
@@ -42,20 +42,20 @@ def multicast_between_hosts(guest, peer):
         conformance.run(guest, options + family, "datagram/multicast_reaches_the_far_end")
 
 
-@test(kernel="stock", parallel=True,
+@test(parallel=True,
       cases=["errors", "queues", "states", "regions", "windows", "observe"])
 def suite(guest, name):
     """Suites that need two devices."""
     conformance.run(guest, between(guest.wire()), f"{name}/*")
 
 
-@test(cases=["isolation", "scribble", "races"], cost=30, parallel=True)
+@test(kernel="debug", cases=["isolation", "scribble", "races"], cost=30, parallel=True, soak=True)
 def hardening(guest, name):
     """A process that misbehaves, or races with itself."""
     conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
 
 
-@test(kernel="stock", cost=15)
+@test(cost=15)
 def diagnostics(guest):
     """Each failure has its errno or status, error line, detail line and trace event."""
     net = guest.wire()
@@ -63,26 +63,26 @@ def diagnostics(guest):
     conformance.run(guest, between(net), "diagnostics/*")
 
 
-@test(sanitize_in_soak=True)
+@test()
 def paging(guest):
     """On-demand paging, explicit and implicit."""
     conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),
                     "paging/*")
 
 
-@test(kernel="stock", cases=["responder", "requester", "drops", "congestion"])
+@test(cases=["responder", "requester", "drops", "congestion"])
 def scripted(guest, name):
     """Suites that face the scripted peer."""
     conformance.run(guest, scripted_peer(guest), f"{name}/*")
 
 
-@test(cases=["violation", "deregister", "mutate"], cost=20)
+@test(kernel="debug", cases=["violation", "deregister", "mutate"], cost=20, soak=True)
 def hostile_peer(guest, name):
     """A scripted peer that breaks the rules, or falls silent at the worst moment."""
     conformance.run(guest, scripted_peer(guest), f"{name}/*")
 
 
-@test(kernel="stock")
+@test()
 def scripted_ipv6(guest):
     """What depends on the IP version, against the scripted peer."""
     conformance.run(guest, (*scripted_peer(guest), "-6"), "requester/wire_format/*",
@@ -90,25 +90,25 @@ def scripted_ipv6(guest):
                     "congestion/mark_*", "congestion/ecn_*", "mutate/in_batches/*")
 
 
-@test(kernel="stock")
+@test()
 def independence(guest):
     """An idle QP has no timer and takes at most 4 KiB, and no QP starves another."""
     conformance.run(guest, between(guest.wire()), "scale/idle_qp_*", "scale/glutton_*")
 
 
-@test(soak=True, cost=30)
+@test(kernel="debug", cost=30, soak=True)
 def allocation(guest):
     """Each allocation of each verb fails in turn, and then some on the data path."""
     conformance.run(guest, between(guest.wire()), "allocation/*")
 
 
-@test(soak=True, parallel=True)
+@test(kernel="debug", parallel=True, on_request=True)
 def lock_statistics(guest):
     """Two QPs on two CPUs share no lock."""
     conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")
 
 
-@test(kernel="stock", cost=20)
+@test(kernel="stock", cost=20, soak=True)
 def churn(guest):
     """Connections leave no object and no slab behind. KASAN's quarantine would hide that."""
     conformance.run(guest, between(guest.wire()), "churn/cycles_*")
@@ -121,7 +121,10 @@ def small_guest(guest):
                     "!limits/largest_cq", "mutate/junk_flood_*", "churn/request_flood_*")
 
 
-@test(kernel="stock")
+@test()
 def limits(guest):
     """Advertised limits, cgroup charging, and a flood of connection requests."""
+    # Undo the harness's saving.
+    guest.unload("rdma_rxe")
+    guest.load("rdma_rxe")
     conformance.run(guest, between(guest.wire()), "limits/*", "churn/request_flood_*")

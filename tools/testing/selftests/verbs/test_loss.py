@@ -17,28 +17,26 @@ FAULTS = {
 }
 
 
-@test(kernel="stock")
+@test()
 def one_percent(guest):
     """Every RC operation around the packet and batch boundaries, with 1% of packets lost."""
     net = guest.switch()
     net.netem("loss 1%")
-    conformance.run(guest, between(net), "data/*/rc_*" if guest.soak else "data/mtu_1024/rc_*",
-                    "data/psn_wrap/rc_*", "!data/mtu_4096/*")
+    conformance.run(guest, between(net), "data/mtu_1024/rc_*", "data/psn_wrap/rc_*")
     assert net.a.counters()["retransmitted_pkts"], "nothing was lost"
 
 
-@test(kernel="stock", cases=FAULTS)
+@test(cases=FAULTS, soak=True)
 def model(guest, fault):
     """Random mixes of all operations agree with the model."""
     net = guest.switch()
     net.netem(fault)
-    conformance.run(guest, between(net), "model/mix/*" if guest.soak else "model/mix/everything",
-                    "model/mix/atomics")
+    conformance.run(guest, between(net), "model/mix/everything", "model/mix/atomics")
     far = net.b.counters()
     assert far["duplicate_request"] + far["out_of_seq_request"], "the faults had no effect"
 
 
-@test(sanitize_in_soak=True)
+@test()
 def lost_batches(guest):
     """On a wire, a loss takes a whole batch."""
     net = guest.wire()

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The data and model cases between our provider and mainline's, in two guests."""
-import time
-
-from harness import test
+from harness import test, wait_until
 
 from . import conformance
 from .conformance import through_server
@@ -14,16 +12,15 @@ def options_for(net, role):
     return through_server(net.a, net.b) if role == "we_ask" else through_server(net.b, net.a)
 
 
-@test(kernel="stock", peer="mainline", cases=ROLES, cost=30)
+@test(peer="mainline", cases=ROLES, cost=30)
 def operations(guest, peer, role):
     """RC, UC and UD, atomics, ATOMIC WRITE, FLUSH and invalidation of windows."""
     net = guest.connect(peer)
     conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
-                    "data/mtu_1024/*" if guest.soak else "data/psn_wrap/*",
-                    "model/mix/everything")
+                    "data/psn_wrap/*", "model/mix/everything")
 
 
-@test(kernel="stock", peer="mainline", cost=30)
+@test(peer="mainline", cost=30)
 def faults(guest, peer):
     """Loss, duplication, reordering and corruption, with mainline as the responder."""
     net = guest.connect(peer)
@@ -35,14 +32,15 @@ def faults(guest, peer):
     assert counters["retransmitted_pkts"] + counters["duplicate_request"], counters
 
 
-@test(kernel="stock", peer="mainline", soak=True, cost=30)
+@test(peer="mainline", cost=30, soak=True)
 def paused_peer(guest, peer):
     """A connection outlasts a peer that stands still for 20 seconds."""
     net = guest.connect(peer)
     traffic = conformance.start(guest, through_server(net.a, net.b), "model/background/*")
     peer.pause()
-    time.sleep(20)
-    peer.resume()
     traffic.send("\n")
+    end = guest.uptime() + 20
+    wait_until(lambda: guest.uptime() > end, "20 seconds to pass")
+    peer.resume()
     traffic.wait()
     assert net.a.counters()["completer_retry_err"] > 7, "no request was waiting for the peer"

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """An operator removes things while a process holds the devices and traffic runs."""
 from harness import test, wait_until
+from harness.guest import MAX_GIDS
 
+from ..consumers import qperf
 from . import conformance
 from .conformance import between
 
-# Seconds. A loaded machine can stall a guest for longer, so only the soak holds us to it.
-PROMPT = 5
+PROMPT_SECONDS = 5
+DEVICE = "/sys/class/infiniband/rxe0"
 
 REMOVALS = {
     "kill": None,
@@ -18,17 +20,15 @@ REMOVALS = {
 
 
 def remove(guest, traffic, command):
-    start = guest.uptime()
     if command:
         guest.run(command)
-        wait_until(lambda: not guest.exists("/sys/class/infiniband/rxe0"), "rxe0 to go")
+        wait_until(lambda: not guest.exists(DEVICE), "rxe0 to go")
         assert traffic.running, traffic.out
     traffic.kill()
     traffic.wait(check=False)
-    assert not guest.soak or guest.uptime() - start < PROMPT
 
 
-@test(sanitize_in_soak=True, cases=REMOVALS, parallel=True)
+@test(cases=REMOVALS, parallel=True, soak=True)
 def under_traffic(guest, command):
     """Removal returns although the process never lets go."""
     net = guest.wire()
@@ -36,7 +36,7 @@ def under_traffic(guest, command):
     remove(guest, traffic, command)
 
 
-@test(sanitize_in_soak=True)
+@test(soak=True)
 def stuck_packets(guest):
     """Packets that sit in a qdisc hold neither their QP, nor the device, nor the module."""
     net = guest.wire()
@@ -47,19 +47,37 @@ def stuck_packets(guest):
     net.netem(None)
 
 
-@test(kernel="stock", cost=15)
+@test(cases=REMOVALS, count_instructions=True, cpus=1)
+def is_prompt(guest, command):
+    """Each removal takes under 5 s, with traffic in one direction stuck in a qdisc."""
+    guest.write(MAX_GIDS, 1024)
+    net = guest.wire()
+    # An idle guest's clock leaps, so nothing that is timed may wait for the host's files.
+    guest.run("rmmod -V; sleep 0")
+    traffic = conformance.start(guest, between(net), "races/background/*")
+    net.netem("delay 60s", toward=net.a)
+    gone = DEVICE if command else f"/proc/{traffic.pid}/fd/0"
+    script = f"{command or f'kill -9 -- -{traffic.pid}'}; while [ -e {gone} ]; do sleep 0.01; done"
+    assert guest.seconds_for(script) < PROMPT_SECONDS
+
+
+@test(count_instructions=True, cpus=1)
+def verbs_are_prompt(guest):
+    """Destroying, deregistering and resizing under traffic take under 5 s."""
+    conformance.run(guest, (*between(guest.wire()), "-P", str(PROMPT_SECONDS)), "races/re*")
+
+
+@test(cost=15)
 def qperf_ends_and_is_killed(guest):
     """qperf deregisters its buffer with work outstanding, or dies holding it."""
     net = guest.wire()
     idle = guest.run(["rdma", "resource"]).out
-    command = ["qperf", net.a.ip, "-cm1", "-to", "60", "rc_bw", "-t"]
-    for _ in range(20 if guest.soak else 2):
-        guest.start(["qperf"])
-        guest.wait_listening(19765)
-        assert "bw  =" in guest.run([*command, "0.2"]).out
+    for _ in guest.rounds(2):
+        qperf.serve(guest)
+        assert "bw  =" in qperf.start(guest, net.a.ip, "rc_bw", 1).wait().out
         sent = sent_packets(net)
-        guest.start([*command, "600"])
-        wait_until(lambda: sent_packets(net) > sent + 1000, "traffic")
+        assert qperf.start(guest, net.a.ip, "rc_bw", 600,
+                           lambda: sent_packets(net) > sent + 1000).running
         guest.kill_processes()
         wait_until(lambda: guest.run(["rdma", "resource"]).out == idle, "every object to go")
 

@@ -198,3 +198,17 @@ int uverbs_advise_mr(struct ibv_pd *pd, u32 advice, u32 flags, struct ibv_sge *s
 	memcpy(mempcpy(message, &header, sizeof(header)), attrs, sizeof(attrs));
 	return ioctl(pd->context->cmd_fd, RDMA_VERBS_IOCTL, message) ? errno : 0;
 }
+
+int uverbs_rereg_mr(struct ibv_mr *mr, u32 flags, struct ibv_pd *pd, u32 access)
+{
+	struct ib_uverbs_rereg_mr cmd = {
+		.mr_handle = mr->handle,
+		.flags = flags,
+		.pd_handle = pd->handle,
+		.access_flags = access,
+	};
+	struct ib_uverbs_rereg_mr_resp resp;
+
+	return uverbs_write(mr->context, IB_USER_VERBS_CMD_REREG_MR, &cmd, sizeof(cmd), &resp,
+			    sizeof(resp));
+}

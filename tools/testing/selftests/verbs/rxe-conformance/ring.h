@@ -46,9 +46,10 @@ int doorbell(const struct endpoint *ep);
 void submit_send_slot(struct endpoint *ep);
 void post_flush(struct endpoint *ep, u64 address, u32 rkey, u32 len, u8 placement, u8 level);
 
-/* Both return 0 or an errno. The first member of @cmd is set to @resp, if there is one. */
+/* These return 0 or an errno. The first member of @cmd is set to @resp, if there is one. */
 int uverbs_write(struct ibv_context *context, u32 command, const void *cmd, size_t cmd_len,
 		 void *resp, size_t resp_len);
 int uverbs_advise_mr(struct ibv_pd *pd, u32 advice, u32 flags, struct ibv_sge *sge);
+int uverbs_rereg_mr(struct ibv_mr *mr, u32 flags, struct ibv_pd *pd, u32 access);
 
 #endif

@@ -212,6 +212,7 @@ static noreturn void show_help(void)
 	      "  -s SEED     seed of the generators (default: the clock)\n"
 	      "  -x FACTOR   let the generators do FACTOR times the work\n"
 	      "  -w SECONDS  how long to wait for anything (default: 60)\n"
+	      "  -P SECONDS  how long a teardown may take, on a clock that counts instructions\n"
 	      "  -l          list the cases instead\n", stderr);
 	exit(2);
 }
@@ -222,7 +223,7 @@ int main(int argc, char **argv)
 	int option;
 
 	options.seed = time(NULL);
-	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6s:x:w:l")) != -1) {
+	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6s:x:w:P:l")) != -1) {
 		switch (option) {
 		case 'a':
 			options.near_device = optarg;
@@ -259,6 +260,9 @@ int main(int argc, char **argv)
 			break;
 		case 'w':
 			options.patience = atoi(optarg);
+			break;
+		case 'P':
+			options.prompt = atoi(optarg);
 			break;
 		case 'l':
 			list_only = true;

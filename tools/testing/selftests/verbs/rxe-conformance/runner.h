@@ -43,6 +43,7 @@ struct options {
 	bool ipv6;
 	u64 seed;
 	unsigned int patience;		/* in seconds */
+	unsigned int prompt;		/* seconds for a teardown; 0: any time */
 	unsigned int scale;		/* multiplies the generators' work */
 };
 
@@ -96,6 +97,15 @@ void check_bytes_at(const char *where, const void *got, const void *expected,
 u64 now_us(void);
 u64 now_ms(void);
 void wait_step_at(const char *where, const char *text, u64 since_ms);
+
+#define PROMPTLY(statement)						\
+	do {								\
+		u64 since_ = now_ms();					\
+									\
+		statement;						\
+		if (options.prompt)					\
+			CHECK_LE(now_ms() - since_, options.prompt * 1000);	\
+	} while (0)
 
 #define WAIT_UNTIL(cond)					\
 	do {							\

@@ -249,10 +249,8 @@ static void collect(const struct action *action, u64 wr_id)
 	}
 }
 
-static void play_round(const struct mix *mix, u32 round)
+static void plan_round(const struct mix *mix)
 {
-	u64 first_id = near.sends_posted + 1;
-
 	near_used = 0;
 	far_used = SHARED_LEN;
 	for (int i = 0; i < ROUND_REQUESTS; i++) {
@@ -260,6 +258,12 @@ static void play_round(const struct mix *mix, u32 round)
 		apply(&actions[i]);
 		make_ready(&actions[i]);
 	}
+}
+
+static void play_round(u32 round)
+{
+	u64 first_id = near.sends_posted + 1;
+
 	for (int i = 0; i < ROUND_REQUESTS; i++)
 		submit(&actions[i]);
 	for (int i = 0; i < ROUND_REQUESTS; i++) {
@@ -296,28 +300,30 @@ static void start(void)
 static void mix(const void *row)
 {
 	start();
-	for (u32 round = 0; round < ROUNDS * options.scale; round++)
-		play_round(row, round);
+	for (u32 round = 0; round < ROUNDS * options.scale; round++) {
+		plan_round(row);
+		play_round(round);
+	}
 
 	CHECK_BYTES(near.buffer, near_model, BUFFER_LEN);
 	far_load(0, far_copy, BUFFER_LEN);
 	CHECK_BYTES(far_copy, far_model, BUFFER_LEN);
 }
 
-/* For a test that disturbs the peer or the network meanwhile */
-static void until_input(void)
+/* For a test that stops the peer between two rounds */
+static void around_input(void)
 {
-	u32 round = 0;
-
 	start();
-	do {
-		play_round(&mixes[0], round);
-		note("round %u", round++);
-	} while (!readable(STDIN_FILENO, 0));
+	plan_round(&mixes[0]);
+	play_round(0);
+	plan_round(&mixes[0]);
+	note("running");
+	CHECK(readable(STDIN_FILENO, PATIENCE_MS));
+	play_round(1);
 }
 
 void suite_model(void)
 {
 	RUN_TABLE(mix, mixes);
-	run_case("background/until_input", until_input);
+	run_case("background/around_input", around_input);
 }

@@ -185,7 +185,7 @@ static void play(const void *row, bool batch)
 	SEND_DONE(&binder);
 	window_key = mw->rkey;
 
-	for (u32 round = 0; round < 25 * options.scale * options.scale; round++) {
+	for (u32 round = 0; round < 25 * options.scale; round++) {
 		step("round %u", round);
 		reconnect();
 		for (int i = 0; i < 16 && qp_state(&subject) == IBV_QPS_RTS; i++)

@@ -77,6 +77,19 @@ static pthread_t start_thread(void *(*fn)(void *seed))
 	return thread;
 }
 
+static void take_away(struct endpoint *ep, struct ibv_mr *mr, const void *row)
+{
+	if (row_is(row, "destroy_qp"))
+		CHECK_EQ(ibv_destroy_qp(ep->qp), 0);
+	else if (row_is(row, "dereg_mr"))
+		CHECK_EQ(ibv_dereg_mr(mr), 0);
+	else if (row_is(row, "rereg_mr"))
+		CHECK_EQ(uverbs_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, ep->pd,
+					 ep->setup.mr_access & IBV_ACCESS_ON_DEMAND), 0);
+	else
+		set_qp_state(ep, row_is(row, "reset") ? IBV_QPS_RESET : IBV_QPS_ERR);
+}
+
 static void responder_goes(const void *row)
 {
 	for (u32 round = 0; round < ROUNDS; round++) {
@@ -87,12 +100,7 @@ static void responder_goes(const void *row)
 		memset(a.buffer, 0, setup.buffer_len);
 		memset(b.buffer, 0, setup.buffer_len);
 		thread = start_thread(flood_without_receives);
-		if (row_is(row, "destroy_qp"))
-			CHECK_EQ(ibv_destroy_qp(b.qp), 0);
-		else if (row_is(row, "dereg_mr"))
-			CHECK_EQ(ibv_dereg_mr(b.mr), 0);
-		else
-			set_qp_state(&b, row_is(row, "reset") ? IBV_QPS_RESET : IBV_QPS_ERR);
+		PROMPTLY(take_away(&b, b.mr, row));
 		memset(b.buffer, GUARD, setup.buffer_len);
 
 		CHECK(!pthread_join(thread, NULL));
@@ -115,10 +123,7 @@ static void requester_goes(const void *row)
 		copy = *mr;
 		a.mr = &copy;
 		thread = start_thread(flood_once);
-		if (row_is(row, "dereg_mr"))
-			CHECK_EQ(ibv_dereg_mr(mr), 0);
-		else
-			set_qp_state(&a, row_is(row, "reset") ? IBV_QPS_RESET : IBV_QPS_ERR);
+		PROMPTLY(take_away(&a, mr, row));
 		memset(a.buffer, GUARD, setup.buffer_len);
 
 		CHECK(!pthread_join(thread, NULL));
@@ -133,9 +138,9 @@ static void *resize_away(void *stop)
 	while (!__atomic_load_n((bool *)stop, __ATOMIC_RELAXED)) {
 		struct ibv_srq_attr attr = { .max_wr = 31 + random_below(200) };
 
-		CHECK_EQ(ibv_resize_cq(a.send_cq, attr.max_wr), 0);
-		CHECK_EQ(ibv_resize_cq(b.recv_cq, attr.max_wr), 0);
-		CHECK_EQ(ibv_modify_srq(b.srq, &attr, IBV_SRQ_MAX_WR), 0);
+		PROMPTLY(CHECK_EQ(ibv_resize_cq(a.send_cq, attr.max_wr), 0));
+		PROMPTLY(CHECK_EQ(ibv_resize_cq(b.recv_cq, attr.max_wr), 0));
+		PROMPTLY(CHECK_EQ(ibv_modify_srq(b.srq, &attr, IBV_SRQ_MAX_WR), 0));
 		usleep(1000);
 	}
 	return NULL;
@@ -216,7 +221,9 @@ static void until_killed(void)
 
 void suite_races(void)
 {
-	static const char *const responder_ends[] = { "destroy_qp", "dereg_mr", "reset", "error" };
+	static const char *const responder_ends[] = {
+		"destroy_qp", "dereg_mr", "rereg_mr", "reset", "error",
+	};
 	static const char *const requester_ends[] = { "dereg_mr", "reset", "error" };
 
 	RUN_TABLE(responder_goes, responder_ends);

@@ -119,21 +119,6 @@ static void empty_sges_need_no_key(void)
 	CHECK_BYTES(b.buffer, pattern(0), 50);
 }
 
-static int reregister(struct ibv_mr *mr, u32 flags, struct ibv_pd *pd, u32 access)
-{
-	struct ib_uverbs_rereg_mr cmd = {
-		.mr_handle = mr->handle,
-		.flags = flags,
-		.pd_handle = pd->handle,
-		.access_flags = access,
-	};
-	struct ib_uverbs_rereg_mr_resp resp;
-
-	return uverbs_write(mr->context, IB_USER_VERBS_CMD_REREG_MR, &cmd, sizeof(cmd), &resp,
-			    sizeof(resp));
-}
-
-/* The library has no call for it. */
 static void reregistration_takes_effect(const void *row)
 {
 	const u32 access = IBV_REREG_MR_CHANGE_ACCESS;
@@ -141,14 +126,15 @@ static void reregistration_takes_effect(const void *row)
 
 	pair_open_default(&a, &b, IBV_QPT_RC);
 	read_only = register_range(&b, 0, 8, 0);
-	CHECK_EQ(reregister(read_only, access, b.pd, ACCESS_ALL), EOPNOTSUPP);
-	CHECK_EQ(reregister(b.mr, IBV_REREG_MR_CHANGE_TRANSLATION, b.pd, 0), EOPNOTSUPP);
-	CHECK_EQ(reregister(b.mr, access, b.pd, ACCESS_ALL), 0);
+	CHECK_EQ(uverbs_rereg_mr(read_only, access, b.pd, ACCESS_ALL), EOPNOTSUPP);
+	CHECK_EQ(uverbs_rereg_mr(b.mr, IBV_REREG_MR_CHANGE_TRANSLATION, b.pd, 0), EOPNOTSUPP);
+	CHECK_EQ(uverbs_rereg_mr(b.mr, access, b.pd, ACCESS_ALL), 0);
 	pair_check_mix(&a, &b);
 	if (row_is(row, "access"))
-		CHECK_EQ(reregister(b.mr, access, b.pd, IBV_ACCESS_LOCAL_WRITE), 0);
+		CHECK_EQ(uverbs_rereg_mr(b.mr, access, b.pd, IBV_ACCESS_LOCAL_WRITE), 0);
 	else
-		CHECK_EQ(reregister(b.mr, IBV_REREG_MR_CHANGE_PD, ibv_alloc_pd(b.context), 0), 0);
+		CHECK_EQ(uverbs_rereg_mr(b.mr, IBV_REREG_MR_CHANGE_PD, ibv_alloc_pd(b.context), 0),
+			 0);
 	post_op(&a, IBV_WR_RDMA_READ, 8);
 	EXPECT_SEND(&a, IBV_WC_REM_ACCESS_ERR);
 }
