@@ -22,7 +22,7 @@ def objects() -> Path:
 
 def reset() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
-    DATA.mkdir()
+    DATA.mkdir(parents=True)
 
 
 def collect(guest: Guest) -> None:
