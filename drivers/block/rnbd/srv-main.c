@@ -85,7 +85,8 @@ destroy_wq:
 	destroy_workqueue(rnbd_srv_wq);
 	return err;
 }
-module_init(rnbd_srv_init);
+/* Built in, block drivers come before the RDMA core and RTRS, which this listens through. */
+late_initcall(rnbd_srv_init);
 
 static void __exit rnbd_srv_exit(void)
 {
