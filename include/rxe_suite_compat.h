@@ -79,6 +79,23 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 
 /* RDMA core */
 
+/* A core that has this follows most netdevs itself, and drops an event that is no news. */
+#ifndef RXE_HAS_PORT_STATE_EVENT
+#include <rdma/ib_verbs.h>
+
+static inline void ib_dispatch_port_state_event(struct ib_device *ibdev, struct net_device *ndev)
+{
+	bool up = netif_running(ndev) && netif_carrier_ok(ndev);
+	struct ib_event event = {
+		.device = ibdev,
+		.element.port_num = rdma_start_port(ibdev),
+		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+	};
+
+	ib_dispatch_event(&event);
+}
+#endif
+
 #ifdef RXE_NO_FLUSH
 #include <rdma/ib_pack.h>
 #include <rdma/ib_verbs.h>

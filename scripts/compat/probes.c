@@ -53,6 +53,7 @@ PROBE(NO_SHORT_ASSIGN_STR, anything = __stringify(__assign_str(field)))
 
 /* Interfaces that 6.12 lacks: these probes fail where the name is already taken. */
 TAKEN(HAS_HRTIMER_SETUP, hrtimer_setup);
+TAKEN(HAS_PORT_STATE_EVENT, ib_dispatch_port_state_event);
 TAKEN(HAS_BDEV_LIMITS, bdev_limits);
 TAKEN(HAS_KTHREADS_WITHOUT_ROOT, userspace_init_fs);
 TAKEN(HAS_WQ_PERCPU, WQ_PERCPU);

@@ -59,8 +59,9 @@ def operations(guest):
         guest.clear_dmesg()
         guest.run(["ionice", "-c2", "-n3", "block_op", op, disk.node, "8192", "16384"])
         seen = re.findall(r"spy: (.*) prio=(\S+)", guest.dmesg())
-        # The block device follows even a FUA write with a flush.
-        assert seen[0][0] == expected and len(seen) == 1 + (op == "fua"), (op, seen)
+        # Some kernels' block device files follow even a FUA write with a flush.
+        after = [[], ["WRITE 0+0 preflush"]] if op == "fua" else [[]]
+        assert seen[0][0] == expected and [text for text, _ in seen[1:]] in after, (op, seen)
         assert op == "flush" or seen[0][1] == "0x4003", (op, seen)
         middle = b"w" if op in ("read", "write", "fua", "flush") else b"\0"
         assert first_bytes(guest, "/dev/spy", 32768) == b"w" * 8192 + middle * 16384 + b"w" * 8192

@@ -40,14 +40,9 @@ static enum ib_port_state port_state(const struct net_device *ndev)
 }
 
 /* QPs are left alone when the link goes down: to them it is loss, and may pass. */
-void rxe_port_follow(struct rxe_dev *dev, const struct net_device *ndev)
+void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev)
 {
 	enum ib_port_state old = dev->port_state, state = port_state(ndev);
-	struct ib_event event = {
-		.device = &dev->ibdev,
-		.element.port_num = RXE_PORT,
-		.event = state == IB_PORT_ACTIVE ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
-	};
 
 	ASSERT_RTNL();
 
@@ -57,7 +52,7 @@ void rxe_port_follow(struct rxe_dev *dev, const struct net_device *ndev)
 		return;
 	if (old == IB_PORT_ACTIVE)
 		rxe_count(dev, RXE_LINK_DOWNED, 1);
-	ib_dispatch_event(&event);
+	ib_dispatch_port_state_event(&dev->ibdev, ndev);
 }
 
 static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
