@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The manual's commands, typed as they stand."""
 import re
+import shlex
 
-from harness import TOP, test
+from harness import TOP, test, wait_until
 
 from .stock_tools import RPING_PORT
 
@@ -28,6 +29,30 @@ def two_hosts(guest, peer):
             host.wait_rdma_listening(RPING_PORT)
         else:
             assert " ".join(shown.split()) in " ".join(host.run(command).out.split()), command
+
+
+@test(peer="ours", cost=20)
+def after_a_reboot(guest, peer):
+    """The udev rule adds the link, and the unit's command maps the device."""
+    page = (TOP / "Documentation/admin-guide/installing.rst").read_text()
+    net = guest.connect(peer, rdma=False)
+    net.a.add_link()
+    guest.load("loop")
+    guest.run("truncate -s 1M image; losetup /dev/loop0 image")
+    guest.defer("losetup -d /dev/loop0")
+    guest.load("rnbd_server")
+
+    # Only the page's rule, as Debian's own would rename things.
+    peer.write("/run/work/90-rxe.rules", re.search(r"^  (ACTION==.*\n)", page, re.M)[1])
+    peer.start(["unshare", "--mount", "sh", "-c", "mount --bind /run/work /lib/udev/rules.d; "
+                "exec /lib/systemd/systemd-udevd"])
+    wait_until(lambda: not peer.run(["udevadm", "control", "--ping"], check=False).status, "udevd")
+    peer.write("/sys/class/net/eth0/uevent", "add")
+    wait_until(lambda: peer.exists("/sys/class/infiniband/rxe0/ports/1/gids/0"), "the link")
+    peer.run(["udevadm", "settle"])
+    peer.load("rnbd_client")
+    peer.run(shlex.split(re.search(r"^  ExecStart=(.*)", page, re.M)[1].replace("%H", "client1")))
+    assert peer.read("/sys/block/rnbd0/size") == "2048\n"
 
 
 @test(peer="ours", cost=20)

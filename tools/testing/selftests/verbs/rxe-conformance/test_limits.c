@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The advertised limits: each can be reached, none can be passed, and who pays for the memory. */
+#include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -196,6 +197,8 @@ static void rings_are_charged_to_the_cgroup(const void *row)
 {
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = 128 * KIB - 1, .max_sge = 1 } };
 	struct ibv_qp_init_attr attr;
+	struct ibv_cq *refused;
+	int limit, error;
 	u64 before;
 
 	start(IBV_QPT_RC);
@@ -219,8 +222,13 @@ static void rings_are_charged_to_the_cgroup(const void *row)
 
 	step("over the cgroup's limit");
 	write_file(CGROUP "/memory.max", text("%llu", charged() + 8 * MIB));
-	CHECK(!ibv_create_cq(a.context, MIB - 1, NULL, NULL, 0));
-	CHECK_EQ(errno, ENOMEM);
+	limit = open(CGROUP "/memory.max", O_WRONLY);
+	refused = ibv_create_cq(a.context, MIB - 1, NULL, NULL, 0);
+	error = errno;
+	/* Linux 7.3 frees a failed vmalloc's pages later, and the cgroup is full until then. */
+	CHECK_EQ(write(limit, "max", 3), 3);
+	CHECK(!refused);
+	CHECK_EQ(error, ENOMEM);
 }
 
 static void locked_memory(void)
