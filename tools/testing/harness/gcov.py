@@ -3,7 +3,7 @@
 import collections
 import json
 import shutil
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from . import build
@@ -26,15 +26,17 @@ def reset() -> None:
 
 
 def collect(guest: Guest) -> None:
-    """The kernel keeps and sums the counters of unloaded modules."""
-    directory = Path(tempfile.mkdtemp(prefix="guest", dir=DATA))
+    """Replaces this guest's earlier data: the kernel sums the counters of unloaded modules."""
+    directory = DATA / f"guest-{guest.share.parent.name}"
     for notes in objects().rglob("*.gcno"):
         counters = notes.with_suffix(".gcda")
-        if guest.exists(f"{COUNTERS}{counters}"):
+        with suppress(FileNotFoundError):
+            data = guest.read_bytes(f"{COUNTERS}{counters}")
             copy = directory / counters.relative_to(objects())
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(guest.read_bytes(f"{COUNTERS}{counters}"))
-            copy.with_suffix(".gcno").symlink_to(notes)
+            if not copy.exists():
+                copy.with_suffix(".gcno").symlink_to(notes)
+            copy.write_bytes(data)
 
 
 def line_counts(object_file: Path) -> dict[Path, Lines]:

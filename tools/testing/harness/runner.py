@@ -181,6 +181,10 @@ class Runner:
             except Skip as reason:
                 parts = [Outcome(test.name, "skipped", str(reason))]
             rig.finish()
+            # After each test, since a later failure discards the guest.
+            for guest in rig.guests:
+                if self._options.coverage and guest.origin == "ours":
+                    gcov.collect(guest)
             if isinstance(parts, list) and parts and isinstance(parts[0], Outcome):
                 for part in parts:
                     self.report(part)
@@ -198,8 +202,6 @@ class Runner:
                 except Failure as error:
                     raise Failure(f"{error}\nafter: {' '.join(rig.tests)}") from None
                 guest.check_kernel_log()
-                if self._options.coverage and guest.origin == "ours":
-                    gcov.collect(guest)
         rig.close()
 
     def _work(self) -> None:
