@@ -25,10 +25,10 @@ Build
 In QEMU guests; these install the Debian 12 packages that they need
   make demo        verbs and RNBD I/O on Debian's kernel
   make shell       a prompt, with the modules loaded and rxe0 wired to rxe1
-  make test        lint, KUnit and the selftests
+  make test        lint, KUnit and the selftests, on a debug kernel
   make list        the names of the tests
   make lint        lint alone
-  make soak        the long tests, again and again for MINUTES=30
+  make soak        the long forms of the tests, again and again for MINUTES=30
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
   make test-install   the package and "make install", in a fresh Debian root (as root)
@@ -39,6 +39,8 @@ Variables
   T=PATTERN        only the tests or benchmark cases whose names match
   KERNEL=NAME      debug, stock (6.12), 6.1 or 7.3. Without T, "make test" then
                    runs the stock-kernel tests
+  QUICK=1          "make test" keeps the debug kernel for hostile input, races and
+                   failed allocations, and runs the rest on the stock one
   SEED=N           repeat a run's generated input
   V=1              show commands, output and the kernel log
   ACCEL=kvm        use KVM instead of emulation
@@ -78,7 +80,8 @@ demo shell:
 
 test:
 	@$(setup) test lint
-	@$(run) $(if $(KERNEL),$(if $(T)$(filter debug,$(KERNEL)),,--stock-only))
+	@$(run) $(if $(KERNEL),$(if $(T)$(filter debug,$(KERNEL)),,--stock-only), \
+		$(if $(filter 1,$(QUICK)),--kernel stock))
 
 list:
 	@$(setup) test

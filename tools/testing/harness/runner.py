@@ -64,7 +64,7 @@ def is_wanted(test: Test, options: argparse.Namespace) -> bool:
 def kernel_for(test: Test, options: argparse.Namespace) -> Optional[str]:
     wanted = test.needs.kernel
     if wanted == "any":
-        return str(options.kernel or ("debug" if options.soak or options.coverage else "stock"))
+        return str(options.kernel or "debug")
     if wanted == "stock" and options.kernel != "debug":
         return str(options.kernel or wanted)
     return wanted
