@@ -85,6 +85,7 @@ destroy_wq:
 	destroy_workqueue(rnbd_srv_wq);
 	return err;
 }
+
 /* Built in, block drivers come before the RDMA core and RTRS, which this listens through. */
 late_initcall(rnbd_srv_init);
 
