@@ -32,6 +32,8 @@ plain_make() {
 build_debug() {
 	local dir=$1 source modules
 
+	# The same code sooner: no bookkeeping for diagnostics, and fewer garbage collections.
+	export KCFLAGS="-w -ftrack-macro-expansion=0 --param=ggc-min-heapsize=1048576"
 	source=$(kernel_source)
 	say "Building the debug kernel, once: about 1700 objects and 30 CPU-minutes"
 	configure_kernel "$source" "$dir/build" "$DEBUG_CONFIG"
