@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Sets up one contender in a guest, and measures one case."""
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -131,6 +132,8 @@ def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
         raise Failure(f"no result in: {output}")
     # The fifth column is millions of messages a second, or the median latency in microseconds.
     value = float(row[0].split()[4])
+    if not 0 < value < math.inf:
+        raise Failure(f"perftest could not calibrate its clock; run this case again: {row[0]}")
     return [Sample("rdma", 1, 1000 / value if kind == "bw" else 1000 * value)]
 
 
