@@ -16,8 +16,8 @@ SETTINGS = ("probability", "interval", "times", "verbose", "ignore-gfp-wait", "s
 
 def module_text(guest: Guest, pattern: str) -> Text:
     """From the first to the last function of the modules whose names match."""
-    found = re.findall(rf"^(\w+) [tT] \S+\t\[(?:{pattern})\]", guest.read("/proc/kallsyms"), re.M)
-    addresses = [int(address, 16) for address in found]
+    found = re.finditer(rf"^(\w+) [tT] \S+\t\[(?:{pattern})\]", guest.read("/proc/kallsyms"), re.M)
+    addresses = [int(symbol[1], 16) for symbol in found]
     return min(addresses), max(addresses) + 256
 
 
