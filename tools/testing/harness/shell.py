@@ -17,7 +17,9 @@ REPORT = re.compile("|".join((
     r"general protection fault", r"INFO: task .* blocked", r"INFO: trying to register",
     r"rcu.* detected .*stall", r"turning off the locking", r"unregister_netdevice: waiting",
     r"page allocation failure", r"Out of memory", r"hw csum failure", r"Dead loop on",
-    r"NOHZ tick-stop error", r"kmemleak: (Trying|Cannot|Found|Kernel memory leak detector dis)")))
+    r"NOHZ tick-stop error", r"kmemleak: (Trying|Found|Kernel memory leak detector disabled)",
+    # An injected failure can hit that one, and kmemleak goes on without it.
+    r"kmemleak: Cannot (?!allocate a scan area)")))
 
 
 class Shell:
