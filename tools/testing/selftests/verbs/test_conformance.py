@@ -92,8 +92,14 @@ def scripted_ipv6(guest):
 
 @test()
 def independence(guest):
-    """An idle QP has no timer and takes at most 4 KiB, and no QP starves another."""
-    conformance.run(guest, between(guest.wire()), "scale/idle_qp_*", "scale/glutton_*")
+    """An idle QP has no timer, and no QP starves another."""
+    conformance.run(guest, between(guest.wire()), "scale/idle_qp_has_*", "scale/glutton_*")
+
+
+@test(kernel="stock")
+def idle_qp_memory(guest):
+    """An idle QP takes at most 4 KiB."""
+    conformance.run(guest, between(guest.wire()), "scale/idle_qp_costs_*")
 
 
 @test(kernel="debug", cost=30, soak=True)

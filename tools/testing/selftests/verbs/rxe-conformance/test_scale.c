@@ -51,7 +51,7 @@ static void replace_qp(struct endpoint *ep)
 static u64 cost_of_a_qp(bool srq)
 {
 	struct setup setup = default_setup(IBV_QPT_RC);
-	const int pairs = 240;
+	const int pairs = 2400;
 	u64 before = 0;
 
 	setup.srq = srq;
