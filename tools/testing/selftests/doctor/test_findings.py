@@ -101,7 +101,7 @@ def device_and_link(guest):
     wait_until(lambda: not problems(guest), "a clean report")
 
 
-@test(cost=15)
+@test(kernel="stock", cost=15)
 def access_and_memlock(guest):
     """An unprivileged user with a low limit, and device nodes that are closed or missing."""
     guest.wire()
@@ -121,7 +121,7 @@ def access_and_memlock(guest):
     assert [found["fix"] for found in failed.pop("access")] == ["modprobe rdma_ucm"] and not failed
 
 
-@test(cost=15)
+@test(kernel="stock", cost=15)
 def firewall(guest):
     """Exactly the chains that stop RoCE are named, and the advice opens them."""
     net = guest.wire()
