@@ -304,6 +304,13 @@ static inline unsigned int rtrs_clt_poll_cid(const struct rtrs_clt_sess *sess, u
 	return 1 + sess->nr_io_cons + index % sess->nr_poll_cons;
 }
 
+static inline u32 rtrs_clt_hdr_size(const struct rtrs_permit *permit)
+{
+	if (permit->dir == WRITE)
+		return RTRS_WRITE_HDR_SIZE;
+	return permit->data_len ? sizeof(struct rtrs_wire_request) : RTRS_READ_HDR_SIZE;
+}
+
 /* The link of a connected path, or NULL. It lasts for the RCU read section. */
 static inline struct rtrs_clt_link *rtrs_clt_live_link(struct rtrs_clt_path *path)
 {
@@ -334,8 +341,13 @@ void rtrs_clt_link_free(struct rtrs_clt_link *cl);
 int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits *limits);
 void rtrs_clt_free_permits(struct rtrs_clt_sess *sess);
 
-/* rtrs-clt-io.c */
+/* rtrs-clt-slot.c */
+int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit);
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
+struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
+void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int status);
+
+/* rtrs-clt-io.c */
 void rtrs_clt_move_requests(struct rtrs_clt_link *cl);
 
 /* rtrs-clt-sysfs.c */

@@ -3,7 +3,7 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <linux/mm.h>
+#include <linux/random.h>
 #include <trace/events/rtrs.h>
 
 #include "rtrs-srv-priv.h"
@@ -15,8 +15,7 @@ static const char * const rtrs_srv_state_names[] = {
 	[RTRS_SRV_CLOSING]	= "closing",
 };
 
-/* Both under rtrs_srv_mutex */
-static u64 rtrs_srv_charged;
+/* Under rtrs_srv_mutex */
 static u32 rtrs_srv_last_token;
 
 const char *rtrs_srv_state_name(const struct rtrs_srv_path *path)
@@ -64,29 +63,6 @@ static bool rtrs_srv_set_state(struct rtrs_srv_path *path, enum rtrs_srv_state n
 	changed = __rtrs_srv_set_state(path, new);
 	spin_unlock_irqrestore(&path->sess->lock, flags);
 	return changed;
-}
-
-bool rtrs_srv_memory_fits(u64 bytes)
-{
-	u64 limit = (u64)READ_ONCE(rtrs_srv_config.max_memory_mb) * SZ_1M;
-
-	lockdep_assert_held(&rtrs_srv_mutex);
-	return rtrs_srv_charged + bytes <= (limit ?: (u64)totalram_pages() * PAGE_SIZE / 4 * 3);
-}
-
-int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes)
-{
-	if (!rtrs_srv_memory_fits(bytes))
-		return rtrs_link_abort(&path->link, -ENOMEM, "max_memory_mb reached");
-	path->charged += bytes;
-	rtrs_srv_charged += bytes;
-	return 0;
-}
-
-void rtrs_srv_uncharge(struct rtrs_srv_path *path)
-{
-	lockdep_assert_held(&rtrs_srv_mutex);
-	rtrs_srv_charged -= path->charged;
 }
 
 static void rtrs_srv_link_failed(struct rtrs_link *link)

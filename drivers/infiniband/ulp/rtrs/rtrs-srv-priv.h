@@ -257,15 +257,17 @@ void rtrs_srv_sess_close_all(struct rtrs_srv_ctx *ctx);
 
 /* rtrs-srv-path.c */
 const char *rtrs_srv_state_name(const struct rtrs_srv_path *path);
-bool rtrs_srv_memory_fits(u64 bytes);
-int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes);
-void rtrs_srv_uncharge(struct rtrs_srv_path *path);
 struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 					  const struct rtrs_route *route);
 int rtrs_srv_path_expect_info(struct rtrs_srv_path *path);
 void rtrs_srv_path_put(struct rtrs_srv_path *path);
 void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token);
 void rtrs_srv_path_release(struct kobject *kobj);
+
+/* rtrs-srv-quota.c */
+bool rtrs_srv_memory_fits(u64 bytes);
+int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes);
+void rtrs_srv_uncharge(struct rtrs_srv_path *path);
 
 /* rtrs-srv-chunk.c */
 u64 rtrs_srv_chunk_bytes(void);
