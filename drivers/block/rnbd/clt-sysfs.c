@@ -7,16 +7,12 @@
 #include "clt.h"
 
 #include <linux/cleanup.h>
-#include <linux/device.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
-static struct class rnbd_clt_class = {
-	.name = "rnbd-client",
-};
+#include "ctl.h"
 
-static struct device *rnbd_clt_ctl;
-static struct kobject *rnbd_clt_devices_dir;
+static struct rnbd_ctl rnbd_clt_ctl = { .class.name = "rnbd-client" };
 
 static struct rnbd_clt_device *to_device(struct kobject *kobj)
 {
@@ -185,18 +181,18 @@ int rnbd_clt_sysfs_add(struct rnbd_clt_device *dev)
 	struct kobject *disk_dir = &disk_to_dev(dev->disk)->kobj;
 	int err;
 
-	err = sysfs_create_link(rnbd_clt_devices_dir, disk_dir, dev->link_name);
+	err = sysfs_create_link(rnbd_clt_ctl.devices, disk_dir, dev->link_name);
 	if (err)
 		return err;
 	err = kobject_add(&dev->kobj, disk_dir, "rnbd");
 	if (err)
-		sysfs_remove_link(rnbd_clt_devices_dir, dev->link_name);
+		sysfs_remove_link(rnbd_clt_ctl.devices, dev->link_name);
 	return err;
 }
 
 void rnbd_clt_sysfs_del(struct rnbd_clt_device *dev)
 {
-	sysfs_remove_link(rnbd_clt_devices_dir, dev->link_name);
+	sysfs_remove_link(rnbd_clt_ctl.devices, dev->link_name);
 	kobject_del(&dev->kobj);
 }
 
@@ -223,46 +219,27 @@ int rnbd_clt_sysfs_init(void)
 {
 	int err;
 
-	err = class_register(&rnbd_clt_class);
+	err = rnbd_ctl_create(&rnbd_clt_ctl);
 	if (err)
 		return err;
-	rnbd_clt_ctl = device_create(&rnbd_clt_class, NULL, 0, NULL, "ctl");
-	if (IS_ERR(rnbd_clt_ctl)) {
-		err = PTR_ERR(rnbd_clt_ctl);
-		goto unregister_class;
-	}
-	rnbd_clt_devices_dir = kobject_create_and_add("devices",
-						      &rnbd_clt_ctl->kobj);
-	if (!rnbd_clt_devices_dir) {
-		err = -ENOMEM;
-		goto unregister_ctl;
-	}
 
 	/* Last, since a mapping needs all the rest. */
-	err = device_create_file(rnbd_clt_ctl, &dev_attr_map_device);
-	if (err)
-		goto put_devices_dir;
-	kobject_uevent(&rnbd_clt_ctl->kobj, KOBJ_CHANGE);
+	err = device_create_file(rnbd_clt_ctl.dev, &dev_attr_map_device);
+	if (err) {
+		rnbd_ctl_destroy(&rnbd_clt_ctl);
+		return err;
+	}
+	kobject_uevent(&rnbd_clt_ctl.dev->kobj, KOBJ_CHANGE);
 	return 0;
-
-put_devices_dir:
-	kobject_put(rnbd_clt_devices_dir);
-unregister_ctl:
-	device_unregister(rnbd_clt_ctl);
-unregister_class:
-	class_unregister(&rnbd_clt_class);
-	return err;
 }
 
 /* Waits for the mappings that are under way. */
 void rnbd_clt_sysfs_stop_mapping(void)
 {
-	device_remove_file(rnbd_clt_ctl, &dev_attr_map_device);
+	device_remove_file(rnbd_clt_ctl.dev, &dev_attr_map_device);
 }
 
 void rnbd_clt_sysfs_exit(void)
 {
-	kobject_put(rnbd_clt_devices_dir);
-	device_unregister(rnbd_clt_ctl);
-	class_unregister(&rnbd_clt_class);
+	rnbd_ctl_destroy(&rnbd_clt_ctl);
 }

@@ -3,15 +3,11 @@
 
 #include "srv.h"
 
-#include <linux/device.h>
 #include <linux/module.h>
 
-static struct class rnbd_srv_class = {
-	.name = "rnbd-server",
-};
+#include "ctl.h"
 
-static struct device *rnbd_srv_ctl;
-static struct kobject *rnbd_srv_devices_dir;
+static struct rnbd_ctl rnbd_srv_ctl = { .class.name = "rnbd-server" };
 
 static struct rnbd_srv_export *to_export(struct kobject *kobj)
 {
@@ -95,7 +91,7 @@ int rnbd_srv_sysfs_add_device(struct rnbd_srv_device *device)
 	int err = -ENOMEM;
 
 	device->dir = kobject_create_and_add(dev_name(&bdev->bd_device),
-					     rnbd_srv_devices_dir);
+					     rnbd_srv_ctl.devices);
 	if (!device->dir)
 		return -ENOMEM;
 	device->sessions_dir = kobject_create_and_add("sessions", device->dir);
@@ -119,34 +115,10 @@ void rnbd_srv_sysfs_del_device(struct rnbd_srv_device *device)
 
 int rnbd_srv_sysfs_init(void)
 {
-	int err;
-
-	err = class_register(&rnbd_srv_class);
-	if (err)
-		return err;
-	rnbd_srv_ctl = device_create(&rnbd_srv_class, NULL, 0, NULL, "ctl");
-	if (IS_ERR(rnbd_srv_ctl)) {
-		err = PTR_ERR(rnbd_srv_ctl);
-		goto unregister_class;
-	}
-	rnbd_srv_devices_dir = kobject_create_and_add("devices",
-						      &rnbd_srv_ctl->kobj);
-	if (!rnbd_srv_devices_dir) {
-		err = -ENOMEM;
-		goto unregister_ctl;
-	}
-	return 0;
-
-unregister_ctl:
-	device_unregister(rnbd_srv_ctl);
-unregister_class:
-	class_unregister(&rnbd_srv_class);
-	return err;
+	return rnbd_ctl_create(&rnbd_srv_ctl);
 }
 
 void rnbd_srv_sysfs_exit(void)
 {
-	kobject_put(rnbd_srv_devices_dir);
-	device_unregister(rnbd_srv_ctl);
-	class_unregister(&rnbd_srv_class);
+	rnbd_ctl_destroy(&rnbd_srv_ctl);
 }
