@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .cases import CASES, Case
-from .report import Figure, Results, gain, number, share_of_base
+from .report import Figure, Results, computed, gain, number, share_of_base
 
 COLOURS = {"ours": "#0072b2", "mainline": "#999999", "siw": "#e69f00", "tcp": "#009e73",
            "nvme-tcp": "#009e73"}
@@ -14,7 +14,9 @@ BAR = 0.21
 def bars(axes: Any, results: Results, cases: list[Case], figure: Figure, title: str) -> None:
     for row, case in enumerate(cases):
         for place, contender in enumerate(name for name in COLOURS if name in results[case.name]):
-            value = figure(results, case, contender)
+            value = computed(figure, results, case, contender)
+            if value is None:
+                continue
             axes.barh(row + (place - 1.5) * BAR, value, BAR, color=COLOURS[contender],
                       label="TCP, or NVMe over TCP" if "tcp" in contender else contender)
             axes.text(value, row + (place - 1.5) * BAR, f" {number(value)}", va="center", size=7)

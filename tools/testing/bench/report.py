@@ -14,7 +14,7 @@ Figure = Callable[[Results, Case, str], float]
 def cost(results: Results, case: Case, contender: str) -> float:
     """Thousands of instructions, or microseconds, per message."""
     sample = results[case.name][contender][0]
-    return sample.ns / 1000 / sample.messages if sample.messages else float("inf")
+    return sample.ns / 1000 / sample.messages
 
 
 def seconds(results: Results, case: Case, contender: str) -> float:
@@ -91,11 +91,17 @@ def number(value: float) -> str:
         f"{value:.2f}"
 
 
-def figure(function: Optional[Figure], results: Results, case: Case, contender: str) -> str:
+def computed(function: Figure, results: Results, case: Case, contender: str) -> Optional[float]:
+    """None if a run that it needs was not selected, failed, or finished no message."""
     try:
-        return number(function(results, case, contender)) if function else ""
+        return function(results, case, contender)
     except (KeyError, ZeroDivisionError):
-        return ""  # One of the runs that it needs was not selected, or failed.
+        return None
+
+
+def figure(function: Optional[Figure], results: Results, case: Case, contender: str) -> str:
+    value = computed(function, results, case, contender) if function else None
+    return "" if value is None else number(value)
 
 
 def row(table: Table, results: Results, case: Case, contenders: list[str]) -> list[str]:
