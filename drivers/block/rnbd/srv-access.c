@@ -161,9 +161,9 @@ static int rnbd_srv_find(const char *search_path, const char *session,
 	return kern_path(full, LOOKUP_FOLLOW, found);
 }
 
-/* Checks that no symbolic link in @path leads out of the search path. */
-static int rnbd_srv_check_confined(const char *search_path, const char *session,
-				   const char *path)
+/* Finds the device that @path names, unless a link leads out of the search path. */
+static int rnbd_srv_find_confined(const char *search_path, const char *session,
+				  const char *path, dev_t *dev)
 {
 	struct path root, node;
 	int err;
@@ -176,6 +176,7 @@ static int rnbd_srv_check_confined(const char *search_path, const char *session,
 	if (!err) {
 		if (!path_is_under(&node, &root))
 			err = -EACCES;
+		*dev = d_backing_inode(node.dentry)->i_rdev;
 		path_put(&node);
 	}
 	path_put(&root);
@@ -188,19 +189,28 @@ struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 {
 	char *full __free(kfree) = NULL;
 	blk_mode_t mode = BLK_OPEN_READ;
+	struct file *file;
+	dev_t allowed = 0;
 	int err;
 
 	full = rnbd_srv_full_path(policy->search_path, session, path);
 	if (IS_ERR(full))
 		return ERR_CAST(full);
 	if (policy->confine) {
-		err = rnbd_srv_check_confined(policy->search_path, session, path);
+		err = rnbd_srv_find_confined(policy->search_path, session, path, &allowed);
 		if (err)
 			return ERR_PTR(err);
 	}
 
 	if (writable)
 		mode |= BLK_OPEN_WRITE;
-	return bdev_file_open_by_path(full, mode,
+	file = bdev_file_open_by_path(full, mode,
 				      policy->exclusive ? &rnbd_srv_holder : NULL, NULL);
+
+	/* That looked the path up again, and a link may have changed meanwhile. */
+	if (policy->confine && !IS_ERR(file) && file_bdev(file)->bd_dev != allowed) {
+		bdev_fput(file);
+		return ERR_PTR(-EACCES);
+	}
+	return file;
 }

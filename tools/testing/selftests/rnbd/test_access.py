@@ -55,6 +55,36 @@ def search_path(guest, confine):
         assert rig.exports() == ["ram0", "ram1"]
 
 
+FLIP_LINK = """
+import itertools, os
+print("flipping", flush=True)
+for target in itertools.cycle(["in", "out"]):
+    os.link(target, "next", follow_symlinks=False)
+    os.rename("next", "disk")
+"""
+
+
+@test(parallel=True)
+def changing_link(guest):
+    """A link that turns outwards between the server's check and its open gains nothing."""
+    guest.run("mknod node b 1 0; mknod other b 1 2; ln -s node in; ln -s /dev/ram1 out; "
+              "ln -s node disk")
+    rig = Rig(guest, "dev_search_path=/run/work", "confine_symlinks=1")
+    rig.map("other")
+    guest.start(["python3", "-c", FLIP_LINK]).wait_for("flipping")
+    mapped = refused = 0
+    while mapped < 12 or not refused:
+        try:
+            disk = rig.map("disk")
+        except OSError as error:
+            assert error.errno == errno.EACCES, error
+            refused += 1
+            continue
+        assert rig.exports() == ["ram0", "ram2"]
+        disk.unmap()
+        mapped += 1
+
+
 @test()
 def exclusive_open(guest):
     """A device in use on the server is refused, and an exported one cannot be taken."""
