@@ -32,6 +32,16 @@ def faults(guest, peer):
     assert counters["retransmitted_pkts"] + counters["duplicate_request"], counters
 
 
+@test(peer="mainline", cost=20)
+def loses_requests(guest, peer):
+    """Mainline asks, and 1% is lost. Its READs can fail under loss, whoever answers them."""
+    net = guest.connect(peer)
+    guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
+    net.netem("loss 1%")
+    conformance.run(peer, through_server(net.b, net.a), "model/mix/no_reads", "model/mix/atomics")
+    assert net.a.counters()["out_of_seq_request"], "nothing was lost"
+
+
 @test(peer="mainline", cost=30, soak=True)
 def paused_peer(guest, peer):
     """A connection outlasts a peer that stands still for 20 seconds."""

@@ -28,6 +28,15 @@ int rxe_send_ack(struct rxe_responder *resp, struct rxe_tx *tx, u8 syndrome, u32
 	return rxe_tx_control(tx, &pkt);
 }
 
+/*
+ * The last SEND or WRITE packet, even if READs or atomics have followed it. An ACK
+ * with the PSN of one of those makes mainline complete it without its data.
+ */
+u32 rxe_ack_psn(const struct rxe_responder *resp)
+{
+	return resp->expected_psn - 1 - resp->reply_psns;
+}
+
 void rxe_ack_later(struct rxe_responder *resp)
 {
 	if (resp->delayed.due_at)
@@ -85,7 +94,7 @@ bool rxe_ack_overdue(struct rxe_responder *resp)
 static void send_delayed(struct rxe_responder *resp, struct rxe_tx *tx)
 {
 	if (resp->delayed.due_at &&
-	    !rxe_send_ack(resp, tx, RXE_ACK_NO_CREDITS, resp->expected_psn - 1))
+	    !rxe_send_ack(resp, tx, RXE_ACK_NO_CREDITS, rxe_ack_psn(resp)))
 		rxe_ack_settled(resp);
 }
 

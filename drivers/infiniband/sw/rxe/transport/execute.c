@@ -161,6 +161,7 @@ static enum rxe_verdict execute_data(struct rxe_responder *resp, const struct rx
 		return verdict;
 
 	resp->expected_psn++;
+	resp->reply_psns = 0;
 	resp->offset += pkt->len;
 	resp->message = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);
 	if (pkt->traits & RXE_IS_LAST) {

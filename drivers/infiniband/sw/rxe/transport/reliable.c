@@ -177,7 +177,7 @@ static void acknowledge(struct rxe_responder *resp)
 {
 	struct rxe_dev *dev = responder_qp(resp)->id.dev;
 	u8 syndrome = resp->nak_due ?: RXE_ACK_NO_CREDITS;
-	u32 psn = resp->nak_due ? resp->expected_psn : resp->expected_psn - 1;
+	u32 psn = resp->nak_due ? resp->expected_psn : rxe_ack_psn(resp);
 
 	if (rxe_send_ack(resp, &resp->half.tx, syndrome, psn) == -ENOMEM) {
 		rxe_half_pause(&resp->half);

@@ -47,6 +47,7 @@ struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 length)
 {
 	struct rxe_replies *replies = &resp->replies;
 	struct rxe_reply *reply = reply_at(replies, replies->accepted);
+	u32 span = rxe_psn_span(length, responder_qp(resp)->mtu_shift);
 	u32 psn = resp->expected_psn;
 
 	if (reply->answered)
@@ -56,7 +57,8 @@ struct rxe_reply *rxe_reply_add(struct rxe_responder *resp, u32 length)
 		replies->sending++;
 	replies->accepted++;
 
-	resp->expected_psn += rxe_psn_span(length, responder_qp(resp)->mtu_shift);
+	resp->expected_psn += span;
+	resp->reply_psns += span;
 	*reply = (struct rxe_reply){
 		.length = length,
 		.first_psn = psn,

@@ -73,6 +73,7 @@ struct rxe_responder {
 
 	/* What RC owes the requester, once the replies are out. */
 	struct rxe_replies replies;
+	u32 reply_psns;			/* taken by replies since the last SEND or WRITE packet */
 	struct rxe_delayed_ack delayed;
 	bool ack_due;
 	bool ack_urgent;		/* the requester is recovering */
@@ -107,6 +108,7 @@ u32 rxe_execute_stream(struct rxe_responder *resp, struct rxe_rx *rx,
 
 /* ack.c */
 int rxe_send_ack(struct rxe_responder *resp, struct rxe_tx *tx, u8 syndrome, u32 psn);
+u32 rxe_ack_psn(const struct rxe_responder *resp);
 void rxe_ack_later(struct rxe_responder *resp);
 void rxe_ack_settled(struct rxe_responder *resp);
 bool rxe_ack_defer(struct rxe_responder *resp);

@@ -32,6 +32,7 @@ struct mix {
 
 static const struct mix mixes[] = {
 	{ "classic", MAX_MESSAGE, CLASSIC },
+	{ "no_reads", MAX_MESSAGE, CLASSIC & ~BIT(IBV_WR_RDMA_READ) },
 	{ "short", 300, CLASSIC },
 	{ "atomics", 8, ATOMICS },
 	{ "placement", 9 * KIB, PLACEMENT },

@@ -241,6 +241,25 @@ static void duplicate_atomic_gets_the_saved_result(void)
 	CHECK_EQ(*word, count * 0x0100000002);
 }
 
+static void ack_never_names_a_read_or_atomic(void)
+{
+	peer_start_default(IBV_QPT_RC);
+	peer_ask(WRITE_ONLY, 0, 8);
+	EXPECT_ANSWER(ACK, 0);
+	peer_read(1, 0, 2 * MTU);
+	EXPECT_PACKET(READ_FIRST, 1);
+	EXPECT_PACKET(READ_LAST, 2);
+	fetch_add(3);
+	EXPECT_PACKET(ATOMIC_ACKNOWLEDGE, 3);
+
+	peer_ask(WRITE_ONLY, 0, 8);
+	EXPECT_ANSWER(ACK, 0);
+	peer_ask(WRITE_ONLY, 4, 8);
+	EXPECT_ANSWER(ACK, 4);
+	peer_ask(WRITE_ONLY, 0, 8);
+	EXPECT_ANSWER(ACK, 4);
+}
+
 static void placement_requests_get_empty_read_responses(void)
 {
 	struct packet flush;
@@ -401,6 +420,7 @@ void suite_responder(void)
 	RUN(duplicate_read_sees_memory_again);
 	RUN(duplicate_read_rechecks_the_key);
 	RUN(duplicate_atomic_gets_the_saved_result);
+	RUN(ack_never_names_a_read_or_atomic);
 	RUN(placement_requests_get_empty_read_responses);
 	RUN_TABLE(takes_batches, ids);
 	RUN(bad_icrc_in_a_batch_costs_one_packet);
