@@ -14,7 +14,7 @@
 
 DEBUG_CONFIG=$TOP/tools/testing/configs/debug.config
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
-ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,python3
+ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
 
 # QEMU 7.2 of Debian 12 cannot run two emulated CPUs in parallel while the
 # guest patches its own code.
@@ -195,6 +195,13 @@ bootstrap_root() {
 		"deb $(debian_mirror Debian-Security) bookworm-security main"
 }
 
+debian_root() {
+	local packages
+
+	packages=$(sha256sum <<<"$ROOT_PACKAGES")
+	cached "root-$(source_version)-${packages:0:8}" bootstrap_root
+}
+
 # Debian 12's has neither FLUSH nor prefetch for rxe.
 fetch_rdma_core() {
 	say "Downloading rdma-core 65"
@@ -204,7 +211,7 @@ fetch_rdma_core() {
 case ${1-}:$# in
 qemu:1) cached qemu-10 unpack_qemu ;;
 source:1) kernel_source ;;
-root:1) cached "root-$(source_version)" bootstrap_root ;;
+root:1) debian_root ;;
 rdma-core:1) cached rdma-core-65 fetch_rdma_core ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;

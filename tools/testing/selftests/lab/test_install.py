@@ -75,6 +75,17 @@ def use_then_remove(log, root, kernel, removal):
     assert not list((root / "usr/lib/modules").rglob("rnbd-*"))
 
 
+def check_signatures(log, root, kernel):
+    """What the manual says of Secure Boot, up to enrolling the key, which needs firmware."""
+    serial = chroot(root, "openssl x509 -inform der -in /var/lib/dkms/mok.pub -noout -serial")
+    for name in build.SUITE:
+        key = host_run("modinfo", "-b", root, "-k", kernel.release, "-F", "sig_key", name)
+        assert serial.strip() == f"serial={key.strip().replace(':', '')}", (name, key, serial)
+    with booted(Hardware(kernel, root=root, cmdline="module.sig_enforce=1"), log) as guest:
+        refusal = guest.run(["modprobe", "rdma_rxe"], check=False).err
+        assert "Key was rejected by service" in refusal, refusal
+
+
 @test(kernel=None, on_request=True)
 def package(log):
     """The package, built from a clone, in a fresh Debian root."""
@@ -82,6 +93,7 @@ def package(log):
     with fresh_root() as root:
         log(chroot(root, "cd /root/rxe-suite; make deb; apt-get -y install ./build/*.deb; "
                          "rm -r /root/rxe-suite; rxe-doctor --help; man -w rxe-doctor"))
+        check_signatures(log, root, kernel)
         use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
         assert not list((root / "usr/src").glob("rxe-suite*"))
 
