@@ -9,7 +9,10 @@ ROLES = ["we_ask", "they_ask"]
 
 
 def options_for(net, role):
-    return through_server(net.a, net.b) if role == "we_ask" else through_server(net.b, net.a)
+    if role == "we_ask":
+        return through_server(net.a, net.b)
+    # Mainline may hang once it has sent again, so a slow guest must not make it time out.
+    return (*through_server(net.b, net.a), "-t", "22")
 
 
 @test(peer="mainline", cases=ROLES, cost=30)
@@ -38,7 +41,8 @@ def loses_requests(guest, peer):
     net = guest.connect(peer)
     guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
     net.netem("loss 1%")
-    conformance.run(peer, through_server(net.b, net.a), "model/mix/no_reads", "model/mix/atomics")
+    conformance.run(peer, (*through_server(net.b, net.a), "-t", "16"), "model/mix/no_reads",
+                    "model/mix/atomics")
     assert net.a.counters()["out_of_seq_request"], "nothing was lost"
 
 

@@ -47,7 +47,7 @@ struct setup default_setup(enum ibv_qp_type type)
 		.buffer_len = 64 * KIB,
 		.qp_access = ACCESS_REMOTE | ACCESS_FLUSH_GLOBAL,
 		.mr_access = ACCESS_ALL | IBV_ACCESS_MW_BIND | ACCESS_FLUSH_GLOBAL,
-		.timeout = 14,
+		.timeout = options.timeout,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 		.rnr_timer = 14,

@@ -12,7 +12,7 @@
 #define EXIT_SKIP	4
 #define CASE_SECONDS	300
 
-struct options options = { .patience = 60, .scale = 1 };
+struct options options = { .patience = 60, .timeout = 14, .scale = 1 };
 
 static const char *current_suite;
 static char current_step[160];
@@ -211,6 +211,7 @@ static noreturn void show_help(void)
 	      "  -6          use IPv6 GIDs\n"
 	      "  -s SEED     seed of the generators (default: the clock)\n"
 	      "  -x FACTOR   let the generators do FACTOR times the work\n"
+	      "  -t EXPONENT QPs time out after 4.096 us << EXPONENT (default: 14)\n"
 	      "  -w SECONDS  how long to wait for anything (default: 60)\n"
 	      "  -P SECONDS  how long a teardown may take, on a clock that counts instructions\n"
 	      "  -l          list the cases instead\n", stderr);
@@ -223,7 +224,7 @@ int main(int argc, char **argv)
 	int option;
 
 	options.seed = time(NULL);
-	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6s:x:w:P:l")) != -1) {
+	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6s:x:t:w:P:l")) != -1) {
 		switch (option) {
 		case 'a':
 			options.near_device = optarg;
@@ -257,6 +258,9 @@ int main(int argc, char **argv)
 			break;
 		case 'x':
 			options.scale = MAX(atoi(optarg), 1);
+			break;
+		case 't':
+			options.timeout = atoi(optarg);
 			break;
 		case 'w':
 			options.patience = atoi(optarg);

@@ -44,6 +44,7 @@ struct options {
 	u64 seed;
 	unsigned int patience;		/* in seconds */
 	unsigned int prompt;		/* seconds for a teardown; 0: any time */
+	unsigned int timeout;		/* of QPs, as an exponent */
 	unsigned int scale;		/* multiplies the generators' work */
 };
 

@@ -237,6 +237,9 @@ static void rnr_wait_is_kept(void)
 	for (int i = 0; i < 9; i++) {
 		since = now_us();
 		peer_answer(RNR_NAK | RNR_82_MS, 0);
+		/* A probe may have left before the NAK arrived. */
+		peer_barrier();
+		peer_discard();
 		/* Mainline answers the next packet in flight like this. */
 		peer_answer(NAK_SEQUENCE, 0);
 		EXPECT_RESEND(0);
