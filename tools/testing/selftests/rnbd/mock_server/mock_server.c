@@ -20,7 +20,6 @@ static struct mock_type {
 	u8 request[264];
 	u8 reply[56];
 	struct debugfs_blob_wrapper request_blob;
-	struct debugfs_blob_wrapper reply_blob;
 	u32 errno;
 	u32 count;
 } types[MOCK_TYPES];
@@ -71,6 +70,20 @@ static int mock_link_event(struct rtrs_srv_sess *sess, enum rtrs_srv_link_ev eve
 	return 0;
 }
 
+/* Not a debugfs blob, which Linux 6.1 cannot write. */
+static ssize_t mock_write_reply(struct file *file, const char __user *from, size_t len, loff_t *pos)
+{
+	struct mock_type *type = file->private_data;
+
+	return simple_write_to_buffer(type->reply, sizeof(type->reply), pos, from, len);
+}
+
+static const struct file_operations mock_reply_ops = {
+	.owner = THIS_MODULE,
+	.open = simple_open,
+	.write = mock_write_reply,
+};
+
 static int __init mock_init(void)
 {
 	struct rtrs_srv_ops ops = { .rdma_ev = mock_request, .link_ev = mock_link_event };
@@ -85,10 +98,8 @@ static int __init mock_init(void)
 		struct mock_type *type = &types[i];
 
 		type->request_blob.data = type->request;
-		type->reply_blob.data = type->reply;
-		type->reply_blob.size = sizeof(type->reply);
 		debugfs_create_blob("request", 0400, dir, &type->request_blob);
-		debugfs_create_blob("reply", 0600, dir, &type->reply_blob);
+		debugfs_create_file("reply", 0200, dir, type, &mock_reply_ops);
 		debugfs_create_u32("errno", 0600, dir, &type->errno);
 		debugfs_create_u32("count", 0400, dir, &type->count);
 	}
