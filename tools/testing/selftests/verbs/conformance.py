@@ -8,9 +8,17 @@ SOAK_SCALE = 5
 PEER = ("-p", "rxe9", "-i", "peer1")
 
 
+def has_flush(guest):
+    return not guest.kernel.release.startswith("6.1.")
+
+
+def kernel_options(guest):
+    return () if has_flush(guest) else ("-F",)
+
+
 def command(guest, options, globs):
     return ["rxe-conformance", "-s", str(guest.seed), "-x", str(SOAK_SCALE if guest.soak else 1),
-            *options, *globs]
+            *kernel_options(guest), *options, *globs]
 
 
 def run(guest, options, *globs):
@@ -36,7 +44,7 @@ def through_server(near, far):
     """Options that make the guest of end far answer."""
     far.guest.start(["rxe-conformance", "-a", far.dev, "-S", far.ip])
     far.guest.wait_listening(18600)
-    return ("-a", near.dev, "-c", far.ip)
+    return ("-a", near.dev, "-c", far.ip, *kernel_options(far.guest))
 
 
 def scratch_file_system(guest):

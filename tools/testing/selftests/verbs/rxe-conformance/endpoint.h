@@ -18,6 +18,13 @@
 #define ACCESS_FLUSH_PERSISTENT	(1 << 9)
 #define WR_FLUSH		14
 #define WC_FLUSH		8
+#define ACCESS_FLUSH_IF_ANY	(options.no_flush ? 0 : ACCESS_FLUSH_GLOBAL)
+
+static inline void need_flush(void)
+{
+	if (options.no_flush)
+		skip("the kernel has no FLUSH");
+}
 
 #define ACCESS_REMOTE	(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | \
 			 IBV_ACCESS_REMOTE_ATOMIC)

@@ -327,6 +327,8 @@ void scene_post(struct scene *scene, const struct mistake *mistake)
 {
 	bool word = is_atomic(mistake->opcode) || mistake->opcode == STORE;
 
+	if (mistake->opcode == FLUSH)
+		need_flush();
 	scene->wqe = send_slot(&scene->a, mistake->opcode, word ? 8 : REQUEST_LEN);
 	scene->wqe->wr.send_flags = 0;
 	scene->receive = recv_slot(&scene->b, REQUEST_LEN);

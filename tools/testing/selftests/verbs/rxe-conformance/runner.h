@@ -41,6 +41,7 @@ struct options {
 	const char *scratch;		/* a file system that may be frozen */
 	const char *dax;		/* a device that may be overwritten */
 	bool ipv6;
+	bool no_flush;
 	u64 seed;
 	unsigned int patience;		/* in seconds */
 	unsigned int prompt;		/* seconds for a teardown; 0: any time */

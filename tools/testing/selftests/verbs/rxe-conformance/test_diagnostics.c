@@ -165,6 +165,7 @@ static int unmapped_memory(void)
 
 static int not_persistent(void)
 {
+	need_flush();
 	return errno_unless(ibv_reg_mr(a.pd, a.buffer, 100, ACCESS_FLUSH_PERSISTENT));
 }
 

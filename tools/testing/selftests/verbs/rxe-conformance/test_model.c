@@ -97,7 +97,7 @@ static u32 choose_opcode(const struct mix *mix)
 	/* READs have the most ways to go wrong. */
 	do
 		opcode = one_in(16) ? IBV_WR_RDMA_READ : random_below(16);
-	while (!(mix->opcodes & BIT(opcode)));
+	while (!(mix->opcodes & BIT(opcode)) || (opcode == WR_FLUSH && options.no_flush));
 	return opcode;
 }
 

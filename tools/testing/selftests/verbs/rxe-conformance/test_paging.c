@@ -11,7 +11,7 @@
 #include "system.h"
 
 #define AREA_LEN	(256 * KIB)
-#define PAGED_ACCESS	(ACCESS_ALL | ACCESS_FLUSH_GLOBAL | IBV_ACCESS_ON_DEMAND)
+#define PAGED_ACCESS	(ACCESS_ALL | ACCESS_FLUSH_IF_ANY | IBV_ACCESS_ON_DEMAND)
 
 static struct endpoint a, b;
 
@@ -116,8 +116,10 @@ static void atomics_and_flush(const void *row)
 	forget(&b);
 	memcpy(send_slot(&a, IBV_WR_ATOMIC_WRITE, 8)->dma.inline_data, pattern(0), 8);
 	submit_send_slot(&a);
-	post_flush(&a, a.remote.buffer, a.remote.rkey, AREA_LEN, FLUSH_GLOBAL, FLUSH_RANGE);
-	SEND_DONE(&a);
+	if (!options.no_flush) {
+		post_flush(&a, a.remote.buffer, a.remote.rkey, AREA_LEN, FLUSH_GLOBAL, FLUSH_RANGE);
+		SEND_DONE(&a);
+	}
 	SEND_DONE(&a);
 	CHECK_BYTES(b.buffer, pattern(0), 8);
 }

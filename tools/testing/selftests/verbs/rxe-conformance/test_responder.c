@@ -264,6 +264,7 @@ static void placement_requests_get_empty_read_responses(void)
 {
 	struct packet flush;
 
+	need_flush();
 	peer_start_default(IBV_QPT_RC);
 	peer_ask(ATOMIC_WRITE, 0, 8);
 	CHECK_EQ(EXPECT_PACKET(READ_ONLY, 0).len, 0);
