@@ -77,6 +77,13 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #define udp_tunnel_sock_release(socket) udp_tunnel_sock_release((socket)->sk)
 #endif
 
+/* Whether the stack will segment an skb with CHECKSUM_NONE. Older kernels warn. */
+#ifdef RXE_NO_GSO_CHECKSUM_NONE
+#define RXE_CAN_FORCE_SOFTWARE_GSO false
+#else
+#define RXE_CAN_FORCE_SOFTWARE_GSO true
+#endif
+
 /* RDMA core */
 
 /* A core that has this follows most netdevs itself, and drops an event that is no news. */

@@ -28,6 +28,8 @@ PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
 PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
 
 PROBE(NO_TUNNEL_SOCKET, udp_tunnel_sock_release(&ANY(struct socket)))
+/* No header shows this. The member came one release after it. */
+PROBE(NO_GSO_CHECKSUM_NONE, result = ANY(struct net_device).lltx)
 
 PROBE(NO_FLUSH, result = ANY(struct rxe_send_wr).wr.flush.rkey)
 PROBE(NO_GET_NETDEV, anything = ib_device_get_netdev)

@@ -95,9 +95,15 @@ static bool open_frag(struct rxe_tx *tx, u32 headers_len, u32 wire_len)
 	return true;
 }
 
+static bool netdev_may_segment(const struct rxe_flow *flow)
+{
+	return flow->carries_batches || READ_ONCE(flow->dev->batch_offload);
+}
+
 static bool may_batch(const struct rxe_tx *tx)
 {
 	return READ_ONCE(tx->flow->dev->batching) &&
+	       (RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(tx->flow)) &&
 	       (tx->batching == RXE_BATCH_ALWAYS ||
 		(tx->batching == RXE_BATCH_IN_HOST && tx->flow->in_host));
 }
@@ -280,7 +286,7 @@ static void mark_as_batch(struct rxe_tx *tx)
 	flow->batched_at = jiffies;
 
 	/* CHECKSUM_NONE keeps segmentation from the NIC, whose IPv4 IDs we cannot foresee. */
-	if (flow->carries_batches || READ_ONCE(flow->dev->batch_offload))
+	if (!RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(flow))
 		skb->ip_summed = CHECKSUM_PARTIAL;
 
 	rxe_count(flow->dev, RXE_SENT_BATCHES, 1);
