@@ -173,10 +173,11 @@ def counters(guest):
 
 PROVOCATIONS = {
     "damaged": "tc qdisc add dev b0 root netem corrupt 30%; "
-               "while :; do rxe-conformance -a rxe1 -b rxe0 model/mix/atomics || :; done",
-    "no receive posted": "while :; do rxe-conformance -a rxe1 -b rxe0 'diagnostics/*/RNR_*'; done",
+               "while :; do rxe-conformance -F -a rxe1 -b rxe0 model/mix/atomics || :; done",
+    "no receive posted": "while :; do rxe-conformance -F -a rxe1 -b rxe0 'diagnostics/*/RNR_*'; "
+                         "done",
     "flapping": "while :; do ip link set a0 down; ip link set a0 up; done",
-    "refused": "while :; do rxe-conformance -a rxe1 -b rxe0 'datagram/*/wrong_qkey'; done",
+    "refused": "while :; do rxe-conformance -F -a rxe1 -b rxe0 'datagram/*/wrong_qkey'; done",
 }
 
 

@@ -84,7 +84,23 @@ static const struct block_device_operations spy_ops = {
 	.submit_bio = spy_submit,
 };
 
-static int __init spy_init(void)
+#ifdef RXE_NO_LIMITS_FEATURES
+static struct gendisk *spy_alloc_disk(void)
+{
+	struct gendisk *new = blk_alloc_disk(NUMA_NO_NODE);
+
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+	blk_queue_write_cache(new->queue, true, true);
+	blk_queue_physical_block_size(new->queue, SZ_4K);
+	new->queue->limits.discard_granularity = SZ_8K;
+	blk_queue_max_discard_sectors(new->queue, 4096);
+	blk_queue_max_secure_erase_sectors(new->queue, 4096);
+	blk_queue_max_write_zeroes_sectors(new->queue, 2048);
+	return new;
+}
+#else
+static struct gendisk *spy_alloc_disk(void)
 {
 	struct queue_limits lim = {
 		.features = BLK_FEAT_WRITE_CACHE | BLK_FEAT_FUA,
@@ -94,18 +110,25 @@ static int __init spy_init(void)
 		.max_secure_erase_sectors = 4096,
 		.max_write_zeroes_sectors = 2048,
 	};
+
+	return blk_alloc_disk(&lim, NUMA_NO_NODE);
+}
+#endif
+
+static int __init spy_init(void)
+{
 	int err;
 
 	store = vzalloc(SPY_SIZE);
 	if (!store)
 		return -ENOMEM;
-	disk = blk_alloc_disk(&lim, NUMA_NO_NODE);
+	disk = spy_alloc_disk();
 	if (IS_ERR(disk)) {
 		vfree(store);
 		return PTR_ERR(disk);
 	}
 	disk->fops = &spy_ops;
-	strscpy(disk->disk_name, "spy");
+	strscpy(disk->disk_name, "spy", sizeof(disk->disk_name));
 	set_capacity(disk, SPY_SIZE >> SECTOR_SHIFT);
 	err = add_disk(disk);
 	if (err) {
