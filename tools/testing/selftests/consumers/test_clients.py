@@ -7,7 +7,7 @@ from harness import Skip, test
 from harness.host import prepare
 
 from ..lab import stock_tools
-from ..verbs.conformance import has_flush
+from ..verbs.conformance import is_6_1
 from . import qperf as qperf_cm
 from .util import client_wire, compile_extra
 
@@ -71,7 +71,7 @@ def new_rdma_core(guest):
     """Prefetch, ATOMIC WRITE and FLUSH with rdma-core 65."""
     if not shutil.which("micromamba"):
         raise Skip("rdma-core 65 comes from conda-forge, and micromamba is not installed")
-    if not has_flush(guest):
+    if is_6_1(guest):
         raise Skip("this kernel's RDMA core has no FLUSH")
     root, net = prepare("rdma-core") / "root", guest.wire()
     program = compile_extra(guest, "new_verbs", f"-I{root}/include", f"-L{root}/lib",

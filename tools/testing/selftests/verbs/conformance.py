@@ -8,12 +8,13 @@ SOAK_SCALE = 5
 PEER = ("-p", "rxe9", "-i", "peer1")
 
 
-def has_flush(guest):
-    return not guest.kernel.release.startswith("6.1.")
+def is_6_1(guest):
+    """That kernel has no FLUSH, and its packet sockets refuse batches."""
+    return guest.kernel.release.startswith("6.1.")
 
 
 def kernel_options(guest):
-    return () if has_flush(guest) else ("-F",)
+    return ("-B", "-F") if is_6_1(guest) else ()
 
 
 def command(guest, options, globs):

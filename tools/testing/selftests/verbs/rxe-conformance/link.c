@@ -69,6 +69,8 @@ void link_open(const union ibv_gid *device_gid)
 		device_mac[i] = strtoul(mac + 3 * i, NULL, 16);
 	envelope = (struct envelope){ *device_gid, *device_gid, .source_port = 0xc123 };
 	envelope.source.raw[15]++;
+	if (options.no_batches)
+		override_file(device_file(options.peer_device, "batching"), "0");
 }
 
 /* Gives the headers the lengths and the ID of a datagram with @len bytes behind them. */
@@ -131,7 +133,7 @@ static void mark_as_batch(struct frame *frame, size_t each)
 	};
 }
 
-void link_send(const u8 *bytes, size_t len, size_t each)
+static void send_frame(const u8 *bytes, size_t len, size_t each, bool bad_icrc)
 {
 	static struct frame frame;
 	size_t headers_len = ip_len() + UDP_LEN, done = 0;
@@ -153,12 +155,19 @@ void link_send(const u8 *bytes, size_t len, size_t each)
 		done += piece;
 		next_id++;
 	} while (done < len);
-	at[-1] ^= envelope.bad_icrc;
+	at[-1] ^= bad_icrc;
 
 	fit_headers(frame.ip, at - body, first_id);
 	if (len > each)
 		mark_as_batch(&frame, each);
 	CHECK_EQ(send(link_socket, &frame, at - (u8 *)&frame, 0), at - (u8 *)&frame);
+}
+
+void link_send(const u8 *bytes, size_t len, size_t each)
+{
+	for (; options.no_batches && len > each; bytes += each, len -= each)
+		send_frame(bytes, each, each, false);
+	send_frame(bytes, len, each, envelope.bad_icrc);
 }
 
 static bool receive_frame(int timeout_ms)

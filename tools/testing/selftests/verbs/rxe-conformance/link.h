@@ -2,7 +2,7 @@
 /*
  * The far end of a veth pair, driven through a packet socket. It has no IP
  * stack: its address is the device's plus one, with a static neighbour entry.
- * Batches cross it whole in both directions.
+ * Batches cross it whole in both directions, unless -B turns them into single packets.
  */
 #ifndef CONFORMANCE_LINK_H
 #define CONFORMANCE_LINK_H
@@ -10,6 +10,7 @@
 #include <infiniband/verbs.h>
 
 #include "packet.h"
+#include "runner.h"
 
 #define MAX_DATAGRAM	65000
 
@@ -23,6 +24,12 @@ struct envelope {
 };
 
 extern struct envelope envelope;
+
+static inline void need_batches(void)
+{
+	if (options.no_batches)
+		skip("the kernel's packet socket carries no batches");
+}
 
 void link_open(const union ibv_gid *device_gid);
 /* Appends the ICRCs to packets of @each bytes, of which the last may be shorter. */

@@ -209,6 +209,7 @@ static noreturn void show_help(void)
 	      "  -f DIR      a file system that cases may freeze\n"
 	      "  -d DEVICE   a DAX device that cases may overwrite\n"
 	      "  -6          use IPv6 GIDs\n"
+	      "  -B          no batches on the packet socket, which Linux 6.1 refuses\n"
 	      "  -F          leave out FLUSH, which Linux 6.1 lacks\n"
 	      "  -s SEED     seed of the generators (default: the clock)\n"
 	      "  -x FACTOR   let the generators do FACTOR times the work\n"
@@ -225,7 +226,7 @@ int main(int argc, char **argv)
 	int option;
 
 	options.seed = time(NULL);
-	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6Fs:x:t:w:P:l")) != -1) {
+	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6BFs:x:t:w:P:l")) != -1) {
 		switch (option) {
 		case 'a':
 			options.near_device = optarg;
@@ -253,6 +254,9 @@ int main(int argc, char **argv)
 			break;
 		case '6':
 			options.ipv6 = true;
+			break;
+		case 'B':
+			options.no_batches = true;
 			break;
 		case 'F':
 			options.no_flush = true;

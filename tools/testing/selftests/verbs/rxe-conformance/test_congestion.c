@@ -159,6 +159,7 @@ static void falls_back_to_single_packets(const void *row)
 	u64 before = subject_counter("batch_fallbacks");
 	int messages = 0;
 
+	need_batches();
 	start_with_timeout();
 	CHECK_GE(take_message(NULL), 2);
 	while (subject_counter("batch_fallbacks") == before) {
@@ -183,6 +184,7 @@ static void outage_is_no_reason_to_stop_batching(void)
 {
 	u64 before = subject_counter("batch_fallbacks");
 
+	need_batches();
 	start_with_timeout();
 	for (int i = 0; i < 5; i++) {
 		take_message(NULL);
@@ -195,6 +197,7 @@ static void outage_is_no_reason_to_stop_batching(void)
 
 static void switch_turns_batching_off(void)
 {
+	need_batches();
 	override_file(device_file(options.peer_device, "batching"), "0");
 	peer_start_default(IBV_QPT_RC);
 	CHECK_EQ(take_message(NULL), 1);
@@ -202,6 +205,7 @@ static void switch_turns_batching_off(void)
 
 static void unreliable_batches_stay_in_the_host(void)
 {
+	need_batches();
 	peer_start_default(IBV_QPT_UC);
 	post_op(&subject, IBV_WR_SEND, MESSAGE_LEN);
 	for (u32 psn = 0; psn < MESSAGE_LEN / MTU; psn++)

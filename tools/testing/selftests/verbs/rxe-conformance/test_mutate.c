@@ -204,6 +204,7 @@ static void singly(const void *row)
 
 static void in_batches(const void *row)
 {
+	need_batches();
 	play(row, true);
 }
 

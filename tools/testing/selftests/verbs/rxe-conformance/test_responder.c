@@ -297,6 +297,7 @@ static void send_as_batch(u32 first_psn, u32 count)
 
 static void takes_batches(const void *row)
 {
+	need_batches();
 	peer_start_default(IBV_QPT_RC);
 	envelope.constant_id = row_is(row, "constant_id");
 	post_recv(&subject, 0, 64 * KIB);
@@ -310,6 +311,7 @@ static void takes_batches(const void *row)
 
 static void bad_icrc_in_a_batch_costs_one_packet(void)
 {
+	need_batches();
 	peer_start_default(IBV_QPT_RC);
 	post_recv(&subject, 0, 64 * KIB);
 	envelope.bad_icrc = true;
@@ -326,6 +328,7 @@ static void batch_for_two_qps(void)
 	struct address address;
 	struct endpoint other;
 
+	need_batches();
 	peer_start_default(IBV_QPT_RC);
 	address = peer_address();
 	endpoint_sibling(&other, &subject, &subject.setup);
