@@ -41,6 +41,10 @@ def data(guest, mode):
 def on_mainline_provider(guest, mode):
     """RTRS needs nothing that only our provider has."""
     net = guest.wire()
+    # veth reorders when a sender changes CPU. That provider then retransmits, and in
+    # Linux 6.1 it fails the QP by running a registration again.
+    for end in (net.a, net.b):
+        guest.write(f"/sys/class/net/{end.netdev}/queues/rx-0/rps_cpus", "1")
     user = User(guest, mode)
     path, = user.open(route(net))
     every_shape(user)
