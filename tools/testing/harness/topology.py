@@ -211,6 +211,8 @@ def connect(guest: "Guest", peer: "Guest", mtu: int, index: int, rdma: bool) -> 
               cable=index)
     for end in (net.a, net.b):
         ip_batch(end.guest, address_commands(end, mtu))
-    wait_until(lambda: not guest.run(["ping", "-c1", "-W1", net.b.ip], check=False).status,
-               "the peer to answer")
+    # IPv6 starts up to a second after IPv4, and the RDMA core solicits a neighbour only once.
+    for address in filter(None, (net.b.ip, net.b.ip6)):
+        wait_until(lambda: not guest.run(["ping", "-c1", "-W1", address], check=False).status,
+                   f"the peer to answer at {address}")
     return finish(net, rdma)
