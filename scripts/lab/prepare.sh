@@ -12,7 +12,7 @@
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/common.sh"
 
-DEBUG_CONFIG=$TOP/tools/testing/configs/debug.config
+DEBUG=$TOP/tools/testing/configs/debug
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
 ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
 
@@ -35,8 +35,10 @@ build_debug() {
 	# The same code sooner: no bookkeeping for diagnostics, and fewer garbage collections.
 	export KCFLAGS="-w -ftrack-macro-expansion=0 --param=ggc-min-heapsize=1048576"
 	source=$(kernel_source)
-	say "Building the debug kernel, once: about 1700 objects and 30 CPU-minutes"
-	configure_kernel "$source" "$dir/build" "$DEBUG_CONFIG"
+	say "Building the debug kernel, once: about 1600 objects and 20 CPU-minutes"
+	configure_kernel "$source" "$dir/build" "$DEBUG.config"
+	cp "$DEBUG".{mk,h} "$dir"
+	export MAKEFILES=$dir/debug.mk
 	make -C "$dir/build" -j"$JOBS" bzImage modules_prepare 2>&1 | build_progress
 	cp "$dir/build/vmlinux.symvers" "$dir/build/Module.symvers"
 	cp "$dir/build/arch/x86/boot/bzImage" "$dir/vmlinuz"
@@ -54,7 +56,7 @@ debug_kernel() {
 	local version config
 
 	version=$(source_version)
-	config=$(grep ^CONFIG_ "$DEBUG_CONFIG" | sort | sha256sum)
+	config=$({ grep ^CONFIG_ "$DEBUG.config" | sort && cat "$DEBUG".{mk,h}; } | sha256sum)
 	cached "debug-$version-${config:0:8}" build_debug
 }
 

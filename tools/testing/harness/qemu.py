@@ -20,7 +20,7 @@ from .host import BUILD, SYSTEM_PATH, Kernel, prepare
 
 # An emulated CPU may be kept waiting by the host, hence the patient watchdogs.
 CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
-           "no_timer_check tsc=reliable nokaslr log_buf_len=8M printk.devkmsg=on "
+           "no_timer_check tsc=reliable nokaslr log_buf_len=2M printk.devkmsg=on "
            "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1 "
            "lockdep.lock_stat=0")
 LIFETIME = "6h"
