@@ -7,6 +7,10 @@
  * has just asked for one, since an extra ACK makes mainline complete a request
  * that it is still sending again. And a gap gets one NAK, since each NAK spends
  * one of its retries.
+ *
+ * Mainline's requester, which is known by MigReq 0, can still stop for good when
+ * an ACK is ahead of what it is sending again. So nothing of its is held beyond a
+ * gap, and its duplicates are acknowledged with their own PSN.
  */
 #include "log.h"
 #include "transport/qp.h"
@@ -52,6 +56,7 @@ static enum rxe_verdict execute(struct rxe_responder *resp, const struct rxe_pac
 	}
 
 	resp->ack_urgent |= resp->gap_reported;
+	resp->ack_lag = 0;
 	resp->nak_due = 0;
 	resp->gap_reported = false;
 	resp->not_ready = false;
@@ -111,14 +116,23 @@ static void report_gap(struct rxe_responder *resp)
 	resp->nak_due = RXE_NAK_SEQUENCE;
 }
 
+static bool may_hold(const struct rxe_responder *resp, const struct rxe_packet *pkt, u32 psn)
+{
+	u32 ahead = psn - resp->expected_psn;
+
+	if (resp->not_ready || ahead > RXE_MAX_HELD_PACKETS)
+		return false;
+	return pkt->migrated || ahead == resp->half.held.count;
+}
+
 static void receive_early(struct rxe_responder *resp, const struct rxe_packet *pkt, u32 psn)
 {
 	struct rxe_dev *dev = responder_qp(resp)->id.dev;
 
-	if (resp->not_ready || psn - resp->expected_psn > RXE_MAX_HELD_PACKETS)
-		rxe_drop(dev, RXE_DROP_OUT_OF_SEQUENCE, pkt->qpn, pkt->psn);
-	else
+	if (may_hold(resp, pkt, psn))
 		rxe_held_add(&resp->half.held, dev, pkt, psn);
+	else
+		rxe_drop(dev, RXE_DROP_OUT_OF_SEQUENCE, pkt->qpn, pkt->psn);
 	report_gap(resp);
 }
 
@@ -128,6 +142,7 @@ static void receive_duplicate(struct rxe_responder *resp, const struct rxe_packe
 	if (!is_data(pkt)) {
 		rxe_reply_repeat(resp, pkt, psn);
 	} else if (pkt->ack_req) {
+		resp->ack_lag = pkt->migrated ? 0 : rxe_ack_psn(resp) - psn;
 		resp->ack_due = true;
 		resp->ack_urgent = true;
 		resp->gap_asked_for = true;
@@ -177,7 +192,7 @@ static void acknowledge(struct rxe_responder *resp)
 {
 	struct rxe_dev *dev = responder_qp(resp)->id.dev;
 	u8 syndrome = resp->nak_due ?: RXE_ACK_NO_CREDITS;
-	u32 psn = resp->nak_due ? resp->expected_psn : rxe_ack_psn(resp);
+	u32 psn = resp->nak_due ? resp->expected_psn : rxe_ack_psn(resp) - resp->ack_lag;
 
 	if (rxe_send_ack(resp, &resp->half.tx, syndrome, psn) == -ENOMEM) {
 		rxe_half_pause(&resp->half);
@@ -191,6 +206,7 @@ static void acknowledge(struct rxe_responder *resp)
 		rxe_count(dev, RXE_SEND_RNR_ERR, 1);
 	}
 	resp->nak_due = 0;
+	resp->ack_lag = 0;
 	resp->ack_due = false;
 	resp->ack_urgent = false;
 	rxe_ack_settled(resp);

@@ -31,6 +31,7 @@ static void forget_requests(struct rxe_responder *resp)
 	resp->replies.accepted = 0;
 	resp->replies.sending = 0;
 	resp->reply_psns = 0;
+	resp->ack_lag = 0;
 	resp->ack_due = false;
 	resp->ack_urgent = false;
 	resp->gap_asked_for = false;

@@ -75,6 +75,7 @@ struct rxe_responder {
 	struct rxe_replies replies;
 	u32 reply_psns;			/* taken by replies since the last SEND or WRITE packet */
 	struct rxe_delayed_ack delayed;
+	u32 ack_lag;			/* the ACK that is due names a PSN this much older */
 	bool ack_due;
 	bool ack_urgent;		/* the requester is recovering */
 	bool gap_asked_for;		/* the requester wants to know of the next gap */

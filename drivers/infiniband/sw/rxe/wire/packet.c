@@ -202,6 +202,7 @@ enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u
 	psn = be32_to_cpu(bth->psn);
 	pkt->traits = row->traits;
 	pkt->solicited = flags & BTH_SOLICITED;
+	pkt->migrated = flags & BTH_MIGRATED;
 	pkt->pkey = be16_to_cpu(bth->pkey);
 	pkt->qpn = be32_to_cpu(bth->qpn) & RXE_QPN_MASK;
 	pkt->ack_req = psn & BTH_PSN_ACK_REQ;

@@ -68,6 +68,7 @@ enum rxe_syndrome {
 struct rxe_packet {
 	u8 opcode;
 	bool solicited;
+	bool migrated;		/* set by parsing; we always send 1 */
 	bool ack_req;
 	u8 syndrome;
 	u16 traits;		/* the opcode's; set by parsing */

@@ -6,6 +6,7 @@
 
 struct endpoint subject;
 u32 peer_qpn;
+bool peer_is_mainline;
 
 static u32 first_unseen_psn;
 /* A message has ended without AckReq. The subject may acknowledge it at any time. */
@@ -61,6 +62,7 @@ struct packet packet_for(u8 opcode, u32 psn, u32 len)
 {
 	return (struct packet){
 		.opcode = opcode,
+		.migrated = !peer_is_mainline,
 		.pkey = 0xffff,
 		.qpn = subject.qp->qp_num,
 		.psn = psn,

@@ -15,6 +15,8 @@
 
 extern struct endpoint subject;
 extern u32 peer_qpn;
+/* Its packets then have MigReq 0. */
+extern bool peer_is_mainline;
 
 /* A subject that never times out, so that a slow machine causes no retries. */
 struct setup peer_setup(enum ibv_qp_type type);
