@@ -6,11 +6,12 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 MINUTES ?= 30
 
 # Recipes read these from the environment, so that the shell never parses them.
-export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED ACCEL
+export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED ACCEL SHARD
 
 setup := scripts/setup.sh base
 run := set -f; tools/testing/run $$T $${SEED:+--seed "$$SEED"} $${KERNEL:+--kernel "$$KERNEL"} \
 	$(if $(filter 1,$(V)),--verbose)
+quick := $(if $(KERNEL),,$(if $(filter 1,$(QUICK)),--kernel stock))
 
 define HELP
 Build
@@ -25,7 +26,9 @@ Build
 In QEMU guests; these install the Debian 12 packages that they need
   make demo        verbs and RNBD I/O on Debian's kernel
   make shell       a prompt, with the modules loaded and rxe0 wired to rxe1
-  make test        lint, KUnit and the selftests, on a debug kernel
+  make test        the gate: lint, KUnit, the riskiest selftests under the
+                   sanitizers, real consumers, and the demo; 15 minutes at most
+  make test-full   every test, on the debug kernel; resumes where it was stopped
   make list        the names of the tests
   make lint        lint alone
   make soak        the long forms of the tests, again and again for MINUTES=30
@@ -39,8 +42,10 @@ Variables
   T=PATTERN        only the tests or benchmark cases whose names match
   KERNEL=NAME      debug, stock (6.12), 6.1 or 7.3. Without T, "make test" then
                    runs the stock-kernel tests
-  QUICK=1          "make test" keeps the debug kernel for hostile input, races and
-                   failed allocations, and runs the rest on the stock one
+  QUICK=1          keep the debug kernel for hostile input, races and failed
+                   allocations, and run the rest on the stock one
+  SHARD=NAMES      only these parts of "make test-full"
+  RESTART=1        let "make test-full" forget its earlier results
   SEED=N           repeat a run's generated input
   V=1              show commands, output and the kernel log
   ACCEL=kvm        use KVM instead of emulation
@@ -80,8 +85,11 @@ demo shell:
 
 test:
 	@$(setup) test lint
-	@$(run) $(if $(KERNEL),$(if $(T)$(filter debug,$(KERNEL)),,--stock-only), \
-		$(if $(filter 1,$(QUICK)),--kernel stock))
+	@$(run) $(quick) $(if $(T),,$(if $(KERNEL),$(if $(filter debug,$(KERNEL)),,--stock-only),--gate))
+
+test-full:
+	@$(setup) test lint package cross
+	@$(run) $(quick) $(if $(filter 1,$(RESTART)),--restart) --full $$SHARD
 
 list:
 	@$(setup) test
@@ -119,4 +127,4 @@ help:
 	@echo "$$HELP"
 
 .PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint soak coverage \
-	bench test-cross test-in-tree test-install help
+	bench test-full test-cross test-in-tree test-install help

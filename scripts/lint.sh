@@ -79,23 +79,9 @@ check_mypy() {
 			--no-error-summary --cache-dir build/mypy
 }
 
-# W=1, and sparse with its endianness checks. Only findings in our own files count.
+# W=1, and sparse with its endianness checks.
 check_sparse() {
-	local kernel work=$TOP/build/lint output
-
-	kernel=$("$TOP/scripts/lab/prepare.sh" kernel stock)
-	mkdir -p "$work"
-	find "$work" -type l -delete
-	printf '%s\n' "${files[@]}" | grep -E '^(Kbuild$|drivers/|include/|scripts/compat/)' |
-		while IFS= read -r file; do
-			mkdir -p "$work/$(dirname "$file")"
-			ln -s "$TOP/$file" "$work/$file"
-		done
-	# sparse does not see a cleanup guard unlock, so lock balance is left to lockdep.
-	output=$(make -s -k -j"$JOBS" -C "$kernel/build" M="$work" W=1 C=2 \
-		CF='-D__CHECK_ENDIAN__ -Wno-context' \
-		KCFLAGS=-Werror CONFIG_DEBUG_INFO{,_BTF_MODULES}= modules 2>&1) || die "$output"
-	! grep -F "$work/" <<<"$output" | grep -E ': (warning|error)'
+	tools/testing/sparse
 }
 
 check_manual() {

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: prepare.sh qemu | source | root | rdma-core | kernel NAME | mainline NAME
+# Usage: prepare.sh qemu | source | root | rdma-core | {kernel|mainline|release} NAME
 # Fetch or build one thing into the cache, once, and print its directory.
 #
 # A kernel's directory holds "vmlinuz", "build" (what KDIR names), "make" (runs
@@ -12,6 +12,7 @@
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/common.sh"
 
+RELEASE=fa6dd06
 DEBUG=$TOP/tools/testing/configs/debug
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
 ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
@@ -35,7 +36,7 @@ build_debug() {
 	# The same code sooner: no bookkeeping for diagnostics, and fewer garbage collections.
 	export KCFLAGS="-w -ftrack-macro-expansion=0 --param=ggc-min-heapsize=1048576"
 	source=$(kernel_source)
-	say "Building the debug kernel, once: about 1600 objects and 20 CPU-minutes"
+	say "Building the debug kernel, once: about 1700 objects and 20 CPU-minutes"
 	configure_kernel "$source" "$dir/build" "$DEBUG.config"
 	cp "$DEBUG".{mk,h} "$dir"
 	export MAKEFILES=$dir/debug.mk
@@ -186,6 +187,27 @@ mainline() {
 	cached "mainline-${kernel##*/}" build_mainline "$kernel"
 }
 
+# The last release's tree and modules, as a peer of today's.
+build_release() {
+	local kernel=$1 dir=$2
+
+	git -C "$TOP" cat-file -e "$RELEASE^{commit}" ||
+		die "release $RELEASE is not in this checkout's history; git fetch --unshallow brings it"
+	say "Building the modules of release $RELEASE, once"
+	mkdir "$dir/src"
+	git -C "$TOP" archive "$RELEASE" | tar -C "$dir/src" -x
+	"$kernel/make" -s -C "$kernel/build" M="$dir/src" -j"$JOBS" modules CONFIG_KUNIT= \
+		CONFIG_DEBUG_INFO{,_BTF_MODULES}= KCFLAGS=--param=ggc-min-heapsize=1048576
+	find "$dir/src" -name '*.ko' -exec mv -t "$dir" {} +
+}
+
+release() {
+	local kernel
+
+	kernel=$(kernel "$1")
+	cached "release-$RELEASE-${kernel##*/}" build_release "$kernel"
+}
+
 bootstrap_root() {
 	local mirror
 
@@ -217,5 +239,6 @@ root:1) debian_root ;;
 rdma-core:1) cached rdma-core-65 fetch_rdma_core ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;
-*) die "usage: prepare.sh qemu | source | root | rdma-core | kernel NAME | mainline NAME" ;;
+release:2) release "$2" ;;
+*) die "usage: prepare.sh qemu | source | root | rdma-core | {kernel|mainline|release} NAME" ;;
 esac

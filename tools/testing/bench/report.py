@@ -29,12 +29,23 @@ def goodput(results: Results, case: Case, contender: str) -> float:
     return mbit(case, results[case.name][contender][0])
 
 
-def base_of(case: Case) -> Case:
-    return next(other for other in CASES if other.name == case.base)
+class Unfinished(Exception):
+    """A run that was stopped may have been stuck, which makes anything look good beside it."""
+
+
+def yardstick(function: Figure, results: Results, case: Case, contender: str) -> float:
+    if not is_finished(results, case, contender):
+        raise Unfinished
+    return function(results, case, contender)
+
+
+def at_base(function: Figure, results: Results, case: Case, contender: str) -> float:
+    base = next(other for other in CASES if other.name == case.base)
+    return yardstick(function, results, base, contender)
 
 
 def share_of_base(results: Results, case: Case, contender: str) -> float:
-    return 100 * goodput(results, case, contender) / goodput(results, base_of(case), contender)
+    return 100 * goodput(results, case, contender) / at_base(goodput, results, case, contender)
 
 
 def share_of_rate(results: Results, case: Case, contender: str) -> float:
@@ -47,11 +58,11 @@ def slowest_share(results: Results, case: Case, contender: str) -> float:
 
 
 def growth(results: Results, case: Case, contender: str) -> float:
-    return 100 * (cost(results, case, contender) / cost(results, base_of(case), contender) - 1)
+    return 100 * (cost(results, case, contender) / at_base(cost, results, case, contender) - 1)
 
 
 def gain(results: Results, case: Case, contender: str) -> float:
-    return cost(results, case, "mainline") / cost(results, case, contender)
+    return yardstick(cost, results, case, "mainline") / cost(results, case, contender)
 
 
 @dataclass(frozen=True)
@@ -92,34 +103,44 @@ def number(value: float) -> str:
 
 
 def computed(function: Figure, results: Results, case: Case, contender: str) -> Optional[float]:
-    """None if a run that it needs was not selected, failed, or finished no message."""
+    """None if a run that it needs was not selected, failed, or gives no measure."""
     try:
         return function(results, case, contender)
-    except (KeyError, ZeroDivisionError):
+    except (KeyError, ZeroDivisionError, Unfinished):
         return None
 
 
-def figure(function: Optional[Figure], results: Results, case: Case, contender: str) -> str:
-    value = computed(function, results, case, contender) if function else None
+def is_finished(results: Results, case: Case, contender: str) -> bool:
+    return all(sample.finished for sample in results[case.name].get(contender, []))
+
+
+def figure(function: Figure, results: Results, case: Case, contender: str) -> str:
+    value = computed(function, results, case, contender)
     return "" if value is None else number(value)
+
+
+def verdict(table: Table, results: Results, case: Case, score: Optional[float]) -> str:
+    if not case.goal:
+        return ""
+    if not is_finished(results, case, "ours"):
+        word = "MISSED"
+    elif score is None:
+        word = "unknown"
+    else:
+        word = "met" if (score <= case.goal if table.at_most else score >= case.goal) else "MISSED"
+    return f"{case.goal:g}{table.unit} {word}"
 
 
 def row(table: Table, results: Results, case: Case, contenders: list[str]) -> list[str]:
     cells = [case.name]
     for contender in contenders:
-        samples = results[case.name].get(contender, [])
-        unfinished = "*" if not all(sample.finished for sample in samples) else ""
-        cells.append(figure(table.cell, results, case, contender) + unfinished)
-    score = figure(table.score, results, case, "ours")
-    if table.score_name:
-        cells.append(score and score + table.unit)
+        cells.append(figure(table.cell, results, case, contender) +
+                     ("" if is_finished(results, case, contender) else "*"))
     if table.score:
-        verdict = ""
-        if case.goal and score:
-            value = table.score(results, case, "ours")
-            met = value <= case.goal if table.at_most else value >= case.goal
-            verdict = f"{case.goal:g}{table.unit} {'met' if met else 'MISSED'}"
-        cells.append(verdict)
+        score = computed(table.score, results, case, "ours")
+        if table.score_name:
+            cells.append("" if score is None else number(score) + table.unit)
+        cells.append(verdict(table, results, case, score))
     return cells
 
 

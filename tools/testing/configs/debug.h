@@ -14,7 +14,8 @@
 /* How much KASAN remembers of each allocation and each release. */
 #ifdef STACK_FRAMES
 #include <linux/stacktrace.h>
-#define stack_trace_save(store, size, skip) stack_trace_save(store, STACK_FRAMES, skip)
+#define stack_trace_save(store, size, skip) \
+	stack_trace_save(store, min_t(unsigned int, size, STACK_FRAMES), skip)
 #endif
 
 /* kmemleak would switch KASAN off around each word that it scans. */

@@ -2,6 +2,7 @@
 """Builds what guests load and run, under build/."""
 import functools
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Mapping, Union
@@ -13,6 +14,8 @@ from .host import BUILD, JOBS, SYSTEM_PATH, TESTING, TOP, Kernel, host_run, lock
 SUITE = ("rnbd_client", "rnbd_server", "rtrs_client", "rtrs_server", "rtrs_core", "rdma_rxe")
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs")
 NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", "CONFIG_PAHOLE_VERSION=0")
+# The same code, a third sooner.
+FEWER_COLLECTIONS = "--param=ggc-min-heapsize=1048576"
 HEADER_DIRECTORIES = ("include", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
 
 # Set before the first build to instrument the suite for gcov.
@@ -47,9 +50,14 @@ def link_sources(directory: Path, sources: Mapping[str, Union[str, Path]]) -> No
             link.symlink_to(source)
 
 
-def kbuild(kernel: Kernel, directory: Path, *arguments: str) -> None:
-    output = host_run(kernel.directory / "make", "-s", f"-j{JOBS}", "-C", kernel.build,
-                      f"M={directory}", *NO_DEBUG_INFO, *arguments, "modules")
+def make_modules(kernel: Kernel, directory: Path, *arguments: str, flags: str = "") -> str:
+    return host_run(kernel.directory / "make", "-s", f"-j{JOBS}", "-C", kernel.build,
+                    f"M={directory}", f"KCFLAGS={FEWER_COLLECTIONS} {flags}", *NO_DEBUG_INFO,
+                    *arguments, "modules")
+
+
+def kbuild(kernel: Kernel, directory: Path, *arguments: str, flags: str = "") -> None:
+    output = make_modules(kernel, directory, *arguments, flags=flags)
     if "warning" in output.lower():
         raise Failure(f"building {directory} gave warnings\n{output}")
 
@@ -63,6 +71,11 @@ def suite_directory(kernel: Kernel) -> str:
     return kernel.directory.name + ("/coverage" if coverage else "/suite")
 
 
+def suite_arguments(kernel: Kernel) -> list[str]:
+    """The build for the stock kernel is lint's too."""
+    return ["GCOV_PROFILE=y"] * coverage + ["W=1"] * (kernel.name == "stock")
+
+
 @functools.cache
 def suite_modules(kernel: Kernel) -> dict[str, Path]:
     """Our modules and their KUnit modules, by name."""
@@ -71,17 +84,33 @@ def suite_modules(kernel: Kernel) -> dict[str, Path]:
         link_sources(directory, {name: TOP / name
                                  for name in ("Kbuild", "drivers", "include", "scripts/compat")
                                  if (TOP / name).exists()})
-        kbuild(kernel, directory, *(["GCOV_PROFILE=y"] if coverage else []))
+        # Without -Werror, an object that gave a warning would be up to date the next time.
+        kbuild(kernel, directory, *suite_arguments(kernel), flags="-Werror")
         return built_modules(directory)
 
 
-def mainline_module(kernel: Kernel, name: str) -> Path:
-    shipped = kernel.directory / "mainline" / f"{name}.ko"
-    if shipped.exists():
-        return shipped
-    if not kernel.release.startswith("6.12."):
-        raise Skip(f"mainline's {name} is built from the 6.12 source, for 6.12 only")
-    return {module_name(path): path for path in prepare("mainline", kernel.name).glob("*.ko")}[name]
+def sparse_findings(kernel: Kernel) -> str:
+    """With the endianness checks. Only findings in our own files count."""
+    suite_modules(kernel)
+    with locked(suite_directory(kernel)) as directory:
+        # sparse does not see a cleanup guard unlock, so lock balance is left to lockdep.
+        output = make_modules(kernel, directory, *suite_arguments(kernel), "C=2",
+                              "CF=-D__CHECK_ENDIAN__ -Wno-context", flags="-Werror")
+    return "\n".join(line for line in output.splitlines()
+                     if f"{directory}/" in line and re.search(": (warning|error)", line))
+
+
+def module_path(kernel: Kernel, name: str, origin: str) -> Path:
+    """origin is "ours", "mainline" or "release"."""
+    if origin == "ours":
+        return suite_modules(kernel)[name]
+    if origin == "mainline":
+        shipped = kernel.directory / "mainline" / f"{name}.ko"
+        if shipped.exists():
+            return shipped
+        if not kernel.release.startswith("6.12."):
+            raise Skip(f"mainline's {name} is built from the 6.12 source, for 6.12 only")
+    return {module_name(path): path for path in prepare(origin, kernel.name).glob("*.ko")}[name]
 
 
 def build_external(kernel: Kernel, name: str, sources: Mapping[str, Union[str, Path]],
@@ -93,15 +122,18 @@ def build_external(kernel: Kernel, name: str, sources: Mapping[str, Union[str, P
                          f"-idirafter {TOP}/scripts/compat/include -include {suite}/probes.h"])
     with locked(f"{kernel.directory.name}/external/{name}") as directory:
         link_sources(directory, sources)
-        kbuild(kernel, directory, f"KCFLAGS={includes}",
-               f"KBUILD_EXTRA_SYMBOLS={suite}/Module.symvers", *arguments)
+        kbuild(kernel, directory, f"KBUILD_EXTRA_SYMBOLS={suite}/Module.symvers", *arguments,
+               flags=includes)
         return directory
 
 
 @functools.cache
+def module_info(module: Path, field: str) -> str:
+    return host_run("modinfo", "-F", field, module).strip()
+
+
 def dependencies(module: Path) -> list[str]:
-    names = host_run("modinfo", "-F", "depends", module).strip()
-    return [module_name(name) for name in names.split(",") if name]
+    return [module_name(name) for name in module_info(module, "depends").split(",") if name]
 
 
 def is_module(kernel: Kernel, name: str) -> bool:

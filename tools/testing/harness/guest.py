@@ -47,6 +47,9 @@ class Guest(Shell):
         self.provider: Optional[str] = None
         self.seed = 0
         self.soak = False
+        self.has_rules = False
+        # The cases that the test has left out, with the reasons.
+        self.skipped: dict[str, str] = {}
         self.fault_candidates: collections.Counter[str] = collections.Counter()
         self._origins: dict[str, str] = {}
         self._inserted: list[str] = []
@@ -78,12 +81,17 @@ class Guest(Shell):
         return self.exists(f"/sys/module/{name}/initstate")
 
     def check_origin(self, name: str) -> None:
-        """Ours and mainline's modules have the same names; only ours have a version."""
-        path = f"/sys/module/{name}/version"
-        version = self.read(path).strip() if self.exists(path) else None
+        """Mainline's modules have no version, and a release's have other sources than today's."""
         origin = self._origins.get(name, self.origin)
-        if version != (suite_version() if origin == "ours" else None):
-            raise Failure(f"{name} should be {origin}, but has version {version}")
+        if origin == "release":
+            field = "srcversion"
+            expected = build.module_info(build.module_path(self.kernel, name, origin), field)
+        else:
+            field, expected = "version", suite_version() if origin == "ours" else ""
+        path = f"/sys/module/{name}/{field}"
+        found = self.read(path).strip() if self.exists(path) else ""
+        if found != expected:
+            raise Failure(f"{name} should be {origin}, but its {field} is '{found}'")
 
     def insmod(self, path: Path, *parameters: str) -> None:
         for name in build.dependencies(path):
@@ -104,11 +112,10 @@ class Guest(Shell):
         elif name in build.SUITE:
             origin = origin or (name == "rdma_rxe" and self.provider) or self.origin
             self._origins[name] = origin
-            self.insmod(build.suite_modules(self.kernel)[name] if origin == "ours" else
-                        build.mainline_module(self.kernel, name), *parameters)
+            self.insmod(build.module_path(self.kernel, name, origin), *parameters)
             self.check_origin(name)
         elif name == "siw":
-            self.insmod(build.mainline_module(self.kernel, name), *parameters)
+            self.insmod(build.module_path(self.kernel, name, "mainline"), *parameters)
         else:
             self.run(["modprobe", name, *parameters])
             if parameters:
@@ -190,9 +197,7 @@ class Guest(Shell):
         self.provider = provider
         if provider:
             self.load("rdma_rxe")
-        if provider == "ours" and self.kernel.name == "debug":
-            # The full table's sysfs files would add a quarter of a minute to every test.
-            self.write(MAX_GIDS, topology.GIDS)
+        self.skipped.clear()
         self.clear_dmesg()
 
     def release(self) -> None:
@@ -227,6 +232,10 @@ class Guest(Shell):
         self.write("/run/batch", "".join(f"link del {name}\n" for name in devices))
         return not self.run(["rdma", "-b", "/run/batch"], check=False).status
 
+    def _has_run(self, text: str) -> bool:
+        """Processes are dear under emulation, so none cleans up without need."""
+        return any(text in command for command in self._commands)
+
     def _remove_networks(self) -> None:
         commands = []
         if self.exists("/run/netns"):
@@ -234,14 +243,16 @@ class Guest(Shell):
         for netdev in self.listdir("/sys/class/net"):
             if netdev.startswith("eth") and netdev in self._own_netdevs:
                 commands += [f"link set {netdev} down nomaster", f"address flush dev {netdev}"]
-                self.run(["tc", "qdisc", "del", "dev", netdev, "root"], check=False)
+                if self._has_run("tc "):
+                    self.run(["tc", "qdisc", "del", "dev", netdev, "root"], check=False)
             elif netdev not in self._own_netdevs and self.exists(f"/sys/class/net/{netdev}/type"):
                 commands.append(f"link set {netdev} group 1")
         if commands:
             # A namespace takes its veth peers with it, at a time of its own.
             self.write("/run/batch", "\n".join(commands + ["link del group 1\n"]))
             self.run(["ip", "-force", "-batch", "/run/batch"], check=False)
-        topology.reset_rules(self)
+        if self.has_rules or self._has_run("ip rule"):
+            topology.reset_rules(self)
 
     def finish(self) -> None:
         """Return the guest to its state after boot, and check the kernel log."""
@@ -249,8 +260,7 @@ class Guest(Shell):
         if self.exists("/sys/class/infiniband"):
             wait_until(self._remove_devices, "the devices to go")
         self._remove_networks()
-        # A process costs the debug kernel most of a second, so none runs without need.
-        if any("nft" in command for command in self._commands):
+        if self._has_run("nft"):
             self.run(["nft", "flush", "ruleset"])
         if self.listdir("/run/work"):
             self.run(["find", "/run/work", "-mindepth", "1", "-delete"])

@@ -1,21 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Runs the suite's KUnit modules and reads their results."""
 import re
-from dataclasses import dataclass
 from typing import Iterator
 
 from . import build
 from .errors import Failure
 from .guest import Guest
+from .outcome import Outcome
 
 RESULTS = "/sys/kernel/debug/kunit"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    status: str  # "passed", "failed" or "skipped"
-    detail: str = ""
 
 
 def parse(suite: str, ktap: str) -> Iterator[Outcome]:
@@ -46,8 +39,5 @@ def run_module(guest: Guest, name: str) -> list[Outcome]:
     return outcomes
 
 
-def run_all(guest: Guest) -> list[Outcome]:
-    names = [name for name in build.suite_modules(guest.kernel) if name not in build.SUITE]
-    if not names:
-        raise Failure("the build made no KUnit module")
-    return [outcome for name in names for outcome in run_module(guest, name)]
+def modules(guest: Guest) -> set[str]:
+    return set(build.suite_modules(guest.kernel)) - set(build.SUITE)

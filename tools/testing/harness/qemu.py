@@ -16,7 +16,7 @@ from typing import Any, Optional, Sequence
 from . import build
 from .channel import Channel
 from .errors import Failure, wait_until
-from .host import BUILD, SYSTEM_PATH, Kernel, prepare
+from .host import BUILD, KERNELS, SYSTEM_PATH, Kernel, prepare
 
 # An emulated CPU may be kept waiting by the host, hence the patient watchdogs.
 CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
@@ -61,8 +61,9 @@ def processor_options(hardware: Hardware) -> list[str]:
 
 
 def snapshot_path(hardware: Hardware, devices: object) -> Optional[Path]:
-    """Where a booted machine like this one is kept: the debug kernel takes half a minute."""
-    if hardware.kernel.name != "debug" or hardware.extra or hardware.count_instructions:
+    """Where a booted machine like this one is kept: booting takes as long as several tests."""
+    if hardware.kernel.name not in KERNELS or hardware.root or hardware.extra or \
+            hardware.count_instructions:
         return None
     hardware = replace(hardware, parallel=True)
     key = hashlib.sha256(repr((hardware, devices, processor_options(hardware))).encode())

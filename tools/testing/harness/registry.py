@@ -8,6 +8,8 @@ from typing import Any, Callable, Iterable, Mapping, Optional, Sequence, TypeVar
 from .host import TESTING
 
 Function = TypeVar("Function", bound=Callable[..., object])
+# The shard of the tests that build whole kernels and root file systems.
+PACKAGING = "packaging"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class Test:
     fresh: bool
     soak: bool
     on_request: bool
-    cost: float
+
+    @property
+    def shard(self) -> str:
+        """Its part of the full suite."""
+        return PACKAGING if self.on_request and not self.needs.kernel else self.name.split(".")[0]
 
 
 _tests: list[Test] = []
@@ -43,7 +49,7 @@ def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
          parallel: bool = False, count_instructions: bool = False, soak: bool = False,
-         on_request: bool = False, cost: float = 10) -> Callable[[Function], Function]:
+         on_request: bool = False) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
         _, area, file = function.__module__.split(".")
@@ -54,7 +60,7 @@ def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
             variants = {f"{name}[{label}]": (case,) for label, case in labelled}
         needs = Needs(kernel, peer, memory, cpus, cmdline, parallel, count_instructions)
         _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak,
-                           on_request, cost)
+                           on_request)
                       for name, arguments in variants.items())
         return function
     return register

@@ -3,10 +3,12 @@
 import socket
 from typing import Callable, Optional
 
-from .guest import Guest
+from .guest import MAX_GIDS, Guest
 from .host import Kernel
+from .outcome import Result
 from .qemu import Hardware
 from .registry import Needs
+from .topology import GIDS
 
 CABLES = 2
 # Hardening and accounting that slow an emulator down. Zeroed memory would hide faults, too.
@@ -18,7 +20,7 @@ class Rig:
         self.needs = needs
         self.guests: list[Guest] = []
         self.log: Callable[[str], None] = lambda text: None
-        self.tests: list[str] = []
+        self.results: list[Result] = []
         self._peer_kernel = peer_kernel
 
     def _add(self, kernel: str, origin: str, label: str, cables: list[socket.socket]) -> None:
@@ -35,8 +37,8 @@ class Rig:
         cables = [socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(CABLES if peer else 0)]
         self._add(kernel, "ours", "", [cable[0] for cable in cables])
         if peer:
-            self._add(self._peer_kernel if peer == "mainline" else kernel, peer, "peer: ",
-                      [cable[1] for cable in cables])
+            kernels = {"ours": kernel, "mainline": self._peer_kernel, "release": "stock"}
+            self._add(kernels[peer], peer, "peer: ", [cable[1] for cable in cables])
         for cable in cables:
             cable[0].close()
             cable[1].close()
@@ -44,10 +46,12 @@ class Rig:
             guest.wait_booted()
 
     def begin(self, provider: Optional[str], timeout: float, seed: int, soak: bool) -> None:
-        self.boot()
         for guest in self.guests:
             guest.seed, guest.soak = seed, soak
-            guest.begin(provider and (provider if guest.origin == "ours" else "mainline"), timeout)
+            guest.begin(provider if guest.origin == "ours" else provider and guest.origin, timeout)
+            if guest.provider in ("ours", "release"):
+                # Adding and removing the full table's sysfs files takes longer than most tests.
+                guest.write(MAX_GIDS, GIDS)
 
     def finish(self) -> None:
         for guest in self.guests:

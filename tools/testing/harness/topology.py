@@ -38,6 +38,7 @@ def has_ipv6(guest: "Guest") -> bool:
 def reset_rules(guest: "Guest", first: bool = False) -> None:
     for family in ("-4", "-6") if has_ipv6(guest) else ("-4",):
         ip_batch(guest, ["rule flush", *DEFAULT_RULES] + first * FIRST_TIME, family)
+    guest.has_rules = False
 
 
 @dataclass
@@ -152,9 +153,12 @@ def mac_address(index: int, side: int) -> str:
     return f"02:00:00:01:{index:02x}:{side:02x}"
 
 
-def force_across(net: Net, index: int, mtu: int) -> None:
-    """Both addresses are local, so only policy routing keeps their packets off the loopback."""
-    commands: list[str] = []
+def force_across(net: Net, index: int, mtu: int, commands: list[str]) -> None:
+    """Both addresses are local, so only policy routing keeps their packets off the loopback.
+
+    The commands, for ip, make the netdevs.
+    """
+    net.a.guest.has_rules = True
     rules: list[str] = []
     rules6: list[str] = []
     for side, end, other in ((1, net.a, net.b), (2, net.b, net.a)):
@@ -184,8 +188,7 @@ def finish(net: Net, rdma: bool) -> Net:
 
 def wire(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
     net = Net(make_end(guest, index, 1, f"a{index}"), make_end(guest, index, 2, f"b{index}"))
-    ip_batch(guest, [f"link add {net.a.netdev} type veth peer name {net.b.netdev}"])
-    force_across(net, index, mtu)
+    force_across(net, index, mtu, [f"link add {net.a.netdev} type veth peer name {net.b.netdev}"])
     return finish(net, rdma)
 
 
@@ -202,7 +205,7 @@ def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
                    "tx-gso-list", "off", "gro", "on"])
         # veth hands a packet to GRO only if its sender could not have sent a batch.
         guest.run(["ethtool", "-K", str(end.port), "tso", "off"])
-    force_across(net, index, mtu)
+    force_across(net, index, mtu, [])
     return finish(net, rdma)
 
 

@@ -17,13 +17,6 @@ QPERF_TESTS = ("rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_w
 QPERF_UNRELIABLE = "uc_bw uc_lat uc_rdma_write_bw uc_rdma_write_lat ud_bw ud_lat"
 
 
-@test()
-def uc_pingpong(guest):
-    """ibv_uc_pingpong, with its data checked."""
-    net = guest.wire()
-    stock_tools.pingpong(net.a, net.b, "uc")
-
-
 @test(cases=["FETCH_AND_ADD", "CMP_AND_SWAP"])
 def atomic_bw(guest, operation):
     """ib_atomic_bw."""
@@ -37,7 +30,7 @@ def atomic_bw(guest, operation):
     assert net.b.counters()["sent_pkts"] >= 500
 
 
-@test(cost=20, parallel=True)
+@test(parallel=True)
 def qperf(guest):
     """qperf's RC tests, each to its end. They run by the clock, so their figures are not judged."""
     net = client_wire(guest)
@@ -48,7 +41,7 @@ def qperf(guest):
     assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
 
 
-@test(cost=15, parallel=True)
+@test(parallel=True)
 def qperf_unreliable(guest):
     """qperf's UC and UD tests. It has no GID option, and uses rdma_cm only for RC."""
     net = guest.wire()

@@ -12,7 +12,7 @@ NFS_RDMA_PORT = 20049
 FOR_EVER = 2**31 - 1
 
 
-@test(kernel="stock", cost=15)
+@test(kernel="stock")
 def nvme(guest):
     """NVMe over RDMA, host and target, with the data verified."""
     net = guest.wire()
@@ -48,7 +48,7 @@ def export_directory(guest, client: str, path: str) -> None:
         guest.write(f"/proc/net/rpc/{cache}/channel", f"{entry}\n")
 
 
-@test(kernel="stock", cost=30)
+@test(kernel="stock")
 def nfs(guest):
     """NFS over RDMA, client and server: buffered, direct and unaligned I/O, and a big directory."""
     net = client_wire(guest)

@@ -23,7 +23,7 @@ def unpack(guest) -> None:
                         gzip.decompress(text) if source.suffix == ".gz" else text)
 
 
-@test(cost=30)
+@test()
 def suite(guest):
     """No failure, and no skip but for what a kernel cannot give the rxe library."""
     guest.run("ip link add d0 type veth peer name d1; ip address add 192.0.2.1/24 dev d0; "

@@ -73,7 +73,7 @@ def module(guest):
     assert "the kernel's own" in found["message"] and "modprobe -r rdma_rxe" in found["fix"]
 
 
-@test(cost=20)
+@test()
 def device_and_link(guest):
     """From no device to a working one, on a netdev whose name a shell would run."""
     name = "x$(reboot);'"
@@ -101,7 +101,7 @@ def device_and_link(guest):
     wait_until(lambda: not problems(guest), "a clean report")
 
 
-@test(kernel="stock", cost=15)
+@test(kernel="stock")
 def access_and_memlock(guest):
     """An unprivileged user with a low limit, and device nodes that are closed or missing."""
     guest.wire()
@@ -121,7 +121,7 @@ def access_and_memlock(guest):
     assert [found["fix"] for found in failed.pop("access")] == ["modprobe rdma_ucm"] and not failed
 
 
-@test(kernel="stock", cost=15)
+@test(kernel="stock")
 def firewall(guest):
     """Exactly the chains that stop RoCE are named, and the advice opens them."""
     net = guest.wire()
@@ -152,7 +152,7 @@ def firewall(guest):
     stock_tools.pingpong(net.a, net.b)
 
 
-@test(cost=15)
+@test()
 def counters(guest):
     """Loss shows while it happens, and not afterwards."""
     net = guest.switch()

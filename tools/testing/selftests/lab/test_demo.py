@@ -1,19 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The steps of "make demo", on each supported kernel."""
 from harness import test
+from harness.host import TESTING, host_run, suite_version
 from harness.tour import Tour
 
 
-@test(kernel="stock", cost=20)
-def on_stock(guest):
-    Tour(guest, guest.log).run()
+@test(kernel=None)
+def on_stock(log):
+    """The program itself. It has run our modules if it shows their version."""
+    log(out := host_run(TESTING / "demo"))
+    assert f"/sys/module/rdma_rxe/version\n{suite_version()}\n" in out
+    assert out.endswith("Every step worked, and the kernel reported no fault.\n")
 
 
-@test(kernel="6.1", cost=30)
+@test(kernel="6.1")
 def on_6_1(guest):
     Tour(guest, guest.log).run()
 
 
-@test(kernel="7.3", cost=30)
+@test(kernel="7.3")
 def on_7_3(guest):
     Tour(guest, guest.log).run()

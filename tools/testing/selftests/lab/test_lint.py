@@ -4,7 +4,8 @@ from harness import TOP, test
 from harness.host import host_run
 
 
-@test(kernel=None, cost=60,
+@test(kernel=None,
       cases=["licence", "checkpatch", "shellcheck", "flake8", "mypy", "sparse", "manual"])
 def lint(log, check):
-    log(host_run(TOP / "scripts/lint.sh", "--only", check))
+    # The other core has a test of its own.
+    log(host_run("env", "JOBS=1", TOP / "scripts/lint.sh", "--only", check))

@@ -10,7 +10,7 @@ from .stock_tools import RPING_PORT
 COMMAND = re.compile(r"^  (server|client)# (.*)\n((?:  (?!server#|client#).*\n)*)", re.M)
 
 
-@test(peer="ours", cost=20)
+@test(peer="ours")
 def two_hosts(guest, peer):
     """Each command of the page works, and prints what the page shows."""
     guest.connect(peer, rdma=False)
@@ -31,7 +31,7 @@ def two_hosts(guest, peer):
             assert " ".join(shown.split()) in " ".join(host.run(command).out.split()), command
 
 
-@test(peer="ours", cost=20)
+@test(peer="ours")
 def after_a_reboot(guest, peer):
     """The udev rule adds the link, and the unit's command maps the device."""
     page = (TOP / "Documentation/admin-guide/installing.rst").read_text()
@@ -55,7 +55,7 @@ def after_a_reboot(guest, peer):
     assert peer.read("/sys/block/rnbd0/size") == "2048\n"
 
 
-@test(peer="ours", cost=20)
+@test(peer="ours")
 def benchmark_between_hosts(guest, peer):
     """The benchmark's form for real hosts gives a figure for RDMA and for TCP."""
     net = guest.connect(peer)

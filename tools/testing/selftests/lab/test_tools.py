@@ -7,16 +7,17 @@ from .stock_tools import perftest, pingpong, rping
 
 @test(cases=["wire", "switch"])
 def pingpongs(guest, topology):
-    """RC, UD and SRQ ping-pong and rping, in IPv4 and IPv6."""
+    """RC, UC, UD and SRQ ping-pong and rping, in IPv4 and IPv6."""
     net = getattr(guest, topology)()
     for ipv6 in (False, True):
         pingpong(net.a, net.b, "rc", ipv6=ipv6)
+        pingpong(net.a, net.b, "uc", ipv6=ipv6)
         pingpong(net.a, net.b, "ud", "-s", 1000, ipv6=ipv6)
         pingpong(net.a, net.b, "srq", "-q", 4, ipv6=ipv6)
         rping(net.a, net.b, ipv6=ipv6)
 
 
-@test(cases=["send", "write", "read"], cost=20, parallel=True)
+@test(cases=["send", "write", "read"], parallel=True)
 def perftests(guest, operation):
     """Bandwidth and latency, connected by hand and by rdma_cm."""
     net = guest.wire()

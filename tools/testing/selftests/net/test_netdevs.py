@@ -127,7 +127,7 @@ def link_events(guest, case):
     assert a.counter("link_downed") == 1
 
 
-@test(cmdline="ipv6.disable=1", cost=15)
+@test(cmdline="ipv6.disable=1")
 def without_ipv6(guest):
     """IPv4 works on a kernel whose IPv6 is switched off."""
     assert not guest.exists("/proc/net/if_inet6")

@@ -35,15 +35,15 @@ def log_by_case(log):
     return dict(zip(parts[1::2], parts[0::2]))
 
 
-@test(kernel="debug", cost=30)
+@test(kernel="debug")
 def kernel_consumers(guest):
-    """Each leaves its error line, its detail line and its trace event."""
+    """The provider's KUnit cases. Each refusal leaves its error line, detail and trace event."""
     guest.dynamic_debug("module rdma_rxe +p")
     guest.dynamic_debug('module rdma_rxe format "call " -p')
     guest.trace(*{f"rxe:{verb}" for _, verb, _, _ in REFUSALS.values()},
                 "rxe:mr_alloc_failed", "rxe:mr_map_sg_failed")
     outcomes = kunit.run_module(guest, "rdma_rxe_test")
-    assert all(outcome.status == "passed" for outcome in outcomes), outcomes
+    assert not (failures := [each for each in outcomes if each.status == "failed"]), failures
     logs, trace = log_by_case(guest.dmesg()), guest.read_trace()
     assert set(logs) == {*REFUSALS, "short_mapping"}, sorted(logs)
 
@@ -57,3 +57,4 @@ def kernel_consumers(guest):
     assert "failed" not in logs["short_mapping"], logs["short_mapping"]
     assert re.search(r"mr_map_sg_failed: rxe_kunit: mr#\d+: key=\w+ asked=2 mapped=1\n", trace)
     assert re.search(r"mr_alloc_failed: rxe_kunit: mr#0: key=0x0 result=-22\n", trace)
+    return outcomes

@@ -116,7 +116,7 @@ def ids_are_not_reused(guest):
         assert client.send(WRITE, wire.io(stale, wire.OP_WRITE), 512) == errno.ENOTCONN
 
 
-@test(cost=15, soak=True)
+@test(soak=True)
 def generated(guest):
     """Mutated messages are all answered, and never change a read-only export."""
     guest.run("mknod rw b 1 0; mknod ro b 1 1; mknod other b 1 3")

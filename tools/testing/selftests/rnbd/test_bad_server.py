@@ -83,7 +83,7 @@ def malformed(guest):
     disk.unmap()
 
 
-@test(cost=20, soak=True)
+@test(soak=True)
 def generated(guest):
     """Whatever limits a reply holds, the disk is refused or works."""
     server = MockServer(guest)

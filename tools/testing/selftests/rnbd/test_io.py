@@ -8,7 +8,7 @@ from harness import test
 from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
-@test(kernel="debug", cost=20)
+@test(kernel="debug")
 def fio_verify(guest):
     """Mixed block sizes arrive untouched, in sessions of the default size."""
     rig = Rig(guest, rtrs=())
@@ -20,7 +20,7 @@ def fio_verify(guest):
     guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
 
 
-@test(cost=15)
+@test()
 def ext4(guest):
     """A file system is made, filled, unmapped, mapped again and checked."""
     rig = Rig(guest)

@@ -8,7 +8,7 @@ from harness import test, wait_until
 from .util import CLIENT_DEVICES, MAP_DEVICE, Rig, fails_with, fio_command, start_write
 
 
-@test(cases=["ram", "empty"], cost=40)
+@test(cases=["ram", "empty"])
 def cycles(guest, backend):
     """100 mappings under one name, with no pause and no failure."""
     rig = Rig(guest, rtrs=("sess_queue_depth=4",))
@@ -57,7 +57,7 @@ def concurrent_mappings(guest):
     wait_until(lambda: not rig.exports(), "unloading to close the exports")
 
 
-@test(cost=20, parallel=True, soak=True)
+@test(parallel=True, soak=True)
 def unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
     rig = Rig(guest)

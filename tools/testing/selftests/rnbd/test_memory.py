@@ -10,7 +10,7 @@ from .util import CLIENT_DEVICES, Rig, fio_command
 PLENTY = 1000000
 
 
-@test(kernel="debug", cost=60, soak=True)
+@test(kernel="debug", soak=True)
 def failed_allocations(guest):
     """Each allocation of loading and of mapping fails in turn, and leaves nothing behind."""
     failslab = Allocator(guest, "failslab", 6)
@@ -50,7 +50,7 @@ def failed_allocations(guest):
         assert refusals >= 4, (module, refusals)
 
 
-@test(kernel="debug", cost=15, soak=True)
+@test(kernel="debug", soak=True)
 def io_needs_no_memory(guest):
     """Verified I/O goes on while every allocation of RNBD's and every tenth other one fails."""
     failslab = Allocator(guest, "failslab", 6)
@@ -65,7 +65,7 @@ def io_needs_no_memory(guest):
     assert "no path left" not in guest.dmesg()
 
 
-@test(kernel="stock", memory=512, cost=30, soak=True)
+@test(kernel="stock", memory=512, soak=True)
 def memory_pressure(guest):
     """A process larger than the free memory swaps to a mapping, and reads its pages back."""
     rig = Rig(guest)

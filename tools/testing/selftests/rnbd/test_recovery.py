@@ -38,7 +38,7 @@ def link_loss(guest):
     assert events == ["add", "online", "offline", "online", "remove"], events
 
 
-@test(cost=15, soak=True)
+@test(soak=True)
 def hold_through_outages(guest):
     """With a hold time, verified I/O sees nothing of a path that comes and goes."""
     rig = Rig(guest)

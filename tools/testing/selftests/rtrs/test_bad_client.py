@@ -71,7 +71,7 @@ def connect_requests(guest):
         guest.wait_dmesg(r"line\?break ip:")
 
 
-@test(cost=20)
+@test()
 def requests(guest):
     """A malformed request closes its path and never reaches the user."""
     with server_with_bystander(guest) as (user, peer):

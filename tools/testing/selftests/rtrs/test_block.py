@@ -1,57 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """RTRS under RNBD and fio --verify: two paths, a bad network, and mainline's modules."""
 
-import contextlib
-import re
-import signal
-
 from harness import Skip, build_external, kernel_source, test, wait_until
 from harness.build import built_modules
 
 from ..rnbd.util import MAP_DEVICE, fio_command
-from .util import CLIENT, KEY_MODES, SERVER, Path, route
-
-DISK = "/dev/rnbd0"
-MIXED = "--bsrange=512-256k"
-
-
-def serve(guest, *parameters):
-    guest.load("brd", "rd_nr=1", "rd_size=16384")
-    guest.load("rtrs_server", "sess_queue_depth=32", *parameters)
-    guest.load("rnbd_server")
+from .block import (DISK, MIXED, ROLES_AND_MODES, map_disk, same_on_both_sides, serve, verifying,
+                    with_peer)
+from .util import CLIENT, Path, route
 
 
-def map_disk(guest, *routes, options=""):
-    guest.load("rnbd_client")
-    paths = " ".join(f"path={r}" for r in routes)
-    guest.write(MAP_DEVICE, f"sessname=s {paths} device_path=/dev/ram0 {options}")
-    guest.write(f"{CLIENT}/s/mpath_policy", "round-robin")
-    wait_until(lambda: guest.exists(DISK), DISK)
-    return [Path(guest, r) for r in routes]
-
-
-@contextlib.contextmanager
-def verifying(guest, path):
-    """fio writes and compares throughout the block, and must see no error."""
-    fio = guest.start(fio_command(DISK, "--bsrange=4k-64k", "--size=4m", "--verify_backlog=16",
-                                  "--time_based", "--runtime=1h"))
-    path.wait_for_traffic(100)
-    yield
-    assert fio.running, fio.err
-    fio.kill(signal.SIGINT)
-    result = fio.wait(check=False)
-    assert "err= 0" in result.out and not result.err, result
-    assert re.search("issued rwts: total=[1-9]", result.out), "nothing was read back"
-
-
-def same_on_both_sides(client, server):
-    def digest(guest, node):
-        return guest.run(f"dd if={node} iflag=direct bs=1M count=4 | cksum").out
-
-    assert digest(client, DISK) == digest(server, "/dev/ram0")
-
-
-@test(cost=40)
+@test()
 def two_paths(guest):
     """Each path in turn is cut, silenced, removed and added."""
     nets = [guest.wire(index=i) for i in (0, 1)]
@@ -76,7 +35,7 @@ def two_paths(guest):
     same_on_both_sides(guest, guest)
 
 
-@test(cost=20)
+@test()
 def server_reload(guest):
     """With a hold time, I/O on two paths outlasts a reload of the server's modules."""
     nets = [guest.wire(index=i) for i in (0, 1)]
@@ -92,7 +51,7 @@ def server_reload(guest):
             path.wait_for_traffic(100)
 
 
-@test(cost=30)
+@test()
 def bad_network(guest):
     """Loss, reordering, duplication and corruption, without one reconnect."""
     net = guest.switch()
@@ -111,33 +70,13 @@ def bad_network(guest):
     same_on_both_sides(guest, guest)
 
 
-@test(peer="mainline", cost=20,
-      cases={f"{role}-{name}": (role, mode) for role in ("client", "server")
-             for name, mode in KEY_MODES.items()})
+@test(peer="mainline", cases=ROLES_AND_MODES)
 def mainline_peer(guest, peer, case):
-    """Our stack as client and as server to mainline's, on two paths of which one is closed."""
-    role, mode = case
-    client, server = (guest, peer) if role == "client" else (peer, guest)
-    nets = [client.connect(server, index=i) for i in (0, 1)]
-    serve(server, mode)
-    paths = map_disk(client, route(nets[0]), route(nets[1]))
-
-    client.run(fio_command(DISK, MIXED, "--size=2m"))
-    for path in paths:
-        assert path.requests == Path(server, path.name, side=SERVER).requests > 0
-        assert path.numbers("stats/reconnects") == [0, 0]
-    with verifying(client, paths[0]):
-        paths[0].pull("disconnect")
-        paths[1].wait_for_traffic()
-        wait_until(lambda: not Path(server, paths[0].name, side=SERVER).exists, "the path to go")
-        paths[0].pull("reconnect")
-        paths[0].wait_for_traffic()
-    same_on_both_sides(client, server)
-    client.write("/sys/block/rnbd0/rnbd/unmap_device", "force")
-    wait_until(lambda: not server.listdir(SERVER), "the session to go")
+    """As client and as server to mainline's stack."""
+    with_peer(guest, peer, *case)
 
 
-@test(kernel="stock", cost=30)
+@test(kernel="stock")
 def under_mainline_rnbd(guest):
     """Mainline's RNBD, compiled against our headers, runs on our RTRS."""
     if not guest.kernel.release.startswith("6.12."):
@@ -164,7 +103,7 @@ def under_mainline_rnbd(guest):
     guest.unload("rnbd_client", "rnbd_server")
 
 
-@test(peer="ours", cost=40, soak=True)
+@test(peer="ours", soak=True)
 def paused_peer(guest, peer):
     """A server that is paused for 20 s keeps its one path, and no I/O fails."""
     net = guest.connect(peer)

@@ -27,7 +27,7 @@ while (1) {
 """
 
 
-@test(kernel="debug", timeout=3000, cost=50, soak=True)
+@test(kernel="debug", timeout=3000, soak=True)
 def allocation_failures(guest):
     """Each allocation of a connect fails in turn: RTRS's own, and in a soak the core's too."""
     net = guest.wire()
@@ -66,18 +66,19 @@ def allocation_failures(guest):
 
 @test(kernel="debug")
 def device_failures(guest):
-    """The failures that only KUnit can provoke each have a trace event."""
+    """RTRS's KUnit cases. The failures that only they can provoke each have a trace event."""
     guest.load("rtrs_core")
     guest.trace("rtrs")
-    assert all(outcome.status == "passed" for outcome in kunit.run_module(guest, "rtrs_kunit"))
+    outcomes = kunit.run_module(guest, "rtrs_kunit")
     trace, log = guest.read_trace(), guest.dmesg()
     assert "rtrs_dma_map_failed: kunit: asked=0 mapped=0\n" in trace
     assert "rtrs_mr_dereg_failed: kunit: rkey=0x1234 err=-16\n" in trace
     assert "rtrs_mr_translate_failed: kunit: id=2 status=-14\n" in trace
     assert "cannot map 0 segments" in log and "key 0x1234: -EBUSY" in log
+    return outcomes
 
 
-@test(kernel="debug", cost=30, timeout=3000, parallel=True, soak=True)
+@test(kernel="debug", timeout=3000, parallel=True, soak=True)
 def teardown_races(guest):
     """Operators, device removal, closing and unloading, all at once under traffic."""
     rng = random.Random(guest.seed)
@@ -118,7 +119,7 @@ def slab_kib(guest):
     return int(re.search(r"SUnreclaim: +(\d+)", guest.read("/proc/meminfo"))[1])
 
 
-@test(kernel="stock", cost=20, timeout=7200, soak=True)
+@test(kernel="stock", timeout=7200, soak=True)
 def churn(guest):
     """One name is opened again as soon as it is closed, and nothing piles up."""
     net = guest.wire()

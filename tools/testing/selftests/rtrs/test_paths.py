@@ -52,7 +52,7 @@ def policies(guest):
         nets[slow].netem(None)
 
 
-@test(cost=30)
+@test()
 def failover(guest):
     """A path is cut, silenced, closed by the server and removed; no request fails."""
     user, nets, paths = two_paths(guest)

@@ -6,6 +6,8 @@ from harness.topology import ip_batch
 
 SOAK_SCALE = 5
 PEER = ("-p", "rxe9", "-i", "peer1")
+# The reasons for which a case may be skipped, each with the option that allows it.
+EXCUSES = {"the kernel has no FLUSH": "-F", "the kernel's packet socket carries no batches": "-B"}
 
 
 def is_6_1(guest):
@@ -23,10 +25,16 @@ def command(guest, options, globs):
 
 
 def run(guest, options, *globs):
-    """Every case that matches must pass, and there must be some."""
-    result = guest.run(command(guest, options, globs), check=False, timeout=3600)
+    """Each glob must match, and every case must pass. Only what the kernel lacks is skipped."""
+    argv = command(guest, options, globs)
+    result = guest.run(argv, check=False, timeout=3600)
     news = [line for line in result.out.splitlines() if not re.match(r"ok .* ms$", line)]
     assert result.status == 0, "\n".join(news) + result.err
+    skips = re.findall(r"^# skipped: (.*)\nok \d+ (\S+) # SKIP", result.out, re.M)
+    assert len(skips) == result.out.count("# SKIP"), result.out
+    for reason, case in skips:
+        assert EXCUSES.get(reason) in argv, f"{case} was skipped: {reason}"
+        guest.skipped[case] = reason
     return result.out
 
 

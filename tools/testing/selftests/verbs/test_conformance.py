@@ -10,9 +10,10 @@ from .conformance import between, scripted_peer
 
 MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
+DIALOGUE = "responder/acknowledges_all_of_a_dialogue"
 
 
-@test(cost=15)
+@test()
 def data(guest):
     """Bytes compared for every operation around packet and batch boundaries."""
     net = guest.wire(mtu=9000)
@@ -21,7 +22,7 @@ def data(guest):
     assert net.a.counters()["sent_batches"] and net.b.counters()["rcvd_batches"]
 
 
-@test(cases=["ipv6", "one_device", "one_device_ipv6"], cost=15)
+@test(cases=["ipv6", "one_device", "one_device_ipv6"])
 def data_elsewhere(guest, case):
     """The same over IPv6, and between QPs of one device."""
     net = guest.wire(mtu=9000)
@@ -49,13 +50,13 @@ def suite(guest, name):
     conformance.run(guest, between(guest.wire()), f"{name}/*")
 
 
-@test(kernel="debug", cases=["isolation", "scribble", "races"], cost=30, parallel=True, soak=True)
+@test(kernel="debug", cases=["isolation", "scribble", "races"], parallel=True, soak=True)
 def hardening(guest, name):
     """A process that misbehaves, or races with itself."""
     conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
 
 
-@test(cost=15)
+@test()
 def diagnostics(guest):
     """Each failure has its errno or status, error line, detail line and trace event."""
     net = guest.wire()
@@ -73,10 +74,34 @@ def paging(guest):
 @test(cases=["responder", "requester", "drops", "congestion"])
 def scripted(guest, name):
     """Suites that face the scripted peer."""
-    conformance.run(guest, scripted_peer(guest), f"{name}/*")
+    conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{DIALOGUE}")
 
 
-@test(kernel="debug", cases=["violation", "deregister", "mutate"], cost=20, soak=True)
+@test(kernel="stock", count_instructions=True, cpus=1)
+def delayed_acks(guest):
+    """In a dialogue, ACKs wait for our own requests."""
+    conformance.run(guest, (*scripted_peer(guest), "-P", "5"), DIALOGUE)
+
+
+@test(kernel="stock")
+def no_case_goes_missing(guest):
+    """A glob that matches nothing is a failure, and so is a skip that the kernel does not force."""
+    options = scripted_peer(guest)
+    for glob, complaint in (("responder/renamed", "no case matches responder/renamed"),
+                            (DIALOGUE, f"{DIALOGUE} was skipped")):
+        try:
+            conformance.run(guest, options, "responder/acknowledges_on_request", glob)
+        except AssertionError as error:
+            assert complaint in str(error), error
+        else:
+            raise AssertionError(f"{glob} passed")
+
+    flush = "responder/placement_requests_get_empty_read_responses"
+    conformance.run(guest, (*options, "-F"), "responder/acknowledges_on_request", flush)
+    assert guest.skipped.pop(flush) == "the kernel has no FLUSH"
+
+
+@test(kernel="debug", cases=["violation", "deregister", "mutate"], soak=True)
 def hostile_peer(guest, name):
     """A scripted peer that breaks the rules, or falls silent at the worst moment."""
     conformance.run(guest, scripted_peer(guest), f"{name}/*")
@@ -102,7 +127,7 @@ def idle_qp_memory(guest):
     conformance.run(guest, between(guest.wire()), "scale/idle_qp_costs_*")
 
 
-@test(kernel="debug", cost=30, soak=True)
+@test(kernel="debug", soak=True)
 def allocation(guest):
     """Each allocation of each verb fails in turn, and then some on the data path."""
     conformance.run(guest, between(guest.wire()), "allocation/*")
@@ -114,7 +139,7 @@ def lock_statistics(guest):
     conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")
 
 
-@test(kernel="stock", cost=20, soak=True)
+@test(kernel="stock", soak=True)
 def churn(guest):
     """Connections leave no object and no slab behind. KASAN's quarantine would hide that."""
     conformance.run(guest, between(guest.wire()), "churn/cycles_*")
@@ -123,8 +148,9 @@ def churn(guest):
 @test(kernel="stock", memory=512, soak=True)
 def small_guest(guest):
     """Refusals are quick and floods are bounded when memory is short."""
-    conformance.run(guest, between(guest.wire()) + scripted_peer(guest), "limits/*",
-                    "!limits/largest_cq", "mutate/junk_flood_*", "churn/request_flood_*")
+    conformance.run(guest, between(guest.wire()) + scripted_peer(guest),
+                    "limits/queue_larger_than_memory", "limits/rings_*", "limits/locked_memory",
+                    "mutate/junk_flood_*", "churn/request_flood_*")
 
 
 @test()

@@ -1,37 +1,49 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Data stays right over a network that drops, duplicates, delays, reorders and corrupts."""
 from harness import test
-from harness.host import Kernel
-from harness.qemu import Hardware
-from harness.session import booted
 
 from . import conformance
 from .conformance import between
 
+# Each with the most that it may add to the bytes sent: over twice what is usual, and less than
+# go-back-N adds. A packet that is overtaken draws a NAK, and so costs as much as a lost one.
 FAULTS = {
-    "loss_5": "loss 5% delay 100us",
-    "reorder": "delay 2ms reorder 30%",
-    "duplicate": "duplicate 10%",
-    "corrupt": "corrupt 2%",
-    "everything": "loss 3% duplicate 3% corrupt 1% delay 1ms 500us reorder 20%",
+    "loss_5": ("loss 5% delay 100us", 0.25),
+    "reorder": ("delay 2ms reorder 30%", 0.75),
+    "duplicate": ("duplicate 10%", 0.10),
+    "corrupt": ("corrupt 2%", 0.18),
+    "everything": ("loss 3% duplicate 3% corrupt 1% delay 1ms 500us reorder 20%", 0.75),
 }
+
+
+def bytes_sent(guest, net, globs):
+    before = sum(end.counters()["sent_bytes"] for end in (net.a, net.b))
+    conformance.run(guest, between(net), *globs)
+    return sum(end.counters()["sent_bytes"] for end in (net.a, net.b)) - before
+
+
+def check_cost(guest, net, fault, most, *globs):
+    """One seed gives the same work twice, so the difference is what recovery sent."""
+    clean = bytes_sent(guest, net, globs)
+    net.netem(fault)
+    extra = bytes_sent(guest, net, globs) / clean - 1
+    guest.log(f"recovery added {extra:.1%} to {clean} bytes")
+    assert extra <= most, f"recovery added {extra:.1%}, more than {most:.0%}"
 
 
 @test()
 def one_percent(guest):
     """Every RC operation around the packet and batch boundaries, with 1% of packets lost."""
     net = guest.switch()
-    net.netem("loss 1%")
-    conformance.run(guest, between(net), "data/mtu_1024/rc_*", "data/psn_wrap/rc_*")
+    check_cost(guest, net, "loss 1%", 0.05, "data/mtu_1024/rc_*", "data/psn_wrap/rc_*")
     assert net.a.counters()["retransmitted_pkts"], "nothing was lost"
 
 
 @test(cases=FAULTS, soak=True)
-def model(guest, fault):
+def model(guest, case):
     """Random mixes of all operations agree with the model."""
     net = guest.switch()
-    net.netem(fault)
-    conformance.run(guest, between(net), "model/mix/everything", "model/mix/atomics")
+    check_cost(guest, net, *case, "model/mix/everything", "model/mix/atomics")
     far = net.b.counters()
     assert far["duplicate_request"] + far["out_of_seq_request"], "the faults had no effect"
 
@@ -40,20 +52,16 @@ def model(guest, fault):
 def lost_batches(guest):
     """On a wire, a loss takes a whole batch."""
     net = guest.wire()
-    net.netem("loss 5%")
-    conformance.run(guest, between(net), "model/mix/everything")
+    check_cost(guest, net, "loss 5%", 0.60, "model/mix/everything")
     assert net.a.counters()["retransmitted_pkts"], "nothing was lost"
 
 
-@test(kernel=None, cost=30)
-def clean_link(log):
+@test(kernel="stock", count_instructions=True, cpus=1)
+def clean_link(guest):
     """Without loss nothing is sent twice. The guest's clock stops when the host is busy."""
-    with booted(Hardware(Kernel.named("stock"), cpus=1, count_instructions=True), log) as guest:
-        guest.begin("ours", 600)
-        for net in (guest.wire(), guest.switch(index=1)):
-            conformance.run(guest, between(net), "model/mix/classic", "data/megabyte/rc_[rs]e??")
-            check_clean(net)
-        guest.check_kernel_log()
+    for net in (guest.wire(), guest.switch(index=1)):
+        conformance.run(guest, between(net), "model/mix/classic", "data/megabyte/rc_[rs]e??")
+        check_clean(net)
 
 
 def check_clean(net):

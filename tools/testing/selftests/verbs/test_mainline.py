@@ -6,24 +6,27 @@ from . import conformance
 from .conformance import through_server
 
 ROLES = ["we_ask", "they_ask"]
+EVERY_OPERATION = ("data/psn_wrap/*", "model/mix/everything")
 
 
-def options_for(net, role):
-    if role == "we_ask":
-        return through_server(net.a, net.b)
-    # Mainline may hang once it has sent again, so a slow guest must not make it time out.
-    return (*through_server(net.b, net.a), "-t", "22")
-
-
-@test(peer="mainline", cases=ROLES, cost=30)
+@test(peer="mainline", cases=ROLES)
 def operations(guest, peer, role):
     """RC, UC and UD, atomics, ATOMIC WRITE, FLUSH and invalidation of windows."""
     net = guest.connect(peer)
-    conformance.run(guest if role == "we_ask" else peer, options_for(net, role),
-                    "data/psn_wrap/*", "model/mix/everything")
+    if role == "we_ask":
+        conformance.run(guest, through_server(net.a, net.b), *EVERY_OPERATION)
+    else:
+        conformance.run(peer, (*through_server(net.b, net.a), "-N"), *EVERY_OPERATION)
 
 
-@test(peer="mainline", cost=30)
+@test(peer="mainline")
+def fences(guest, peer):
+    """Mainline never sends a fenced request again, whoever answers; so here it cannot time out."""
+    net = guest.connect(peer)
+    conformance.run(peer, (*through_server(net.b, net.a), "-t", "0"), "model/mix/classic")
+
+
+@test(peer="mainline")
 def faults(guest, peer):
     """Loss, duplication, reordering and corruption, with mainline as the responder."""
     net = guest.connect(peer)
@@ -31,22 +34,26 @@ def faults(guest, peer):
     net.netem("loss 1% duplicate 1% corrupt 0.5% delay 500us reorder 5%")
     conformance.run(guest, through_server(net.a, net.b), "model/mix/classic",
                     "model/mix/atomics")
-    counters = net.a.counters()
-    assert counters["retransmitted_pkts"] + counters["duplicate_request"], counters
+    assert net.a.counters()["retransmitted_pkts"] and net.b.counters()["duplicate_request"]
 
 
-@test(peer="mainline", cost=20)
-def loses_requests(guest, peer):
-    """Mainline asks, and 1% is lost. Its READs can fail under loss, whoever answers them."""
+@test(peer="mainline", soak=True, cases={
+    "single": ("data/mtu_1024/rc_send", "data/mtu_1024/rc_write", "data/mtu_1024/rc_read",
+               "data/megabyte/rc_read"),
+    "mixed": ("model/mix/classic", "model/mix/no_reads", "model/mix/atomics")})
+def asks_again(guest, peer, globs):
+    """Mainline asks, READs too, and 1% is lost each way. It resends on NAKs and on timeouts."""
     net = guest.connect(peer)
-    guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
+    # netem would take a whole batch.
+    guest.write(f"/sys/class/infiniband/{net.a.dev}/batching", 0)
     net.netem("loss 1%")
-    conformance.run(peer, (*through_server(net.b, net.a), "-t", "16"), "model/mix/no_reads",
-                    "model/mix/atomics")
-    assert net.a.counters()["out_of_seq_request"], "nothing was lost"
+    conformance.run(peer, (*through_server(net.b, net.a), "-N"), *globs)
+    ours, theirs = net.a.counters(), net.b.counters()
+    assert ours["duplicate_request"] and theirs["rcvd_seq_err"], (ours, theirs)
+    assert theirs["completer_retry_err"] > theirs["rcvd_seq_err"], theirs
 
 
-@test(peer="mainline", cost=30, soak=True)
+@test(peer="mainline", soak=True)
 def paused_peer(guest, peer):
     """A connection outlasts a peer that stands still for 20 seconds."""
     net = guest.connect(peer)

@@ -26,7 +26,7 @@ def make_dax_device(guest):
     return "/dev/dax0.0"
 
 
-@test(kernel=None, cost=20)
+@test(kernel=None)
 def flush(log):
     """A range and a whole region are flushed, and ordinary memory is refused."""
     with booted(Hardware(Kernel.named("stock"), extra=NVDIMM, parallel=False), log) as guest:

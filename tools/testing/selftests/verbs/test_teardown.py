@@ -67,7 +67,7 @@ def verbs_are_prompt(guest):
     conformance.run(guest, (*between(guest.wire()), "-P", str(PROMPT_SECONDS)), "races/re*")
 
 
-@test(cost=15)
+@test()
 def qperf_ends_and_is_killed(guest):
     """qperf deregisters its buffer with work outstanding, or dies holding it."""
     net = guest.wire()

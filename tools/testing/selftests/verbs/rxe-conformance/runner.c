@@ -17,6 +17,7 @@ struct options options = { .patience = 60, .timeout = 14, .scale = 1 };
 static const char *current_suite;
 static char current_step[160];
 static char **globs;
+static bool *glob_matched;
 static bool list_only;
 static unsigned int cases, failures;
 
@@ -123,13 +124,28 @@ static bool selected(const char *name)
 {
 	bool wanted = false;
 
-	for (char **glob = globs; *glob; glob++) {
-		bool excludes = **glob == '!';
+	for (size_t i = 0; globs[i]; i++) {
+		bool excludes = *globs[i] == '!';
 
-		if (!fnmatch(*glob + excludes, name, 0))
-			wanted = !excludes;
+		if (fnmatch(globs[i] + excludes, name, 0))
+			continue;
+		wanted = !excludes;
+		glob_matched[i] = true;
 	}
 	return wanted;
+}
+
+/* A case that has been renamed must not drop out of a run unnoticed. */
+static bool all_globs_matched(void)
+{
+	bool all = true;
+
+	for (size_t i = 0; globs[i]; i++) {
+		if (!glob_matched[i])
+			fprintf(stderr, "no case matches %s\n", globs[i]);
+		all &= glob_matched[i];
+	}
+	return all;
 }
 
 static void report(const char *name, int status, u64 took_ms)
@@ -211,11 +227,12 @@ static noreturn void show_help(void)
 	      "  -6          use IPv6 GIDs\n"
 	      "  -B          no batches on the packet socket, which Linux 6.1 refuses\n"
 	      "  -F          leave out FLUSH, which Linux 6.1 lacks\n"
+	      "  -N          no fences, which stop mainline's requester once it sends again\n"
 	      "  -s SEED     seed of the generators (default: the clock)\n"
 	      "  -x FACTOR   let the generators do FACTOR times the work\n"
 	      "  -t EXPONENT QPs time out after 4.096 us << EXPONENT (default: 14)\n"
 	      "  -w SECONDS  how long to wait for anything (default: 60)\n"
-	      "  -P SECONDS  how long a teardown may take, on a clock that counts instructions\n"
+	      "  -P SECONDS  the clock counts instructions, and a teardown may take this long\n"
 	      "  -l          list the cases instead\n", stderr);
 	exit(2);
 }
@@ -226,7 +243,7 @@ int main(int argc, char **argv)
 	int option;
 
 	options.seed = time(NULL);
-	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6BFs:x:t:w:P:l")) != -1) {
+	while ((option = getopt(argc, argv, "a:b:c:S:p:i:f:d:6BFNs:x:t:w:P:l")) != -1) {
 		switch (option) {
 		case 'a':
 			options.near_device = optarg;
@@ -261,6 +278,9 @@ int main(int argc, char **argv)
 		case 'F':
 			options.no_flush = true;
 			break;
+		case 'N':
+			options.no_fences = true;
+			break;
 		case 's':
 			options.seed = strtoull(optarg, NULL, 0);
 			break;
@@ -284,6 +304,8 @@ int main(int argc, char **argv)
 		}
 	}
 	globs = argv + optind;
+	glob_matched = calloc(argc, sizeof(*glob_matched));
+	CHECK(glob_matched);
 	if (!*globs && !listen_address)
 		show_help();
 	if (!options.far_device)
@@ -302,7 +324,7 @@ int main(int argc, char **argv)
 		suite->run();
 	}
 	if (list_only)
-		return EXIT_SUCCESS;
+		return !all_globs_matched();
 	printf("1..%u\n", cases);
-	return failures || !cases;
+	return !all_globs_matched() || failures || !cases;
 }

@@ -42,6 +42,7 @@ struct options {
 	const char *dax;		/* a device that may be overwritten */
 	bool ipv6;
 	bool no_flush;
+	bool no_fences;
 	bool no_batches;		/* to or from the scripted peer */
 	u64 seed;
 	unsigned int patience;		/* in seconds */

@@ -128,7 +128,12 @@ static void choose(struct action *action, const struct mix *mix)
 		action->remote = is_send(action->opcode) ? take(&far_used, action->len) :
 			random_below(SHARED_LEN - action->len);
 	}
-	if (needs_fence(action))
+	if (!needs_fence(action))
+		return;
+	/* Another READ takes the same room, and waits for none. */
+	if (options.no_fences)
+		action->opcode = IBV_WR_RDMA_READ;
+	else
 		action->flags |= IBV_SEND_FENCE;
 }
 

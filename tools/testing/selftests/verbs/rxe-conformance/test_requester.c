@@ -185,6 +185,23 @@ static void sequence_nak_resends_from_mid_message(void)
 	SEND_DONE(&subject);
 }
 
+/* To a responder that keeps what follows a gap. A probe, too, would be the missing packet. */
+static void only_the_gap_is_sent_again(void)
+{
+	struct packet packet;
+
+	start_default();
+	post_op(&subject, IBV_WR_RDMA_WRITE, 8 * MTU);
+	while (peer_next_new().psn != 7)
+		;
+	peer_answer(NAK_SEQUENCE, 3);
+	EXPECT_RESEND(3);
+	peer_answer(ACK, 7);
+	SEND_DONE(&subject);
+	while (peer_poll(&packet, 0))
+		CHECK_EQ(packet.psn, 3);
+}
+
 static void resend_uses_the_request_as_posted(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
@@ -525,6 +542,7 @@ void suite_requester(void)
 	RUN(atomic_and_flush_operands);
 	RUN(ack_covers_what_precedes_it);
 	RUN(sequence_nak_resends_from_mid_message);
+	RUN(only_the_gap_is_sent_again);
 	RUN(resend_uses_the_request_as_posted);
 	RUN(lost_tail_is_probed);
 	RUN(rnr_wait_is_kept);

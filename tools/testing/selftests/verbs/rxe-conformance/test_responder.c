@@ -33,23 +33,28 @@ static void acknowledges_unasked_in_the_end(void)
 /* Long enough for ACKs to start waiting for our own requests, and then one waits in vain. */
 static void acknowledges_all_of_a_dialogue(void)
 {
-	u32 acked = 0, sent = 0;
+	const u32 rounds = 40;
+	u32 acked = 0, sent = 0, waited = 0;
 
+	if (!options.prompt)
+		skip("an ACK waits for 1 ms, so this needs a clock that counts instructions");
 	peer_start_default(IBV_QPT_RC);
-	for (u32 psn = 0; psn <= 40; psn++) {
+	for (u32 psn = 0; psn <= rounds; psn++) {
 		peer_ask(WRITE_ONLY, psn, 8);
-		if (psn < 40)
+		if (psn < rounds)
 			post_op(&subject, IBV_WR_RDMA_WRITE, 8);
 		while (acked <= psn || sent < subject.sends_posted) {
 			struct packet packet = peer_next_new();
 
+			waited += packet.opcode == ACKNOWLEDGE && sent > psn;
 			CHECK_EQ(packet.psn, packet.opcode == ACKNOWLEDGE ? acked++ : sent++);
 		}
-		if (psn < 40) {
+		if (psn < rounds) {
 			peer_answer(ACK, psn);
 			SEND_DONE(&subject);
 		}
 	}
+	CHECK_RANGE(waited, rounds / 2, rounds - 1);
 }
 
 static void accepts_any_source_port_and_limited_pkey(void)
@@ -60,7 +65,6 @@ static void accepts_any_source_port_and_limited_pkey(void)
 	envelope.source_port = 0;
 	packet = packet_for(WRITE_ONLY, 0, 4);
 	packet.pkey = 0x7fff;
-	packet.migrated = true;
 	packet.ack_request = true;
 	peer_send(&packet);
 	EXPECT_ANSWER(ACK, 0);
@@ -139,6 +143,21 @@ static void ack_jumps_when_the_gap_fills(void)
 	CHECK_BYTES(subject.buffer, message(0), 20 * MTU);
 }
 
+static void mainline_is_never_acknowledged_ahead(void)
+{
+	peer_is_mainline = true;
+	peer_start_default(IBV_QPT_RC);
+	peer_ask(WRITE_ONLY, 1, 8);
+	EXPECT_ANSWER(NAK_SEQUENCE, 0);
+	peer_ask(WRITE_ONLY, 2, 8);
+	for (int pass = 0; pass < 2; pass++) {
+		for (u32 psn = 0; psn < 3; psn++) {
+			peer_ask(WRITE_ONLY, psn, 8);
+			EXPECT_ANSWER(ACK, psn);
+		}
+	}
+}
+
 static void not_ready(const void *row)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
@@ -167,17 +186,28 @@ static void expect_read_data(u8 opcode, u32 psn, u32 offset, u32 len)
 	CHECK_BYTES(packet.payload, subject.buffer + offset, len);
 }
 
+/* The READ takes several runs of 256 packets, and the WRITE arrives in the first. */
 static void read_is_answered_before_later_acks(void)
 {
-	peer_start_default(IBV_QPT_RC);
-	memcpy(subject.buffer, message(0), 64 * KIB);
-	peer_read(0, 3, 60 * MTU + 1);
-	peer_ask(WRITE_ONLY, 61, 0);
+	struct setup setup = peer_setup(IBV_QPT_RC);
+	struct packet requests[2];
+	const u32 last = 900;
+
+	setup.buffer_len = MIB;
+	peer_start(&setup);
+	memcpy(subject.buffer, message(0), MIB);
+	requests[0] = packet_for(READ_REQUEST, 0, 0);
+	requests[0].address += 3;
+	requests[0].dma_len = last * MTU + 1;
+	requests[1] = packet_for(WRITE_ONLY, last + 1, 0);
+	requests[1].ack_request = true;
+	peer_send_batch(requests, ARRAY_SIZE(requests));
+
 	expect_read_data(READ_FIRST, 0, 3, MTU);
-	for (u32 psn = 1; psn < 60; psn++)
+	for (u32 psn = 1; psn < last; psn++)
 		expect_read_data(READ_MIDDLE, psn, 3 + psn * MTU, MTU);
-	expect_read_data(READ_LAST, 60, 3 + 60 * MTU, 1);
-	CHECK_EQ(EXPECT_ANSWER(ACK, 61).msn, 2);
+	expect_read_data(READ_LAST, last, 3 + last * MTU, 1);
+	CHECK_EQ(EXPECT_ANSWER(ACK, last + 1).msn, 2);
 }
 
 static void duplicate_read_sees_memory_again(void)
@@ -419,6 +449,7 @@ void suite_responder(void)
 	RUN(duplicate_is_not_executed);
 	RUN(gap_draws_one_nak);
 	RUN(ack_jumps_when_the_gap_fills);
+	RUN(mainline_is_never_acknowledged_ahead);
 	RUN_TABLE(not_ready, consumers);
 	RUN(read_is_answered_before_later_acks);
 	RUN(duplicate_read_sees_memory_again);

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Nothing that the last release offers has gone."""
+from pathlib import Path
+
+from harness import TOP, test
+from harness.host import BUILD, prepare
+
+from .interface import offered
+
+RECORD = Path(__file__).with_name("interface.txt")
+
+
+def recorded():
+    return set(RECORD.read_text().splitlines())
+
+
+@test(kernel="stock", provider=None)
+def is_kept(guest):
+    """Today's tree and modules offer every line of the record."""
+    missing = recorded() - offered(TOP, guest)
+    assert not missing, "gone since the release:\n" + "\n".join(sorted(missing))
+
+
+@test(kernel="stock", provider=None, peer="release")
+def is_recorded(guest, peer):
+    """The record is what the release's own tree and modules offer."""
+    lines = offered(prepare("release", "stock") / "src", peer)
+    (BUILD / RECORD.name).write_text("".join(f"{line}\n" for line in sorted(lines)))
+    assert lines == recorded(), f"the release offers what {BUILD / RECORD.name} lists"
