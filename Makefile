@@ -40,8 +40,8 @@ In QEMU guests; these install the Debian 12 packages that they need
 
 Variables
   T=PATTERN        only the tests or benchmark cases whose names match
-  KERNEL=NAME      debug, stock (6.12), 6.1 or 7.3. Without T, "make test" then
-                   runs the stock-kernel tests
+  KERNEL=NAME      debug, stock (6.12), rt (its PREEMPT_RT), 6.1 or 7.3. Without
+                   T, "make test" then runs the stock-kernel tests
   QUICK=1          keep the debug kernel for hostile input, races and failed
                    allocations, and run the rest on the stock one
   SHARD=NAMES      only these parts of "make test-full"

@@ -49,10 +49,16 @@ static inline void rxe_compat_hrtimer_setup(struct hrtimer *timer,
 DEFINE_LOCK_GUARD_1(spinlock_bh, spinlock_t, spin_lock_bh(_T->lock), spin_unlock_bh(_T->lock))
 #endif
 
-#ifdef RXE_NO_RWLOCK_GUARD
-#include <linux/spinlock.h>
+#ifdef RXE_NO_NESTED_BH_LOCK
+#define local_lock_nested_bh local_lock
+#define local_unlock_nested_bh local_unlock
+#endif
 
-DEFINE_LOCK_GUARD_1(read_lock, rwlock_t, read_lock(_T->lock), read_unlock(_T->lock))
+#ifdef RXE_NO_SHORT_GUP_REMOTE
+#include <linux/mm.h>
+
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
 #endif
 
 #ifdef RXE_NO_BH_WORKQUEUE

@@ -7,6 +7,7 @@
 #include <linux/blkdev.h>
 #include <linux/fs_struct.h>
 #include <linux/hrtimer.h>
+#include <linux/local_lock.h>
 #include <linux/mm.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
@@ -21,9 +22,11 @@ extern const struct block_device_operations disk;
 extern const struct ib_device_ops verbs;
 extern void *anything;
 extern int result;
+DECLARE_PER_CPU(local_lock_t, probed_lock);
 
 PROBE(NO_BH_GUARD, guard(spinlock_bh)(anything))
-PROBE(NO_RWLOCK_GUARD, guard(read_lock)(anything))
+PROBE(NO_NESTED_BH_LOCK, local_lock_nested_bh(&probed_lock))
+PROBE(NO_SHORT_GUP_REMOTE, result = get_user_pages_remote(anything, 0, 1, 0, anything, NULL))
 PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
 PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
 

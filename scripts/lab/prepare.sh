@@ -152,9 +152,10 @@ kernel() {
 	case $1 in
 	debug) debug_kernel ;;
 	stock | 6.12) bookworm_kernel linux-headers-6.12-amd64 ;;
+	rt) bookworm_kernel linux-headers-6.12-rt-amd64 ;;
 	6.1) bookworm_kernel linux-headers-amd64 ;;
 	7.3) cached stock-7.3 unpack_trixie_kernel 7.3 ;;
-	*) die "no kernel '$1'; choose debug, stock, 6.1 or 7.3" ;;
+	*) die "no kernel '$1'; choose debug, stock, rt, 6.1 or 7.3" ;;
 	esac
 }
 

@@ -16,7 +16,7 @@ TOP = Path(__file__).resolve().parents[3]
 TESTING = TOP / "tools/testing"
 BUILD = TOP / "build"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-KERNELS = ("debug", "stock", "6.1", "7.3")
+KERNELS = ("debug", "stock", "rt", "6.1", "7.3")
 JOBS = os.environ.get("JOBS") or str(len(os.sched_getaffinity(0)))
 
 

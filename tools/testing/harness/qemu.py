@@ -22,7 +22,7 @@ from .host import BUILD, KERNELS, SYSTEM_PATH, Kernel, prepare
 CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
            "no_timer_check tsc=reliable nokaslr log_buf_len=2M printk.devkmsg=on "
            "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1 "
-           "lockdep.lock_stat=0")
+           "lockdep.lock_stat=0 secretmem.enable=1")
 LIFETIME = "6h"
 BOOT_TIMEOUT = 600
 # With fast string moves, the kernel copies by one emulated instruction per byte.

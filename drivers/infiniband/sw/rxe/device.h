@@ -44,6 +44,7 @@ struct rxe_dev {
 	unsigned int num_groups;
 
 	atomic_t held_bytes;		/* in packets that wait their turn */
+	atomic_t holders;		/* halves of QPs that have some */
 	u32 active_mtu;			/* in bytes */
 	enum ib_port_state port_state;	/* as last announced; under the RTNL */
 	u64 qkey_violations_base;	/* the counter when it was last reset */

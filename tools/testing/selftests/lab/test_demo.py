@@ -13,6 +13,12 @@ def on_stock(log):
     assert out.endswith("Every step worked, and the kernel reported no fault.\n")
 
 
+@test(kernel="rt")
+def on_preempt_rt(guest):
+    assert guest.read("/sys/kernel/realtime") == "1\n"
+    Tour(guest, guest.log).run()
+
+
 @test(kernel="6.1")
 def on_6_1(guest):
     Tour(guest, guest.log).run()

@@ -11,6 +11,7 @@ from .conformance import between, scripted_peer
 MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
 DIALOGUE = "responder/acknowledges_all_of_a_dialogue"
+HOLDING = "congestion/timed/held_packets_are_bounded"
 
 
 @test()
@@ -68,19 +69,37 @@ def diagnostics(guest):
 def paging(guest):
     """On-demand paging, explicit and implicit."""
     conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),
-                    "paging/*")
+                    "paging/*", "!*/timed/*")
+
+
+@test(kernel="stock", count_instructions=True, cpus=6)
+def invalidation(guest):
+    """Streams on the other CPUs do not keep a process from changing its mappings."""
+    conformance.run(guest, (*between(guest.wire()), "-P", "1"), "paging/timed/*")
+
+
+@test()
+def memory(guest):
+    """Whatever a process can map, pinned and on demand. test_persistent.py has DAX."""
+    conformance.run(guest, between(guest.wire()), "memory/*", "!*/dax")
 
 
 @test(cases=["responder", "requester", "drops", "congestion"])
 def scripted(guest, name):
     """Suites that face the scripted peer."""
-    conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{DIALOGUE}")
+    conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{DIALOGUE}", f"!{HOLDING}")
 
 
 @test(kernel="stock", count_instructions=True, cpus=1)
 def delayed_acks(guest):
     """In a dialogue, ACKs wait for our own requests."""
     conformance.run(guest, (*scripted_peer(guest), "-P", "5"), DIALOGUE)
+
+
+@test(kernel="stock", count_instructions=True, cpus=1)
+def held_packets(guest):
+    """They are bounded, and no QP takes the share of those that come later."""
+    conformance.run(guest, (*scripted_peer(guest), "-P", "5"), HOLDING)
 
 
 @test(kernel="stock")

@@ -28,9 +28,9 @@ def make_dax_device(guest):
 
 @test(kernel=None)
 def flush(log):
-    """A range and a whole region are flushed, and ordinary memory is refused."""
+    """A range and a whole region are flushed, and ordinary memory is refused. DAX is paged."""
     with booted(Hardware(Kernel.named("stock"), extra=NVDIMM, parallel=False), log) as guest:
         guest.begin("ours", 600)
         options = (*conformance.between(guest.wire()), "-d", make_dax_device(guest))
-        conformance.run(guest, options, "persistent/*")
+        conformance.run(guest, options, "persistent/*", "memory/kind/dax")
         guest.check_kernel_log()

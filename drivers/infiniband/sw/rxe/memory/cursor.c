@@ -28,8 +28,8 @@ void rxe_cursor_release(struct rxe_cursor *cursor)
 		return;
 
 	if (cursor->mr != cursor->region)
-		read_unlock(&cursor->mr->lock);
-	rxe_region_leave(cursor->region, cursor->in_slot);
+		rxe_region_leave(cursor->mr);
+	rxe_region_leave(cursor->region);
 	cursor->region = NULL;
 	cursor->contiguous = 0;
 	cursor->unmapped = 0;
@@ -84,10 +84,10 @@ static int open_sge(struct rxe_cursor *cursor)
 	if (!region)
 		return deny(cursor, "bad key", "names no region");
 
-	cursor->in_slot = rxe_region_enter(region);
+	rxe_region_enter(region);
 	err = check_region(cursor, region, sge);
 	if (err) {
-		rxe_region_leave(region, cursor->in_slot);
+		rxe_region_leave(region);
 		return err;
 	}
 
@@ -95,7 +95,7 @@ static int open_sge(struct rxe_cursor *cursor)
 	cursor->mr = region;
 	if (rxe_region_is_window(region)) {
 		cursor->mr = region->window.mr;
-		read_lock(&cursor->mr->lock);
+		rxe_region_enter(cursor->mr);
 	}
 	cursor->offset = region->offset + (sge->addr - region->iova) + cursor->skip;
 	cursor->unmapped = sge->length - cursor->skip;

@@ -22,7 +22,6 @@ struct rxe_cursor {
 	u64 offset;			/* of the first of these, in @mr's mapping */
 	struct rxe_region *region;	/* what the open SGE's key names */
 	struct rxe_region *mr;		/* the same, or the window's MR */
-	bool in_slot;			/* how @region was entered */
 
 	const struct rxe_sge *next_sge;
 	const struct rxe_sge *end_sge;

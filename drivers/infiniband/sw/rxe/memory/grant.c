@@ -13,10 +13,10 @@ static struct rxe_region *lock_for_change(const struct rxe_accessor *who,
 	if (!region)
 		return rxe_refuse(who->id, NULL, "key %#x names no region", key);
 
-	write_lock(&region->lock);
+	spin_lock(&region->lock);
 	if (region->pd == pd)
 		return region;
-	write_unlock(&region->lock);
+	spin_unlock(&region->lock);
 	return rxe_refuse(who->id, NULL, "key %#x belongs to another PD", key);
 }
 
@@ -59,13 +59,13 @@ int rxe_key_register(const struct rxe_accessor *who, const struct ib_pd *pd,
 	if (!mr)
 		return -EINVAL;
 	err = register_fast(who->id, mr, grant);
-	write_unlock(&mr->lock);
+	spin_unlock(&mr->lock);
 	return err;
 }
 
 void rxe_window_unbind(struct rxe_region *window)
 {
-	lockdep_assert_held_write(&window->lock);
+	lockdep_assert_held(&window->lock);
 
 	if (window->valid)
 		atomic_dec(&window->window.mr->windows);
@@ -124,7 +124,7 @@ static int bind_to_mr(const struct rxe_accessor *who, struct rxe_region *window,
 	if (!mr || rxe_region_is_window(mr))
 		return rxe_refuse(who->id, -EINVAL, "key %#x names no MR", grant->mr_key);
 
-	guard(read_lock)(&mr->lock);
+	guard(spinlock)(&mr->lock);
 	err = check_window_mr(who->id, window->pd, mr, grant);
 	if (err)
 		return err;
@@ -157,7 +157,7 @@ int rxe_key_bind(const struct rxe_accessor *who, const struct ib_pd *pd,
 		rxe_window_unbind(window);
 	if (!err)
 		window->key = (window->key & ~RXE_KEY_TAG) | (grant->key & RXE_KEY_TAG);
-	write_unlock(&window->lock);
+	spin_unlock(&window->lock);
 	return err;
 }
 
@@ -192,6 +192,6 @@ int rxe_key_invalidate(const struct rxe_accessor *who, const struct ib_pd *pd, u
 	if (!region)
 		return -EINVAL;
 	err = invalidate(who, region, key);
-	write_unlock(&region->lock);
+	spin_unlock(&region->lock);
 	return err;
 }

@@ -4,10 +4,12 @@
  * which the data path reads without sleeping. An implicit region is the same
  * thing over the whole address space.
  *
+ * The CPU copies through the direct map, which not every page that a process has
+ * is in. So pages are found as pinning finds them, and what it refuses is refused.
+ *
  * A fault can block for as long as a file system likes, so nothing waits for
  * one: it holds the region, and a QP that goes away just unlinks itself.
  */
-#include <linux/hmm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 
@@ -65,11 +67,9 @@ static bool invalidate_range(struct mmu_interval_notifier *notifier,
 		/* Our writes bypass the PTE. The page cannot be cleaned before we return. */
 		if (entry_writable(entry))
 			set_page_dirty(entry_page(entry));
+		cond_resched();
 	}
-
-	/* Wait out the copies that found an entry before it was erased. */
-	write_lock_bh(&odp->region->lock);
-	write_unlock_bh(&odp->region->lock);
+	rxe_region_wait_for_copies(odp->region);
 	return true;
 }
 
@@ -77,68 +77,62 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 	.invalidate = invalidate_range,
 };
 
-/* Returns -EBUSY if an invalidation has overtaken @range. */
-static int install_pages(struct rxe_odp *odp, const struct hmm_range *range, unsigned int count)
+/* Returns @count, or -EBUSY if there has been an invalidation since @seq. */
+static int install_pages(struct rxe_odp *odp, unsigned long seq, unsigned long first,
+			 struct page **pages, unsigned int count, bool write)
 {
-	unsigned long first = range->start >> PAGE_SHIFT;
-	bool may_write = ib_access_writable(odp->region->access);
 	unsigned int i;
 	int err = 0;
 
 	/* Reclaim takes the lock, so allocate outside it. */
 	for (i = 0; i < count && !err; i++)
-		if (range->hmm_pfns[i] & HMM_PFN_VALID)
-			err = xa_reserve(&odp->pages, first + i, GFP_KERNEL_ACCOUNT);
+		err = xa_reserve(&odp->pages, first + i, GFP_KERNEL_ACCOUNT);
 
 	guard(mutex)(&odp->lock);
-	if (!err && mmu_interval_read_retry(&odp->notifier, range->notifier_seq))
+	if (!err && mmu_interval_read_retry(&odp->notifier, seq))
 		err = -EBUSY;
 
 	for (i = 0; i < count; i++) {
-		unsigned long pfn = range->hmm_pfns[i], value;
+		void *entry = xa_mk_value(page_to_pfn(pages[i]) << 1 | (write ? ENTRY_WRITABLE : 0));
 
-		if (err || !(pfn & HMM_PFN_VALID)) {
+		if (err)
 			xa_release(&odp->pages, first + i);
-			continue;
-		}
-		value = page_to_pfn(hmm_pfn_to_page(pfn)) << 1;
-		if (may_write && pfn & HMM_PFN_WRITE)
-			value |= ENTRY_WRITABLE;
-		err = xa_err(xa_store(&odp->pages, first + i, xa_mk_value(value), GFP_NOWAIT));
+		else if (write || !xa_load(&odp->pages, first + i))
+			err = xa_err(xa_store(&odp->pages, first + i, entry, GFP_NOWAIT));
 	}
-	return err;
+	return err ?: count;
 }
 
-static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int count, bool fault,
-			bool write)
+/*
+ * Returns how many pages it has mirrored from @first on, at least one, or an error.
+ * The fault may not drop the mmap lock, so it never waits for a userfaultfd's process.
+ */
+static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int count,
+			unsigned int gup_flags)
 {
 	struct mm_struct *mm = odp->notifier.mm;
-	unsigned long pfns[FAULT_PAGES];
-	struct hmm_range range = {
-		.notifier = &odp->notifier,
-		.start = first << PAGE_SHIFT,
-		.end = (first + count) << PAGE_SHIFT,
-		.hmm_pfns = pfns,
-		.default_flags = (fault ? HMM_PFN_REQ_FAULT : 0) | (write ? HMM_PFN_REQ_WRITE : 0),
-	};
-	int err;
-
-	if (!mmget_not_zero(mm))
-		return -EFAULT;
+	struct page *pages[FAULT_PAGES];
+	unsigned long seq;
+	int found, result;
 
 	/* An implicit region reaches addresses that no process has. */
-	if (range.end <= range.start || range.end > mm->task_size) {
-		err = -EFAULT;
-	} else {
-		range.notifier_seq = mmu_interval_read_begin(&odp->notifier);
-		mmap_read_lock(mm);
-		err = hmm_range_fault(&range);
-		mmap_read_unlock(mm);
-	}
-	if (!err)
-		err = install_pages(odp, &range, count);
+	if (first >= PFN_DOWN(mm->task_size) || !mmget_not_zero(mm))
+		return -EFAULT;
+	count = min_t(unsigned long, count, PFN_DOWN(mm->task_size) - first);
+
+	seq = mmu_interval_read_begin(&odp->notifier);
+	mmap_read_lock(mm);
+	found = get_user_pages_remote(mm, first << PAGE_SHIFT, count, gup_flags, pages, NULL);
+	mmap_read_unlock(mm);
+
+	if (found > 0)
+		result = install_pages(odp, seq, first, pages, found, gup_flags & FOLL_WRITE);
+	else
+		result = found ?: -EFAULT;
+	while (found > 0)
+		put_page(pages[--found]);
 	mmput_async(mm);
-	return err;
+	return result;
 }
 
 static bool is_transient(int err)
@@ -153,9 +147,7 @@ static void serve_fault(struct work_struct *work)
 	int err;
 
 	/* Only the first page is known to be needed. */
-	err = mirror_pages(odp, fault->page, fault->count, true, fault->write);
-	if (err && fault->count > 1)
-		err = mirror_pages(odp, fault->page, 1, true, fault->write);
+	err = min(mirror_pages(odp, fault->page, fault->count, fault->write ? FOLL_WRITE : 0), 0);
 
 	scoped_guard(spinlock_bh, &waiter_lock) {
 		struct rxe_fault_waiter *waiter = fault->waiter;
@@ -230,15 +222,18 @@ int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault
 {
 	unsigned long page = addr >> PAGE_SHIFT;
 	unsigned long end = page + PFN_UP(offset_in_page(addr) + length);
+	unsigned int flags = (fault ? 0 : FOLL_NOFAULT) | (write ? FOLL_WRITE : 0);
 
 	while (page < end) {
 		unsigned int count = min_t(unsigned long, end - page, FAULT_PAGES);
-		int err = mirror_pages(region->odp, page, count, fault, write);
+		int done = mirror_pages(region->odp, page, count, flags);
 
-		if (!err)
-			page += count;
-		else if (err != -EBUSY)
-			return err;
+		if (done > 0)
+			page += done;
+		else if (done == -EFAULT && !fault)
+			page++;
+		else if (done != -EBUSY)
+			return done;
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();

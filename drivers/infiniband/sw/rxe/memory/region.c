@@ -6,7 +6,9 @@
 #include "memory/mapping.h"
 #include "memory/odp.h"
 
-DEFINE_PER_CPU(const struct rxe_region *, rxe_region_in_use);
+DEFINE_PER_CPU(struct rxe_region_slot, rxe_region_slots) = {
+	.lock = __SPIN_LOCK_UNLOCKED(rxe_region_slots.lock),
+};
 
 /* Numbers @id. The region has no mapping yet, and nobody can find it. */
 struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kind kind,
@@ -26,7 +28,7 @@ struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kin
 		return ERR_PTR(err);
 	}
 
-	rwlock_init(&region->lock);
+	spin_lock_init(&region->lock);
 	kref_init(&region->ref);
 	region->kind = kind;
 	region->pd = pd;
@@ -52,24 +54,40 @@ static int check_no_windows(const struct rxe_region *region)
 	return 0;
 }
 
-/* The lock has done that for the readers that take it. The others leave within one run. */
-static void shut_out_readers(struct rxe_region *region)
+/*
+ * Waits for the copies that are under way through slots. Later ones see what the caller
+ * has changed. A spinlock is fair, so each CPU costs one run at most.
+ */
+void rxe_region_wait_for_copies(const struct rxe_region *region)
 {
 	int cpu;
 
-	lockdep_assert_held_write(&region->lock);
-
 	/* Pairs with the barrier in rxe_region_enter(). */
-	smp_store_mb(region->valid, false);
-	for_each_online_cpu(cpu)
-		smp_cond_load_acquire(per_cpu_ptr(&rxe_region_in_use, cpu), VAL != region);
+	smp_mb();
+	for_each_possible_cpu(cpu) {
+		struct rxe_region_slot *slot = per_cpu_ptr(&rxe_region_slots, cpu);
+
+		/* Pairs with the release in rxe_region_leave(). */
+		if (smp_load_acquire(&slot->region) == region) {
+			spin_lock_bh(&slot->lock);
+			spin_unlock_bh(&slot->lock);
+		}
+	}
+}
+
+static void shut_out_readers(struct rxe_region *region)
+{
+	lockdep_assert_held(&region->lock);
+
+	WRITE_ONCE(region->valid, false);
+	rxe_region_wait_for_copies(region);
 }
 
 int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int access)
 {
 	int err;
 
-	write_lock_bh(&region->lock);
+	spin_lock_bh(&region->lock);
 	err = check_no_windows(region);
 	if (!err) {
 		shut_out_readers(region);
@@ -78,7 +96,7 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 		/* Pairs with the acquire in check_region(). */
 		smp_store_release(&region->valid, true);
 	}
-	write_unlock_bh(&region->lock);
+	spin_unlock_bh(&region->lock);
 	return err;
 }
 
@@ -86,15 +104,9 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 int rxe_region_retire(struct rxe_region *region)
 {
 	struct rxe_pool *keys = &region->id.dev->keys;
-	int err = check_no_windows(region);
+	int err;
 
-	if (err)
-		return err;
-
-	/* Readers in softirqs overtake a waiting writer, so stop their supply. */
-	rxe_pool_publish(keys, &region->id, NULL);
-
-	write_lock_bh(&region->lock);
+	spin_lock_bh(&region->lock);
 	err = check_no_windows(region);
 	if (!err) {
 		if (rxe_region_is_window(region))
@@ -103,11 +115,9 @@ int rxe_region_retire(struct rxe_region *region)
 		/* No PD matches now, so a request that has found the region cannot revive it. */
 		region->pd = NULL;
 	}
-	write_unlock_bh(&region->lock);
+	spin_unlock_bh(&region->lock);
 
-	if (err)
-		rxe_region_publish(region);
-	else
+	if (!err)
 		rxe_pool_remove(keys, &region->id);
 	return err;
 }
@@ -160,12 +170,12 @@ struct rxe_region *rxe_region_get_on_demand(const struct rxe_id *who, const stru
 	if (!region)
 		return ERR_PTR(rxe_refuse(who, -ENOENT, "bad key: %#x names no region", sge->lkey));
 
-	read_lock_bh(&region->lock);
+	spin_lock_bh(&region->lock);
 	err = check_on_demand(who, pd, region, sge, write);
 	if (!err) {
 		kref_get(&region->ref);
 		*start = region->offset + (sge->addr - region->iova);
 	}
-	read_unlock_bh(&region->lock);
+	spin_unlock_bh(&region->lock);
 	return err ? ERR_PTR(err) : region;
 }

@@ -2,14 +2,16 @@
 /*
  * A region is what a key names: an MR of any kind, or a memory window.
  *
- * Memory is touched only with the region's lock held for reading, for one run
- * of packets at most. Whoever takes access away holds it for writing, and so
- * knows that no copy is under way or can start. A window's lock nests outside
- * that of its MR. Both are taken with bottom halves off.
+ * Memory is touched only between rxe_region_enter() and rxe_region_leave(), for
+ * one run of packets at most. For a window or a fast MR, that holds the region's
+ * lock. So does whoever takes access away, who then knows that no copy is under
+ * way or can start.
  *
- * QPs on many CPUs share DMA and pinned MRs, which hardly ever change. To keep
- * their lock's cache line still, a reader of those names the region in a slot of
- * its CPU instead. The writer marks it as not valid, and waits for such readers.
+ * QPs on many CPUs share the other MRs. A reader of those locks the slot of its
+ * CPU instead, and names the region there. Whoever takes access away does that
+ * first, and then waits for the slots that name the region.
+ *
+ * Lock order: a window, its MR, a slot. All are taken with bottom halves off.
  */
 #ifndef RXE_MEMORY_REGION_H
 #define RXE_MEMORY_REGION_H
@@ -28,7 +30,7 @@
 enum rxe_region_kind {
 	RXE_REGION_DMA,		/* every kernel address */
 	RXE_REGION_PINNED,
-	RXE_REGION_ON_DEMAND,
+	RXE_REGION_ON_DEMAND,	/* the last that is shared */
 	RXE_REGION_FAST,
 	RXE_REGION_WINDOW_1,
 	RXE_REGION_WINDOW_2,
@@ -46,7 +48,7 @@ struct rxe_extent_list {
 };
 
 struct rxe_region {
-	rwlock_t lock;
+	spinlock_t lock;	/* changes to the rest */
 	enum rxe_region_kind kind;
 	bool valid;
 	u32 key;
@@ -75,7 +77,7 @@ struct rxe_region {
 		} window;
 	};
 
-	atomic_t windows;	/* bound to this MR; rises under the read lock */
+	atomic_t windows;	/* bound to this MR; rises under @lock */
 	struct rxe_id id;
 	struct kref ref;	/* the owner's, and one per page fault */
 	struct rcu_head rcu;
@@ -114,30 +116,43 @@ static inline bool rxe_region_covers(const struct rxe_region *region, u64 addr, 
 	       addr - region->iova <= region->length - length;
 }
 
-DECLARE_PER_CPU(const struct rxe_region *, rxe_region_in_use);
+struct rxe_region_slot {
+	spinlock_t lock;	/* held while @region is set */
+	const struct rxe_region *region;
+};
 
-/* Returns whether it took the CPU's slot, and not the lock. Look at @valid first. */
-static inline bool rxe_region_enter(struct rxe_region *region)
+DECLARE_PER_CPU(struct rxe_region_slot, rxe_region_slots);
+
+static inline bool rxe_region_is_shared(const struct rxe_region *region)
 {
-	bool rarely_changes = region->kind == RXE_REGION_DMA || region->kind == RXE_REGION_PINNED;
-
-	if (!rarely_changes || this_cpu_read(rxe_region_in_use)) {
-		read_lock(&region->lock);
-		return false;
-	}
-	this_cpu_write(rxe_region_in_use, region);
-	/* Either shut_out_readers() sees the slot, or the caller sees its mark. */
-	smp_mb();
-	return true;
+	return region->kind <= RXE_REGION_ON_DEMAND;
 }
 
-static inline void rxe_region_leave(struct rxe_region *region, bool in_slot)
+/* Look at @valid first. */
+static inline void rxe_region_enter(struct rxe_region *region)
 {
-	if (in_slot)
-		/* The copies come first. Pairs with the acquire in shut_out_readers(). */
-		smp_store_release(this_cpu_ptr(&rxe_region_in_use), NULL);
-	else
-		read_unlock(&region->lock);
+	struct rxe_region_slot *slot = this_cpu_ptr(&rxe_region_slots);
+
+	if (!rxe_region_is_shared(region)) {
+		spin_lock(&region->lock);
+		return;
+	}
+	spin_lock(&slot->lock);
+	/* Either rxe_region_wait_for_copies() sees the slot, or the caller sees the change. */
+	smp_store_mb(slot->region, region);
+}
+
+static inline void rxe_region_leave(struct rxe_region *region)
+{
+	struct rxe_region_slot *slot = this_cpu_ptr(&rxe_region_slots);
+
+	if (!rxe_region_is_shared(region)) {
+		spin_unlock(&region->lock);
+		return;
+	}
+	/* The copies come first. Pairs with the acquire in rxe_region_wait_for_copies(). */
+	smp_store_release(&slot->region, NULL);
+	spin_unlock(&slot->lock);
 }
 
 /* The result may be locked until bottom halves are back on. */
@@ -150,6 +165,7 @@ static inline struct rxe_region *rxe_region_find(struct rxe_dev *dev, u32 key)
 struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kind kind,
 				     struct rxe_id *id);
 void rxe_region_publish(struct rxe_region *region);
+void rxe_region_wait_for_copies(const struct rxe_region *region);
 int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int access);
 struct rxe_region *rxe_region_get_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
 					    const struct ib_sge *sge, bool write, u64 *start);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finding an skb's device, and cutting the skb into checked packets. */
+#include <linux/local_lock.h>
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
 #include <net/ip.h>
@@ -12,6 +13,7 @@
 
 /* For a packet that straddles two pieces of its skb. */
 struct bounce_buffer {
+	local_lock_t lock;	/* held for a whole skb */
 	u8 room[4 + RXE_MAX_PACKET_LEN] __aligned(16);
 };
 
@@ -19,8 +21,14 @@ static struct bounce_buffer __percpu *bounce_buffers __read_mostly;
 
 int rxe_rx_init(void)
 {
+	int cpu;
+
 	bounce_buffers = alloc_percpu(struct bounce_buffer);
-	return bounce_buffers ? 0 : -ENOMEM;
+	if (!bounce_buffers)
+		return -ENOMEM;
+	for_each_possible_cpu(cpu)
+		local_lock_init(&per_cpu_ptr(bounce_buffers, cpu)->lock);
+	return 0;
 }
 
 void rxe_rx_exit(void)
@@ -242,7 +250,9 @@ static void walk_packets(struct rxe_rx *rx)
 	rx->piece = skb->data + rx->offset;
 	rx->piece_len = skb_headlen(skb) - rx->offset;
 	skb_prepare_seq_read(skb, 0, skb->len, &rx->pieces);
+	local_lock_nested_bh(&bounce_buffers->lock);
 	rxe_receive_run(rx);
+	local_unlock_nested_bh(&bounce_buffers->lock);
 	skb_abort_seq_read(&rx->pieces);
 
 	rxe_count(rx->dev, RXE_RCVD_PKTS, rx->index - rx->bad_packets);
@@ -251,7 +261,10 @@ static void walk_packets(struct rxe_rx *rx)
 		rxe_count(rx->dev, RXE_RCVD_BATCHES, 1);
 }
 
-/* Consumes @skb, whose IP and UDP headers are linear and whose UDP length is right. */
+/*
+ * Consumes @skb, whose IP and UDP headers are linear and whose UDP length is right.
+ * Bottom halves are off.
+ */
 void rxe_rx_deliver(struct sk_buff *skb)
 {
 	struct rxe_rx rx = { .skb = skb };

@@ -50,7 +50,7 @@ void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin);
 u32 rxe_rx_successors(struct rxe_rx *rx, u32 psn, u32 limit);
 void rxe_rx_take_successors(struct rxe_rx *rx, u32 count);
 
-/* The one call from this layer upwards. It runs in a softirq, under RCU. */
+/* The one call from this layer upwards. It runs with bottom halves off, under RCU. */
 void rxe_receive_run(struct rxe_rx *rx);
 
 #endif /* RXE_NET_RECEIVE_H */

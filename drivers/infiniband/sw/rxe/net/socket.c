@@ -55,7 +55,10 @@ static unsigned int receive_early(void *priv, struct sk_buff *skb,
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, state->pf))
 		return NF_DROP;
 
+	/* After NFQUEUE, some kernels run the remaining hooks in the process that answered. */
+	local_bh_disable();
 	rxe_rx_deliver(skb);
+	local_bh_enable();
 	return NF_STOLEN;
 }
 

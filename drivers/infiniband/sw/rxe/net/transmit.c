@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Laying packets end to end in an skb, and handing it to IP. */
 #include <linux/etherdevice.h>
+#include <linux/local_lock.h>
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
 #include <net/ip.h>
@@ -20,11 +21,12 @@
 
 /* Pages take turns, so that one is usually free again when its turn comes. */
 struct tx_pages {
+	local_lock_t lock;
 	struct page_frag frags[PAGES_PER_CPU];
 	unsigned int turn;
 };
 
-static DEFINE_PER_CPU(struct tx_pages, tx_pages);
+static DEFINE_PER_CPU(struct tx_pages, tx_pages) = { .lock = INIT_LOCAL_LOCK(lock) };
 
 void rxe_tx_exit(void)
 {
@@ -39,26 +41,48 @@ void rxe_tx_exit(void)
 	}
 }
 
-static struct page_frag *current_frag(void)
+/* Takes the rest of a page, with a reference, if that is at least @needed bytes. */
+static struct page_frag claim_frag(struct tx_pages *pages, u32 needed)
 {
-	struct tx_pages *pages = this_cpu_ptr(&tx_pages);
+	struct page_frag *frag = &pages->frags[pages->turn];
+	struct page_frag claimed = {};
 
-	return &pages->frags[pages->turn];
+	if (!frag->page || frag->offset + needed > frag->size) {
+		pages->turn = (pages->turn + 1) % PAGES_PER_CPU;
+		frag = &pages->frags[pages->turn];
+		if (!skb_page_frag_refill(min_t(u32, needed, PAGE_SIZE), frag, TX_GFP))
+			frag->page = NULL;
+		if (!frag->page || frag->offset + needed > frag->size)
+			return claimed;
+	}
+	claimed = *frag;
+	get_page(frag->page);
+	frag->offset = frag->size;
+	return claimed;
 }
 
+/* Gives the skb what has been filled, and the CPU the rest. */
 static void close_frag(struct rxe_tx *tx)
 {
-	u32 len = tx->frag_end - tx->frag_start;
+	u32 offset, len = tx->frag_end - tx->frag_start;
+	struct tx_pages *pages;
 
-	if (len) {
-		struct page_frag *frag = current_frag();
-		u32 offset = tx->frag_start - (u8 *)page_address(frag->page);
+	if (!tx->frag_page)
+		return;
+	offset = tx->frag_start - (u8 *)page_address(tx->frag_page);
 
-		get_page(frag->page);
-		skb_add_rx_frag(tx->skb, skb_shinfo(tx->skb)->nr_frags, frag->page, offset, len,
+	local_lock_nested_bh(&tx_pages.lock);
+	pages = this_cpu_ptr(&tx_pages);
+	if (pages->frags[pages->turn].page == tx->frag_page)
+		pages->frags[pages->turn].offset = offset + len;
+	local_unlock_nested_bh(&tx_pages.lock);
+
+	if (len)
+		skb_add_rx_frag(tx->skb, skb_shinfo(tx->skb)->nr_frags, tx->frag_page, offset, len,
 				len);
-		frag->offset = offset + len;
-	}
+	else
+		put_page(tx->frag_page);
+	tx->frag_page = NULL;
 	tx->frag_start = NULL;
 	tx->frag_end = NULL;
 	tx->frag_limit = NULL;
@@ -67,31 +91,24 @@ static void close_frag(struct rxe_tx *tx)
 /* Finds room for at least one more packet. Without it, the batch just ends early. */
 static bool open_frag(struct rxe_tx *tx, u32 headers_len, u32 wire_len)
 {
-	struct tx_pages *pages = this_cpu_ptr(&tx_pages);
-	u32 needed = wire_len + PAYLOAD_ALIGN;
-	struct page_frag *frag;
+	struct page_frag frag;
 	u8 *base;
 
 	close_frag(tx);
 	if (skb_shinfo(tx->skb)->nr_frags == MAX_SKB_FRAGS)
 		return false;
 
-	frag = current_frag();
-	if (!frag->page || frag->offset + needed > frag->size) {
-		pages->turn = (pages->turn + 1) % PAGES_PER_CPU;
-		frag = current_frag();
-		if (!skb_page_frag_refill(min_t(u32, needed, PAGE_SIZE), frag, TX_GFP)) {
-			frag->page = NULL;
-			return false;
-		}
-		if (frag->offset + needed > frag->size)
-			return false;
-	}
+	local_lock_nested_bh(&tx_pages.lock);
+	frag = claim_frag(this_cpu_ptr(&tx_pages), wire_len + PAYLOAD_ALIGN);
+	local_unlock_nested_bh(&tx_pages.lock);
+	if (!frag.page)
+		return false;
 
-	base = page_address(frag->page);
-	tx->frag_start = base + ALIGN(frag->offset + headers_len, PAYLOAD_ALIGN) - headers_len;
+	base = page_address(frag.page);
+	tx->frag_page = frag.page;
+	tx->frag_start = base + ALIGN(frag.offset + headers_len, PAYLOAD_ALIGN) - headers_len;
 	tx->frag_end = tx->frag_start;
-	tx->frag_limit = base + frag->size;
+	tx->frag_limit = base + frag.size;
 	return true;
 }
 

@@ -5,8 +5,7 @@
  * sent. Packets of one length, and a shorter one after them, leave as one UDP
  * GSO skb, which refers to no QP, MR or module.
  *
- * Bottom halves stay off from rxe_tx_begin() to the last rxe_tx_flush(), and
- * runs do not nest: they fill per-CPU pages.
+ * Bottom halves stay off from rxe_tx_begin() to the last rxe_tx_flush().
  */
 #ifndef RXE_NET_TRANSMIT_H
 #define RXE_NET_TRANSMIT_H
@@ -47,6 +46,7 @@ struct rxe_tx {
 	u32 segment_len;
 	u8 *packet;			/* the one that is reserved */
 	u32 packet_len;
+	struct page *frag_page;		/* ours from @frag_start to @frag_limit */
 	u8 *frag_start;			/* committed bytes that the skb does not have yet */
 	u8 *frag_end;
 	u8 *frag_limit;

@@ -70,6 +70,19 @@ void rxe_half_wake_at(struct rxe_half *half, ktime_t when)
 	}
 }
 
+/* Packets beyond a gap. Their sender may be dead, and if not, it will send them again. */
+void rxe_half_expire_held(struct rxe_half *half)
+{
+	struct rxe_held *held = &half->held;
+
+	if (ktime_before(ktime_get(), held->expires_at)) {
+		rxe_half_wake_at(half, held->expires_at);
+		return;
+	}
+	rxe_count(half->flow.dev, RXE_DROP_OUT_OF_SEQUENCE, held->count);
+	rxe_held_clear(held, half->flow.dev);
+}
+
 void rxe_half_pause(struct rxe_half *half)
 {
 	half->paused_until = ktime_add_ns(ktime_get(), RXE_PAUSE_NS);

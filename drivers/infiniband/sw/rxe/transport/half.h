@@ -42,6 +42,7 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who,
 void rxe_half_reset(struct rxe_half *half);
 void rxe_half_stop(struct rxe_half *half);
 void rxe_half_wake_at(struct rxe_half *half, ktime_t when);
+void rxe_half_expire_held(struct rxe_half *half);
 void rxe_half_pause(struct rxe_half *half);
 void rxe_half_send_cnp(struct rxe_half *half, u32 remote_qpn, u16 pkey);
 

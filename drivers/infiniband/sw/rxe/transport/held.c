@@ -8,6 +8,19 @@ static size_t cost_of(u32 payload_len)
 	return kmalloc_size_roundup(sizeof(struct rxe_held_packet) + payload_len);
 }
 
+static void renew(struct rxe_held *held)
+{
+	held->expires_at = ktime_add_ms(ktime_get(), RXE_HELD_LIFE_MS);
+}
+
+/* The shares are smaller than the whole, so that those who come late still find room. */
+static bool has_room(const struct rxe_held *held, struct rxe_dev *dev, size_t cost)
+{
+	return !held->count ||
+	       (held->count < RXE_MAX_HELD_PACKETS &&
+		held->bytes + cost <= RXE_HELD_SHARES / atomic_read(&dev->holders));
+}
+
 /* Returns the copy, or NULL if it was there already or has been dropped. */
 struct rxe_held_packet *rxe_held_add(struct rxe_held *held, struct rxe_dev *dev,
 				     const struct rxe_packet *pkt, u32 order)
@@ -23,7 +36,7 @@ struct rxe_held_packet *rxe_held_add(struct rxe_held *held, struct rxe_dev *dev,
 	}
 
 	if (atomic_add_return(cost, &dev->held_bytes) <= RXE_MAX_HELD_BYTES &&
-	    held->count < RXE_MAX_HELD_PACKETS)
+	    has_room(held, dev, cost))
 		copy = kmalloc(cost, GFP_ATOMIC | __GFP_NOWARN | __GFP_NOMEMALLOC);
 	if (!copy) {
 		atomic_sub(cost, &dev->held_bytes);
@@ -35,16 +48,26 @@ struct rxe_held_packet *rxe_held_add(struct rxe_held *held, struct rxe_dev *dev,
 	copy->pkt = *pkt;
 	copy->pkt.payload = memcpy(copy->payload, pkt->payload, pkt->len);
 	list_add(&copy->node, &before->node);
-	held->count++;
+	held->bytes += cost;
+	if (!held->count++) {
+		atomic_inc(&dev->holders);
+		renew(held);
+	}
 	rxe_count(dev, RXE_HELD_PKTS, 1);
 	return copy;
 }
 
 void rxe_held_remove(struct rxe_held *held, struct rxe_dev *dev, struct rxe_held_packet *packet)
 {
-	atomic_sub(cost_of(packet->pkt.len), &dev->held_bytes);
+	size_t cost = cost_of(packet->pkt.len);
+
+	atomic_sub(cost, &dev->held_bytes);
+	held->bytes -= cost;
 	list_del(&packet->node);
-	held->count--;
+	if (--held->count)
+		renew(held);
+	else
+		atomic_dec(&dev->holders);
 	kfree(packet);
 }
 

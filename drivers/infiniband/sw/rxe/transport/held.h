@@ -7,6 +7,8 @@
 
 #define RXE_MAX_HELD_PACKETS	512	/* per half of a QP */
 #define RXE_MAX_HELD_BYTES	SZ_32M	/* per device */
+#define RXE_HELD_SHARES		SZ_8M	/* a half gets this, over the number that hold any */
+#define RXE_HELD_LIFE_MS	4000	/* without one being used */
 
 struct rxe_held_packet {
 	struct list_head node;
@@ -19,6 +21,8 @@ struct rxe_held_packet {
 struct rxe_held {
 	struct list_head packets;	/* by rising order */
 	u32 count;
+	u32 bytes;
+	ktime_t expires_at;
 };
 
 struct rxe_held_packet *rxe_held_add(struct rxe_held *held, struct rxe_dev *dev,

@@ -104,6 +104,13 @@ void rxe_reply_repeat(struct rxe_responder *resp, const struct rxe_packet *pkt, 
 	struct rxe_replies *replies = &resp->replies;
 	u32 age;
 
+	/* It brings its own address and key. As with a key that has gone, the QP lives on. */
+	if (pkt->opcode == IB_OPCODE_RC_RDMA_READ_REQUEST &&
+	    !(responder_qp(resp)->attr.qp_access_flags & IB_ACCESS_REMOTE_READ)) {
+		rxe_send_ack(resp, &resp->half.tx, RXE_NAK_INVALID_REQUEST, psn);
+		return;
+	}
+
 	for (age = 1; age <= replies->size; age++) {
 		struct rxe_reply *reply = reply_at(replies, replies->accepted - age);
 

@@ -163,6 +163,11 @@ void rxe_responder_finish(struct rxe_responder *resp)
 	rxe_guard_watch(&half->guard, &half->tx);
 	if (unlikely(half->tx.refused) && rxe_replies_pending(resp))
 		rxe_half_pause(half);
+	if (unlikely(half->held.count) && !resp->stalled) {
+		rxe_half_expire_held(half);
+		if (!half->held.count)
+			resp->peer_resending = false;
+	}
 
 	if (unlikely(rxe_qp_state(qp) == IB_QPS_ERR))
 		flush(resp);

@@ -197,6 +197,9 @@ void rxe_sender_run(struct rxe_sender *sender)
 
 		if (reliable)
 			rxe_recovery_arm(sender, asked_anew);
+		if (unlikely(sender->half.held.count) &&
+		    rxe_held_first(&sender->half.held)->order != sender->unacked)
+			rxe_half_expire_held(&sender->half);
 		check_drained(sender);
 		return;
 	}

@@ -104,7 +104,9 @@ int user_release(char **argv)
 
 	llist_for_each_entry_safe(request, next, llist_del_all(&parked), entry) {
 		atomic_dec(&nr_parked);
-		local_irq_disable();
+		/* With PREEMPT_RT its interrupt handler is a thread. */
+		if (!IS_ENABLED(CONFIG_PREEMPT_RT))
+			local_irq_disable();
 		rtrs_srv_resp_rdma(request->op, 0);
 		local_irq_enable();
 		kfree(request);

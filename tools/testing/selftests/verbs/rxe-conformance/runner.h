@@ -102,6 +102,12 @@ u64 now_us(void);
 u64 now_ms(void);
 void wait_step_at(const char *where, const char *text, u64 since_ms);
 
+static inline void need_counted_time(void)
+{
+	if (!options.prompt)
+		skip("this needs a clock that counts instructions");
+}
+
 #define PROMPTLY(statement)						\
 	do {								\
 		u64 since_ = now_ms();					\

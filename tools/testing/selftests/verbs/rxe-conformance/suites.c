@@ -13,6 +13,7 @@ const struct suite suites[] = {
 	{ "errors", suite_errors },
 	{ "isolation", suite_isolation },
 	{ "limits", suite_limits },
+	{ "memory", suite_memory },
 	{ "model", suite_model },
 	{ "mutate", suite_mutate },
 	{ "observe", suite_observe },

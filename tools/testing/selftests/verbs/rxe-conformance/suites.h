@@ -21,6 +21,7 @@ void suite_drops(void);
 void suite_errors(void);
 void suite_isolation(void);
 void suite_limits(void);
+void suite_memory(void);
 void suite_model(void);
 void suite_mutate(void);
 void suite_observe(void);

@@ -5,7 +5,7 @@
 #include "system.h"
 
 #define MESSAGE_LEN	(32 * MTU)
-#define HELD_PER_QP	(512 * MTU)
+#define HELD_PER_QP	512
 #define HELD_PER_DEVICE	(32 * MIB)
 
 static u64 subject_counter(const char *name)
@@ -212,47 +212,75 @@ static void unreliable_batches_stay_in_the_host(void)
 		CHECK_EQ(peer_next().batch_len, 1);
 }
 
-/* Sends @count packets beyond a gap, and returns how many of them the device kept. */
+/* Sends a new QP packets of 4 KiB beyond a gap, and returns how many of them the device kept. */
 static u64 offer_beyond_a_gap(struct endpoint *ep, u32 count)
 {
 	u64 before = subject_counter("held_pkts");
-	struct packet packets[60];
+	struct address address = peer_address();
 
-	for (u32 psn = 1; psn < count; psn += ARRAY_SIZE(packets)) {
-		for (u32 i = 0; i < ARRAY_SIZE(packets); i++) {
-			packets[i] = packet_for(WRITE_MIDDLE, psn + i, MTU);
-			packets[i].qpn = ep->qp->qp_num;
-		}
-		peer_send_batch(packets, ARRAY_SIZE(packets));
+	endpoint_sibling(ep, &subject, &subject.setup);
+	endpoint_connect(ep, &address);
+	for (u32 psn = 1; psn <= count; psn++) {
+		struct packet packet = packet_for(WRITE_MIDDLE, psn, 4 * KIB);
+
+		packet.qpn = ep->qp->qp_num;
+		peer_send(&packet);
 	}
 	peer_barrier();
 	return subject_counter("held_pkts") - before;
 }
 
+/* Peers die behind a gap, one after another. A copy takes twice its payload. */
 static void held_packets_are_bounded(void)
 {
-	const u32 per_qp = HELD_PER_QP / MTU;
-	u64 refused = subject_counter("drop_hold_full"), held = 0, kept;
-	struct address address;
-	struct endpoint qps[2 * HELD_PER_DEVICE / HELD_PER_QP];
+	static struct endpoint qps[200];
+	u64 held = 0, kept = HELD_PER_QP;
 	u32 used = 0;
 
+	need_counted_time();
 	peer_start_default(IBV_QPT_RC);
-	address = peer_address();
 	do {
 		CHECK(used < ARRAY_SIZE(qps));
-		endpoint_sibling(&qps[used], &subject, &subject.setup);
-		endpoint_connect(&qps[used], &address);
-		kept = offer_beyond_a_gap(&qps[used++], per_qp + 60);
-		CHECK_LE(kept, per_qp);
+		kept = offer_beyond_a_gap(&qps[used++], kept + 10);
+		CHECK_LE(kept, HELD_PER_QP);
+		if (used <= 32)
+			CHECK_GE(kept, 32);
 		held += kept;
 	} while (kept);
-	CHECK_RANGE(held, per_qp, HELD_PER_DEVICE / MTU);
-	CHECK(subject_counter("drop_hold_full") > refused);
+	CHECK_RANGE(held, HELD_PER_QP, HELD_PER_DEVICE / (8 * KIB));
 
 	step("after giving the memory back");
 	endpoint_destroy_qp(&qps[0]);
-	CHECK(offer_beyond_a_gap(&subject, 60));
+	CHECK(offer_beyond_a_gap(&qps[0], 10));
+}
+
+static void held_packets_expire(const void *row)
+{
+	u64 dropped = subject_counter("drop_out_of_sequence");
+	struct packet packet;
+
+	peer_start_default(IBV_QPT_RC);
+	if (row_is(row, "requests")) {
+		peer_ask(WRITE_ONLY, 1, 8);
+		EXPECT_ANSWER(NAK_SEQUENCE, 0);
+	} else {
+		post_op(&subject, IBV_WR_RDMA_READ, 2 * MTU);
+		EXPECT_PACKET(READ_REQUEST, 0);
+		peer_put(READ_LAST, 1, MTU);
+	}
+	WAIT_UNTIL(subject_counter("drop_out_of_sequence") == dropped + 1);
+
+	if (row_is(row, "requests")) {
+		peer_check_quiet(0);
+		peer_check_quiet(1);
+		return;
+	}
+	peer_put(READ_ONLY, 0, MTU);
+	packet = EXPECT_RESEND(1);
+	CHECK_EQ(packet.dma_len, MTU);
+	peer_put(READ_ONLY, 1, MTU);
+	SEND_DONE(&subject);
+	CHECK_BYTES(subject.buffer, message(0), 2 * MTU);
 }
 
 void suite_congestion(void)
@@ -260,6 +288,7 @@ void suite_congestion(void)
 	static const char *const marked[] = { "request", "response" };
 	static const char *const choices[] = { "off", "by_switch", "by_traffic_class" };
 	static const char *const losses[] = { "whole_batches", "all_but_the_first" };
+	static const char *const halves[] = { "requests", "responses" };
 
 	RUN_TABLE(mark_is_answered, marked);
 	RUN_TABLE(ecn_is_opt_in, choices);
@@ -269,5 +298,6 @@ void suite_congestion(void)
 	RUN(outage_is_no_reason_to_stop_batching);
 	RUN(switch_turns_batching_off);
 	RUN(unreliable_batches_stay_in_the_host);
-	RUN(held_packets_are_bounded);
+	run_case("timed/held_packets_are_bounded", held_packets_are_bounded);
+	RUN_TABLE(held_packets_expire, halves);
 }

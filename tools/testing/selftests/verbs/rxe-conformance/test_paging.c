@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include "ring.h"
 #include "suites.h"
@@ -268,6 +269,83 @@ static void fault_stalls_only_its_qp(const void *row)
 	CHECK_BYTES(b.buffer + 8 * KIB, pattern(0), 8 * KIB);
 }
 
+/* Only the driver knows of its writes, so a page that was cleaned meanwhile would lose them. */
+static void writes_reach_the_file(const void *row)
+{
+	u8 *on_disk = alloc_pages(AREA_LEN);
+	int fd;
+
+	CHECK(options.scratch);
+	open_paged(row, IBV_QPT_RC);
+	fd = open(options.scratch, O_RDWR | O_TMPFILE | O_DIRECT, 0600);
+	CHECK(fd >= 0 && !ftruncate(fd, AREA_LEN));
+	CHECK(mmap(b.buffer, AREA_LEN, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+		   0) == b.buffer);
+	for (int i = 0; i < 3; i++) {
+		move(IBV_WR_RDMA_WRITE, 0, AREA_LEN);
+		CHECK(!fsync(fd));
+		CHECK_EQ(pread(fd, on_disk, AREA_LEN, 0), AREA_LEN);
+		CHECK_BYTES(on_disk, a.buffer, AREA_LEN);
+	}
+}
+
+struct stream {
+	struct endpoint near, far;
+	pthread_t thread;
+	int cpu;
+	u32 messages;
+};
+
+static void *stream(void *argument)
+{
+	struct stream *stream = argument;
+
+	stay_on_cpu(stream->cpu);
+	while (true) {
+		post_op(&stream->near, IBV_WR_RDMA_WRITE, AREA_LEN / 2);
+		SEND_DONE(&stream->near);
+		__atomic_fetch_add(&stream->messages, 1, __ATOMIC_RELAXED);
+	}
+	return NULL;
+}
+
+static u32 streamed(struct stream *streams, int count)
+{
+	u32 least = UINT_MAX;
+
+	while (count--)
+		least = MIN(least, __atomic_load_n(&streams[count].messages, __ATOMIC_RELAXED));
+	return least;
+}
+
+/* Every other CPU streams through the region. An invalidation waits for one run of each. */
+static void invalidation_is_not_starved(void)
+{
+	static const char *const implicit = "implicit";
+	static struct stream streams[16];
+	int count = MIN(get_nprocs() - 1, ARRAY_SIZE(streams));
+	u32 worst = 0;
+
+	open_paged(&implicit, IBV_QPT_RC);
+	for (int i = 0; i < count; i++) {
+		pair_siblings(&streams[i].near, &streams[i].far, &a, &b);
+		streams[i].cpu = 1 + i;
+		CHECK(!pthread_create(&streams[i].thread, NULL, stream, &streams[i]));
+	}
+	stay_on_cpu(0);
+	WAIT_UNTIL(streamed(streams, count));
+	for (int i = 0; i < 20; i++) {
+		u64 before;
+
+		move(IBV_WR_RDMA_WRITE, AREA_LEN / 2, KIB);
+		before = now_us();
+		CHECK(!madvise(a.buffer + AREA_LEN / 2, KIB, MADV_DONTNEED));
+		worst = MAX(worst, now_us() - before);
+		note("%llu", now_us() - before);
+	}
+	note("worst %u", worst);
+}
+
 static void nothing_is_pinned(void)
 {
 	const size_t len = 1024 * MIB;
@@ -301,5 +379,7 @@ void suite_paging(void)
 	RUN_TABLE(prefetch, kinds);
 	RUN_TABLE(invalidations_race_with_traffic, kinds);
 	RUN_TABLE(fault_stalls_only_its_qp, endings);
+	RUN_TABLE(writes_reach_the_file, kinds);
 	RUN(nothing_is_pinned);
+	run_case("timed/invalidation_is_not_starved", invalidation_is_not_starved);
 }

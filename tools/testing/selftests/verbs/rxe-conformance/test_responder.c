@@ -36,8 +36,7 @@ static void acknowledges_all_of_a_dialogue(void)
 	const u32 rounds = 40;
 	u32 acked = 0, sent = 0, waited = 0;
 
-	if (!options.prompt)
-		skip("an ACK waits for 1 ms, so this needs a clock that counts instructions");
+	need_counted_time();
 	peer_start_default(IBV_QPT_RC);
 	for (u32 psn = 0; psn <= rounds; psn++) {
 		peer_ask(WRITE_ONLY, psn, 8);
@@ -239,6 +238,19 @@ static void duplicate_read_rechecks_the_key(void)
 	packet.rkey = register_range(&subject, 0, 8, IBV_ACCESS_LOCAL_WRITE)->rkey;
 	peer_send(&packet);
 	EXPECT_ANSWER(NAK_ACCESS, 0);
+}
+
+static void duplicate_read_rechecks_the_qp(void)
+{
+	struct ibv_qp_attr attr = { .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
+
+	peer_start_default(IBV_QPT_RC);
+	peer_read(0, 0, 8);
+	EXPECT_PACKET(READ_ONLY, 0);
+	CHECK_EQ(ibv_modify_qp(subject.qp, &attr, IBV_QP_ACCESS_FLAGS), 0);
+	peer_read(0, 64, 8);
+	EXPECT_ANSWER(NAK_INVALID, 0);
+	peer_check_quiet(1);
 }
 
 static void fetch_add(u32 psn)
@@ -454,6 +466,7 @@ void suite_responder(void)
 	RUN(read_is_answered_before_later_acks);
 	RUN(duplicate_read_sees_memory_again);
 	RUN(duplicate_read_rechecks_the_key);
+	RUN(duplicate_read_rechecks_the_qp);
 	RUN(duplicate_atomic_gets_the_saved_result);
 	RUN(ack_never_names_a_read_or_atomic);
 	RUN(placement_requests_get_empty_read_responses);
