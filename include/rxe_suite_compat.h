@@ -269,6 +269,7 @@ static inline void bdev_fput(struct file *file)
 /* The server looks names up from a workqueue, whose threads here see no file system. */
 #define rxe_compat_in_init_fs(call) ({ CLASS(__override_init_fs, __borrowed)(); call; })
 #define kern_path(...) rxe_compat_in_init_fs(kern_path(__VA_ARGS__))
+#define filp_open(...) rxe_compat_in_init_fs(filp_open(__VA_ARGS__))
 #define bdev_file_open_by_path(...) rxe_compat_in_init_fs(bdev_file_open_by_path(__VA_ARGS__))
 #endif
 
@@ -366,35 +367,8 @@ static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
 #define bdev_limits(bdev) (&bdev_get_queue(bdev)->limits)
 #endif
 
-#ifdef RXE_NO_ALLOC_QUEUE
-#define blk_mq_alloc_queue(set, ...) blk_mq_init_queue(set)
-#endif
-
-#ifdef RXE_NO_QUEUE_REFS
-#include <linux/blk-mq.h>
-
-/*
- * Leaves the caller's reference. Some stable releases of these kernels drop it
- * and some do not, which no header shows. Only for a queue that has no other user.
- */
-static inline void rxe_compat_destroy_queue(struct request_queue *q)
-{
-	unsigned int before = kref_read(&q->kobj.kref);
-
-	kobject_get(&q->kobj);
-	blk_mq_destroy_queue(q);
-	if (kref_read(&q->kobj.kref) > before)
-		blk_put_queue(q);
-}
-
-#define blk_mq_destroy_queue rxe_compat_destroy_queue
-#endif
-
-#ifdef RXE_NO_TAG_SET_QUIESCE
-#include <linux/blk-mq.h>
-
-/* RNBD's queues do not block, so they dispatch under RCU. */
-#define blk_mq_wait_quiesce_done(set) ((void)(set), synchronize_rcu())
+#ifdef RXE_NO_BDEV_SYNCHRONOUS
+#define bdev_synchronous(bdev) (!!(bdev)->bd_disk->fops->rw_page)
 #endif
 
 #ifdef RXE_NO_MAP_SG_QUEUE

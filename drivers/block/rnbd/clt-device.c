@@ -8,6 +8,7 @@
 
 #include <linux/cleanup.h>
 #include <linux/idr.h>
+#include <linux/jhash.h>
 #include <linux/slab.h>
 
 #define RNBD_MAX_INDEX		(MINORMASK / RNBD_MINORS)
@@ -56,18 +57,18 @@ static void rnbd_clt_device_unlist(struct rnbd_clt_device *dev)
 
 static void rnbd_clt_close_export(struct rnbd_clt_device *dev)
 {
-	bool last = list_is_singular(&dev->sess->devices);
 	struct rnbd_export_info info;
 	unsigned int epoch;
 
 	if (READ_ONCE(dev->state) == RNBD_CLT_OPEN) {
-		rnbd_clt_send_close(dev, dev->id, last);
+		rnbd_clt_send_close(dev, dev->id);
 		return;
 	}
 
 	/* Our id is stale or unknown, and only an OPEN can tell the right one. */
-	if (dev->exported && !last && !rnbd_clt_send_open(dev, &info, &epoch))
-		rnbd_clt_send_close(dev, info.id, false);
+	if (dev->exported && !list_is_singular(&dev->sess->devices) &&
+	    !rnbd_clt_send_open(dev, true, &info, &epoch))
+		rnbd_clt_send_close(dev, info.id);
 }
 
 static void rnbd_clt_leave_session(struct rnbd_clt_device *dev)
@@ -88,6 +89,7 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	wait_for_completion(&dev->mapped);
 	if (dev->announced)
 		rnbd_clt_sysfs_del(dev);
+	cancel_delayed_work_sync(&dev->reopen_work);
 	cancel_work_sync(&dev->limits_work);
 	if (dev->disk && disk_live(dev->disk))
 		del_gendisk(dev->disk);
@@ -96,8 +98,10 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	rnbd_clt_state_exit(dev);
 
 	rnbd_clt_leave_session(dev);
-	if (dev->disk)
+	if (dev->disk) {
 		put_disk(dev->disk);
+		blk_mq_free_tag_set(&dev->tag_set);
+	}
 	rnbd_clt_session_put(dev->sess);
 	rnbd_clt_device_unlist(dev);
 	complete_all(&dev->removed);
@@ -153,6 +157,7 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 	dev->access = opts->access;
 	dev->hold_time = opts->hold_time;
 	strscpy(dev->path, opts->device_path, sizeof(dev->path));
+	dev->object = jhash(dev->path, strlen(dev->path), 0);
 	snprintf(dev->link_name, sizeof(dev->link_name), "%s@%s",
 		 opts->device_path, opts->session);
 	strreplace(dev->link_name, '/', '!');
@@ -178,7 +183,7 @@ static int rnbd_clt_first_open(struct rnbd_clt_device *dev,
 	mutex_lock(&sess->lock);
 	list_add_tail(&dev->session_node, &sess->devices);
 	mutex_unlock(&sess->lock);
-	err = rnbd_clt_send_open(dev, info, epoch);
+	err = rnbd_clt_send_open(dev, false, info, epoch);
 	mutex_unlock(&sess->admin_lock);
 	return err;
 }

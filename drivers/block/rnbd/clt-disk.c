@@ -109,9 +109,18 @@ void rnbd_clt_limits_work(struct work_struct *work)
 	lim = queue_limits_start_update(queue);
 	rnbd_clt_fill_limits(&lim, &limits);
 	err = queue_limits_commit_update_frozen(queue, &lim);
-	if (err)
+	if (err) {
 		rnbd_clt_log(err, dev, "cannot change the queue's limits: %pe\n",
 			     ERR_PTR(err));
+		return;
+	}
+
+	guard(mutex)(&dev->sess->lock);
+	if (dev->cache_is_new && limits.cache == dev->limits.cache) {
+		WRITE_ONCE(dev->cache_known_at, jiffies ?: 1);
+		/* Pairs with rnbd_clt_lacks_flushes(). */
+		smp_store_release(&dev->cache_is_new, false);
+	}
 }
 
 int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
@@ -119,11 +128,17 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 {
 	struct queue_limits lim = {};
 	struct gendisk *disk;
+	int err;
 
+	err = rnbd_clt_alloc_tags(dev);
+	if (err)
+		return err;
 	rnbd_clt_fill_limits(&lim, limits);
-	disk = blk_mq_alloc_disk(&dev->sess->tag_set, &lim, dev);
-	if (IS_ERR(disk))
+	disk = blk_mq_alloc_disk(&dev->tag_set, &lim, dev);
+	if (IS_ERR(disk)) {
+		blk_mq_free_tag_set(&dev->tag_set);
 		return PTR_ERR(disk);
+	}
 
 	disk->major = rnbd_clt_major;
 	disk->first_minor = dev->index * RNBD_MINORS;

@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Block requests. A session has as many tags as permits, shared by all its
- * devices and CPUs, so blk-mq does the waiting and keeps it fair. Nothing here
- * allocates memory.
- */
+/* Block requests. Nothing here allocates memory. */
 
 #include "clt.h"
 
@@ -11,19 +7,24 @@
 #include <trace/events/rnbd_clt.h>
 
 #define RNBD_REQUEUE_DELAY_MS	3
+#define RNBD_MAPPING_PATIENCE	(30UL * HZ)
 
 /* In effect none, until the operator sets queue/io_timeout. */
 #define RNBD_DEFAULT_IO_TIMEOUT	(24 * 60 * 60 * HZ)
 
 struct rnbd_clt_io {
-	/* Pins @permit: one for RTRS, and one for whoever is expiring it. */
+	/* Pins @permit: one for RTRS, and one for whoever is giving it up. */
 	refcount_t users;
 	struct rtrs_permit *permit;
 	unsigned int generation;
 	int err;
 	/* RTRS did not take the request, so @err is not the server's. */
 	bool refused;
-	/* When the link first failed it; valid with RQF_DONTPREP. */
+	bool sampled;
+	/* It has had more time once, for another path. */
+	bool failed_over;
+	/* When it first failed with @first_err; valid with RQF_DONTPREP. */
+	int first_err;
 	unsigned long first_failure;
 	struct scatterlist sg[];
 };
@@ -33,21 +34,33 @@ static struct rnbd_clt_device *rnbd_rq_device(const struct request *rq)
 	return rq->q->queuedata;
 }
 
-static bool rnbd_clt_should_retry(struct request *rq)
+/* For how long a request that fails in this way is sent again. */
+static unsigned long rnbd_clt_patience(struct request *rq)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+	unsigned long timeout = READ_ONCE(rq->q->rq_timeout);
 
-	if (io->refused && (io->err == -EAGAIN || io->err == -ENOMEM))
-		return true;
-	if (io->err != -ECONNABORTED || READ_ONCE(dev->unmapping))
-		return false;
+	if (io->refused && io->err == -EAGAIN)
+		return timeout;
+	/* A mapping for DMA that is impossible fails like one that is short of memory. */
+	if (io->refused && io->err == -ENOMEM)
+		return min(timeout, RNBD_MAPPING_PATIENCE);
+	if (io->err == -ECONNABORTED && !READ_ONCE(dev->unmapping))
+		return READ_ONCE(dev->hold_time) * HZ;
+	return 0;
+}
 
-	if (!(rq->rq_flags & RQF_DONTPREP)) {
+static bool rnbd_clt_should_retry(struct request *rq)
+{
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	if (!(rq->rq_flags & RQF_DONTPREP) || io->first_err != io->err) {
 		rq->rq_flags |= RQF_DONTPREP;
+		io->first_err = io->err;
 		io->first_failure = jiffies;
 	}
-	return jiffies - io->first_failure < READ_ONCE(dev->hold_time) * HZ;
+	return jiffies - io->first_failure < rnbd_clt_patience(rq);
 }
 
 static void rnbd_clt_complete(struct request *rq)
@@ -56,6 +69,7 @@ static void rnbd_clt_complete(struct request *rq)
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
 
 	trace_rnbd_clt_complete(dev->index, rq, io->err);
+	rnbd_clt_sample_end(&dev->evidence, rq, io->sampled, io->err);
 	if (likely(!io->err)) {
 		blk_mq_end_request(rq, BLK_STS_OK);
 		return;
@@ -66,6 +80,8 @@ static void rnbd_clt_complete(struct request *rq)
 		return;
 	}
 
+	if (io->refused && io->err == -EAGAIN)
+		io->err = -ETIMEDOUT;
 	if (io->err == -ENOTCONN && io->generation == READ_ONCE(dev->generation)) {
 		WRITE_ONCE(dev->revoked, io->generation);
 		queue_work(rnbd_clt_recovery_wq, &dev->revoke_work);
@@ -81,7 +97,7 @@ static void rnbd_clt_io_put(struct request *rq)
 
 	if (!refcount_dec_and_test(&io->users))
 		return;
-	rtrs_clt_put_permit(rnbd_rq_device(rq)->sess->rtrs, io->permit);
+	rnbd_clt_put_permit(rnbd_rq_device(rq), io->permit);
 	blk_mq_complete_request(rq);
 }
 
@@ -107,8 +123,14 @@ static int rnbd_clt_send_io(struct rnbd_clt_device *dev, struct request *rq,
 	};
 	struct kvec vec = { .iov_base = &msg, .iov_len = sizeof(msg) };
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+	struct rtrs_extent extent = {
+		.object = dev->object,
+		.start = blk_rq_pos(rq),
+		.length = rq_data_dir(rq) == WRITE ? blk_rq_sectors(rq) : 0,
+	};
 	unsigned int data_len = 0, sg_cnt = 0;
 
+	rtrs_clt_set_extent(io->permit, &extent);
 	if (bio_has_data(rq->bio)) {
 		data_len = blk_rq_bytes(rq);
 		sg_init_table(io->sg, blk_rq_nr_phys_segments(rq));
@@ -117,6 +139,35 @@ static int rnbd_clt_send_io(struct rnbd_clt_device *dev, struct request *rq,
 	trace_rnbd_clt_submit(dev->index, rq, op_flags);
 	return rtrs_clt_request(rq_data_dir(rq), &ops, dev->sess->rtrs,
 				io->permit, &vec, 1, data_len, io->sg, sg_cnt);
+}
+
+/*
+ * The block layer drops flushes and FUA until the queue knows of a write cache. It
+ * does so before it waits for the queue to thaw, so some such writes come later.
+ */
+static bool rnbd_clt_lacks_flushes(const struct rnbd_clt_device *dev)
+{
+	unsigned long known_at;
+
+	/* Pairs with rnbd_clt_limits_work(). */
+	if (smp_load_acquire(&dev->cache_is_new))
+		return true;
+	known_at = READ_ONCE(dev->cache_known_at);
+	return known_at && time_in_range(jiffies, known_at, known_at + HZ);
+}
+
+/*
+ * blk-mq times only the requests that have been started, and up to a second late. Those
+ * may take a second timeout on another path, and then return their permits.
+ */
+static blk_status_t rnbd_clt_no_permit(struct rnbd_clt_device *dev)
+{
+	unsigned long patience = 2UL * READ_ONCE(dev->disk->queue->rq_timeout) + HZ;
+	unsigned long since = READ_ONCE(dev->short_since);
+
+	if (since && jiffies - since > patience)
+		return BLK_STS_TIMEOUT;
+	return BLK_STS_RESOURCE;
 }
 
 static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
@@ -136,62 +187,66 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 		return state == RNBD_CLT_HOLDING ? BLK_STS_RESOURCE : BLK_STS_IOERR;
 	if (unlikely(op_flags < 0))
 		return BLK_STS_NOTSUPP;
+	if (rq_data_dir(rq) == WRITE && unlikely(rnbd_clt_lacks_flushes(dev)))
+		op_flags |= RNBD_IO_FUA;
 
-	if (unlikely(atomic_read(&sess->admin_waiters)))
-		return BLK_STS_RESOURCE;
-	io->permit = rtrs_clt_get_permit(sess->rtrs, RTRS_IO_CON,
-					 RTRS_PERMIT_NOWAIT);
+	io->permit = rnbd_clt_get_permit(dev);
 	if (unlikely(!io->permit))
-		return BLK_STS_RESOURCE;
+		return rnbd_clt_no_permit(dev);
 	if (hctx->type == HCTX_TYPE_POLL)
 		rtrs_clt_set_polled(sess->rtrs, io->permit, hctx->queue_num);
 
 	/* Pairs with rnbd_clt_adopt(): the id is no older than the generation. */
 	io->generation = smp_load_acquire(&dev->generation);
 	io->refused = false;
+	io->failed_over = false;
+	io->sampled = rnbd_clt_sample_start(&dev->evidence, rq);
 	refcount_set(&io->users, 1);
 	blk_mq_start_request(rq);
 
 	err = rnbd_clt_send_io(dev, rq, op_flags);
 	if (unlikely(err)) {
+		if (err == -EAGAIN)
+			WRITE_ONCE(dev->overlapped_at, jiffies);
 		io->refused = true;
 		rnbd_clt_io_done(rq, err);
 	}
 	return BLK_STS_OK;
 }
 
-/* The server may still use the buffers, so only a path reset can end @rq. */
-static void rnbd_clt_expire(struct request *rq)
+static void rnbd_clt_give_up(struct request *rq, bool may_fail_over)
 {
-	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+	struct rtrs_clt_sess *rtrs = rnbd_rq_device(rq)->sess->rtrs;
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
 
 	if (!refcount_inc_not_zero(&io->users))
 		return;
-	rtrs_clt_expire(dev->sess->rtrs, io->permit);
+	if (may_fail_over && !io->failed_over && rtrs_clt_fail_over(rtrs, io->permit))
+		io->failed_over = true;
+	else
+		rtrs_clt_abandon(rtrs, io->permit);
 	rnbd_clt_io_put(rq);
 }
 
+/* If the request cannot be abandoned before the next timeout, that one ends its path. */
 static enum blk_eh_timer_return rnbd_clt_timeout(struct request *rq)
 {
-	rnbd_clt_expire(rq);
+	rnbd_clt_give_up(rq, true);
 	return BLK_EH_RESET_TIMER;
 }
 
-static bool rnbd_clt_expire_one(struct request *rq, void *dev)
+static bool rnbd_clt_abandon_one(struct request *rq, void *unused)
 {
-	if (rnbd_rq_device(rq) == dev)
-		rnbd_clt_expire(rq);
+	rnbd_clt_give_up(rq, false);
 	return true;
 }
 
 /* Ends the requests in flight of a device that is no longer open. */
-void rnbd_clt_expire_io(struct rnbd_clt_device *dev)
+void rnbd_clt_abandon_io(struct rnbd_clt_device *dev)
 {
-	struct blk_mq_tag_set *set = &dev->sess->tag_set;
-
-	blk_mq_wait_quiesce_done(set);
-	blk_mq_tagset_busy_iter(set, rnbd_clt_expire_one, dev);
+	/* Dispatch runs under RCU. */
+	synchronize_rcu();
+	blk_mq_tagset_busy_iter(&dev->tag_set, rnbd_clt_abandon_one, NULL);
 }
 
 static int rnbd_clt_poll(struct blk_mq_hw_ctx *hctx, struct io_comp_batch *iob)
@@ -226,46 +281,21 @@ static const struct blk_mq_ops rnbd_clt_mq_ops = {
 	.map_queues = rnbd_clt_map_queues,
 };
 
-int rnbd_clt_queues_init(struct rnbd_clt_session *sess,
-			 const struct rtrs_attrs *attrs)
+/* Its own, since requests that wait for a stuck disk keep their tags. */
+int rnbd_clt_alloc_tags(struct rnbd_clt_device *dev)
 {
-	struct blk_mq_tag_set *set = &sess->tag_set;
-	int err;
-
-	/* Only the first and the last segment can be less than 4 KiB. */
-	sess->max_segments = min(attrs->max_segments,
-				 attrs->max_io_size / SZ_4K + 2);
+	struct rnbd_clt_session *sess = dev->sess;
+	struct blk_mq_tag_set *set = &dev->tag_set;
 
 	set->ops = &rnbd_clt_mq_ops;
 	set->driver_data = sess;
 	set->flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_TAG_HCTX_SHARED |
 		     BLK_MQ_F_NO_SCHED_BY_DEFAULT;
-	set->queue_depth = min(attrs->queue_depth, BLK_MQ_MAX_DEPTH);
+	set->queue_depth = min(sess->queue_depth, BLK_MQ_MAX_DEPTH);
 	set->nr_hw_queues = num_online_cpus() + sess->nr_poll_queues;
 	set->nr_maps = sess->nr_poll_queues ? HCTX_MAX_TYPES : 1;
 	set->cmd_size = struct_size_t(struct rnbd_clt_io, sg, sess->max_segments);
 	set->timeout = RNBD_DEFAULT_IO_TIMEOUT;
 	set->numa_node = NUMA_NO_NODE;
-	err = blk_mq_alloc_tag_set(set);
-	if (err)
-		return err;
-
-	/*
-	 * When a set goes from one queue to two or back, blk-mq freezes the one.
-	 * If that were a disk, mapping or unmapping its neighbour would wait for
-	 * all the I/O that it holds.
-	 */
-	sess->anchor = blk_mq_alloc_queue(set, NULL, NULL);
-	if (IS_ERR(sess->anchor)) {
-		blk_mq_free_tag_set(set);
-		return PTR_ERR(sess->anchor);
-	}
-	return 0;
-}
-
-void rnbd_clt_queues_exit(struct rnbd_clt_session *sess)
-{
-	blk_mq_destroy_queue(sess->anchor);
-	blk_put_queue(sess->anchor);
-	blk_mq_free_tag_set(&sess->tag_set);
+	return blk_mq_alloc_tag_set(set);
 }

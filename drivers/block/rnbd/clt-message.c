@@ -63,6 +63,8 @@ int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 	    !attrs->max_segments)
 		return -EOPNOTSUPP;
 
+	if (le16_to_cpu(rsp->identity.magic) == RNBD_IDENTITY_MAGIC)
+		info->identity = rsp->identity;
 	lim->logical_block_size = logical;
 	lim->physical_block_size =
 		is_power_of_2(physical) ? max(physical, logical) : logical;

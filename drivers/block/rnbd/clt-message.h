@@ -27,6 +27,8 @@ struct rnbd_export_info {
 	u32 id;
 	sector_t sectors;
 	struct rnbd_limits limits;
+	/* All zero if the server gave none. */
+	struct rnbd_wire_identity identity;
 };
 
 int rnbd_clt_decode_sess_info(const struct rnbd_wire_sess_info *rsp);

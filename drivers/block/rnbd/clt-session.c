@@ -27,7 +27,6 @@ rnbd_clt_session_alloc(const struct rnbd_map_options *opts)
 	mutex_init(&sess->admin_lock);
 	mutex_init(&sess->lock);
 	INIT_LIST_HEAD(&sess->devices);
-	INIT_DELAYED_WORK(&sess->reopen_work, rnbd_clt_reopen_work);
 	return sess;
 }
 
@@ -84,11 +83,14 @@ static int rnbd_clt_session_connect(struct rnbd_clt_session *sess,
 	if (IS_ERR(sess->rtrs))
 		return PTR_ERR(sess->rtrs);
 
-	err = rtrs_clt_query(sess->rtrs, &attrs) ?: rnbd_clt_queues_init(sess, &attrs);
+	err = rtrs_clt_query(sess->rtrs, &attrs);
 	if (err) {
 		rtrs_clt_close(sess->rtrs);
 		return err;
 	}
+	sess->queue_depth = attrs.queue_depth;
+	/* Only the first and the last segment can be less than 4 KiB. */
+	sess->max_segments = min(attrs.max_segments, attrs.max_io_size / SZ_4K + 2);
 
 	scoped_guard(spinlock, &rnbd_clt_sessions_lock)
 		sess->users = 1;
@@ -134,9 +136,6 @@ void rnbd_clt_session_put(struct rnbd_clt_session *sess)
 			return;
 	}
 
-	/* With no devices left, link events queue no more work. */
-	cancel_delayed_work_sync(&sess->reopen_work);
 	rtrs_clt_close(sess->rtrs);
-	rnbd_clt_queues_exit(sess);
 	rnbd_clt_session_unlist(sess);
 }

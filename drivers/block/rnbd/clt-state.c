@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A device's state, and the ways back to being open.
+ * A device's state.
  *
  *	INIT -> OPEN --link lost--> HOLDING --hold time over--> LOST
- *		  \--server closed it--> CLOSED
+ *		  \--fenced--> CLOSED <--fenced, or not the same disk--/
  *
  * A successful OPEN leads back from each. It is retried for HOLDING and LOST.
  */
@@ -14,8 +14,31 @@
 #include <linux/sched/mm.h>
 #include <trace/events/rnbd_clt.h>
 
-#define RNBD_REOPEN_MIN_DELAY	(HZ / 4)
-#define RNBD_REOPEN_MAX_DELAY	(4 * HZ)
+static const struct {
+	const char *word;
+	const char *text;
+	int err;
+} rnbd_clt_refusals[] = {
+	[RNBD_FENCED] = { "fenced", "the server has closed it, or given it to another writer",
+			  -EPERM },
+	[RNBD_OTHER_BLOCK_SIZE] = { "block-size", "the server's disk has another block size",
+				    -EMEDIUMTYPE },
+	[RNBD_SHRUNK] = { "shrunk", "the server's disk has shrunk", -EMEDIUMTYPE },
+	[RNBD_OTHER_DISK] = { "other-disk", "the server's disk lacks data that this one had",
+			      -EMEDIUMTYPE },
+	[RNBD_UNPROVEN_DISK] = { "unproven-disk",
+				 "the server has attached a disk anew, and it may be another",
+				 -EMEDIUMTYPE },
+};
+
+const char *rnbd_clt_closed_reason(const struct rnbd_clt_device *dev)
+{
+	enum rnbd_clt_refusal refusal = READ_ONCE(dev->refusal);
+
+	if (refusal)
+		return rnbd_clt_refusals[refusal].word;
+	return rnbd_clt_awaits_reopen(dev) ? "outage" : "none";
+}
 
 const char *rnbd_clt_state_name(const struct rnbd_clt_device *dev)
 {
@@ -84,13 +107,40 @@ static void rnbd_clt_deadline_work(struct work_struct *work)
 
 	if (dev->unmapping) {
 		rnbd_clt_set_state(dev, RNBD_CLT_CLOSED);
-		/* A path reset would harm the session's other devices. */
-		if (list_is_singular(&sess->devices))
-			rnbd_clt_expire_io(dev);
+		rnbd_clt_abandon_io(dev);
+		/* A request that is still there then has a path that does not move. */
+		if (atomic_read(&dev->inflight))
+			rnbd_clt_set_deadline(dev, HZ);
 	} else if (dev->state == RNBD_CLT_HOLDING) {
 		rnbd_clt_log(err, dev, "the hold time is over, failing I/O\n");
 		rnbd_clt_set_state(dev, RNBD_CLT_LOST);
 	}
+}
+
+static void __rnbd_clt_refuse(struct rnbd_clt_device *dev, enum rnbd_clt_refusal refusal)
+{
+	rnbd_clt_log(err, dev, "stays closed: %s; %s\n", rnbd_clt_refusals[refusal].text,
+		     refusal == RNBD_OTHER_BLOCK_SIZE ? "map it anew" :
+							"remap_device opens it anyway");
+	WRITE_ONCE(dev->refusal, refusal);
+	rnbd_clt_set_state(dev, RNBD_CLT_CLOSED);
+}
+
+/* Acts on what the server said in @epoch. Returns the error for whoever asked. */
+int rnbd_clt_refuse(struct rnbd_clt_device *dev, enum rnbd_clt_refusal refusal,
+		    unsigned int epoch)
+{
+	guard(mutex)(&dev->sess->lock);
+	if (refusal != RNBD_FENCED && epoch != dev->sess->epoch)
+		return -ECONNABORTED;
+	__rnbd_clt_refuse(dev, refusal);
+	return rnbd_clt_refusals[refusal].err;
+}
+
+static void rnbd_clt_check_revoked(struct rnbd_clt_device *dev)
+{
+	if (dev->state == RNBD_CLT_OPEN && READ_ONCE(dev->revoked) == dev->generation)
+		__rnbd_clt_refuse(dev, RNBD_FENCED);
 }
 
 static void rnbd_clt_revoke_work(struct work_struct *work)
@@ -99,16 +149,16 @@ static void rnbd_clt_revoke_work(struct work_struct *work)
 		container_of(work, struct rnbd_clt_device, revoke_work);
 
 	guard(mutex)(&dev->sess->lock);
-	if (dev->state != RNBD_CLT_OPEN || READ_ONCE(dev->revoked) != dev->generation)
-		return;
-	rnbd_clt_log(err, dev, "closed by the server\n");
-	rnbd_clt_set_state(dev, RNBD_CLT_CLOSED);
+	rnbd_clt_check_revoked(dev);
 }
 
 void rnbd_clt_state_init(struct rnbd_clt_device *dev)
 {
 	INIT_DELAYED_WORK(&dev->deadline_work, rnbd_clt_deadline_work);
 	INIT_WORK(&dev->revoke_work, rnbd_clt_revoke_work);
+	INIT_DELAYED_WORK(&dev->reopen_work, rnbd_clt_reopen_work);
+	mutex_init(&dev->reopen_lock);
+	spin_lock_init(&dev->evidence.lock);
 }
 
 /* Nothing restarts the work: the device is unmapping and has no I/O left. */
@@ -126,7 +176,11 @@ static void rnbd_clt_adopt(struct rnbd_clt_device *dev,
 	WRITE_ONCE(dev->id, info->id);
 	/* Pairs with rnbd_clt_queue_rq(). */
 	smp_store_release(&dev->generation, dev->generation + 1);
+	dev->evidence.identity = info->identity;
+	WRITE_ONCE(dev->refusal, RNBD_NOT_REFUSED);
 
+	if (info->limits.cache && !dev->limits.cache)
+		WRITE_ONCE(dev->cache_is_new, true);
 	if (memcmp(&dev->limits, &info->limits, sizeof(dev->limits))) {
 		dev->limits = info->limits;
 		queue_work(rnbd_clt_disk_wq, &dev->limits_work);
@@ -146,14 +200,6 @@ int rnbd_clt_go_open(struct rnbd_clt_device *dev,
 	if (epoch != dev->sess->epoch)
 		return -ECONNABORTED;
 
-	/* It must be another device, and our users' I/O would not fit it. */
-	if (info->limits.logical_block_size != dev->limits.logical_block_size) {
-		rnbd_clt_log(err, dev, "the block size changed from %u to %u\n",
-			     dev->limits.logical_block_size,
-			     info->limits.logical_block_size);
-		rnbd_clt_set_state(dev, RNBD_CLT_CLOSED);
-		return -EMEDIUMTYPE;
-	}
 	rnbd_clt_adopt(dev, info);
 	rnbd_clt_set_state(dev, RNBD_CLT_OPEN);
 	return 0;
@@ -181,115 +227,13 @@ int rnbd_clt_begin_unmap(struct rnbd_clt_device *dev)
 	return 0;
 }
 
-/* @sectors, if given, is the capacity to use instead of the server's. */
-static int rnbd_clt_reopen(struct rnbd_clt_device *dev, const sector_t *sectors)
-{
-	struct rnbd_export_info info;
-	unsigned int epoch;
-	int err;
-
-	err = rnbd_clt_send_open(dev, &info, &epoch);
-	if (err)
-		return err;
-
-	if (sectors && *sectors > info.sectors) {
-		rnbd_clt_log(err, dev, "resize: %llu sectors is more than the server's %llu\n",
-			     *sectors, info.sectors);
-		return -EINVAL;
-	}
-	if (sectors)
-		info.sectors = *sectors;
-
-	err = rnbd_clt_go_open(dev, &info, epoch);
-	if (err == -EMEDIUMTYPE)
-		rnbd_clt_send_close(dev, info.id, false);
-	return err;
-}
-
-static int rnbd_clt_reopen_for_user(struct rnbd_clt_device *dev,
-				    const sector_t *sectors)
-{
-	int err;
-
-	if (mutex_lock_killable(&dev->sess->admin_lock))
-		return -EINTR;
-	err = rnbd_clt_reopen(dev, sectors);
-	mutex_unlock(&dev->sess->admin_lock);
-	if (!err)
-		flush_work(&dev->limits_work);
-	return err;
-}
-
-int rnbd_clt_remap(struct rnbd_clt_device *dev)
-{
-	int err;
-
-	if (READ_ONCE(dev->unmapping))
-		return -ENODEV;
-	if (READ_ONCE(dev->state) == RNBD_CLT_OPEN)
-		return -EALREADY;
-	err = rnbd_clt_reopen_for_user(dev, NULL);
-	if (err)
-		rnbd_clt_log(err, dev, "cannot remap: %pe\n", ERR_PTR(err));
-	return err;
-}
-
-int rnbd_clt_resize(struct rnbd_clt_device *dev, sector_t sectors)
-{
-	if (READ_ONCE(dev->unmapping) || READ_ONCE(dev->state) != RNBD_CLT_OPEN)
-		return -ENOENT;
-	return rnbd_clt_reopen_for_user(dev, &sectors);
-}
-
-static bool rnbd_clt_awaits_reopen(const struct rnbd_clt_device *dev)
-{
-	enum rnbd_clt_state state = READ_ONCE(dev->state);
-
-	return state == RNBD_CLT_HOLDING || state == RNBD_CLT_LOST;
-}
-
-/* Returns true if it should be tried again while this link lasts. */
-static bool rnbd_clt_try_reopen(struct rnbd_clt_device *dev)
-{
-	int err = rnbd_clt_reopen(dev, NULL);
-
-	if (!err)
-		rnbd_clt_log(info, dev, "open again\n");
-	else if (err != dev->reopen_err)
-		rnbd_clt_log(err, dev, "cannot open again: %pe\n", ERR_PTR(err));
-	dev->reopen_err = err;
-	return err && rnbd_clt_awaits_reopen(dev);
-}
-
-void rnbd_clt_reopen_work(struct work_struct *work)
-{
-	struct rnbd_clt_session *sess =
-		container_of(work, struct rnbd_clt_session, reopen_work.work);
-	struct rnbd_clt_device *dev;
-	struct rtrs_attrs attrs;
-	bool again = false;
-
-	guard(mutex)(&sess->admin_lock);
-	list_for_each_entry(dev, &sess->devices, session_node) {
-		/* With no path, the next link event brings us back. */
-		if (rnbd_clt_awaits_reopen(dev) && !rtrs_clt_query(sess->rtrs, &attrs))
-			again |= rnbd_clt_try_reopen(dev);
-	}
-	if (!again) {
-		sess->reopen_delay = 0;
-		return;
-	}
-	sess->reopen_delay = clamp(2 * sess->reopen_delay, RNBD_REOPEN_MIN_DELAY,
-				   RNBD_REOPEN_MAX_DELAY);
-	queue_delayed_work(rnbd_clt_recovery_wq, &sess->reopen_work,
-			   sess->reopen_delay);
-}
-
 static void rnbd_clt_lose(struct rnbd_clt_device *dev)
 {
 	unsigned int hold_time = READ_ONCE(dev->hold_time);
 
-	if (dev->state == RNBD_CLT_INIT || dev->state == RNBD_CLT_HOLDING)
+	rnbd_clt_check_revoked(dev);
+	if (dev->state == RNBD_CLT_INIT || dev->state == RNBD_CLT_HOLDING ||
+	    dev->refusal == RNBD_FENCED)
 		return;
 
 	if (dev->unmapping) {
@@ -313,17 +257,18 @@ void rnbd_clt_link_event(void *priv, enum rtrs_clt_link_ev event)
 	struct rnbd_clt_device *dev;
 
 	guard(mutex)(&sess->lock);
-	if (event == RTRS_CLT_LINK_EV_DISCONNECTED)
-		WRITE_ONCE(sess->epoch, sess->epoch + 1);
-	if (list_empty(&sess->devices))
-		return;
-
 	if (event == RTRS_CLT_LINK_EV_RECONNECTED) {
-		mod_delayed_work(rnbd_clt_recovery_wq, &sess->reopen_work, 0);
+		list_for_each_entry(dev, &sess->devices, session_node)
+			if (rnbd_clt_awaits_reopen(dev))
+				mod_delayed_work(rnbd_clt_recovery_wq, &dev->reopen_work, 0);
 		return;
 	}
+
 	list_for_each_entry(dev, &sess->devices, session_node)
 		rnbd_clt_lose(dev);
-	/* On the next link, an old id could mean another device. */
-	blk_mq_wait_quiesce_done(&sess->tag_set);
+	/* Pairs with rnbd_clt_set_size(). */
+	smp_store_release(&sess->epoch, sess->epoch + 1);
+	/* Dispatch runs under RCU. On the next link, an old id could mean another device. */
+	if (!list_empty(&sess->devices))
+		synchronize_rcu();
 }

@@ -25,6 +25,28 @@ static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
 	return sysfs_emit(buf, "%s\n", rnbd_clt_state_name(to_device(kobj)));
 }
 
+static ssize_t closed_reason_show(struct kobject *kobj,
+				  struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", rnbd_clt_closed_reason(to_device(kobj)));
+}
+
+static ssize_t held_reason_show(struct kobject *kobj,
+				struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", rnbd_clt_held_reason(to_device(kobj)));
+}
+
+static ssize_t stale_requests_show(struct kobject *kobj,
+				   struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_clt_device *dev = to_device(kobj);
+	unsigned int count;
+
+	rtrs_clt_count_stale(dev->sess->rtrs, dev->object, &count);
+	return sysfs_emit(buf, "%u\n", count);
+}
+
 static ssize_t session_show(struct kobject *kobj, struct kobj_attribute *attr,
 			    char *buf)
 {
@@ -147,6 +169,9 @@ static ssize_t resize_store(struct kobject *kobj, struct kobj_attribute *attr,
 }
 
 static struct kobj_attribute state_attr = __ATTR_RO(state);
+static struct kobj_attribute closed_reason_attr = __ATTR_RO(closed_reason);
+static struct kobj_attribute held_reason_attr = __ATTR_RO(held_reason);
+static struct kobj_attribute stale_requests_attr = __ATTR_RO(stale_requests);
 static struct kobj_attribute session_attr = __ATTR_RO(session);
 static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
 static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
@@ -158,6 +183,9 @@ static struct kobj_attribute resize_attr = __ATTR_RW(resize);
 
 static struct attribute *rnbd_clt_device_attrs[] = {
 	&state_attr.attr,
+	&closed_reason_attr.attr,
+	&held_reason_attr.attr,
+	&stale_requests_attr.attr,
 	&session_attr.attr,
 	&mapping_path_attr.attr,
 	&access_mode_attr.attr,

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RNBD client. A session is one RTRS session and one tag set. A device is
- * one mapping in a session, and one disk.
+ * The RNBD client. A session is one RTRS session. A device is one mapping in a
+ * session, and one disk with its own tags.
  *
- * Lock order: rnbd_clt_session.admin_lock, then rnbd_clt_session.lock. Held
- * I/O waits for recovery, which takes both, so nothing done under either may
- * wait for block I/O: no queue freeze, and no reclaim that writes. I/O takes
- * no lock.
+ * Lock order: rnbd_clt_device.reopen_lock, rnbd_clt_session.admin_lock,
+ * rnbd_clt_session.lock. Held I/O waits for recovery, which takes them all, so
+ * nothing done under any may wait for block I/O: no queue freeze, and no reclaim
+ * that writes. I/O takes none of them.
  */
 #ifndef RNBD_CLT_H
 #define RNBD_CLT_H
@@ -32,18 +32,19 @@ struct rnbd_clt_session {
 	struct rtrs_clt_sess *rtrs;
 	/* Admin requests that wait for a permit. I/O stands back for them. */
 	atomic_t admin_waiters;
+	/* Permits that we hold, of @queue_depth. */
+	atomic_t inflight;
+	unsigned int queue_depth;
+	/* A device that has found no permit at all, and when; only ever compared. */
+	const struct rnbd_clt_device *starved;
+	unsigned long starved_at;
 	unsigned int max_segments;
 	unsigned int nr_poll_queues;
-	struct blk_mq_tag_set tag_set;
-	/* Carries no I/O; see rnbd_clt_queues_init(). */
-	struct request_queue *anchor;
 
 	/* Allows one conversation with the server at a time. */
 	struct mutex admin_lock;
 	/* The @epoch in which SESS_INFO last succeeded; under @admin_lock. */
 	unsigned int greeted_epoch;
-	struct delayed_work reopen_work;
-	unsigned long reopen_delay;
 
 	/* Protects @epoch and each device's state. Never held for long. */
 	struct mutex lock;
@@ -64,7 +65,8 @@ struct rnbd_clt_session {
  * @RNBD_CLT_OPEN: it goes to the server
  * @RNBD_CLT_HOLDING: it waits for the device to be opened again
  * @RNBD_CLT_LOST: it fails until the device has been opened again
- * @RNBD_CLT_CLOSED: it fails, and only a remap or a new link tries an OPEN
+ * @RNBD_CLT_CLOSED: it fails, and only a remap or a new link tries an OPEN;
+ *	if the device is fenced, only a remap
  */
 enum rnbd_clt_state {
 	RNBD_CLT_INIT,
@@ -74,10 +76,54 @@ enum rnbd_clt_state {
 	RNBD_CLT_CLOSED,
 };
 
+/* Why a device stays closed although a path is up. */
+enum rnbd_clt_refusal {
+	RNBD_NOT_REFUSED,
+	RNBD_FENCED,
+	RNBD_OTHER_BLOCK_SIZE,
+	RNBD_SHRUNK,
+	RNBD_OTHER_DISK,
+	RNBD_UNPROVEN_DISK,
+};
+
+/* Of reads, and as many of writes. */
+#define RNBD_SAMPLES		4
+
+/* A sector whose content we know, or will when @pending has completed. */
+struct rnbd_sample {
+	sector_t sector;
+	/* 0: unused. More than 1 only while a read is pending. */
+	unsigned int sectors;
+	u64 hash;
+	const struct request *pending;
+};
+
+/* How to tell the disk from another. */
+struct rnbd_evidence {
+	/* Protects the samples; I/O looks at their ranges without it. */
+	spinlock_t lock;
+	/* These are by READ or WRITE. */
+	struct rnbd_sample samples[2][RNBD_SAMPLES];
+	unsigned long sampled_at[2];
+	unsigned int turn;
+	/* From the last OPEN; under the reopen lock. */
+	struct rnbd_wire_identity identity;
+};
+
 struct rnbd_clt_device {
 	/* Valid until @remove_work, which first removes every way to use it. */
 	struct rnbd_clt_session *sess;
 	struct gendisk *disk;
+	struct blk_mq_tag_set tag_set;
+	/* Stands for the disk in extents, also across a new mapping of its path. */
+	u32 object;
+	atomic_t inflight;
+	/* Since when it has been refused a permit, or 0. */
+	unsigned long short_since;
+	/* When a request last had to wait for a permit, and for a stale write. */
+	unsigned long short_at;
+	unsigned long overlapped_at;
+	struct rnbd_evidence evidence;
 
 	/* Written under the session's lock, and read by I/O without it. */
 	enum rnbd_clt_state state;
@@ -85,6 +131,10 @@ struct rnbd_clt_device {
 	/* Counts successful OPENs, since a server may give out an id again. */
 	unsigned int generation;
 	bool unmapping;
+	enum rnbd_clt_refusal refusal;
+	/* The server's disk has a write cache, which the queue may not know yet. */
+	bool cache_is_new;
+	unsigned long cache_known_at;
 	/* Under the session's lock. */
 	bool announced;
 	struct rnbd_limits limits;
@@ -92,7 +142,12 @@ struct rnbd_clt_device {
 
 	/* The server may hold an export for us; under the admin lock. */
 	bool exported;
+
+	/* Allows one attempt to open it again at a time, and protects the next two. */
+	struct mutex reopen_lock;
+	unsigned long reopen_delay;
 	int reopen_err;
+	struct delayed_work reopen_work;
 
 	unsigned int hold_time;
 	/* The newest generation whose I/O the server answered with -ENOTCONN. */
@@ -152,14 +207,39 @@ void rnbd_clt_session_put(struct rnbd_clt_session *sess);
 void rnbd_clt_state_init(struct rnbd_clt_device *dev);
 void rnbd_clt_state_exit(struct rnbd_clt_device *dev);
 const char *rnbd_clt_state_name(const struct rnbd_clt_device *dev);
+const char *rnbd_clt_closed_reason(const struct rnbd_clt_device *dev);
+int rnbd_clt_refuse(struct rnbd_clt_device *dev, enum rnbd_clt_refusal refusal,
+		    unsigned int epoch);
 int rnbd_clt_go_open(struct rnbd_clt_device *dev,
 		     const struct rnbd_export_info *info, unsigned int epoch);
 void rnbd_clt_announce(struct rnbd_clt_device *dev);
 int rnbd_clt_begin_unmap(struct rnbd_clt_device *dev);
+void rnbd_clt_link_event(void *priv, enum rtrs_clt_link_ev event);
+
+static inline bool rnbd_clt_awaits_reopen(const struct rnbd_clt_device *dev)
+{
+	enum rnbd_clt_state state = READ_ONCE(dev->state);
+
+	return state == RNBD_CLT_HOLDING || state == RNBD_CLT_LOST;
+}
+
+/* clt-reopen.c */
 int rnbd_clt_remap(struct rnbd_clt_device *dev);
 int rnbd_clt_resize(struct rnbd_clt_device *dev, sector_t sectors);
-void rnbd_clt_link_event(void *priv, enum rtrs_clt_link_ev event);
 void rnbd_clt_reopen_work(struct work_struct *work);
+
+/* clt-identity.c */
+bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq);
+void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
+			 bool sampled, int err);
+void rnbd_clt_forget_samples(struct rnbd_evidence *evidence);
+int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
+			    const struct rnbd_export_info *info);
+
+/* clt-share.c */
+struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev);
+void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit);
+const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev);
 
 /* clt-disk.c */
 int rnbd_clt_disks_init(void);
@@ -171,14 +251,14 @@ int rnbd_clt_disk_bar_openers(struct rnbd_clt_device *dev);
 void rnbd_clt_limits_work(struct work_struct *work);
 
 /* clt-admin.c */
-int rnbd_clt_send_open(struct rnbd_clt_device *dev,
+int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 		       struct rnbd_export_info *info, unsigned int *epoch);
-void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id, bool last);
+void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id);
+int rnbd_clt_read_block(struct rnbd_clt_device *dev, u32 id, sector_t sector,
+			void *block, u32 size);
 
 /* clt-io.c */
-int rnbd_clt_queues_init(struct rnbd_clt_session *sess,
-			 const struct rtrs_attrs *attrs);
-void rnbd_clt_queues_exit(struct rnbd_clt_session *sess);
-void rnbd_clt_expire_io(struct rnbd_clt_device *dev);
+int rnbd_clt_alloc_tags(struct rnbd_clt_device *dev);
+void rnbd_clt_abandon_io(struct rnbd_clt_device *dev);
 
 #endif /* RNBD_CLT_H */

@@ -76,6 +76,28 @@ struct rnbd_wire_open {
 	u8 reserved2[3];
 };
 
+/*
+ * An extension: an OPEN with which a client takes up a mapping by itself, and that
+ * no operator has asked for. Other servers ignore what follows @open.
+ */
+struct rnbd_wire_resume {
+	struct rnbd_wire_open open;
+	__le32 magic;
+};
+
+#define RNBD_RESUME_MAGIC	0x4d555352	/* "RSUM" */
+
+/* An extension, in bytes that others take for reserved. */
+struct rnbd_wire_identity {
+	__le16 magic;
+	/* A hash of the server's boot id. */
+	u8 boot[2];
+	/* A hash of that id, the disk's sequence number and the partition's start. */
+	u8 disk[6];
+};
+
+#define RNBD_IDENTITY_MAGIC	0x4449		/* "ID" */
+
 struct rnbd_wire_open_rsp {
 	struct rnbd_wire_header header;
 	__le32 device_id;
@@ -91,7 +113,7 @@ struct rnbd_wire_open_rsp {
 	__le16 secure_erase;
 	u8 reserved1;
 	u8 cache;
-	u8 reserved2[10];
+	struct rnbd_wire_identity identity;
 };
 
 struct rnbd_wire_close {

@@ -1,14 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* One request becomes one bio, whose only segment is the RTRS buffer. */
+/*
+ * One request becomes one bio, whose only segment is the RTRS buffer. RTRS's
+ * thread serves other disks too, so it submits only what cannot make it wait.
+ */
 
 #include "srv.h"
 
 #include <linux/bio.h>
+#include <linux/module.h>
 #include <trace/events/rnbd_srv.h>
+
+#define RNBD_WATCH_INTERVAL	HZ
 
 struct rnbd_srv_io {
 	struct rnbd_srv_export *export;
 	struct rtrs_srv_op *op;
+	struct rnbd_srv_io_cmd cmd;
+	/* NULL for an operation without data. */
+	void *data;
+	bool epoch;
+	bool nowait;
+	struct work_struct work;
 	/* Last, because its inline vectors follow it. */
 	struct bio bio;
 };
@@ -27,6 +39,46 @@ void rnbd_srv_io_exit(void)
 	bioset_exit(&rnbd_srv_bios);
 }
 
+/* Unloading would wait for a stuck disk, and could not be killed. So it is refused. */
+static void rnbd_srv_set_stuck(struct rnbd_srv_export *export, bool stuck)
+{
+	if (stuck == export->stuck || (stuck && !try_module_get(THIS_MODULE)))
+		return;
+	WRITE_ONCE(export->stuck, stuck);
+	if (!stuck)
+		module_put(THIS_MODULE);
+}
+
+/* A bio of the epoch before this one is at least an interval old. */
+static void rnbd_srv_watch_work(struct work_struct *work)
+{
+	struct rnbd_srv_export *export =
+		container_of(work, struct rnbd_srv_export, watch_work.work);
+	bool stuck = atomic_read(&export->inflight[!export->epoch]);
+
+	rnbd_srv_set_stuck(export, stuck);
+	if (!stuck)
+		WRITE_ONCE(export->epoch, !export->epoch);
+	if (stuck || atomic_read(&export->inflight[0]) || atomic_read(&export->inflight[1]))
+		queue_delayed_work(rnbd_srv_wq, &export->watch_work, RNBD_WATCH_INTERVAL);
+}
+
+int rnbd_srv_export_io_init(struct rnbd_srv_export *export)
+{
+	INIT_DELAYED_WORK(&export->watch_work, rnbd_srv_watch_work);
+	export->submit_wq = alloc_workqueue("rnbd_%pg", WQ_PERCPU | WQ_MEM_RECLAIM, 1,
+					    export->bdev);
+	return export->submit_wq ? 0 : -ENOMEM;
+}
+
+/* It has no bio, and gets none. */
+void rnbd_srv_export_io_exit(struct rnbd_srv_export *export)
+{
+	destroy_workqueue(export->submit_wq);
+	cancel_delayed_work_sync(&export->watch_work);
+	rnbd_srv_set_stuck(export, false);
+}
+
 static struct rnbd_srv_export *rnbd_srv_enter(struct rnbd_srv_session *sess,
 					      u32 id)
 {
@@ -40,14 +92,16 @@ static struct rnbd_srv_export *rnbd_srv_enter(struct rnbd_srv_session *sess,
 static void rnbd_srv_leave(struct rnbd_srv_export *export)
 {
 	if (refcount_dec_and_test(&export->active))
-		complete(&export->drained);
+		queue_work(rnbd_srv_wq, &export->close_work);
 }
 
-/* Waits for the bios of an export that its session no longer lists. */
-void rnbd_srv_drain(struct rnbd_srv_export *export)
+static void rnbd_srv_submit_work(struct work_struct *work);
+
+static void rnbd_srv_submit_later(struct rnbd_srv_io *io)
 {
-	rnbd_srv_leave(export);
-	wait_for_completion_io(&export->drained);
+	io->nowait = false;
+	INIT_WORK(&io->work, rnbd_srv_submit_work);
+	queue_work(io->export->submit_wq, &io->work);
 }
 
 static void rnbd_srv_end_io(struct bio *bio)
@@ -56,11 +110,64 @@ static void rnbd_srv_end_io(struct bio *bio)
 	int err = blk_status_to_errno(bio->bi_status);
 	struct rnbd_srv_export *export = io->export;
 
+	if (unlikely(err == -EAGAIN) && io->nowait) {
+		rnbd_srv_submit_later(io);
+		return;
+	}
+	if (atomic_dec_and_test(&export->inflight[io->epoch]) && READ_ONCE(export->stuck))
+		mod_delayed_work(rnbd_srv_wq, &export->watch_work, 0);
+
 	trace_rnbd_srv_complete(io->op, err);
 	rtrs_srv_resp_rdma(io->op, err);
 	bio_put(bio);
 	/* Last, because closing the export is what lets the module go. */
 	rnbd_srv_leave(export);
+}
+
+static void rnbd_srv_submit_bio(struct rnbd_srv_io *io)
+{
+	struct bio *bio = &io->bio;
+
+	bio->bi_iter.bi_sector = io->cmd.sector;
+	bio->bi_ioprio = io->cmd.ioprio;
+	bio->bi_end_io = rnbd_srv_end_io;
+	if (io->nowait)
+		bio->bi_opf |= REQ_NOWAIT;
+	if (io->data)
+		__bio_add_page(bio, virt_to_page(io->data), io->cmd.length,
+			       offset_in_page(io->data));
+	else
+		bio->bi_iter.bi_size = io->cmd.length;
+
+	trace_rnbd_srv_submit(io->op, io->cmd.device_id, bio);
+	submit_bio(bio);
+}
+
+static void rnbd_srv_submit_work(struct work_struct *work)
+{
+	struct rnbd_srv_io *io = container_of(work, struct rnbd_srv_io, work);
+
+	bio_reset(&io->bio, io->export->bdev, io->cmd.opf);
+	rnbd_srv_submit_bio(io);
+}
+
+static void rnbd_srv_start(struct rnbd_srv_io *io)
+{
+	struct rnbd_srv_export *export = io->export;
+
+	io->epoch = READ_ONCE(export->epoch);
+	atomic_inc(&export->inflight[io->epoch]);
+	/* Either the work is seen to be pending, or it has seen the count. */
+	smp_mb__after_atomic();
+	if (unlikely(!delayed_work_pending(&export->watch_work)))
+		queue_delayed_work(rnbd_srv_wq, &export->watch_work, RNBD_WATCH_INTERVAL);
+
+	/* Not for stacked drivers: a mirror may take one leg's refusal for success. */
+	io->nowait = io->data && queue_is_mq(bdev_get_queue(export->bdev));
+	if (io->nowait || bdev_synchronous(export->bdev))
+		rnbd_srv_submit_bio(io);
+	else
+		rnbd_srv_submit_later(io);
 }
 
 /* Returns 0 if the request will be answered. */
@@ -93,19 +200,11 @@ int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 
 	bio = bio_alloc_bioset(bdev, raw->data_len ? 1 : 0, cmd.opf, GFP_NOIO,
 			       &rnbd_srv_bios);
-	bio->bi_iter.bi_sector = cmd.sector;
-	bio->bi_ioprio = cmd.ioprio;
-	bio->bi_end_io = rnbd_srv_end_io;
-	if (raw->data_len)
-		__bio_add_page(bio, virt_to_page(data), cmd.length,
-			       offset_in_page(data));
-	else
-		bio->bi_iter.bi_size = cmd.length;
-
 	io = container_of(bio, struct rnbd_srv_io, bio);
 	io->export = export;
 	io->op = op;
-	trace_rnbd_srv_submit(op, cmd.device_id, bio);
-	submit_bio(bio);
+	io->cmd = cmd;
+	io->data = raw->data_len ? data : NULL;
+	rnbd_srv_start(io);
 	return 0;
 }

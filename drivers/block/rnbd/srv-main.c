@@ -49,6 +49,8 @@ static int __init rnbd_srv_init(void)
 		.rdma_ev = rnbd_srv_request,
 		.link_ev = rnbd_srv_link_event,
 		.admit = rnbd_srv_admit,
+		.extent = rnbd_srv_extent,
+		.orphaned = rnbd_srv_close_exports,
 	};
 	int err;
 
@@ -96,6 +98,7 @@ static void __exit rnbd_srv_exit(void)
 	rnbd_srv_sysfs_exit();
 	rnbd_srv_io_exit();
 	destroy_workqueue(rnbd_srv_wq);
+	rnbd_srv_claims_exit();
 }
 module_exit(rnbd_srv_exit);
 

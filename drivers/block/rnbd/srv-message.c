@@ -69,8 +69,9 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 	union {
 		struct rnbd_wire_sess_info info;
 		struct rnbd_wire_open open;
+		struct rnbd_wire_resume resume;
 		struct rnbd_wire_close close;
-	} msg;
+	} msg = {};
 
 	if (type < 0 || type >= ARRAY_SIZE(rnbd_admin_layouts))
 		return -EINVAL;
@@ -79,7 +80,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 	    raw->data_len < layout->reply_len || raw->dir != layout->dir)
 		return -EINVAL;
 
-	memcpy(&msg, raw->msg, layout->msg_len);
+	memcpy(&msg, raw->msg, min(raw->msg_len, sizeof(msg)));
 	cmd->type = type;
 	switch (type) {
 	case RNBD_MSG_SESS_INFO:
@@ -90,6 +91,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		    !memchr(msg.open.path, '\0', sizeof(msg.open.path)))
 			return -EINVAL;
 		cmd->access = msg.open.access;
+		cmd->resume = le32_to_cpu(msg.resume.magic) == RNBD_RESUME_MAGIC;
 		strscpy(cmd->path, msg.open.path, sizeof(cmd->path));
 		break;
 	case RNBD_MSG_CLOSE:
@@ -153,6 +155,23 @@ int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 	return 0;
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_decode_io);
+
+/* A client that changes the message meanwhile upsets only the order of its own writes. */
+void rnbd_srv_extent(const void *msg, size_t msg_len, struct rtrs_extent *extent)
+{
+	struct rnbd_wire_io io;
+	u32 op;
+
+	if (msg_len < RNBD_WIRE_IO_MIN_SIZE)
+		return;
+	memcpy(&io, msg, RNBD_WIRE_IO_MIN_SIZE);
+	op = le32_to_cpu(io.op_flags) & RNBD_IO_OP_MASK;
+	if (le16_to_cpu(io.header.type) != RNBD_MSG_IO || op == RNBD_OP_READ)
+		return;
+	extent->object = le32_to_cpu(io.device_id);
+	extent->start = le64_to_cpu(io.sector);
+	extent->length = le32_to_cpu(io.length) >> SECTOR_SHIFT;
+}
 
 int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
 		      unsigned int block_size, bool read_only)

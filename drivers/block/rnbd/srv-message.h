@@ -6,6 +6,7 @@
 #include <linux/blkdev.h>
 
 #include "common.h"
+#include "rtrs.h"
 
 /* A request as RTRS delivered it. The client may still be writing to @msg. */
 struct rnbd_srv_raw {
@@ -22,6 +23,7 @@ struct rnbd_srv_admin_cmd {
 		u32 device_id;
 		struct {
 			enum rnbd_access access;
+			bool resume;
 			char path[RNBD_NAME_SIZE];
 		};
 	};
@@ -40,6 +42,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 			  struct rnbd_srv_admin_cmd *cmd);
 int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 		       struct rnbd_srv_io_cmd *cmd);
+void rnbd_srv_extent(const void *msg, size_t msg_len, struct rtrs_extent *extent);
 int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
 		      unsigned int block_size, bool read_only);
 int rnbd_srv_encode_limits(const struct queue_limits *lim,

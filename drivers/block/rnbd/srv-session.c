@@ -3,7 +3,9 @@
 
 #include "srv.h"
 
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 #include <trace/events/rnbd_srv.h>
 
 struct rnbd_srv_admin_request {
@@ -34,7 +36,7 @@ static int rnbd_srv_open(struct rnbd_srv_session *sess,
 	};
 	int err;
 
-	err = rnbd_srv_export_open(sess, cmd->path, cmd->access, &rsp);
+	err = rnbd_srv_export_open(sess, cmd, &rsp);
 	trace_rnbd_srv_open(sess->name, cmd->path, cmd->access,
 			    le32_to_cpu(rsp.device_id), err);
 	if (err) {
@@ -47,20 +49,17 @@ static int rnbd_srv_open(struct rnbd_srv_session *sess,
 	return 0;
 }
 
-static int rnbd_srv_run_admin(struct rnbd_srv_session *sess,
-			      const struct rnbd_srv_admin_request *req)
+static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
+			       const struct rnbd_srv_admin_request *req)
 {
-	switch (req->cmd.type) {
-	case RNBD_MSG_SESS_INFO:
+	if (req->cmd.type == RNBD_MSG_SESS_INFO) {
 		rnbd_srv_sess_info(sess, req->cmd.version, req->reply);
-		return 0;
-	case RNBD_MSG_OPEN:
-		return rnbd_srv_open(sess, &req->cmd, req->reply);
-	case RNBD_MSG_CLOSE:
-		rnbd_srv_export_close(sess, req->cmd.device_id);
-		return 0;
-	default:
-		return -EINVAL;
+		rtrs_srv_resp_rdma(req->op, 0);
+	} else if (req->cmd.type == RNBD_MSG_OPEN) {
+		rtrs_srv_resp_rdma(req->op, rnbd_srv_open(sess, &req->cmd, req->reply));
+	} else {
+		rnbd_srv_export_close(sess, req->cmd.device_id, RNBD_CLOSED_BY_CLIENT,
+				      req->op);
 	}
 }
 
@@ -70,13 +69,16 @@ static void rnbd_srv_admin_work(struct work_struct *work)
 		container_of(work, struct rnbd_srv_session, admin_work);
 	struct llist_node *batch = llist_del_all(&sess->admin_requests);
 	struct rnbd_srv_admin_request *req, *next;
+	/* The client may be this host, with its swap waiting for the answer. */
+	unsigned int noio = memalloc_noio_save();
 
 	llist_for_each_entry_safe(req, next, llist_reverse_order(batch), node) {
 		/* The client may have asked for more than the reply fills. */
 		memset(req->reply, 0, req->reply_len);
-		rtrs_srv_resp_rdma(req->op, rnbd_srv_run_admin(sess, req));
+		rnbd_srv_run_admin(sess, req);
 		kfree(req);
 	}
+	memalloc_noio_restore(noio);
 }
 
 /* The session's queue depth bounds how many of these can wait. */
@@ -172,19 +174,23 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 	return 0;
 }
 
-/* Every request has been answered and no more can come. */
-static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
+/* The session's client has gone. An export with I/O left closes after that. */
+void rnbd_srv_close_exports(void *priv)
 {
+	struct rnbd_srv_session *sess = priv;
 	struct rnbd_srv_export *export;
 	unsigned long id;
 
 	flush_work(&sess->admin_work);
 	xa_for_each(&sess->exports, id, export)
-		rnbd_srv_export_close(sess, id);
+		rnbd_srv_export_close(sess, id, RNBD_CLOSED_BY_OUTAGE, NULL);
+}
 
-	/* A force_close that took an export first may still be removing it. */
-	mutex_lock(&sess->lock);
-	mutex_unlock(&sess->lock);
+/* Every request has been answered and no more can come. */
+static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
+{
+	rnbd_srv_close_exports(sess);
+	wait_var_event(&sess->nr_exports, !atomic_read(&sess->nr_exports));
 	rnbd_srv_session_put(sess);
 }
 

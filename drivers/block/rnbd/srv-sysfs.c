@@ -32,6 +32,15 @@ static ssize_t mapping_path_show(struct kobject *kobj,
 	return sysfs_emit(buf, "%s\n", to_export(kobj)->path);
 }
 
+static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
+			  char *buf)
+{
+	struct rnbd_srv_export *export = to_export(kobj);
+
+	return sysfs_emit(buf, "%s\n", READ_ONCE(export->closing) ? "closing" :
+				       READ_ONCE(export->stuck) ? "stuck" : "open");
+}
+
 static ssize_t force_close_show(struct kobject *kobj,
 				struct kobj_attribute *attr, char *buf)
 {
@@ -58,22 +67,26 @@ static ssize_t force_close_store(struct kobject *kobj,
 		return -ENODEV;
 	self = sysfs_break_active_protection(kobj, &attr->attr);
 	if (self) {
-		rnbd_srv_export_close(export->sess, export->id);
+		rnbd_srv_export_close(export->sess, export->id,
+				      RNBD_CLOSED_BY_OPERATOR, NULL);
+		err = wait_for_completion_killable(&export->closed) ? -EINTR : 0;
 		sysfs_unbreak_active_protection(self);
 	}
 	module_put(THIS_MODULE);
-	return self ? count : -ENODEV;
+	return self ? err ?: count : -ENODEV;
 }
 
 static struct kobj_attribute read_only_attr = __ATTR_RO(read_only);
 static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
 static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
+static struct kobj_attribute state_attr = __ATTR_RO(state);
 static struct kobj_attribute force_close_attr = __ATTR_RW(force_close);
 
 static struct attribute *rnbd_srv_export_attrs[] = {
 	&read_only_attr.attr,
 	&access_mode_attr.attr,
 	&mapping_path_attr.attr,
+	&state_attr.attr,
 	&force_close_attr.attr,
 	NULL
 };

@@ -5,6 +5,7 @@
  *
  * Lock order: rnbd_srv_session.lock, then rnbd_srv_devices_lock. I/O takes
  * neither: it finds its export under RCU and holds rnbd_srv_export.active.
+ * Nothing waits for a disk's I/O under either.
  */
 #ifndef RNBD_SRV_H
 #define RNBD_SRV_H
@@ -28,6 +29,8 @@ struct rnbd_srv_session {
 	struct mutex lock;
 	struct xarray exports;
 	u32 next_id;
+	/* Also those that are closing, and no longer in @exports. */
+	atomic_t nr_exports;
 	u8 version;
 	/* Admin requests may block for long, so RTRS's threads only queue them. */
 	struct llist_head admin_requests;
@@ -44,6 +47,19 @@ struct rnbd_srv_device {
 	struct kobject *sessions_dir;
 };
 
+/* A disk, or a partition's part of one. */
+struct rnbd_srv_span {
+	u64 diskseq;
+	sector_t start;
+	sector_t end;
+};
+
+enum rnbd_srv_closer {
+	RNBD_CLOSED_BY_CLIENT,
+	RNBD_CLOSED_BY_OUTAGE,
+	RNBD_CLOSED_BY_OPERATOR,
+};
+
 struct rnbd_srv_export {
 	struct file *file;
 	struct block_device *bdev;
@@ -51,7 +67,23 @@ struct rnbd_srv_export {
 	refcount_t active;
 	enum rnbd_access access;
 	u32 id;
-	struct completion drained;
+
+	/* Submits the bios whose submission may block. */
+	struct workqueue_struct *submit_wq;
+	/* Bios by the @epoch in which they began; see rnbd_srv_watch_work(). */
+	atomic_t inflight[2];
+	bool epoch;
+	bool stuck;
+	struct delayed_work watch_work;
+
+	/* These two are under rnbd_srv_devices_lock. */
+	bool closing;
+	struct rnbd_srv_claim *claim;
+	/* The CLOSE to answer in the end, if any. */
+	struct rtrs_srv_op *close_op;
+	struct work_struct close_work;
+	struct completion closed;
+
 	struct rnbd_srv_session *sess;
 	struct rnbd_srv_device *device;
 	struct list_head device_node;
@@ -78,21 +110,40 @@ int rnbd_srv_link_event(struct rtrs_srv_sess *rtrs, enum rtrs_srv_link_ev event,
 			void *priv);
 int rnbd_srv_request(void *priv, struct rtrs_srv_op *op, void *data,
 		     size_t data_len, const void *msg, size_t msg_len);
+void rnbd_srv_close_exports(void *priv);
 void rnbd_srv_session_put(struct rnbd_srv_session *sess);
 
 /* srv-export.c */
-int rnbd_srv_export_open(struct rnbd_srv_session *sess, const char *path,
-			 enum rnbd_access access,
+extern struct mutex rnbd_srv_devices_lock;
+
+int rnbd_srv_export_open(struct rnbd_srv_session *sess,
+			 const struct rnbd_srv_admin_cmd *cmd,
 			 struct rnbd_wire_open_rsp *rsp);
-void rnbd_srv_export_close(struct rnbd_srv_session *sess, u32 id);
+void rnbd_srv_export_close(struct rnbd_srv_session *sess, u32 id,
+			   enum rnbd_srv_closer closer, struct rtrs_srv_op *op);
 void rnbd_srv_export_release(struct kobject *kobj);
+
+/* srv-fence.c */
+struct rnbd_srv_claim *rnbd_srv_claim_alloc(void);
+void rnbd_srv_leave_claim(struct rnbd_srv_export *export, bool fenced);
+bool rnbd_srv_is_fenced(const struct rnbd_srv_export *export);
+void rnbd_srv_settle_claims(const struct rnbd_srv_export *export, bool resume);
+void rnbd_srv_claims_exit(void);
+
+/* srv-identity.c */
+struct rnbd_srv_span rnbd_srv_span_of(struct block_device *bdev);
+bool rnbd_srv_span_overlaps(const struct rnbd_srv_span *span,
+			    struct block_device *bdev);
+void rnbd_srv_identify(struct block_device *bdev,
+		       struct rnbd_wire_identity *identity);
 
 /* srv-io.c */
 int rnbd_srv_io_init(void);
 void rnbd_srv_io_exit(void);
 int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 		    const struct rnbd_srv_raw *raw, void *data);
-void rnbd_srv_drain(struct rnbd_srv_export *export);
+int rnbd_srv_export_io_init(struct rnbd_srv_export *export);
+void rnbd_srv_export_io_exit(struct rnbd_srv_export *export);
 
 /* srv-sysfs.c */
 extern const struct kobj_type rnbd_srv_export_ktype;

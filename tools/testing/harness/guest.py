@@ -22,8 +22,6 @@ MAX_GIDS = "/sys/module/rdma_rxe/parameters/max_gids"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
-# How long a generator's long form goes on.
-SOAK_SECONDS = 45
 # crc32_pclmul must be there before the first crc32 transform is allocated.
 BASE_MODULES = ("rdma_ucm", "veth", "virtio_net", "crc32_pclmul")
 SYSCTLS = {
@@ -46,7 +44,7 @@ class Guest(Shell):
         self.origin = origin
         self.provider: Optional[str] = None
         self.seed = 0
-        self.soak = False
+        self.soak = 0.0
         self.has_rules = False
         # The cases that the test has left out, with the reasons.
         self.skipped: dict[str, str] = {}
@@ -166,7 +164,7 @@ class Guest(Shell):
 
     def rounds(self, quick: int) -> Iterator[int]:
         """Counts to quick, and in a soak onward until its time is over."""
-        end = time.monotonic() + (SOAK_SECONDS if self.soak else 0)
+        end = time.monotonic() + self.soak
         return itertools.takewhile(lambda count: count < quick or time.monotonic() < end,
                                    itertools.count())
 

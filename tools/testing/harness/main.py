@@ -35,6 +35,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer-kernel", choices=KERNELS[1:], default="stock", help="the kernel of mainline peers")
     add("--provider", choices=("ours", "mainline"), default="ours", help="whose rdma_rxe to load")
     add("--soak", action="store_true", help="the long forms, on the debug kernel")
+    add("--soak-seconds", type=float, default=45, metavar="N",
+        help="with --soak: how long a generator goes on (default: 45)")
     add("--minutes", type=float, default=0, help="repeat with new seeds for this long")
     add("--seed", type=int, default=random.randrange(1 << 30),
         help="seed for generated input (default: random)")
@@ -47,6 +49,8 @@ def parse_arguments() -> argparse.Namespace:
             options.patterns or options.soak or options.minutes or options.coverage or
             options.stock_only or options.guests_only or options.provider != "ours"):
         parser.error("--gate and --full choose their own tests, and run them once")
+    if not 0 < options.soak_seconds < float("inf"):
+        parser.error("--soak-seconds must be a positive number")
     if options.restart and options.full is None:
         parser.error("--restart goes with --full")
     return options
@@ -59,8 +63,8 @@ def list_tests(tests: Sequence[Test]) -> int:
 
 def new_runner(options: argparse.Namespace,
                finished: Callable[[Result], None] = lambda result: None) -> Runner:
-    return Runner(Settings(options.verbose, options.soak, options.provider, options.peer_kernel),
-                  finished)
+    soak = options.soak_seconds if options.soak else 0
+    return Runner(Settings(options.verbose, soak, options.provider, options.peer_kernel), finished)
 
 
 def conclude(results: Sequence[Result], options: argparse.Namespace, *remarks: str) -> int:

@@ -45,7 +45,7 @@ class Rig:
         for guest in self.guests:
             guest.wait_booted()
 
-    def begin(self, provider: Optional[str], timeout: float, seed: int, soak: bool) -> None:
+    def begin(self, provider: Optional[str], timeout: float, seed: int, soak: float) -> None:
         for guest in self.guests:
             guest.seed, guest.soak = seed, soak
             guest.begin(provider if guest.origin == "ours" else provider and guest.origin, timeout)

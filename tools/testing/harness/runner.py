@@ -23,7 +23,8 @@ MAX_RIG_SECONDS = 300
 @dataclass(frozen=True)
 class Settings:
     verbose: bool = False
-    soak: bool = False
+    # How many seconds a generator goes on in its long form; 0 for the short forms.
+    soak: float = 0
     provider: str = "ours"
     peer_kernel: str = "stock"
     quiet: bool = False
@@ -111,7 +112,7 @@ class Runner:
             start = time.monotonic()
             soak = self._settings.soak
             rig.begin(self._settings.provider if test.provider == "ours" else test.provider,
-                      test.timeout * (10 if soak else 1), self._seed, soak)
+                      test.timeout * (10 if soak else 1) + soak, self._seed, soak)
             try:
                 parts = test.function(*(rig.guests or (rig.log,)), *test.arguments)
             except Skip as reason:

@@ -14,6 +14,7 @@
 #define RTRS_CLT_STEP_TIMEOUT	(30 * HZ)
 /* A retry that has heard nothing by now makes way for a fresh one. */
 #define RTRS_CLT_RETRY_TIMEOUT	(9 * HZ / 2)
+#define RTRS_CLT_QUERY_TIMEOUT	(2 * HZ)
 /* The core can miss an early ARP reply, and then waits out its timeout. */
 #define RTRS_CLT_RESOLVE_MS	250
 #define RTRS_CLT_RESOLVE_TRIES	14
@@ -145,7 +146,7 @@ static int rtrs_clt_handshake(struct rtrs_clt_con *cc, struct rtrs_connect hello
 	struct rdma_conn_param param = {
 		.private_data = &msg,
 		.private_data_len = sizeof(msg),
-		.retry_count = 7,
+		.retry_count = RTRS_RETRY_COUNT,
 		.rnr_retry_count = 7,
 	};
 	int err;
@@ -209,11 +210,34 @@ static int rtrs_clt_adopt_limits(struct rtrs_clt_link *cl)
 		return -ECONNRESET;
 	}
 
+	if (!(cl->link.pd->device->attrs.page_size_cap & RTRS_CLT_PAGE_SIZE))
+		return rtrs_link_abort(&cl->link, -EOPNOTSUPP, "%s has no pages of 4 KiB",
+				       dev_name(&cl->link.pd->device->dev));
+
 	/* One more than the pages, for data that starts in the middle of one */
 	cl->max_segments = clamp(DIV_ROUND_UP(limits->max_io_size, RTRS_CLT_PAGE_SIZE) + 1,
 				 RTRS_CLT_MIN_SEGMENTS, (u32)U16_MAX);
 	cl->max_segments = min(cl->max_segments,
 			       cl->link.pd->device->attrs.max_fast_reg_page_list_len);
+	return 0;
+}
+
+static int rtrs_clt_alloc_sink(struct rtrs_clt_link *cl)
+{
+	int err = rtrs_buf_alloc(&cl->link, &cl->sink, RTRS_CLT_PAGE_SIZE, DMA_FROM_DEVICE);
+
+	if (err)
+		return err;
+	cl->sink_sg = kvmalloc_array(cl->max_segments, sizeof(*cl->sink_sg), GFP_KERNEL);
+	if (!cl->sink_sg)
+		return rtrs_link_abort(&cl->link, -ENOMEM, "cannot allocate a sink");
+
+	sg_init_table(cl->sink_sg, cl->max_segments);
+	for (u32 i = 0; i < cl->max_segments; i++) {
+		sg_set_buf(&cl->sink_sg[i], cl->sink.cpu, RTRS_CLT_PAGE_SIZE);
+		sg_dma_address(&cl->sink_sg[i]) = cl->sink.dma;
+		sg_dma_len(&cl->sink_sg[i]) = RTRS_CLT_PAGE_SIZE;
+	}
 	return 0;
 }
 
@@ -224,7 +248,10 @@ static int rtrs_clt_alloc_slots(struct rtrs_clt_link *cl)
 
 	cl->chunks = kvcalloc(cl->limits.queue_depth, sizeof(*cl->chunks), GFP_KERNEL);
 	cl->slots = kvcalloc(sess->attrs.queue_depth, sizeof(*cl->slots), GFP_KERNEL);
-	if (!cl->chunks || !cl->slots)
+	if (!cl->limits.token)
+		cl->drain = kzalloc(struct_size(cl->drain, ids,
+						BITS_TO_LONGS(sess->attrs.queue_depth)), GFP_KERNEL);
+	if (!cl->chunks || !cl->slots || !(cl->limits.token || cl->drain))
 		return rtrs_link_abort(link, -ENOMEM, "cannot allocate requests");
 
 	for (u32 id = 0; id < sess->attrs.queue_depth; id++) {
@@ -308,11 +335,13 @@ int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *h
 	      rtrs_clt_adopt_limits(cl);
 	for (unsigned int cid = 1; !err && cid < link->nr_cons; cid++)
 		err = rtrs_clt_con_connect(cl, cid, hello, jiffies + RTRS_CLT_STEP_TIMEOUT);
-	err = err ?: rtrs_clt_alloc_slots(cl) ?: rtrs_clt_post_receives(cl) ?:
-	      rtrs_clt_exchange_info(cl);
+	err = err ?: rtrs_clt_alloc_slots(cl) ?: rtrs_clt_alloc_sink(cl) ?:
+	      rtrs_clt_post_receives(cl) ?: rtrs_clt_exchange_info(cl);
 	if (err)
 		return err;
 
+	/* The server has accepted the path's UUID again. */
+	rtrs_clt_end_drains(cl->path->sess, &hello->path_uuid, U64_MAX);
 	rtrs_path_dir_set_device(&cl->path->dir, link);
 	/* So that the path has a latency when it is first compared with others */
 	rtrs_heartbeat_probe(link);
@@ -321,20 +350,66 @@ int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *h
 	return 0;
 }
 
-struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path)
+static struct rtrs_clt_link *__rtrs_clt_link_alloc(struct rtrs_clt_path *path,
+						   const struct rtrs_link_ops *ops,
+						   unsigned int nr_cons)
 {
-	unsigned int nr_cons = 1 + path->sess->nr_io_cons + path->sess->nr_poll_cons;
 	struct rtrs_clt_link *cl = kvzalloc(struct_size(cl, cons, nr_cons), GFP_KERNEL);
 
 	if (!cl)
 		return NULL;
-	if (rtrs_link_init(&cl->link, &rtrs_clt_link_ops, nr_cons)) {
+	if (rtrs_link_init(&cl->link, ops, nr_cons)) {
 		kvfree(cl);
 		return NULL;
 	}
 	cl->path = path;
 	memcpy(cl->link.name, path->name, sizeof(path->name));
 	return cl;
+}
+
+struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path)
+{
+	return __rtrs_clt_link_alloc(path, &rtrs_clt_link_ops,
+				     1 + path->sess->nr_io_cons + path->sess->nr_poll_cons);
+}
+
+static void rtrs_clt_query_failed(struct rtrs_link *link)
+{
+}
+
+static bool rtrs_clt_query_has_alternative(struct rtrs_link *link)
+{
+	return true;
+}
+
+/*
+ * Asks for a connection of another path, over the addresses of @via. While the server
+ * has that path it says ECONNRESET. After that it objects to the addresses being in
+ * use, or to the session being unknown.
+ */
+bool rtrs_clt_server_forgot(struct rtrs_clt_path *via, const uuid_t *path_uuid)
+{
+	static const struct rtrs_link_ops ops = {
+		.side = "client",
+		.failed = rtrs_clt_query_failed,
+		.has_alternative = rtrs_clt_query_has_alternative,
+	};
+	struct rtrs_connect hello = {
+		.sess_uuid = via->sess->uuid,
+		.path_uuid = *path_uuid,
+		.nr_cons = 1,
+	};
+	struct rtrs_clt_link *cl = __rtrs_clt_link_alloc(via, &ops, hello.nr_cons);
+	int err;
+
+	if (!cl)
+		return false;
+	cl->link.quiet = true;
+	err = rtrs_clt_con_connect(cl, 0, &hello, jiffies + RTRS_CLT_QUERY_TIMEOUT);
+	rtrs_link_fail(&cl->link, -ECANCELED);
+	rtrs_link_quiesce(&cl->link);
+	rtrs_clt_link_free(cl);
+	return !err || err == -EEXIST || err == -ENXIO;
 }
 
 /* The link is quiet, and has no requests. */
@@ -348,10 +423,13 @@ void rtrs_clt_link_free(struct rtrs_clt_link *cl)
 		ib_dma_unmap_single(link->pd->device, cl->slots[id].msg_dma,
 				    cl->path->sess->msg_size, DMA_TO_DEVICE);
 	}
+	rtrs_buf_free(link, &cl->sink);
 	rtrs_buf_free(link, &cl->info_req);
 	rtrs_buf_free(link, &cl->info_rsp);
 	rtrs_link_destroy(link);
 
+	kfree(cl->drain);
+	kvfree(cl->sink_sg);
 	kvfree(cl->slots);
 	kvfree(cl->chunks);
 	kfree(link->cons);

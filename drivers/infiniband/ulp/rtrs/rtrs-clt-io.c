@@ -46,6 +46,7 @@ static int rtrs_clt_resend(struct rtrs_clt_sess *sess, struct rtrs_permit *permi
 
 	rcu_read_lock();
 	cl = rtrs_clt_choose(sess);
+	WRITE_ONCE(permit->moved, true);
 	rcu_assign_pointer(permit->link, cl);
 	/* Either rtrs_clt_expire() sees the new link, or we see its mark. */
 	smp_mb();
@@ -62,17 +63,24 @@ static int rtrs_clt_resend(struct rtrs_clt_sess *sess, struct rtrs_permit *permi
 /* Sends the requests of a quiet link again on other paths, or fails them. */
 void rtrs_clt_move_requests(struct rtrs_clt_link *cl)
 {
+	struct rtrs_clt_sess *sess = cl->path->sess;
+
+	rtrs_clt_begin_drain(cl);
 	for (u32 id = 0; id < cl->nr_slots; id++) {
+		struct rtrs_clt_slot *slot = &cl->slots[id];
 		struct rtrs_permit *permit;
 		int err;
 
-		if (!cl->slots[id].permit)
+		if (!slot->permit)
 			continue;
-		permit = rtrs_clt_vacate(cl, &cl->slots[id]);
+		permit = rtrs_clt_vacate(cl, slot);
 		trace_rtrs_clt_failover(cl->link.name, id, cl->link.err);
-		err = rtrs_clt_resend(cl->path->sess, permit);
+		err = slot->ended ? 0 : rtrs_clt_resend(sess, permit);
 		if (err)
 			rtrs_clt_complete(cl, permit, err);
+		/* From here on, the link's fence or its drain keeps the order. */
+		if (slot->abandoned)
+			rtrs_clt_clear_stale(sess, permit);
 		cond_resched();
 	}
 }
@@ -124,7 +132,8 @@ static u64 rtrs_clt_sg_len(struct scatterlist *sgl, unsigned int sg_cnt)
  * Return: 0, and conf_fn will be called exactly once. Otherwise it never is:
  * -ECONNABORTED if no path is connected, -EMSGSIZE if data or message is too
  * long, -EINVAL if @sg is wrong or cannot be registered, -ENOMEM if it cannot
- * be mapped just now.
+ * be mapped just now, -EAGAIN while the permit's last request is stale or a
+ * stale one overlaps its extent.
  */
 int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess *clt,
 		     struct rtrs_permit *permit, const struct kvec *vec, size_t nr,
@@ -135,6 +144,8 @@ int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess
 
 	if (unlikely((dir != READ && dir != WRITE) || rtrs_clt_sg_len(sg, sg_cnt) != data_len))
 		return -EINVAL;
+	if (unlikely(READ_ONCE(clt->nr_stale)) && rtrs_clt_must_wait(clt, permit))
+		return -EAGAIN;
 
 	permit->ops = *ops;
 	permit->dir = dir;
@@ -142,6 +153,7 @@ int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess
 	permit->sg_cnt = sg_cnt;
 	permit->data_len = min_t(size_t, data_len, U32_MAX);
 	WRITE_ONCE(permit->expired, false);
+	WRITE_ONCE(permit->moved, false);
 	err = rtrs_clt_copy_msg(clt, permit, vec, nr);
 	if (unlikely(err))
 		return err;
@@ -157,13 +169,27 @@ int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess
 }
 EXPORT_SYMBOL(rtrs_clt_request);
 
+static void rtrs_clt_give_up(struct rtrs_permit *permit, bool keep_link)
+{
+	struct rtrs_clt_link *cl;
+
+	WRITE_ONCE(permit->expired, true);
+	/* Pairs with the barrier in rtrs_clt_resend(). */
+	smp_mb();
+	guard(rcu)();
+	cl = rcu_dereference(permit->link);
+	if (!cl || rtrs_link_error(&cl->link))
+		return;
+	if (!keep_link || !rtrs_clt_abandon_slot(cl, &cl->slots[permit->id]))
+		rtrs_link_abort(&cl->link, -ETIMEDOUT, "no response for chunk %u", permit->id);
+}
+
 /**
- * rtrs_clt_expire() - give up a request that has taken too long
+ * rtrs_clt_expire() - give up a request, and its path
  * @clt: the session
  * @permit: the request's. If it has none outstanding, nothing happens.
  *
- * The only way to take a buffer back from a server is to end the path, so that
- * is done. Its other requests move as after any failure, and it reconnects.
+ * The path's other requests move as after any failure, and it reconnects.
  * This one completes with -ETIMEDOUT, unless its response wins the race. The
  * server may still be running it.
  *
@@ -171,20 +197,57 @@ EXPORT_SYMBOL(rtrs_clt_request);
  */
 void rtrs_clt_expire(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 {
-	struct rtrs_clt_link *cl;
-
-	WRITE_ONCE(permit->expired, true);
-	/* Pairs with the barrier in rtrs_clt_resend(). */
-	smp_mb();
-	rcu_read_lock();
-	cl = rcu_dereference(permit->link);
-	if (cl)
-		rtrs_link_abort(&cl->link, -ETIMEDOUT, "no response for chunk %u", permit->id);
-	rcu_read_unlock();
+	rtrs_clt_give_up(permit, false);
 }
 EXPORT_SYMBOL(rtrs_clt_expire);
 
-static int rtrs_clt_poll(struct rtrs_clt_con *cc)
+/**
+ * rtrs_clt_abandon() - give up a request that the server is slow to answer
+ * @clt: the session
+ * @permit: the request's. If it has none outstanding, nothing happens.
+ *
+ * Like rtrs_clt_expire(), but the path is ended only if it has not even
+ * delivered the request. The request is stale until its response comes, so
+ * the permit should be put and not used again.
+ *
+ * Context: Any.
+ */
+void rtrs_clt_abandon(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
+{
+	rtrs_clt_give_up(permit, true);
+}
+EXPORT_SYMBOL(rtrs_clt_abandon);
+
+/**
+ * rtrs_clt_fail_over() - move a late request, if its path is to blame
+ * @clt: the session
+ * @permit: the request's
+ *
+ * If the request's connection acknowledges nothing and another path is healthy,
+ * its path is ended now, ahead of failover_timeout_ms.
+ *
+ * Context: Any.
+ * Return: whether the request has been or will be sent again, and so deserves
+ * more time.
+ */
+bool rtrs_clt_fail_over(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
+{
+	struct rtrs_clt_link *cl;
+
+	guard(rcu)();
+	cl = rcu_dereference(permit->link);
+	if (!cl || rtrs_link_error(&cl->link) || READ_ONCE(permit->moved))
+		return true;
+	if (!rtrs_clt_con_is_suspect(&cl->cons[permit->cid]) ||
+	    !cl->link.ops->has_alternative(&cl->link))
+		return false;
+	rtrs_link_abort(&cl->link, -ETIMEDOUT, "connection %u is silent, and chunk %u is late",
+			permit->cid, permit->id);
+	return true;
+}
+EXPORT_SYMBOL(rtrs_clt_fail_over);
+
+int rtrs_clt_poll(struct rtrs_clt_con *cc)
 {
 	int done;
 

@@ -49,7 +49,8 @@ static bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state n
 
 	if (new == RTRS_CLT_CONNECTED) {
 		sess->nr_connected++;
-		queue_work(rtrs_clt_wq, &sess->event_work);
+		queue_delayed_work(rtrs_clt_wq, &path->drain_work, 0);
+		queue_work(rtrs_clt_event_wq, &sess->event_work);
 	} else if (new == RTRS_CLT_FAILING) {
 		sess->nr_failing++;
 		if (!--sess->nr_connected)
@@ -57,7 +58,7 @@ static bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state n
 		queue_work(rtrs_recovery_wq, &path->failover_work);
 	} else if (old == RTRS_CLT_FAILING) {
 		sess->nr_failing--;
-		queue_work(rtrs_clt_wq, &sess->event_work);
+		queue_work(rtrs_clt_event_wq, &sess->event_work);
 	}
 	wake_up_all(&sess->wait);
 	return true;
@@ -102,6 +103,7 @@ const struct rtrs_link_ops rtrs_clt_link_ops = {
 	.recv = rtrs_clt_recv,
 	.failed = rtrs_clt_link_failed,
 	.has_alternative = rtrs_clt_has_alternative,
+	.probe_cons = rtrs_clt_probe_cons,
 };
 
 /* The attempts come faster than the user asked, but go on for as long. */
@@ -150,9 +152,12 @@ static void rtrs_clt_failover_work(struct work_struct *work)
 	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, failover_work);
 	/* Only this work takes the link from a failing path. */
 	struct rtrs_clt_link *cl = rcu_dereference_protected(path->link, true);
+	/* Reclaim may be waiting for these very requests. */
+	unsigned int noio = memalloc_noio_save();
 
 	rtrs_link_quiesce(&cl->link);
 	rtrs_clt_move_requests(cl);
+	memalloc_noio_restore(noio);
 
 	spin_lock_irq(&path->sess->lock);
 	path->retries = 0;
@@ -164,10 +169,12 @@ static void rtrs_clt_failover_work(struct work_struct *work)
 static void rtrs_clt_reap_work(struct work_struct *work)
 {
 	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, reap_work);
+	unsigned int noio = memalloc_noio_save();
 	struct rtrs_clt_link *cl, *next;
 
 	llist_for_each_entry_safe(cl, next, llist_del_all(&path->dead_links), reap_entry)
 		rtrs_clt_link_free(cl);
+	memalloc_noio_restore(noio);
 }
 
 /* Gives the path its link, and says how to introduce it to the server. */
@@ -320,7 +327,9 @@ void rtrs_clt_path_disconnect(struct rtrs_clt_path *path)
 int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
 {
 	struct rtrs_clt_sess *sess = path->sess;
+	unsigned int noio;
 	bool ours;
+	int err;
 
 	if (READ_ONCE(path->state) == RTRS_CLT_CONNECTED)
 		rtrs_clt_path_disconnect(path);
@@ -335,7 +344,10 @@ int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
 	spin_unlock_irq(&sess->lock);
 	if (!ours)
 		return -EBUSY;
-	return rtrs_clt_attempt(path, false) ? -ENOTCONN : 0;
+	noio = memalloc_noio_save();
+	err = rtrs_clt_attempt(path, false);
+	memalloc_noio_restore(noio);
+	return err ? -ENOTCONN : 0;
 }
 
 /* The first attempt has found the source address, which from now on is fixed. */
@@ -382,6 +394,7 @@ static struct rtrs_clt_path *rtrs_clt_path_alloc(struct rtrs_clt_sess *sess,
 	uuid_gen(&path->uuid);
 	INIT_DELAYED_WORK(&path->connect_work, rtrs_clt_connect_work);
 	INIT_WORK(&path->failover_work, rtrs_clt_failover_work);
+	INIT_DELAYED_WORK(&path->drain_work, rtrs_clt_drain_work);
 	INIT_WORK(&path->reap_work, rtrs_clt_reap_work);
 	rtrs_path_dir_init(&path->dir, &rtrs_clt_path_type);
 	if (addr->src)
@@ -415,6 +428,7 @@ void rtrs_clt_path_remove(struct rtrs_clt_path *path)
 	rtrs_clt_path_disconnect(path);
 	rtrs_path_dir_del(&path->dir);
 	cancel_delayed_work_sync(&path->connect_work);
+	cancel_delayed_work_sync(&path->drain_work);
 	flush_work(&path->failover_work);
 	flush_work(&path->reap_work);
 

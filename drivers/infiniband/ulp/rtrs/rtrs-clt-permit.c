@@ -13,16 +13,17 @@
 int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits *limits)
 {
 	u32 depth = min(limits->queue_depth, RTRS_CLT_MAX_PERMITS);
-	int err;
+	int err = -ENOMEM;
 
 	sess->server_depth = limits->queue_depth;
 	sess->msg_size = min(limits->max_hdr_size, RTRS_CLT_MAX_MSG_SIZE);
 	sess->permits = kvcalloc(depth, sizeof(*sess->permits), GFP_KERNEL);
-	if (!sess->permits)
-		return -ENOMEM;
-	err = sbitmap_init_node(&sess->free_permits, depth, -1, GFP_KERNEL, NUMA_NO_NODE, false,
-				true);
+	sess->stale_ids = bitmap_zalloc(depth, GFP_KERNEL);
+	if (sess->permits && sess->stale_ids)
+		err = sbitmap_init_node(&sess->free_permits, depth, -1, GFP_KERNEL, NUMA_NO_NODE,
+					false, true);
 	if (err) {
+		bitmap_free(sess->stale_ids);
 		kvfree(sess->permits);
 		sess->permits = NULL;
 		return err;
@@ -49,6 +50,7 @@ void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
 {
 	if (!sess->permits)
 		return;
+	rtrs_clt_end_drains(sess, NULL, U64_MAX);
 	wait_event(sess->permit_wait, !sbitmap_any_bit_set(&sess->free_permits));
 	/* The last rtrs_clt_put_permit() may not have returned. */
 	synchronize_rcu();
@@ -57,6 +59,7 @@ void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
 		kfree(sess->permits[id]->msg);
 		kfree(sess->permits[id]);
 	}
+	bitmap_free(sess->stale_ids);
 	sbitmap_free(&sess->free_permits);
 	kvfree(sess->permits);
 }
@@ -101,6 +104,8 @@ struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
 		return NULL;
 
 	permit = clt->permits[id];
+	refcount_set(&permit->refs, 1);
+	permit->extent = (struct rtrs_extent) {};
 	permit->cpu = raw_smp_processor_id();
 	permit->cid = con_type == RTRS_IO_CON ? 1 + permit->cpu % clt->nr_io_cons : 0;
 	return permit;
@@ -117,6 +122,9 @@ EXPORT_SYMBOL(rtrs_clt_get_permit);
 void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 {
 	int id = permit->id;
+
+	if (!refcount_dec_and_test(&permit->refs))
+		return;
 
 	rcu_read_lock();
 	/* The next owner must see all that this one did to the permit. */
@@ -146,6 +154,22 @@ void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
 		permit->cid = rtrs_clt_poll_cid(clt, index);
 }
 EXPORT_SYMBOL(rtrs_clt_set_polled);
+
+/**
+ * rtrs_clt_set_extent() - say what a permit's requests change
+ * @permit: has had no request yet
+ * @extent: copied; it lasts until the permit is put
+ *
+ * Such a request is refused with -EAGAIN while it overlaps a stale one, which
+ * the server might otherwise run after it.
+ *
+ * Context: Any.
+ */
+void rtrs_clt_set_extent(struct rtrs_permit *permit, const struct rtrs_extent *extent)
+{
+	permit->extent = *extent;
+}
+EXPORT_SYMBOL(rtrs_clt_set_extent);
 
 /**
  * rtrs_permit_to_pdu() - find the user's room in a permit

@@ -8,6 +8,10 @@
  * request stays in its slot, and rtrs_clt_move_requests() inherits it once the
  * link is quiet. It ends in rtrs_clt_complete() and nowhere else.
  *
+ * An abandoned request ends early, but keeps its slot until the response. The
+ * server may yet write a read's data, and would break the connection on a dead
+ * key, so the key is registered again over a sink.
+ *
  * The server is never asked to invalidate a key: that costs a message, and a
  * client could not rely on it anyway.
  */
@@ -24,6 +28,8 @@ enum rtrs_clt_wait {
 	RTRS_CLT_WAIT_RESPONSE	= BIT(1),
 	/* Until a write is acknowledged, the device may read its data again. */
 	RTRS_CLT_WAIT_SENT	= BIT(2),
+	/* The buffer of an abandoned request is being taken back. */
+	RTRS_CLT_WAIT_REVOKED	= BIT(3),
 };
 
 static enum dma_data_direction rtrs_clt_dma_dir(const struct rtrs_permit *permit)
@@ -38,13 +44,21 @@ void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int
 	permit->ops.conf_fn(permit->ops.priv, status);
 }
 
-struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
+static void rtrs_clt_unmap(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
 	struct rtrs_permit *permit = slot->permit;
 
 	if (slot->nr_runs)
 		ib_dma_unmap_sg(cl->link.pd->device, permit->sg, permit->sg_cnt,
 				rtrs_clt_dma_dir(permit));
+	slot->nr_runs = 0;
+}
+
+struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
+{
+	struct rtrs_permit *permit = slot->permit;
+
+	rtrs_clt_unmap(cl, slot);
 	slot->permit = NULL;
 	atomic_dec(&cl->path->inflight);
 	return permit;
@@ -55,6 +69,10 @@ static void rtrs_clt_finish(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot
 	struct rtrs_permit *permit = rtrs_clt_vacate(cl, slot);
 	unsigned int cpu = raw_smp_processor_id();
 
+	if (unlikely(slot->abandoned)) {
+		rtrs_clt_clear_stale(cl->path->sess, permit);
+		return;
+	}
 	if (permit->cid && permit->cpu != cpu) {
 		atomic_inc(&per_cpu_ptr(cl->path->stats, permit->cpu)->migrated_from);
 		atomic_inc(&per_cpu_ptr(cl->path->stats, cpu)->migrated_to);
@@ -91,6 +109,80 @@ static void rtrs_clt_step(struct rtrs_con *con, struct rtrs_clt_slot *slot, enum
 	} else {
 		rtrs_clt_finish(to_clt_link(con->link), slot);
 	}
+}
+
+static void rtrs_clt_post_sink(struct rtrs_con *con, struct rtrs_send *send)
+{
+	struct rtrs_clt_slot *slot = container_of(send, struct rtrs_clt_slot, send);
+	struct rtrs_clt_link *cl = to_clt_link(con->link);
+	u32 pages = DIV_ROUND_UP((u32)slot->mr->iova % RTRS_CLT_PAGE_SIZE + slot->permit->data_len,
+				 RTRS_CLT_PAGE_SIZE);
+	struct ib_reg_wr reg = {
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = slot->mr,
+		.key = slot->mr->rkey,
+		.access = RTRS_MR_WRITABLE,
+	};
+
+	if (pages > cl->max_segments ||
+	    rtrs_mr_map(con->link, slot->mr, cl->sink_sg, pages, RTRS_CLT_PAGE_SIZE)) {
+		rtrs_link_abort(con->link, -EINVAL, "cannot divert an abandoned read");
+		return;
+	}
+	rtrs_con_post(con, &reg.wr);
+	rtrs_clt_step(con, slot, RTRS_CLT_WAIT_REVOKED);
+}
+
+/* Neither the device nor the server can reach the user's buffer any more. */
+static void rtrs_clt_end_early(struct rtrs_con *con, struct rtrs_clt_slot *slot)
+{
+	struct rtrs_clt_link *cl = to_clt_link(con->link);
+
+	rtrs_clt_unmap(cl, slot);
+	slot->ended = true;
+	slot->registered &= slot->permit->dir == READ;
+	rtrs_clt_complete(cl, slot->permit, -ETIMEDOUT);
+
+	if (slot->registered) {
+		slot->send.post = rtrs_clt_post_sink;
+		rtrs_con_send(con, &slot->send);
+	} else {
+		rtrs_clt_step(con, slot, RTRS_CLT_WAIT_REVOKED);
+	}
+}
+
+static void rtrs_clt_revoke_done(struct ib_cq *cq, struct ib_wc *wc)
+{
+	if (rtrs_con_wc_ok(cq->cq_context, wc, "invalidation"))
+		rtrs_clt_end_early(cq->cq_context,
+				   container_of(wc->wr_cqe, struct rtrs_clt_slot, cqe));
+}
+
+static void rtrs_clt_post_revoke(struct rtrs_con *con, struct rtrs_send *send)
+{
+	struct rtrs_clt_slot *slot = container_of(send, struct rtrs_clt_slot, send);
+
+	slot->cqe.done = rtrs_clt_revoke_done;
+	rtrs_mr_post_invalidate(con, slot->mr, &slot->cqe);
+}
+
+/* Under RCU, on a link that works. Fails unless the response is all that is awaited. */
+bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
+{
+	if (atomic_cmpxchg(&slot->waits, RTRS_CLT_WAIT_RESPONSE,
+			   RTRS_CLT_WAIT_RESPONSE | RTRS_CLT_WAIT_REVOKED) != RTRS_CLT_WAIT_RESPONSE)
+		return false;
+
+	slot->abandoned = true;
+	rtrs_clt_mark_stale(cl->path->sess, slot->permit);
+	if (slot->registered) {
+		slot->send.nr_wrs = 1;
+		slot->send.post = rtrs_clt_post_revoke;
+		rtrs_con_send(slot->con, &slot->send);
+	} else {
+		rtrs_clt_end_early(slot->con, slot);
+	}
+	return true;
 }
 
 static void rtrs_clt_write_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -306,6 +398,8 @@ int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit)
 	atomic_inc(&path->inflight);
 
 	slot->permit = permit;
+	slot->abandoned = false;
+	slot->ended = false;
 	rtrs_clt_count_fences(path->sess, cc, slot);
 	slot->send.nr_wrs = slot->nr_fences + slot->registered + 1;
 	slot->send.post = rtrs_clt_post_request;

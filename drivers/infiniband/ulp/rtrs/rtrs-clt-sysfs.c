@@ -112,7 +112,14 @@ static ssize_t add_path_store(struct device *dev, struct device_attribute *attr,
 }
 static DEVICE_ATTR_RW(add_path);
 
+static ssize_t stale_requests_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", READ_ONCE(to_sess(dev)->nr_stale));
+}
+static DEVICE_ATTR_RO(stale_requests);
+
 static struct attribute *rtrs_clt_sess_attrs[] = {
+	&dev_attr_stale_requests.attr,
 	&dev_attr_max_reconnect_attempts.attr,
 	&dev_attr_mpath_policy.attr,
 	&dev_attr_add_path.attr,

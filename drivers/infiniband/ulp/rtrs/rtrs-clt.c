@@ -4,6 +4,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 #include <rxe_suite_compat.h>
 
 #include "rtrs-clt.h"
@@ -14,6 +15,7 @@ MODULE_PARM_DESC(max_io_connections,
 		 "I/O connections per path of a new session (default 0: one per possible CPU)");
 
 struct workqueue_struct *rtrs_clt_wq;
+struct workqueue_struct *rtrs_clt_event_wq;
 
 static struct class rtrs_clt_class = { .name = "rtrs-client" };
 
@@ -44,11 +46,15 @@ static void rtrs_clt_release_name(struct rtrs_clt_sess *sess)
 
 static void rtrs_clt_report(struct rtrs_clt_sess *sess, bool up)
 {
+	unsigned int noio;
+
 	if (sess->reported_up == up)
 		return;
 	sess->reported_up = up;
+	noio = memalloc_noio_save();
 	sess->ops.link_ev(sess->ops.priv,
 			  up ? RTRS_CLT_LINK_EV_RECONNECTED : RTRS_CLT_LINK_EV_DISCONNECTED);
+	memalloc_noio_restore(noio);
 }
 
 /*
@@ -98,6 +104,8 @@ static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)
 
 	spin_lock_init(&sess->lock);
 	INIT_LIST_HEAD(&sess->paths);
+	spin_lock_init(&sess->stale_lock);
+	INIT_LIST_HEAD(&sess->drains);
 	init_waitqueue_head(&sess->wait);
 	init_waitqueue_head(&sess->permit_wait);
 	INIT_WORK(&sess->event_work, rtrs_clt_event_work);
@@ -240,14 +248,24 @@ EXPORT_SYMBOL(rtrs_clt_query);
 
 static int __init rtrs_clt_init(void)
 {
-	int err;
+	int err = -ENOMEM;
 
-	rtrs_clt_wq = alloc_workqueue("rtrs_client", WQ_UNBOUND, 0);
+	/* Swap may be waiting for a path. */
+	rtrs_clt_wq = alloc_workqueue("rtrs_client", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!rtrs_clt_wq)
 		return -ENOMEM;
+	rtrs_clt_event_wq = alloc_workqueue("rtrs_client_events", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!rtrs_clt_event_wq)
+		goto destroy_wq;
 	err = class_register(&rtrs_clt_class);
 	if (err)
-		destroy_workqueue(rtrs_clt_wq);
+		goto destroy_event_wq;
+	return 0;
+
+destroy_event_wq:
+	destroy_workqueue(rtrs_clt_event_wq);
+destroy_wq:
+	destroy_workqueue(rtrs_clt_wq);
 	return err;
 }
 module_init(rtrs_clt_init);
@@ -255,6 +273,7 @@ module_init(rtrs_clt_init);
 static void __exit rtrs_clt_exit(void)
 {
 	class_unregister(&rtrs_clt_class);
+	destroy_workqueue(rtrs_clt_event_wq);
 	destroy_workqueue(rtrs_clt_wq);
 }
 module_exit(rtrs_clt_exit);

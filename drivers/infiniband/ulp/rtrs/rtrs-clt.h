@@ -16,7 +16,7 @@
 /* A write of this many segments or fewer needs no registration. */
 #define RTRS_CLT_GATHER_MAX	7
 #define RTRS_CLT_PAGE_SIZE	SZ_4K
-#define RTRS_CLT_FENCES		32U
+#define RTRS_CLT_FENCES		((unsigned int)RTRS_MAX_PATHS)
 
 enum rtrs_clt_state {
 	RTRS_CLT_IDLE,		/* down until told otherwise */
@@ -34,6 +34,10 @@ enum rtrs_clt_policy {
 
 /**
  * struct rtrs_permit - the right to use one chunk id, and the request that does
+ * @refs: the user's, and one for each of @nr_stale; the last frees the id
+ * @nr_stale: copies of the request that the server may still be running, though
+ *	nobody waits for them; under the session's stale_lock
+ * @extent: what the request changes
  * @link: carries the request, or is NULL
  * @ops: how the request completes
  * @sg: its data
@@ -46,9 +50,13 @@ enum rtrs_clt_policy {
  * @cpu: where the permit was taken
  * @dir: %READ or %WRITE
  * @expired: the request must not be sent again
+ * @moved: it has been
  * @pdu: the user's
  */
 struct rtrs_permit {
+	refcount_t refs;
+	unsigned int nr_stale;
+	struct rtrs_extent extent;
 	struct rtrs_clt_link __rcu *link;
 	struct rtrs_clt_req_ops ops;
 	struct scatterlist *sg;
@@ -61,6 +69,7 @@ struct rtrs_permit {
 	unsigned int cpu;
 	u8 dir;
 	bool expired;
+	bool moved;
 	u8 pdu[] __aligned(__alignof__(u64));
 };
 
@@ -72,6 +81,8 @@ struct rtrs_permit {
  * @status: from the response
  * @nr_runs: entries in the DMA-mapped scatterlist, 0 without data
  * @registered: the data goes through @mr
+ * @abandoned: the request is stale, and keeps the slot until its response
+ * @ended: and its user has been told
  * @first_fence: the first fence that is posted ahead of the request
  * @nr_fences: how many are
  * @mr: for the data
@@ -86,6 +97,8 @@ struct rtrs_clt_slot {
 	int status;
 	unsigned int nr_runs;
 	bool registered;
+	bool abandoned;
+	bool ended;
 	unsigned int first_fence;
 	unsigned int nr_fences;
 	struct ib_mr *mr;
@@ -101,6 +114,11 @@ struct rtrs_clt_slot {
  * @resolve_tries: address resolutions that timed out
  * @fenced: the session's fences before this number have been posted here
  * @poll_lock: keeps to one completion handler, on a polled connection
+ * @probing: @probe has not been acknowledged yet
+ * @probed_at: when it was sent
+ * @silent_ms: how long nothing has completed since
+ * @probe: an empty write, which any peer's device acknowledges
+ * @probe_cqe: for it
  */
 struct rtrs_clt_con {
 	struct rtrs_con con;
@@ -108,7 +126,26 @@ struct rtrs_clt_con {
 	unsigned int resolve_tries;
 	atomic_t fenced;
 	spinlock_t poll_lock;	/* only ever tried */
+	bool probing;
+	unsigned long probed_at;
+	unsigned int silent_ms;
+	struct rtrs_send probe;
+	struct ib_cqe probe_cqe;
 } ____cacheline_aligned;
+
+/**
+ * struct rtrs_clt_drain - the requests of a failed link to a server without fences
+ * @entry: in the session's list
+ * @seq: its place there
+ * @uuid: of the link's path
+ * @ids: the chunk ids that are stale until the server has let go of that path
+ */
+struct rtrs_clt_drain {
+	struct list_head entry;
+	u64 seq;
+	uuid_t uuid;
+	unsigned long ids[];
+};
 
 /**
  * struct rtrs_clt_link - a client's link
@@ -120,6 +157,9 @@ struct rtrs_clt_con {
  * @nr_slots: how many of @slots are set up
  * @slots: by chunk id
  * @chunks: the server's buffers, by chunk id
+ * @drain: ready for the link's failure, if the server has no fences
+ * @sink: takes the data of abandoned reads
+ * @sink_sg: @sink, @max_segments times
  * @info_req: for set-up
  * @info_rsp: for set-up
  * @info_cqe: for the receive of @info_rsp
@@ -137,6 +177,9 @@ struct rtrs_clt_link {
 	u32 nr_slots;
 	struct rtrs_clt_slot *slots;
 	struct rtrs_remote_buf *chunks;
+	struct rtrs_clt_drain *drain;
+	struct rtrs_buf sink;
+	struct scatterlist *sink_sg;
 	struct rtrs_buf info_req;
 	struct rtrs_buf info_rsp;
 	struct ib_cqe info_cqe;
@@ -171,6 +214,7 @@ struct rtrs_clt_stats {
  * @lost_at: when it was
  * @connect_work: the next attempt
  * @failover_work: ends the failing state
+ * @drain_work: asks the server which of the session's failed links it still has
  * @reap_work: destroys @dead_links
  * @dead_links: quiet, but not yet destroyed
  * @stats: per CPU
@@ -202,6 +246,7 @@ struct rtrs_clt_path {
 
 	struct delayed_work connect_work;
 	struct work_struct failover_work;
+	struct delayed_work drain_work;
 	struct work_struct reap_work;
 	struct llist_head dead_links;
 
@@ -234,6 +279,11 @@ struct rtrs_clt_path {
  * @permits: by chunk id; set up by the first path
  * @free_permits: which are taken
  * @permit_wait: woken when one is returned
+ * @stale_lock: protects the members from @nr_stale to @last_drain
+ * @nr_stale: ids in @stale_ids; also read without the lock
+ * @stale_ids: the permits whose nr_stale is not 0
+ * @drains: struct rtrs_clt_drain, oldest first
+ * @last_drain: the newest one's seq
  * @server_depth: the server's queue depth, which may exceed the permits
  * @msg_size: the size of a permit's message buffer
  * @pdu_size: the user's room in a permit
@@ -272,6 +322,11 @@ struct rtrs_clt_sess {
 	struct rtrs_permit **permits;
 	struct sbitmap free_permits;
 	wait_queue_head_t permit_wait;
+	spinlock_t stale_lock;	/* taken from any context, innermost */
+	unsigned int nr_stale;
+	unsigned long *stale_ids;
+	struct list_head drains;
+	u64 last_drain;
 	u32 server_depth;
 	u32 msg_size;
 	size_t pdu_size;
@@ -291,8 +346,9 @@ struct rtrs_clt_sess {
 	struct device dev;
 };
 
-/* For work that allocates or destroys, and that no request waits for */
+/* For work that allocates or destroys, and for the user's events, which that may wait for */
 extern struct workqueue_struct *rtrs_clt_wq;
+extern struct workqueue_struct *rtrs_clt_event_wq;
 
 static inline struct rtrs_clt_link *to_clt_link(struct rtrs_link *link)
 {
@@ -334,6 +390,7 @@ void rtrs_clt_path_release(struct kobject *kobj);
 
 /* rtrs-clt-connect.c */
 struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path);
+bool rtrs_clt_server_forgot(struct rtrs_clt_path *via, const uuid_t *path_uuid);
 int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *hello, bool retry);
 void rtrs_clt_link_free(struct rtrs_clt_link *cl);
 
@@ -344,11 +401,25 @@ void rtrs_clt_free_permits(struct rtrs_clt_sess *sess);
 /* rtrs-clt-slot.c */
 int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit);
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
+bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
 struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
 void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int status);
 
 /* rtrs-clt-io.c */
 void rtrs_clt_move_requests(struct rtrs_clt_link *cl);
+int rtrs_clt_poll(struct rtrs_clt_con *cc);
+
+/* rtrs-clt-stale.c */
+void rtrs_clt_mark_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit);
+void rtrs_clt_clear_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit);
+bool rtrs_clt_must_wait(struct rtrs_clt_sess *sess, const struct rtrs_permit *permit);
+void rtrs_clt_begin_drain(struct rtrs_clt_link *cl);
+void rtrs_clt_end_drains(struct rtrs_clt_sess *sess, const uuid_t *uuid, u64 up_to);
+void rtrs_clt_drain_work(struct work_struct *work);
+
+/* rtrs-clt-probe.c */
+unsigned int rtrs_clt_probe_cons(struct rtrs_link *link, unsigned int tick_ms);
+bool rtrs_clt_con_is_suspect(const struct rtrs_clt_con *cc);
 
 /* rtrs-clt-sysfs.c */
 extern const struct attribute_group *rtrs_clt_sess_groups[];

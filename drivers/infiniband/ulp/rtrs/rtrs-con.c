@@ -388,6 +388,7 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 	err = rtrs_link_attach(con->link, con->cm_id);
 	if (err)
 		return err;
+	rtrs_set_ack_timeout(con->cm_id);
 
 	/* Two more receives: the set-up message's and the drain's */
 	con->rq_size = min3(queue_depth + RTRS_RQ_SPARE, RTRS_RQ_MAX,

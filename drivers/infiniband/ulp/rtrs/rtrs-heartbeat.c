@@ -13,6 +13,8 @@
 
 #define RTRS_TICKS_PER_TIMEOUT	6
 #define RTRS_MAX_TICK_MS	5000U
+/* An RC timeout is 4096 ns << exponent. This is rdma_cm's own on RoCE. */
+#define RTRS_MIN_ACK_EXPONENT	17
 
 static int rtrs_set_timeout(const char *text, const struct kernel_param *kp)
 {
@@ -40,6 +42,20 @@ static unsigned int rtrs_tick_ms(void)
 	return min(timeout / RTRS_TICKS_PER_TIMEOUT, RTRS_MAX_TICK_MS);
 }
 
+/* So that the device does not give a silent path up before we do */
+void rtrs_set_ack_timeout(struct rdma_cm_id *cm_id)
+{
+	u32 units = div_u64((u64)READ_ONCE(path_timeout_ms) * NSEC_PER_MSEC,
+			    RTRS_RETRY_COUNT * 4096);
+
+	rdma_set_ack_timeout(cm_id, max(order_base_2(units), RTRS_MIN_ACK_EXPONENT));
+}
+
+static unsigned int rtrs_silent_ms(const struct rtrs_link *link)
+{
+	return max(READ_ONCE(link->hb.silent_ms), READ_ONCE(link->hb.con_silent_ms));
+}
+
 /*
  * Half the timeout, so that links which fall silent together, as they do when
  * the peer is paused, do not take each other for a way out.
@@ -47,7 +63,7 @@ static unsigned int rtrs_tick_ms(void)
 bool rtrs_link_healthy(const struct rtrs_link *link)
 {
 	return !rtrs_link_error(link) && !test_bit(RTRS_HB_PORT_DOWN, &link->hb.flags) &&
-	       READ_ONCE(link->hb.silent_ms) < READ_ONCE(failover_timeout_ms) / 2;
+	       rtrs_silent_ms(link) < READ_ONCE(failover_timeout_ms) / 2;
 }
 EXPORT_SYMBOL_GPL(rtrs_link_healthy);
 
@@ -97,7 +113,7 @@ void rtrs_heartbeat_answer(struct rtrs_link *link)
 
 static void rtrs_heartbeat_judge(struct rtrs_link *link)
 {
-	unsigned int silent_ms = READ_ONCE(link->hb.silent_ms);
+	unsigned int silent_ms = rtrs_silent_ms(link);
 
 	if (test_bit(RTRS_HB_PORT_DOWN, &link->hb.flags) && link->ops->has_alternative(link))
 		rtrs_link_abort(link, -ENETDOWN, "port is down");
@@ -123,6 +139,8 @@ static void rtrs_heartbeat_tick(struct work_struct *work)
 		WRITE_ONCE(hb->silent_ms, 0);
 	else
 		WRITE_ONCE(hb->silent_ms, hb->silent_ms + rtrs_tick_ms());
+	if (link->ops->probe_cons)
+		WRITE_ONCE(hb->con_silent_ms, link->ops->probe_cons(link, rtrs_tick_ms()));
 
 	rtrs_heartbeat_judge(link);
 	rtrs_heartbeat_probe(link);

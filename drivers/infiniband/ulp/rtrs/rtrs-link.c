@@ -90,6 +90,9 @@ int rtrs_link_attach(struct rtrs_link *link, struct rdma_cm_id *cm_id)
 	    device->attrs.max_send_sge < 2 || device->attrs.max_fast_reg_page_list_len < 2)
 		return rtrs_link_abort(link, -EOPNOTSUPP, "%s cannot register or gather memory",
 				       dev_name(&device->dev));
+	if (rdma_protocol_iwarp(device, cm_id->port_num))
+		return rtrs_link_abort(link, -EOPNOTSUPP, "%s is iWARP, which has no immediate data",
+				       dev_name(&device->dev));
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))
 		return rtrs_link_abort(link, PTR_ERR(pd), "cannot allocate a protection domain");

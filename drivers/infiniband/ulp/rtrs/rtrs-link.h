@@ -24,6 +24,7 @@
 #include "rtrs-addr.h"
 #include "rtrs-proto.h"
 
+#define RTRS_RETRY_COUNT	7
 #define RTRS_LINK_NAME_SIZE	(64 + RTRS_ROUTE_TEXT_SIZE)
 
 struct rtrs_con;
@@ -56,6 +57,7 @@ struct rtrs_send {
  * @cm_id: owns the queue pair, and keeps the device from going away
  * @cq: for both queues, so that one handler runs at a time
  * @cid: its index in the link
+ * @heard: something has completed since the last heartbeat tick
  * @sq_room: send queue entries not yet promised to anybody
  * @sq_posted: work requests ever posted
  * @backlog_lock: protects @backlog
@@ -74,6 +76,7 @@ struct rtrs_con {
 	struct rdma_cm_id *cm_id;
 	struct ib_cq *cq;
 	unsigned int cid;
+	bool heard;
 
 	atomic_t sq_room;
 	atomic_t sq_posted;
@@ -98,21 +101,25 @@ struct rtrs_con {
  *	response or NULL. Returns false if its type is unknown.
  * @failed: called once, in an RCU read section, from any context
  * @has_alternative: does the session have another link that is healthy?
+ * @probe_cons: optional. Called with each heartbeat tick's length in
+ *	milliseconds; returns the longest silence of any one connection.
  */
 struct rtrs_link_ops {
 	const char *side;
 	bool (*recv)(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 	void (*failed)(struct rtrs_link *link);
 	bool (*has_alternative)(struct rtrs_link *link);
+	unsigned int (*probe_cons)(struct rtrs_link *link, unsigned int tick_ms);
 };
 
 /**
  * struct rtrs_heartbeat - whether the peer is there, and how far away
- * @work: the tick, which owns @silent_ms
+ * @work: the tick, which owns @silent_ms and @con_silent_ms
  * @probe: our heartbeat
  * @ack: our answer to the peer's
  * @flags: enum rtrs_heartbeat_flag
  * @silent_ms: counted in ticks, so that a pause of this host is not the peer's
+ * @con_silent_ms: likewise, of the worst connection
  * @sent: when @probe left
  * @latency_ns: the last round trip, or 0 before the first
  */
@@ -122,6 +129,7 @@ struct rtrs_heartbeat {
 	struct rtrs_send ack;
 	unsigned long flags;
 	unsigned int silent_ms;
+	unsigned int con_silent_ms;
 	ktime_t sent;
 	unsigned long latency_ns;
 };
@@ -220,6 +228,7 @@ static inline bool rtrs_con_wc_ok(struct rtrs_con *con, const struct ib_wc *wc, 
 {
 	if (unlikely(wc->status != IB_WC_SUCCESS))
 		rtrs_con_wc_error(con, wc, what);
+	WRITE_ONCE(con->heard, true);
 	return !rtrs_link_error(con->link);
 }
 
@@ -231,5 +240,6 @@ void rtrs_heartbeat_answer(struct rtrs_link *link);
 void rtrs_heartbeat_acked(struct rtrs_link *link);
 void rtrs_heartbeat_port_event(struct rtrs_link *link, bool up);
 bool rtrs_link_healthy(const struct rtrs_link *link);
+void rtrs_set_ack_timeout(struct rdma_cm_id *cm_id);
 
 #endif /* RTRS_LINK_H */

@@ -92,6 +92,21 @@ void rtrs_buf_free(struct rtrs_link *link, struct rtrs_buf *buf)
 }
 EXPORT_SYMBOL_GPL(rtrs_buf_free);
 
+/*
+ * For a region of @len contiguous bytes, at any alignment: of the sizes that the
+ * device offers and can list enough of, the nearest to the host's. 0 if there is none.
+ */
+unsigned long rtrs_mr_page_size(const struct ib_device_attr *attrs, u32 len)
+{
+	unsigned long best = 0;
+
+	for (unsigned long size = SZ_4K; size <= len && best < PAGE_SIZE; size *= 2)
+		if (attrs->page_size_cap & size && len / size < attrs->max_fast_reg_page_list_len)
+			best = size;
+	return best;
+}
+EXPORT_SYMBOL_GPL(rtrs_mr_page_size);
+
 /* Failure ends the link, and gives NULL. */
 struct ib_mr *rtrs_mr_alloc(struct rtrs_link *link, u32 max_segments)
 {

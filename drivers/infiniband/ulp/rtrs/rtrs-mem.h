@@ -32,6 +32,7 @@ int rtrs_buf_alloc(struct rtrs_link *link, struct rtrs_buf *buf, size_t size,
 		   enum dma_data_direction dir);
 void rtrs_buf_free(struct rtrs_link *link, struct rtrs_buf *buf);
 
+unsigned long rtrs_mr_page_size(const struct ib_device_attr *attrs, u32 len);
 struct ib_mr *rtrs_mr_alloc(struct rtrs_link *link, u32 max_segments);
 void rtrs_mr_free(struct rtrs_link *link, struct ib_mr *mr);
 int rtrs_mr_map(struct rtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int nents,

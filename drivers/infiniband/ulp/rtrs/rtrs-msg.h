@@ -10,6 +10,7 @@
 #include <linux/log2.h>
 
 #include "rtrs-proto.h"
+#include "rtrs.h"
 
 struct rtrs_connect {
 	uuid_t sess_uuid;
@@ -65,6 +66,12 @@ static inline u32 rtrs_response_payload(u32 id, int status)
 static inline bool rtrs_attempt_after(u16 a, u16 b)
 {
 	return (s16)(a - b) > 0;
+}
+
+static inline bool rtrs_extents_overlap(const struct rtrs_extent *a, const struct rtrs_extent *b)
+{
+	return a->object == b->object && a->length && b->length &&
+	       (a->start - b->start < b->length || b->start - a->start < a->length);
 }
 
 bool rtrs_name_valid(const char *name);

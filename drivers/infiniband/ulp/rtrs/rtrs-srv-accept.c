@@ -3,6 +3,7 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/sched/mm.h>
 #include <rdma/ib_cm.h>
 
 #include "rtrs-srv-priv.h"
@@ -38,6 +39,7 @@ static struct rtrs_srv_path *rtrs_srv_match_path(struct rtrs_srv_sess *sess,
 {
 	const struct rtrs_connect *req = &caller->req;
 	struct rtrs_srv_path *path;
+	unsigned int nr_open = 0;
 
 	list_for_each_entry(path, &sess->paths, entry) {
 		if (rtrs_link_error(&path->link) || !uuid_equal(&path->uuid, &req->path_uuid))
@@ -52,11 +54,14 @@ static struct rtrs_srv_path *rtrs_srv_match_path(struct rtrs_srv_sess *sess,
 		return path;
 	}
 
-	list_for_each_entry(path, &sess->paths, entry)
-		if (!rtrs_link_error(&path->link) &&
-		    rtrs_route_equal(&path->dir.route, &caller->route))
+	list_for_each_entry(path, &sess->paths, entry) {
+		if (rtrs_link_error(&path->link))
+			continue;
+		if (rtrs_route_equal(&path->dir.route, &caller->route))
 			return rtrs_srv_collision(caller, path, -EEXIST);
-	if (sess->nr_paths >= RTRS_MAX_PATHS)
+		nr_open++;
+	}
+	if (nr_open >= RTRS_MAX_PATHS)
 		return ERR_PTR(rtrs_srv_refuse(caller, -ECONNRESET, "too many paths"));
 	return NULL;
 }
@@ -184,6 +189,21 @@ static int rtrs_srv_add_con(struct rtrs_srv_ctx *ctx, struct rtrs_srv_caller *ca
 	return 0;
 }
 
+/* The client wrote its address into the request. On RoCE, its GID is where packets will go. */
+static int rtrs_srv_admit(struct rtrs_srv_ctx *ctx, struct rdma_cm_id *cm_id)
+{
+	struct sockaddr_storage peer;
+	int err;
+
+	if (!ctx->ops.admit)
+		return 0;
+	err = ctx->ops.admit((struct sockaddr *)&cm_id->route.addr.dst_addr);
+	if (err || !rdma_protocol_roce(cm_id->device, cm_id->port_num))
+		return err;
+	rdma_gid2ip((struct sockaddr *)&peer, &cm_id->route.path_rec->dgid);
+	return ctx->ops.admit((struct sockaddr *)&peer);
+}
+
 static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id *cm_id,
 				    const struct rdma_conn_param *param)
 {
@@ -195,11 +215,9 @@ static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id 
 	int err;
 
 	rtrs_format_name(caller.name, "", &caller.route);
-	if (ctx->ops.admit) {
-		err = ctx->ops.admit((struct sockaddr *)&caller.route.client);
-		if (err)
-			return rtrs_srv_refuse(&caller, err, "not admitted");
-	}
+	err = rtrs_srv_admit(ctx, cm_id);
+	if (err)
+		return rtrs_srv_refuse(&caller, err, "not admitted");
 	fault = rtrs_parse_connect(param->private_data, param->private_data_len, &caller.req);
 	if (fault)
 		return rtrs_srv_refuse(&caller, -ECONNRESET, fault);
@@ -209,12 +227,15 @@ static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id 
 /* An error makes the connection manager destroy @cm_id. */
 int rtrs_srv_listener_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 {
+	unsigned int noio;
 	int err;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
+	noio = memalloc_noio_save();
 	err = rtrs_srv_connect_request(cm_id->context, cm_id, &event->param.conn);
 	if (err)
 		rtrs_srv_reject(cm_id, err);
+	memalloc_noio_restore(noio);
 	return err;
 }

@@ -24,9 +24,7 @@ static int rtrs_srv_alloc_pages(struct rtrs_srv_path *path)
 		return rtrs_link_abort(&path->link, -ENOMEM, "cannot allocate %u chunks", depth);
 
 	for_each_sgtable_sg(&path->table, sg, id) {
-		/* Zeroed: a user that fills less than a read asked for leaks nothing. */
-		struct page *page = alloc_pages(RTRS_GFP_BULK | __GFP_ZERO | __GFP_COMP,
-						get_order(size));
+		struct page *page = rtrs_srv_get_buffer();
 
 		if (!page)
 			return rtrs_link_abort(&path->link, -ENOMEM,
@@ -57,26 +55,18 @@ static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
 	return err;
 }
 
-/* The host's pages if a region holds that many, else the smallest that will do */
-static unsigned long rtrs_srv_mr_page_size(const struct ib_device_attr *attrs)
-{
-	unsigned long size;
-
-	for (size = PAGE_SIZE; size < rtrs_srv_config.chunk_size; size *= 2)
-		if (attrs->page_size_cap & size &&
-		    rtrs_srv_config.chunk_size / size < attrs->max_fast_reg_page_list_len)
-			break;
-	return size;
-}
-
 static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk,
 			     struct rtrs_wire_desc *desc)
 {
 	struct rtrs_link *link = &path->link;
-	unsigned long page_size = rtrs_srv_mr_page_size(&link->pd->device->attrs);
 	u32 size = rtrs_srv_config.chunk_size;
+	unsigned long page_size = rtrs_mr_page_size(&link->pd->device->attrs, size);
 	struct scatterlist run;
 	struct ib_reg_wr reg;
+
+	if (!page_size)
+		return rtrs_link_abort(link, -EOPNOTSUPP, "%s has no page size for chunks of %u bytes",
+				       dev_name(&link->pd->device->dev), size);
 
 	/* One more page, since DMA addresses need not be aligned as ours are */
 	chunk->mr = rtrs_mr_alloc(link, size / page_size + 1);
@@ -140,12 +130,20 @@ void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path)
 			      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
 }
 
-void rtrs_srv_free_chunks(struct rtrs_srv_path *path)
+/* Frees the buffers that the user does not have, and returns the bytes of the others. */
+u64 rtrs_srv_free_chunks(struct rtrs_srv_path *path)
 {
-	if (!path->chunks)
-		return;
-	for (u32 id = 0; id < rtrs_srv_config.queue_depth && path->chunks[id].page; id++)
-		put_page(path->chunks[id].page);
-	sg_free_table(&path->table);
-	kvfree(path->chunks);
+	u64 kept = 0;
+
+	for (u32 id = 0; path->chunks && id < rtrs_srv_config.queue_depth; id++) {
+		struct rtrs_srv_chunk *chunk = &path->chunks[id];
+
+		if (test_bit_acquire(id, path->running_ids)) {
+			kept += PAGE_ALIGN(rtrs_srv_config.chunk_size);
+		} else if (chunk->page) {
+			rtrs_srv_put_buffer(chunk->page);
+			chunk->page = NULL;
+		}
+	}
+	return kept;
 }

@@ -6,11 +6,6 @@
  * that is the mode, and queues it. It never sleeps, so heartbeats are answered
  * and fences obeyed however slow the user is. The connection's work item takes
  * the request to the user, whose answer releases the chunk.
- *
- * A request that the client has sent again must not be overtaken by its first
- * copy. So the path that the client left is closed as soon as we know, from a
- * fence, a newer attempt, or a chunk id in use on two paths; a closed path
- * starts nothing; and the whole session waits for what it has started.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -19,10 +14,21 @@
 
 #include "rtrs-srv-priv.h"
 
-static bool rtrs_srv_path_open(struct rtrs_srv_path *path)
+static bool rtrs_srv_parse(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk)
 {
-	/* Pairs with the release in __rtrs_srv_set_state(). */
-	return smp_load_acquire(&path->state) == RTRS_SRV_CONNECTED;
+	const struct rtrs_srv_ops *ops = &path->sess->ctx->ops;
+	void *data = page_address(chunk->page);
+	const char *fault;
+
+	fault = rtrs_parse_request(data, rtrs_srv_config.chunk_size, chunk->offset, &chunk->req);
+	if (unlikely(fault)) {
+		rtrs_link_abort(&path->link, -EPROTO, "request in chunk %u: %s", chunk->id, fault);
+		return false;
+	}
+	chunk->extent = (struct rtrs_extent) {};
+	if (ops->extent)
+		ops->extent(data + chunk->req.data_len, chunk->req.usr_len, &chunk->extent);
+	return true;
 }
 
 static void rtrs_srv_deliver(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk)
@@ -31,24 +37,16 @@ static void rtrs_srv_deliver(struct rtrs_srv_path *path, struct rtrs_srv_chunk *
 	struct rtrs_srv_sess *sess = path->sess;
 	void *data = page_address(chunk->page);
 	unsigned int cid = chunk->con->con.cid;
-	const char *fault;
 	int err;
 
-	fault = rtrs_parse_request(data, rtrs_srv_config.chunk_size, chunk->offset, &chunk->req);
-	if (unlikely(fault)) {
-		rtrs_link_abort(&path->link, -EPROTO, "request in chunk %u: %s", chunk->id, fault);
-		return;
-	}
-
-	if (unlikely(atomic_read(&sess->nr_stale))) {
+	if (unlikely(atomic_read(&sess->nr_stale)) && rtrs_srv_must_wait(chunk)) {
 		trace_rtrs_srv_hold(path->link.name, cid, chunk->id, !req->read, req->data_len,
 				    req->usr_len);
-		rtrs_srv_end_batch(chunk->con);
-		wait_event_idle(sess->stale_wait,
-				!atomic_read(&sess->nr_stale) || !rtrs_srv_path_open(path));
+		__llist_add(&chunk->entry, &chunk->con->held);
+		atomic_inc(&path->nr_held);
+		return;
 	}
-	/* If the path closes between these two, it is still stale, and waited for. */
-	if (unlikely(!rtrs_srv_path_open(path) || !refcount_inc_not_zero(&path->running)))
+	if (unlikely(!rtrs_srv_begin_request(path, chunk)))
 		return;
 
 	trace_rtrs_srv_request(path->link.name, cid, chunk->id, !req->read, req->data_len,
@@ -61,16 +59,33 @@ static void rtrs_srv_deliver(struct rtrs_srv_path *path, struct rtrs_srv_chunk *
 		rtrs_srv_resp_rdma(&chunk->op, err);
 }
 
+static void rtrs_srv_retry_held(struct rtrs_srv_path *path, struct rtrs_srv_con *sc)
+{
+	struct rtrs_srv_chunk *chunk, *next;
+
+	WRITE_ONCE(sc->holding, false);
+	llist_for_each_entry_safe(chunk, next, llist_reverse_order(__llist_del_all(&sc->held)),
+				  entry) {
+		rtrs_srv_deliver(path, chunk);
+		atomic_dec(&path->nr_held);
+		cond_resched();
+	}
+}
+
 void rtrs_srv_deliver_work(struct work_struct *work)
 {
 	struct rtrs_srv_con *sc = container_of(work, struct rtrs_srv_con, deliver_work);
 	struct llist_node *queue = llist_reverse_order(llist_del_all(&sc->queue));
+	struct rtrs_srv_path *path = to_srv_path(sc->con.link);
 	struct rtrs_srv_chunk *chunk, *next;
 
+	if (unlikely(sc->holding))
+		rtrs_srv_retry_held(path, sc);
 	if (queue && queue->next)
 		rtrs_srv_begin_batch(sc);
 	llist_for_each_entry_safe(chunk, next, queue, entry) {
-		rtrs_srv_deliver(to_srv_path(sc->con.link), chunk);
+		if (rtrs_srv_parse(path, chunk))
+			rtrs_srv_deliver(path, chunk);
 		cond_resched();
 	}
 	rtrs_srv_end_batch(sc);

@@ -4,9 +4,13 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/random.h>
+#include <linux/sched/mm.h>
 #include <trace/events/rtrs.h>
 
 #include "rtrs-srv-priv.h"
+
+/* A client that is back by then finds its session, stale requests and all. */
+#define RTRS_SRV_ORPHAN_DELAY	(5 * HZ)
 
 static const char * const rtrs_srv_state_names[] = {
 	[RTRS_SRV_CONNECTING]	= "connecting",
@@ -23,14 +27,19 @@ const char *rtrs_srv_state_name(const struct rtrs_srv_path *path)
 	return rtrs_srv_state_names[READ_ONCE(path->state)];
 }
 
+static void rtrs_srv_drop_user(struct rtrs_srv_path *path)
+{
+	if (refcount_dec_and_test(&path->users))
+		queue_work(rtrs_srv_wq, &path->free_work);
+}
+
 /* Drops a count of path->running. The last lets the path go. */
 void rtrs_srv_path_put(struct rtrs_srv_path *path)
 {
 	if (!refcount_dec_and_test(&path->running))
 		return;
 	atomic_dec(&path->sess->nr_stale);
-	wake_up_all(&path->sess->stale_wait);
-	complete(&path->idle);
+	rtrs_srv_drop_user(path);
 }
 
 /* States only ever advance. Returns false if the path has reached @new before. */
@@ -49,7 +58,6 @@ static bool __rtrs_srv_set_state(struct rtrs_srv_path *path, enum rtrs_srv_state
 	if (new == RTRS_SRV_CLOSING) {
 		atomic_inc(&sess->nr_stale);
 		rtrs_srv_path_put(path);
-		wake_up_all(&sess->stale_wait);
 	}
 	return true;
 }
@@ -76,7 +84,7 @@ static void rtrs_srv_link_failed(struct rtrs_link *link)
 
 /*
  * The client has left the path with @token. On return, the session's requests
- * wait for whatever that path is still running, and it starts no more.
+ * cannot overtake what that path is still running, and it starts no more.
  */
 void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token)
 {
@@ -157,9 +165,8 @@ static int rtrs_srv_read_info(struct rtrs_srv_path *path, char name[RTRS_NAME_SI
 }
 
 /* Whatever fails here has ended the link, which is all the client is told. */
-static void rtrs_srv_setup_work(struct work_struct *work)
+static void rtrs_srv_set_up(struct rtrs_srv_path *path)
 {
-	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, setup_work);
 	char name[RTRS_NAME_SIZE];
 
 	if (rtrs_srv_read_info(path, name) || rtrs_srv_sess_claim_name(path, name) ||
@@ -173,6 +180,15 @@ static void rtrs_srv_setup_work(struct work_struct *work)
 
 	if (!rtrs_con_send_buf(path->link.cons[0], &path->info_rsp))
 		rtrs_heartbeat_start(&path->link);
+}
+
+/* The client may be this host, with its swap waiting for the path. */
+static void rtrs_srv_setup_work(struct work_struct *work)
+{
+	unsigned int noio = memalloc_noio_save();
+
+	rtrs_srv_set_up(container_of(work, struct rtrs_srv_path, setup_work));
+	memalloc_noio_restore(noio);
 }
 
 static void rtrs_srv_reap_work(struct work_struct *work)
@@ -196,13 +212,13 @@ static void rtrs_srv_reap_work(struct work_struct *work)
 /*
  * Connect requests pass over a failed link, so after one turn of the mutex it
  * gains no connection and its timer is not set again. Once it is quiet, no work
- * is queued either. The device's resources go before we wait for the user,
- * whose answers are dropped by now, so that slow storage cannot hold up the
- * removal of a device.
+ * is queued either. Nothing waits for the user, whose answers are dropped by
+ * now, so slow storage holds only the chunks of its own requests.
  */
 static void rtrs_srv_close_work(struct work_struct *work)
 {
 	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, close_work);
+	unsigned int noio = memalloc_noio_save();
 	struct rtrs_link *link = &path->link;
 
 	mutex_lock(&rtrs_srv_mutex);
@@ -222,12 +238,35 @@ static void rtrs_srv_close_work(struct work_struct *work)
 	for (unsigned int cid = 0; cid < link->nr_cons; cid++)
 		if (link->cons[cid])
 			cancel_work_sync(&to_srv_con(link->cons[cid])->deliver_work);
-	wait_for_completion_state(&path->idle, TASK_IDLE);
+	rtrs_srv_uncharge(path, rtrs_srv_free_chunks(path));
 
-	rtrs_srv_free_chunks(path);
+	queue_delayed_work(rtrs_srv_wq, &path->orphan_work, RTRS_SRV_ORPHAN_DELAY);
+	rtrs_srv_drop_user(path);
+	memalloc_noio_restore(noio);
+}
+
+static void rtrs_srv_orphan_work(struct work_struct *work)
+{
+	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, orphan_work.work);
+
+	if (!path->sess->ctx->ops.orphaned)
+		return;
+	rtrs_srv_sess_orphan(path->sess);
+	/* The session may have other paths, and lose them later. */
+	queue_delayed_work(rtrs_srv_wq, &path->orphan_work, RTRS_SRV_ORPHAN_DELAY);
+}
+
+static void rtrs_srv_free_work(struct work_struct *work)
+{
+	struct rtrs_srv_path *path = container_of(work, struct rtrs_srv_path, free_work);
+	unsigned int noio = memalloc_noio_save();
+
+	cancel_delayed_work_sync(&path->orphan_work);
+	rtrs_srv_uncharge(path, rtrs_srv_free_chunks(path));
 	rtrs_srv_sess_del_path(path);
 	synchronize_rcu();
 	kobject_put(&path->dir.kobj);
+	memalloc_noio_restore(noio);
 }
 
 void rtrs_srv_path_release(struct kobject *kobj)
@@ -238,6 +277,9 @@ void rtrs_srv_path_release(struct kobject *kobj)
 		if (path->link.cons[cid])
 			kfree(to_srv_con(path->link.cons[cid]));
 	kfree(path->link.cons);
+	sg_free_table(&path->table);
+	kvfree(path->chunks);
+	bitmap_free(path->running_ids);
 	free_percpu(path->stats);
 	kfree(path);
 }
@@ -261,7 +303,9 @@ struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 		return NULL;
 	rtrs_path_dir_init(&path->dir, &rtrs_srv_path_type);
 	path->stats = alloc_percpu(struct rtrs_io_stats);
-	if (!path->stats || rtrs_link_init(&path->link, &rtrs_srv_link_ops, req->nr_cons)) {
+	path->running_ids = bitmap_zalloc(rtrs_srv_config.queue_depth, GFP_KERNEL);
+	if (!path->stats || !path->running_ids ||
+	    rtrs_link_init(&path->link, &rtrs_srv_link_ops, req->nr_cons)) {
 		kobject_put(&path->dir.kobj);
 		return NULL;
 	}
@@ -272,9 +316,11 @@ struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 	path->token = rtrs_srv_next_token();
 	path->born = jiffies;
 	refcount_set(&path->running, 1);
-	init_completion(&path->idle);
+	refcount_set(&path->users, 2);
 	INIT_DELAYED_WORK(&path->reap_work, rtrs_srv_reap_work);
 	INIT_WORK(&path->setup_work, rtrs_srv_setup_work);
 	INIT_WORK(&path->close_work, rtrs_srv_close_work);
+	INIT_DELAYED_WORK(&path->orphan_work, rtrs_srv_orphan_work);
+	INIT_WORK(&path->free_work, rtrs_srv_free_work);
 	return path;
 }

@@ -30,8 +30,9 @@ enum rtrs_srv_state {
  * @con: where the request arrived
  * @offset: of its header
  * @req: that header, checked
+ * @extent: what the request changes
  * @status: the user's answer
- * @entry: in the connection's queue
+ * @entry: in the connection's queue, or among its held requests
  * @send: the invalidation, and later the response
  * @cqe: for the invalidation
  * @page: the buffer
@@ -45,6 +46,7 @@ struct rtrs_srv_chunk {
 	struct rtrs_srv_con *con;
 	u32 offset;
 	struct rtrs_request req;
+	struct rtrs_extent extent;
 	int status;
 	struct llist_node entry;
 	struct rtrs_send send;
@@ -87,12 +89,16 @@ struct rtrs_srv_batch {
  * @con: the shared part
  * @queue: requests that have arrived
  * @deliver_work: takes them to the user, who may sleep
+ * @held: requests that wait for stale ones, newest first; that work's
+ * @holding: run that work when a stale request ends
  * @batch: the answers that come meanwhile
  */
 struct rtrs_srv_con {
 	struct rtrs_con con;
 	struct llist_head queue;
 	struct work_struct deliver_work;
+	struct llist_head held;
+	bool holding;
 	struct rtrs_srv_batch batch;
 };
 
@@ -108,7 +114,9 @@ struct rtrs_srv_con {
  * @born: when the first connect request came
  * @charged: bytes of the memory limit that it holds, under rtrs_srv_mutex
  * @running: one for each request that the user has, and one until it closes
- * @idle: completed when @running reaches zero
+ * @running_ids: the chunks of those requests
+ * @nr_held: requests that wait for another path's
+ * @users: one until @running is zero, and one until @close_work has run
  * @chunks: by id
  * @table: the chunks' pages
  * @mapped: @table is mapped for DMA
@@ -119,7 +127,9 @@ struct rtrs_srv_con {
  * @info_len: bytes received there
  * @reap_work: closes it if set-up stalls
  * @setup_work: answers the info request
- * @close_work: frees it
+ * @close_work: frees all but what its running requests need
+ * @orphan_work: gives its session up, if those take long
+ * @free_work: frees the rest
  * @stats: per CPU
  * @dir: in sysfs, under the session's mutex
  */
@@ -134,7 +144,9 @@ struct rtrs_srv_path {
 	unsigned long born;
 	u64 charged;
 	refcount_t running;
-	struct completion idle;
+	unsigned long *running_ids;
+	atomic_t nr_held;
+	refcount_t users;
 
 	struct rtrs_srv_chunk *chunks;
 	struct sg_table table;
@@ -149,6 +161,8 @@ struct rtrs_srv_path {
 	struct delayed_work reap_work;
 	struct work_struct setup_work;
 	struct work_struct close_work;
+	struct delayed_work orphan_work;
+	struct work_struct free_work;
 	struct rtrs_io_stats __percpu *stats;
 	struct rtrs_path_dir dir;
 };
@@ -165,7 +179,8 @@ struct rtrs_srv_path {
  * @nr_paths: in @paths
  * @owners: by chunk id, the token of the path on which it is in use, or 0
  * @nr_stale: closed paths whose requests the user is still running
- * @stale_wait: woken when @nr_stale falls, or a path closes
+ * @orphaned: it takes no more paths; under rtrs_srv_mutex
+ * @name_is_free: another session may have @name; likewise
  * @mutex: serialises the user's link_ev, and changes in sysfs
  * @announced: the user has accepted the session
  * @priv: the user's
@@ -183,7 +198,8 @@ struct rtrs_srv_sess {
 	unsigned int nr_paths;
 	u32 *owners;
 	atomic_t nr_stale;
-	wait_queue_head_t stale_wait;
+	bool orphaned;
+	bool name_is_free;
 
 	struct mutex mutex;	/* held while the user's link_ev runs */
 	bool announced;
@@ -227,6 +243,12 @@ static inline struct rtrs_srv_con *to_srv_con(struct rtrs_con *con)
 	return container_of(con, struct rtrs_srv_con, con);
 }
 
+static inline bool rtrs_srv_path_open(struct rtrs_srv_path *path)
+{
+	/* Pairs with the release in __rtrs_srv_set_state(). */
+	return smp_load_acquire(&path->state) == RTRS_SRV_CONNECTED;
+}
+
 extern struct rtrs_srv_config rtrs_srv_config;
 
 /* How much of the chunk its request can reach, whatever the offset claims */
@@ -252,6 +274,7 @@ void rtrs_srv_sess_add_path(struct rtrs_srv_sess *sess, struct rtrs_srv_path *pa
 void rtrs_srv_sess_del_path(struct rtrs_srv_path *path);
 int rtrs_srv_sess_claim_name(struct rtrs_srv_path *path, const char *name);
 int rtrs_srv_sess_announce(struct rtrs_srv_path *path);
+void rtrs_srv_sess_orphan(struct rtrs_srv_sess *sess);
 void rtrs_srv_sess_wake(void);
 void rtrs_srv_sess_close_all(struct rtrs_srv_ctx *ctx);
 
@@ -267,23 +290,34 @@ void rtrs_srv_path_release(struct kobject *kobj);
 /* rtrs-srv-quota.c */
 bool rtrs_srv_memory_fits(u64 bytes);
 int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes);
-void rtrs_srv_uncharge(struct rtrs_srv_path *path);
+void rtrs_srv_uncharge(struct rtrs_srv_path *path, u64 kept);
 
 /* rtrs-srv-chunk.c */
 u64 rtrs_srv_chunk_bytes(void);
 int rtrs_srv_create_chunks(struct rtrs_srv_path *path);
 void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path);
-void rtrs_srv_free_chunks(struct rtrs_srv_path *path);
+u64 rtrs_srv_free_chunks(struct rtrs_srv_path *path);
+
+/* rtrs-srv-spare.c */
+struct page *rtrs_srv_get_buffer(void);
+void rtrs_srv_put_buffer(struct page *page);
+void rtrs_srv_spares_exit(void);
 
 /* rtrs-srv-io.c */
 bool rtrs_srv_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 void rtrs_srv_deliver_work(struct work_struct *work);
+
+/* rtrs-srv-stale.c */
+bool rtrs_srv_must_wait(struct rtrs_srv_chunk *chunk);
+bool rtrs_srv_begin_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk);
+void rtrs_srv_end_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk);
 
 /* rtrs-srv-rsp.c */
 void rtrs_srv_begin_batch(struct rtrs_srv_con *sc);
 void rtrs_srv_end_batch(struct rtrs_srv_con *sc);
 
 /* rtrs-srv-sysfs.c */
+extern const struct attribute_group *rtrs_srv_sess_groups[];
 extern const struct kobj_type rtrs_srv_path_type;
 
 #endif /* RTRS_SRV_PRIV_H */

@@ -27,8 +27,10 @@ int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes)
 	return 0;
 }
 
-void rtrs_srv_uncharge(struct rtrs_srv_path *path)
+/* Gives back all but @kept bytes. */
+void rtrs_srv_uncharge(struct rtrs_srv_path *path, u64 kept)
 {
-	lockdep_assert_held(&rtrs_srv_mutex);
-	rtrs_srv_charged -= path->charged;
+	guard(mutex)(&rtrs_srv_mutex);
+	rtrs_srv_charged -= path->charged - kept;
+	path->charged = kept;
 }

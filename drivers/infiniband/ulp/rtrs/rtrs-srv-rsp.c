@@ -187,6 +187,7 @@ bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status)
 	bool sent;
 
 	trace_rtrs_srv_response(path->link.name, chunk->id, status);
+	rtrs_srv_end_request(path, chunk);
 	chunk->status = status;
 	chunk->send.nr_wrs = rtrs_srv_data_apart(chunk) + chunk->req.invalidate +
 			     rtrs_srv_config.always_invalidate + 1;

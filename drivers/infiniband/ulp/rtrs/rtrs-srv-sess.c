@@ -25,7 +25,8 @@ struct rtrs_srv_sess *rtrs_srv_sess_find(struct rtrs_srv_ctx *ctx, const uuid_t 
 
 	lockdep_assert_held(&rtrs_srv_mutex);
 	list_for_each_entry(sess, &rtrs_srv_sessions, entry)
-		if (sess->ctx == ctx && sess->nr_paths && uuid_equal(&sess->uuid, uuid))
+		if (sess->ctx == ctx && sess->nr_paths && !sess->orphaned &&
+		    uuid_equal(&sess->uuid, uuid))
 			return sess;
 	return NULL;
 }
@@ -57,10 +58,10 @@ struct rtrs_srv_sess *rtrs_srv_sess_create(struct rtrs_srv_ctx *ctx, const uuid_
 	sess->uuid = *uuid;
 	spin_lock_init(&sess->lock);
 	INIT_LIST_HEAD(&sess->paths);
-	init_waitqueue_head(&sess->stale_wait);
 	mutex_init(&sess->mutex);
 	device_initialize(&sess->dev);
 	sess->dev.class = &rtrs_srv_class;
+	sess->dev.groups = rtrs_srv_sess_groups;
 	sess->dev.release = rtrs_srv_sess_release;
 
 	list_add(&sess->entry, &rtrs_srv_sessions);
@@ -103,7 +104,6 @@ void rtrs_srv_sess_del_path(struct rtrs_srv_path *path)
 	bool last;
 
 	mutex_lock(&rtrs_srv_mutex);
-	rtrs_srv_uncharge(path);
 	spin_lock_irq(&sess->lock);
 	list_del_rcu(&path->entry);
 	last = !--sess->nr_paths;
@@ -132,7 +132,7 @@ static int rtrs_srv_try_name(struct rtrs_srv_sess *sess, const char *name)
 	if (sess->name[0])
 		return strcmp(sess->name, name) ? -EINVAL : 0;
 	list_for_each_entry(other, &rtrs_srv_sessions, entry)
-		if (!strcmp(other->name, name))
+		if (!other->name_is_free && !strcmp(other->name, name))
 			return rtrs_srv_sess_dying(other) ? -EAGAIN : -EEXIST;
 	strscpy(sess->name, name, sizeof(sess->name));
 	return 0;
@@ -176,10 +176,34 @@ static void rtrs_srv_hide_closed_paths(struct rtrs_srv_sess *sess)
 	mutex_unlock(&rtrs_srv_mutex);
 }
 
+/* If it has only closed paths, keeps their stale requests from holding its name too. */
+void rtrs_srv_sess_orphan(struct rtrs_srv_sess *sess)
+{
+	guard(mutex)(&sess->mutex);
+	scoped_guard(mutex, &rtrs_srv_mutex) {
+		if (sess->orphaned || !rtrs_srv_sess_dying(sess))
+			return;
+		sess->orphaned = true;
+	}
+
+	if (sess->announced)
+		sess->ctx->ops.orphaned(sess->priv);
+	rtrs_srv_hide_closed_paths(sess);
+	if (sess->paths_dir)
+		rtrs_sess_dir_del(&sess->dev, sess->paths_dir);
+	sess->paths_dir = NULL;
+
+	scoped_guard(mutex, &rtrs_srv_mutex)
+		sess->name_is_free = true;
+	rtrs_srv_sess_wake();
+}
+
 static int rtrs_srv_publish(struct rtrs_srv_path *path)
 {
 	struct rtrs_srv_sess *sess = path->sess;
 
+	if (sess->orphaned)
+		return -ESTALE;
 	if (!sess->paths_dir) {
 		struct kobject *dir = rtrs_sess_dir_add(&sess->dev, sess->name);
 

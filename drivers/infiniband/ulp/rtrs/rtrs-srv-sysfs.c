@@ -8,6 +8,43 @@ static struct rtrs_srv_path *to_path(struct kobject *kobj)
 	return container_of(kobj, struct rtrs_srv_path, dir.kobj);
 }
 
+static ssize_t held_requests_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct rtrs_srv_sess *sess = container_of(dev, struct rtrs_srv_sess, dev);
+	struct rtrs_srv_path *path;
+	unsigned int count = 0;
+
+	guard(rcu)();
+	list_for_each_entry_rcu(path, &sess->paths, entry)
+		if (rtrs_srv_path_open(path))
+			count += atomic_read(&path->nr_held);
+	return sysfs_emit(buf, "%u\n", count);
+}
+static DEVICE_ATTR_RO(held_requests);
+
+static ssize_t stale_requests_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	struct rtrs_srv_sess *sess = container_of(dev, struct rtrs_srv_sess, dev);
+	struct rtrs_srv_path *path;
+	unsigned int count = 0;
+
+	guard(rcu)();
+	list_for_each_entry_rcu(path, &sess->paths, entry)
+		if (!rtrs_srv_path_open(path))
+			count += bitmap_weight(path->running_ids, rtrs_srv_config.queue_depth);
+	return sysfs_emit(buf, "%u\n", count);
+}
+static DEVICE_ATTR_RO(stale_requests);
+
+static struct attribute *rtrs_srv_sess_attrs[] = {
+	&dev_attr_held_requests.attr,
+	&dev_attr_stale_requests.attr,
+	NULL
+};
+
+static const struct attribute_group rtrs_srv_sess_group = { .attrs = rtrs_srv_sess_attrs };
+const struct attribute_group *rtrs_srv_sess_groups[] = { &rtrs_srv_sess_group, NULL };
+
 static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 				size_t count)
 {

@@ -150,7 +150,7 @@ static int __init rtrs_srv_init(void)
 	if (err)
 		return err;
 
-	rtrs_srv_wq = alloc_workqueue("rtrs_server", WQ_UNBOUND, 0);
+	rtrs_srv_wq = alloc_workqueue("rtrs_server", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (!rtrs_srv_wq)
 		return -ENOMEM;
 	rtrs_srv_io_wq = alloc_workqueue("rtrs_server_io",
@@ -178,6 +178,7 @@ static void __exit rtrs_srv_exit(void)
 	destroy_workqueue(rtrs_srv_wq);
 	destroy_workqueue(rtrs_srv_io_wq);
 	class_unregister(&rtrs_srv_class);
+	rtrs_srv_spares_exit();
 }
 module_exit(rtrs_srv_exit);
 

@@ -29,6 +29,18 @@ int sockaddr_to_str(const struct sockaddr *addr, char *buf, size_t len);
 int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len);
 
 /**
+ * struct rtrs_extent - what a request changes, so that an older one cannot overtake it
+ * @start: where, in any unit
+ * @length: how much; 0 if it changes nothing
+ * @object: in which of the user's objects, such as a disk
+ */
+struct rtrs_extent {
+	u64 start;
+	u32 length;
+	u32 object;
+};
+
+/**
  * enum rtrs_clt_link_ev - what happened to a client session
  * @RTRS_CLT_LINK_EV_RECONNECTED: a path works again after none did. The server
  *	may have forgotten the session. Never sent for rtrs_clt_open() itself.
@@ -79,8 +91,9 @@ enum rtrs_clt_con_type {
  * struct rtrs_clt_req_ops - how a request completes
  * @priv: passed to @conf_fn
  * @conf_fn: receives 0 or a negative errno: the server's, -ECONNABORTED if no
- *	path was left, or -ETIMEDOUT after rtrs_clt_expire(). It must not sleep,
- *	and may run before rtrs_clt_request() returns. Neither the device nor
+ *	path was left, or -ETIMEDOUT after rtrs_clt_expire() or
+ *	rtrs_clt_abandon(). It must not sleep, and may run before the call that
+ *	caused it returns. Neither the device nor
  *	the server can reach the request's data any more.
  */
 struct rtrs_clt_req_ops {
@@ -112,12 +125,16 @@ struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
 void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
 void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
 			 unsigned int index);
+void rtrs_clt_set_extent(struct rtrs_permit *permit, const struct rtrs_extent *extent);
 void *rtrs_permit_to_pdu(struct rtrs_permit *permit);
 
 int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess *clt,
 		     struct rtrs_permit *permit, const struct kvec *vec, size_t nr,
 		     size_t data_len, struct scatterlist *sg, unsigned int sg_cnt);
 void rtrs_clt_expire(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
+void rtrs_clt_abandon(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
+bool rtrs_clt_fail_over(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
+unsigned int rtrs_clt_count_stale(struct rtrs_clt_sess *clt, u32 object, unsigned int *of_object);
 int rtrs_clt_rdma_cq_direct(struct rtrs_clt_sess *clt, unsigned int index);
 
 /**
@@ -143,13 +160,24 @@ enum rtrs_srv_link_ev {
  *	sleep.
  * @admit: optional. Sees the client's address for each connection request,
  *	before anything is allocated for it, and may sleep. A negative errno
- *	rejects the request and is returned to the client's caller.
+ *	rejects the request and is returned to the client's caller. On RoCE it
+ *	sees both the address that the client claims and the one that the
+ *	connection would talk to.
+ * @extent: optional. Fills in the zeroed extent of a request from its user
+ *	message. With it, a request waits only for those of a closed path that
+ *	it overlaps; without it, for all of them.
+ * @orphaned: optional, and may sleep. The session has lost its last path, and
+ *	some seconds later requests are still unanswered. Its client can no longer
+ *	rejoin it, and on return its name is free: the user itself must keep a
+ *	new session from overtaking those requests. DISCONNECTED still follows.
  */
 struct rtrs_srv_ops {
 	int (*rdma_ev)(void *priv, struct rtrs_srv_op *op, void *data, size_t data_len,
 		       const void *usr, size_t usr_len);
 	int (*link_ev)(struct rtrs_srv_sess *srv, enum rtrs_srv_link_ev ev, void *priv);
 	int (*admit)(const struct sockaddr *client);
+	void (*extent)(const void *usr, size_t usr_len, struct rtrs_extent *extent);
+	void (*orphaned)(void *priv);
 };
 
 struct rtrs_srv_ctx *rtrs_srv_open(struct rtrs_srv_ops *ops, u16 port);

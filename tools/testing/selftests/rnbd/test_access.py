@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Who may open what."""
 import errno
+import socket
+import struct
 
-from harness import test
+from harness import test, wait_until
 
 from .util import MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
 
@@ -30,6 +32,24 @@ def modes(guest):
     rig.map("/dev/ram1", session="a")
     writer.unmap()
     assert rig.map("/dev/ram0", "access_mode=migration", session="d").do("write") == 0
+
+
+@test()
+def partitions(guest):
+    """A disk and its partition have one writer between them; two partitions have one each."""
+    rig = Rig(guest)
+    table = b"".join(struct.pack("<4xB3xII", 0x83, start, 1024) for start in (1024, 2048))
+    guest.write("/run/work/backing", (bytes(446) + table).ljust(510, b"\0") + b"\x55\xaa")
+    whole = rig.loop(2 << 20, "--partscan")
+    parts = [rig.map(f"{whole}p{index}", session=f"p{index}") for index in (1, 2)]
+    with fails_with(errno.EPERM):
+        rig.map(whole)
+    for part in parts:
+        part.unmap()
+    wait_until(lambda: not rig.exports(), "the partitions to close")
+    rig.map(whole)
+    with fails_with(errno.EPERM):
+        rig.map(f"{whole}p1", session="p1")
 
 
 @test(cases={"links_followed": False, "links_confined": True})
@@ -114,3 +134,38 @@ def allowed_clients(guest):
     guest.load("rnbd_server", "allowed_clients=192.0.2.0/31")
     guest.load("rnbd_client")
     assert rig.map().do("write") == 0
+
+
+SEND_FRAME = """
+import socket, sys
+raw = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+raw.sendto(bytes.fromhex(sys.argv[2]), (sys.argv[1], 0))
+"""
+# In a frame with a CM REQ: the MAD, its local QPN, and the source address in its private data.
+MAD = 14 + 20 + 8 + 12 + 8
+LOCAL_QPN, CLAIMED_IP = MAD + 24 + 32, MAD + 24 + 140 + 16
+
+
+@test()
+def claimed_address(guest):
+    """A host that is not listed gains nothing by writing a listed address into its request."""
+    from scapy.contrib.roce import BTH
+    from scapy.layers.l2 import Ether
+
+    listed = "192.0.2.77"
+    rig = Rig(guest, f"allowed_clients={listed}")
+    guest.run(["ip", "route", "add", listed, "dev", rig.net.b.netdev])
+    with rig.net.capture() as capture, fails_with(errno.EACCES):
+        rig.map()
+    frame = next(bytearray(packet.original) for packet in capture.packets()
+                 if BTH in packet and packet.original[MAD + 16:MAD + 18] == b"\0\x10")
+    assert frame[CLAIMED_IP:CLAIMED_IP + 4] == socket.inet_aton(rig.net.a.ip)
+    frame[CLAIMED_IP:CLAIMED_IP + 4] = socket.inet_aton(listed)
+    # Another communication id and QP, or it would count as a duplicate.
+    frame[MAD + 24] ^= 1
+    frame[LOCAL_QPN] ^= 1
+    frame[40:42] = bytes(2)
+    frame[-4:] = Ether(bytes(frame))[BTH].compute_icrc(None)
+    guest.run(["python3", "-c", SEND_FRAME, rig.net.a.netdev, frame.hex()])
+    guest.wait_dmesg(f"ip:{listed}@.*not admitted", timeout=30)
+    assert not guest.listdir("/sys/class/rtrs-server")

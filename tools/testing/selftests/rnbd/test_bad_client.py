@@ -99,7 +99,7 @@ def tolerated(guest):
         assert client.send(READ, wire.open_request(b"/dev/ram0"), 2048) == 0
         reply = client.data()
         assert reply[:16] == struct.pack("<H2xIQ", 3, device, 65536)
-        assert reply[46:] == bytes(2048 - 46)
+        assert reply[46:48] == b"ID" and reply[56:] == bytes(2048 - 56)
 
 
 @test()

@@ -78,3 +78,26 @@ def memory_pressure(guest):
     fields = guest.read(f"{disk.dir}/stat").split()
     assert "verified" in out and int(fields[6]) >= 8 * 2048 and int(fields[2]) >= 2048, fields
     assert "no path left" not in guest.dmesg()
+
+
+@test(kernel="stock", memory=512, soak=True)
+def reconnects_under_memory_pressure(guest):
+    """The only path to the swap device is lost again and again, at the default queue depth."""
+    rig = Rig(guest, rtrs=())
+    guest.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct")
+    disk = rig.map("/dev/ram0", "hold_time=600")
+    guest.run(f"mkswap {disk.node}; swapon {disk.node}")
+    guest.defer(["swapoff", disk.node])
+    hog = guest.start(["swap_hog", "8"])
+
+    def requests():
+        return sum(map(int, guest.read(f"{disk.dir}/stat").split()[0:5:4]))
+
+    outages = 0
+    while hog.running:
+        before = requests()
+        wait_until(lambda: requests() > before + 8 or not hog.running, "swapping")
+        rig.disconnect()
+        rig.reconnect()
+        outages += 1
+    assert "verified" in hog.wait().out and outages > 2, outages

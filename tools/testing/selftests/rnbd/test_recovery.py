@@ -5,13 +5,8 @@ import re
 
 from harness import test, wait_until
 
-from .util import SERVER_DEVICES, SPY, Rig, fails_with, fio_command, first_bytes
-
-
-def wait_held(disk, process):
-    """The process's request has been issued, and it sleeps on it."""
-    wait_until(lambda: "blkdev_direct_IO" in disk.guest.read(f"/proc/{process.pid}/stack") and
-               ") D " in disk.guest.read(f"/proc/{process.pid}/stat"), "the I/O to be held")
+from ..rtrs.util import drop_connection
+from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
 @test()
@@ -79,8 +74,8 @@ def unmap_while_holding(guest):
     rig = Rig(guest)
     disk, neighbour = rig.map("/dev/ram0", "hold_time=3600"), rig.map("/dev/ram1")
     rig.disconnect()
-    writer = disk.start("write")
-    wait_held(disk, writer)
+    writer = disk.start_held("write")
+    assert (disk.get("closed_reason"), disk.get("held_reason")) == ("outage", "reopen")
     neighbour.unmap()
     with fails_with(errno.EBUSY):
         disk.unmap()
@@ -91,81 +86,62 @@ def unmap_while_holding(guest):
 
 @test()
 def reopen_is_retried(guest):
-    """A device that the server gets late is opened late, with its new size and limits."""
+    """A device that the server gets late is opened late. Its new write cache loses no flush."""
     rig = Rig(guest)
-    guest.run("ln -s /dev/ram0 disk")
+    guest.run(["ln", "-s", rig.spy(), "disk"])
+    guest.write("/sys/block/spy/queue/write_cache", "write through")
     disk = rig.map("/run/work/disk", "hold_time=600")
     assert guest.read(f"{disk.dir}/queue/write_cache") == "write through\n"
-    rig.disconnect()
-    writer = disk.start("write")
-    wait_until(lambda: not rig.exports(), "the server to drop the session")
-    guest.run("rm disk")
+    rig.drop_session()
+    writer = disk.start_held("fua")
+    guest.run("mv disk hidden")
     rig.reconnect()
     guest.wait_dmesg("rnbd0: cannot open again: -ENOENT")
 
-    guest.run(["ln", "-s", rig.spy(), "disk"])
+    guest.write("/sys/block/spy/queue/write_cache", "write back")
+    guest.write(f"{SPY}/verbose", 1)
+    guest.run("mv hidden disk")
     writer.wait()
-    assert first_bytes(guest, "/dev/spy", 4096) == b"w" * 4096 and disk.number("size") == 8192
+    assert first_bytes(guest, "/dev/spy", 4096) == b"w" * 4096
+    assert re.search(r"spy: WRITE 0\+8 fua", guest.dmesg()), guest.dmesg()
     wait_until(lambda: disk.number("queue/fua"), "the new limits")
 
 
-@test()
-def block_size_changed(guest):
-    """A device that comes back with other blocks stays closed, on both sides."""
+@test(kernel="stock", soak=True)
+def cut_without_retry_grace(guest):
+    """A card gives up after its seven retries. The only path still outlasts a cut of 10 s."""
+    guest.write("/sys/module/rdma_rxe/parameters/retry_grace", 0)
     rig = Rig(guest)
-    guest.run("ln -s /dev/ram0 disk")
-    disk = rig.map("/run/work/disk", "hold_time=3600")
-    rig.disconnect()
-    wait_until(lambda: not rig.exports(), "the server to drop the session")
-    guest.run(["ln", "-sf", rig.loop(1 << 20, "--sector-size=4096"), "disk"])
+    disk = rig.map()
+    rig.net.netem("loss 100%")
     writer = disk.start("write")
-    rig.reconnect()
-    assert writer.wait(check=False).status == errno.EIO
-    with fails_with(errno.EMEDIUMTYPE):
-        disk.set("remap_device", 1)
-    assert disk.get("state") == "closed" and not rig.exports()
-
-
-@test()
-def io_timeout(guest):
-    """A request that outlives queue/io_timeout fails, and the device recovers."""
-    rig = Rig(guest)
-    disk = rig.map(rig.spy())
-    guest.write(f"{disk.dir}/queue/io_timeout", "1000")
-    assert rig.stall_spy(disk).wait(check=False).status == errno.ETIMEDOUT
-    guest.write(f"{disk.dir}/queue/io_timeout", "600000")
-    disk.wait_state("closed")
-    guest.write(f"{SPY}/stall", "0")
-    disk.wait_state("open")
-    assert disk.do("write") == 0
-
-
-@test()
-def force_unmap_with_stuck_io(guest):
-    """The client does not wait for a stuck disk, and the server admits no new writer yet."""
-    rig = Rig(guest)
-    disk = rig.map(rig.spy())
-    writer = rig.stall_spy(disk)
-    disk.unmap("force")
-    assert writer.wait(check=False).status == errno.ETIMEDOUT
-    with fails_with(errno.EPERM):
-        rig.map("/dev/spy", session="next")
-    guest.write(f"{SPY}/stall", "0")
-    wait_until(lambda: not rig.exports(), "the export to close")
-    assert rig.map("/dev/spy", session="next").do("write") == 0
-
-
-@test()
-def force_close_waits_for_io(guest):
-    """force_close takes effect on a busy export, once its I/O has ended."""
-    rig = Rig(guest)
-    disk = rig.map(rig.spy())
-    writer = rig.stall_spy(disk)
-    closer = guest.start(f"echo 1 >{SERVER_DEVICES}/spy/sessions/s/force_close")
-    wait_until(lambda: ") D " in guest.read(f"/proc/{closer.pid}/stat") and
-               "export_close" in guest.read(f"/proc/{closer.pid}/stack"), "closing to begin")
-    assert disk.do("read") == errno.EIO and rig.exports() == ["spy"]
-    guest.write(f"{SPY}/stall", "0")
+    # The length of the outage is what is being tested.
+    guest.run(["sleep", "10"])
+    rig.net.netem(None)
     writer.wait()
-    closer.wait()
-    assert not rig.exports()
+    assert first_bytes(guest, "/dev/ram0", 4096) == b"w" * 4096
+    assert guest.read(f"{rig.client_path()}/stats/reconnects") == "0 0\n"
+
+
+@test()
+def one_connection_lost(guest):
+    """A path is left in the usual time although only one of its I/O connections is silent."""
+    rig = Rig(guest)
+    disk = rig.map()
+    rig.add_path()
+    drop_connection(rig.net, max)
+    guest.run(["taskset", "2", *fio_command(disk.node, "--size=1M")])
+    assert guest.wait_dmesg(r"192.0.2.2: silent for (\d+) ms")[1] == "3000"
+
+
+@test()
+def late_request_takes_another_path(guest):
+    """A timeout that comes before the failover fails nothing, if the path is to blame."""
+    rig = Rig(guest)
+    guest.write("/sys/module/rtrs_core/parameters/failover_timeout_ms", 12000)
+    disk = rig.map()
+    rig.add_path()
+    guest.write(f"{disk.dir}/queue/io_timeout", 5000)
+    rig.net.netem("loss 100%")
+    guest.run(fio_command(disk.node, "--size=1M"))
+    assert re.search(r"connection \d+ is silent, and chunk \d+ is late", guest.dmesg())

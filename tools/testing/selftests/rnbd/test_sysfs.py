@@ -16,13 +16,15 @@ MAP_USAGE = (
 CLIENT_FILES = {
     "state": ("444", "open"), "session": ("444", "s"), "mapping_path": ("444", "/dev/ram0"),
     "access_mode": ("444", "rw"), "nr_poll_queues": ("444", "0"), "hold_time": ("644", "0"),
+    "closed_reason": ("444", "none"), "held_reason": ("444", "none"),
+    "stale_requests": ("444", "0"),
     "unmap_device": ("644", "Usage: echo <normal|force> > unmap_device"),
     "remap_device": ("644", "Usage: echo <1> > remap_device"),
     "resize": ("644", "Usage: echo <new size in sectors> > resize"),
 }
 SERVER_FILES = {
     "read_only": ("444", "0"), "access_mode": ("444", "rw"), "mapping_path": ("444", "/dev/ram0"),
-    "force_close": ("644", "Usage: echo 1 > force_close"),
+    "force_close": ("644", "Usage: echo 1 > force_close"), "state": ("444", "open"),
 }
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 

@@ -8,6 +8,7 @@ from typing import Iterator
 from harness import wait_until
 from harness.guest import Guest
 from harness.process import Process
+from harness.topology import Net
 
 MAP_DEVICE = "/sys/class/rnbd-client/ctl/map_device"
 CLIENT_DEVICES = "/sys/class/rnbd-client/ctl/devices"
@@ -58,7 +59,7 @@ class Disk:
         return int(self.guest.read(f"{self.dir}/{path}"))
 
     def wait_state(self, state: str) -> None:
-        wait_until(lambda: self.get("state") == state, f"{self.name} to be {state}")
+        self.wait("state", state)
 
     def start(self, op: str, offset: int = 0, length: int = 4096) -> Process:
         """The process's status is the operation's errno."""
@@ -66,6 +67,17 @@ class Disk:
 
     def do(self, op: str, offset: int = 0, length: int = 4096) -> int:
         return self.start(op, offset, length).wait(check=False).status
+
+    def start_held(self, op: str, offset: int = 0) -> Process:
+        """Returns when the process sleeps on its request."""
+        process = self.start(op, offset)
+        wait_until(lambda: "blkdev_direct_IO" in self.guest.read(f"/proc/{process.pid}/stack") and
+                   ") D " in self.guest.read(f"/proc/{process.pid}/stat"), "the I/O to be held")
+        return process
+
+    def wait(self, attribute: str, value: object) -> None:
+        wait_until(lambda: self.get(attribute) == str(value),
+                   f"{self.name}'s {attribute} to be {value}")
 
     def hold_open(self) -> Process:
         holder = self.guest.start(f"exec 3<{self.node}; echo opened; exec sleep infinity")
@@ -75,6 +87,12 @@ class Disk:
     def unmap(self, how: str = "normal") -> None:
         self.set("unmap_device", how)
         assert not self.guest.exists(self.dir)
+
+
+def find_disk(guest: Guest, device: str, session: str) -> Disk:
+    link = f"{CLIENT_DEVICES}/{device.replace('/', '!')}@{session}"
+    uevent = dict(line.split("=") for line in guest.read(f"{link}/uevent").split())
+    return Disk(guest, uevent["DEVNAME"])
 
 
 class Rig:
@@ -93,9 +111,7 @@ class Rig:
         return " ".join([f"sessname={session} path={self.path} device_path={device}", *extra])
 
     def find(self, device: str, session: str = "s") -> Disk:
-        link = f"{CLIENT_DEVICES}/{device.replace('/', '!')}@{session}"
-        uevent = dict(line.split("=") for line in self.guest.read(f"{link}/uevent").split())
-        return Disk(self.guest, uevent["DEVNAME"])
+        return find_disk(self.guest, device, session)
 
     def map(self, device: str = "/dev/ram0", *extra: str, session: str = "s") -> Disk:
         self.guest.write(MAP_DEVICE, self.options(device, *extra, session=session))
@@ -116,11 +132,21 @@ class Rig:
     def reconnect(self, session: str = "s") -> None:
         self.guest.write(f"{self.client_path(session)}/reconnect", "1")
 
-    def loop(self, size: int, *options: str) -> str:
-        """A loop device on the file "backing"."""
+    def add_path(self) -> Net:
+        """A second one, on a wire of its own."""
+        net = self.guest.wire(index=1)
+        self.guest.write("/sys/class/rtrs-client/s/add_path", f"ip:{net.a.ip}@ip:{net.b.ip}")
+        self.guest.write("/sys/class/rtrs-client/s/mpath_policy", "round-robin")
+        return net
+
+    def drop_session(self) -> None:
+        self.disconnect()
+        wait_until(lambda: not self.exports(), "the server to drop the session")
+
+    def loop(self, size: int, *options: str, file: str = "backing") -> str:
         self.guest.load("loop")
-        node = self.guest.run(f"truncate -s {size} backing; "
-                              f"losetup -f --show {' '.join(options)} backing").out.strip()
+        node = self.guest.run(f"truncate -s {size} {file}; "
+                              f"losetup -f --show {' '.join(options)} {file}").out.strip()
         self.guest.defer(["losetup", "-d", node])
         return node
 

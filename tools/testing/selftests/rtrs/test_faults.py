@@ -46,17 +46,17 @@ def allocation_failures(guest):
         wait_until(lambda: not guest.listdir(SERVER) and not user["sessions"], "the server's end")
 
     text = module_text(guest, "rtrs_(core|client|server)")
-    for _ in Allocator(guest, "failslab", 12 if guest.soak else 8).walk(text):
-        connect()
-    assert len(failures) >= 20, failures
-    assert "rtrs_mr_alloc_failed" in guest.read_trace()
-    failures.clear()
-    # A walk could miss the server's one chunk among the slab allocator's refills, which vary.
+    # First, while the server has no spare buffer for its one chunk.
     pages = Allocator(guest, "fail_page_alloc", 8)
     pages.fail(text)
     connect()
     pages.stop()
     assert failures
+    failures.clear()
+    for _ in Allocator(guest, "failslab", 12 if guest.soak else 8).walk(text):
+        connect()
+    assert len(failures) >= 20, failures
+    assert "rtrs_mr_alloc_failed" in guest.read_trace()
 
     user.open(route(net))
     user.do("io", count=2)

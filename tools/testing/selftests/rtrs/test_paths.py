@@ -212,3 +212,16 @@ def device_removal(guest, side):
         paths[0].wait_for_traffic()
     user.do("close")
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+
+@test(kernel="stock")
+def iwarp_is_refused(guest):
+    """It has no immediate data, so the first request would fail."""
+    net = guest.wire(rdma=False)
+    guest.load("siw")
+    for end in (net.a, net.b):
+        guest.run(["rdma", "link", "add", f"siw_{end.netdev}", "type", "siw", "netdev", end.netdev])
+    user = User(guest)
+    with fails(errno.EOPNOTSUPP):
+        user.open(route(net))
+    assert "is iWARP, which has no immediate data" in guest.dmesg()

@@ -52,6 +52,7 @@ def text(guest):
             "max_reconnect_attempts": ("644", "7\n"),
             "mpath_policy": ("644", "min-inflight (MI: 1)\n"),
             "add_path": ("644", ADD_PATH),
+            "stale_requests": ("444", "0\n"),
             "P/state": ("444", "connected\n"),
             "P/reconnect": trigger("reconnect"),
             "P/remove_path": trigger("remove_path"),
@@ -62,7 +63,8 @@ def text(guest):
             "P/stats/cpu_migration_to": ("644", "0 0 \n"),
             "P/stats/reset_all": ("644", "echo 1 to reset all statistics\n"),
         },
-        "server": {**common(net.b), "P/stats/rdma": ("644", "2 224 1 1012\n")},
+        "server": {**common(net.b), "P/stats/rdma": ("644", "2 224 1 1012\n"),
+                   "held_requests": ("444", "0\n"), "stale_requests": ("444", "0\n")},
     }
     for side, files in expected.items():
         top = f"/sys/class/rtrs-{side}/s"

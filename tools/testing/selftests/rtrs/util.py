@@ -3,6 +3,7 @@
 
 import contextlib
 import errno
+import json
 import re
 import signal
 
@@ -50,6 +51,21 @@ def resources(guest):
     """The RDMA objects that the RTRS modules hold."""
     out = guest.run("for kind in pd cq cm_id; do rdma resource show $kind; done").out
     return [line for line in out.splitlines() if "[rtrs_" in line and "LISTEN" not in line]
+
+
+def drop_connection(net, choose):
+    """Drop what reaches one of the client's QPs, as a bad ECMP member would.
+
+    choose() gets their numbers, oldest first. "nft flush ruleset" mends it.
+    """
+    guest = net.a.guest
+    qps = json.loads(guest.run(["rdma", "-j", "resource", "show", "qp", "link", net.a.dev]).out)
+    number = choose(sorted(qp["lqpn"] for qp in qps if qp["type"] == "RC"))
+    # The destination QP is in bytes 5 to 7 of the BTH.
+    guest.run(["nft", f"""table ip ecmp {{ chain in {{
+                              type filter hook input priority 0;
+                              ip daddr {net.a.ip} udp dport 4791 @th,104,24 {number} drop;
+                          }}; }}"""])
 
 
 def trace_times(guest, pattern):

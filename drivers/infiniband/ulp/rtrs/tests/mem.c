@@ -96,11 +96,36 @@ static void region_is_not_freed(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&link->pd->usecnt), 1);
 }
 
+static void page_size_is_one_that_the_device_has(struct kunit *test)
+{
+	static const struct {
+		u64 offered;
+		u32 list_len;
+		unsigned long expected;
+	} rows[] = {
+		{ ~0xfffULL, 512, PAGE_SIZE },
+		{ ~0xfffULL, 2, SZ_128K },
+		{ SZ_4K, 33, SZ_4K },
+		{ SZ_4K, 32, 0 },
+		{ SZ_4K | SZ_64K, 32, SZ_64K },
+		{ SZ_2M, 512, 0 },
+	};
+	struct ib_device_attr *attrs = &((struct rtrs_link *)test->priv)->pd->device->attrs;
+
+	for (int i = 0; i < ARRAY_SIZE(rows); i++) {
+		attrs->page_size_cap = rows[i].offered;
+		attrs->max_fast_reg_page_list_len = rows[i].list_len;
+		KUNIT_EXPECT_EQ_MSG(test, rtrs_mr_page_size(attrs, SZ_128K), rows[i].expected,
+				    "row %d", i);
+	}
+}
+
 static struct kunit_case mem_tests[] = {
 	KUNIT_CASE(every_way_to_merge),
 	KUNIT_CASE(chunk_across_runs),
 	KUNIT_CASE(nothing_is_mapped),
 	KUNIT_CASE(region_is_not_freed),
+	KUNIT_CASE(page_size_is_one_that_the_device_has),
 	{}
 };
 

@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A device is opened again only if its disk is the same, and still its own."""
+import errno
+
+from harness import test, wait_until
+
+from .util import SERVER_DEVICES, Rig, fails_with, first_bytes
+
+SIZE = 4 << 20
+LINK = "/run/work/disk"
+
+
+def map_link(rig, node):
+    rig.guest.run(["ln", "-s", node, LINK])
+    return rig.map(LINK, "hold_time=3600")
+
+
+def restart_server(rig, script):
+    rig.guest.unload("rnbd_server")
+    rig.guest.run(script)
+    rig.guest.load("rnbd_server")
+
+
+def expect_refusal(rig, disk, writer, reason):
+    assert writer.wait(check=False).status == errno.EIO
+    assert (disk.get("state"), disk.get("closed_reason")) == ("closed", reason)
+    rig.guest.wait_dmesg(f"{disk.name}: stays closed: ")
+    wait_until(lambda: not rig.exports(), "the export to close")
+
+
+@test(cases={"other_data": "head -c 4M /dev/urandom >other", "snapshot": "cp backing other"})
+def swapped_under_a_file_system(guest, make_other):
+    """A restart alone is not noticed. After a swap, not one byte reaches the other disk."""
+    rig = Rig(guest)
+    node = rig.loop(SIZE)
+    disk = map_link(rig, node)
+    guest.run(f"mkfs.ext4 -q {disk.node}; mkdir mnt; mount {disk.node} mnt")
+    guest.defer("umount mnt")
+    restart_server(rig, ":")
+    guest.run(f"echo one >mnt/one; sync mnt/one; {make_other}; cp other before")
+    other = rig.loop(SIZE, file="other")
+    guest.run("for i in 1 2 3; do sleep 0.5; echo $i >mnt/$i; sync mnt/$i; done")
+
+    restart_server(rig, f"ln -sfn {other} {LINK}")
+    assert guest.run("echo two >mnt/two; sync mnt/two", check=False).status
+    assert (disk.get("state"), disk.get("closed_reason")) == ("closed", "other-disk")
+    guest.run(["cmp", "before", other])
+
+
+@test()
+def attached_anew(guest):
+    """With a new sequence number, what the client has written is the proof."""
+    rig = Rig(guest)
+    node = rig.loop(SIZE)
+    disk = map_link(rig, node)
+    assert disk.do("write") == 0
+    restart_server(rig, f"losetup -d {node}; losetup {node} backing")
+    assert disk.do("write", 8192) == 0
+    assert first_bytes(guest, node, 12288) == b"w" * 4096 + bytes(4096) + b"w" * 4096
+
+
+@test(cases={"unproven-disk": ("unproven-disk", SIZE), "shrunk": ("shrunk", SIZE // 2)})
+def replaced(guest, case):
+    """Another empty disk is refused, until the operator accepts it."""
+    reason, size = case
+    rig = Rig(guest)
+    disk = map_link(rig, rig.loop(SIZE))
+    rig.drop_session()
+    other = rig.loop(size, file="other")
+    guest.run(["ln", "-sfn", other, LINK])
+    writer = disk.start_held("write")
+    rig.reconnect()
+    expect_refusal(rig, disk, writer, reason)
+    assert first_bytes(guest, other, 4096) == bytes(4096)
+
+    disk.set("remap_device", 1)
+    assert disk.get("closed_reason") == "none" and disk.number("size") == size // 512
+    assert disk.do("write") == 0 and first_bytes(guest, other, 4096) == b"w" * 4096
+
+
+@test()
+def grown(guest):
+    rig = Rig(guest)
+    node = rig.loop(SIZE)
+    disk = map_link(rig, node)
+    rig.drop_session()
+    guest.run(f"truncate -s {2 * SIZE} backing; losetup -c {node}")
+    rig.reconnect()
+    disk.wait_state("open")
+    assert disk.do("write", 2 * SIZE - 4096) == 0
+
+
+@test()
+def block_size_changed(guest):
+    """Not even the operator can accept other blocks."""
+    rig = Rig(guest)
+    disk = map_link(rig, "/dev/ram0")
+    rig.drop_session()
+    guest.run(["ln", "-sfn", rig.loop(SIZE, "--sector-size=4096"), LINK])
+    writer = disk.start("write")
+    rig.reconnect()
+    expect_refusal(rig, disk, writer, "block-size")
+    with fails_with(errno.EMEDIUMTYPE):
+        disk.set("remap_device", 1)
+    assert disk.get("state") == "closed" and not rig.exports()
+
+
+@test(cases=["another_writer", "force_close"])
+def fenced(guest, how):
+    """A client that has lost its disk replays nothing, however often it reconnects."""
+    rig = Rig(guest)
+    disk = rig.map("/dev/ram0", "hold_time=3600")
+    if how == "force_close":
+        guest.write(f"{SERVER_DEVICES}/ram0/sessions/s/force_close", 1)
+    rig.drop_session()
+    writer = disk.start_held("write")
+    if how == "another_writer":
+        rig.map(session="other").unmap()
+        wait_until(lambda: not rig.exports(), "the other client to go")
+    rig.reconnect()
+    expect_refusal(rig, disk, writer, "fenced")
+
+    # A new server has forgotten the fence. The neighbour shows when a reopen would be over.
+    neighbour = rig.map("/dev/ram1", "hold_time=3600")
+    restart_server(rig, ":")
+    assert neighbour.do("write") == 0 and disk.do("write") == errno.EIO
+    assert rig.exports() == ["ram1"] and first_bytes(guest, "/dev/ram0", 4096) == bytes(4096)
+    disk.set("remap_device", 1)
+    assert disk.do("write") == 0
+
+
+@test()
+def reader_fences_nobody(guest):
+    rig = Rig(guest)
+    disk = rig.map("/dev/ram0", "hold_time=3600")
+    rig.drop_session()
+    rig.map("/dev/ram0", "access_mode=ro", session="other")
+    rig.reconnect()
+    assert disk.do("write") == 0

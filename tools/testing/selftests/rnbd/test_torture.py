@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""An acknowledged write is on the right disk, in the right place, and stays there."""
+from harness import test
+
+from .torture import Torture
+
+
+def across(client, server):
+    """Storage is under test here, so both guests have our provider."""
+    for guest in (client, server):
+        if guest.origin == "mainline":
+            guest.unload("rdma_rxe")
+            guest.load("rdma_rxe", origin="ours")
+    return Torture(client, server, [client.connect(server, index=index) for index in (0, 1)])
+
+
+@test(soak=True)
+def ours(guest):
+    """Our client and our server."""
+    Torture(guest, guest, [guest.wire(index=index) for index in (0, 1)]).run()
+
+
+@test(peer="mainline", soak=True)
+def mainline_server(guest, peer):
+    across(guest, peer).run()
+
+
+@test(peer="release", soak=True)
+def release_server(guest, peer):
+    across(guest, peer).run()
+
+
+@test(peer="mainline", soak=True)
+def mainline_client(guest, peer):
+    across(peer, guest).run()
+
+
+@test(peer="mainline")
+def shared_chunks(guest, peer):
+    """Mainline's server has one buffer for an id, which a queued write is still to be made from."""
+    torture = across(guest, peer)
+    for event in ("flap", "time_out"):
+        torture.episode("uneven", event)
+    torture.check()
