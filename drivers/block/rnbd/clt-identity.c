@@ -151,9 +151,9 @@ static int rnbd_read_back(struct rnbd_clt_device *dev,
 			  const struct rnbd_export_info *info, int dir)
 {
 	u32 size = info->limits.logical_block_size;
-	u8 *block __free(kfree) = kmalloc(size, GFP_NOIO);
 	int found = 0;
 
+	u8 *block __free(kfree) = kmalloc(size, GFP_NOIO);
 	if (!block)
 		return -ENOMEM;
 	for (int i = 0; i < RNBD_SAMPLES; i++) {

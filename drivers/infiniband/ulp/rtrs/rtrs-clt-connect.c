@@ -250,7 +250,8 @@ static int rtrs_clt_alloc_slots(struct rtrs_clt_link *cl)
 	cl->slots = kvcalloc(sess->attrs.queue_depth, sizeof(*cl->slots), GFP_KERNEL);
 	if (!cl->limits.token)
 		cl->drain = kzalloc(struct_size(cl->drain, ids,
-						BITS_TO_LONGS(sess->attrs.queue_depth)), GFP_KERNEL);
+						BITS_TO_LONGS(sess->attrs.queue_depth)),
+				    GFP_KERNEL);
 	if (!cl->chunks || !cl->slots || !(cl->limits.token || cl->drain))
 		return rtrs_link_abort(link, -ENOMEM, "cannot allocate requests");
 

@@ -9,11 +9,13 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <trace/events/rtrs.h>
 
 #include "rtrs-clt.h"
 
+#define RTRS_CLT_LOW_MEMORY	SZ_16M
 #define RTRS_CLT_FIRST_RETRY_MS	100U
 #define RTRS_CLT_MAX_RETRY_MS	4000U
 
@@ -271,10 +273,27 @@ static int rtrs_clt_attempt(struct rtrs_clt_path *path, bool retry)
 	return err;
 }
 
+/*
+ * Writeback and swap may be waiting for this very path. If little can be reclaimed
+ * without them, only the reserves can bring it back.
+ */
+static int rtrs_clt_reattempt(struct rtrs_clt_path *path, bool retry)
+{
+	bool starved = !READ_ONCE(path->sess->nr_connected) &&
+		       si_mem_available() < RTRS_CLT_LOW_MEMORY / PAGE_SIZE;
+	unsigned int noio = memalloc_noio_save();
+	unsigned int noreclaim = starved ? memalloc_noreclaim_save() : 0;
+	int err = rtrs_clt_attempt(path, retry);
+
+	if (starved)
+		memalloc_noreclaim_restore(noreclaim);
+	memalloc_noio_restore(noio);
+	return err;
+}
+
 static void rtrs_clt_connect_work(struct work_struct *work)
 {
 	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, connect_work.work);
-	unsigned int noio;
 	bool ours;
 
 	spin_lock_irq(&path->sess->lock);
@@ -283,10 +302,7 @@ static void rtrs_clt_connect_work(struct work_struct *work)
 	if (!ours)
 		return;
 
-	/* Writeback may be waiting for this very path. */
-	noio = memalloc_noio_save();
-	rtrs_clt_attempt(path, true);
-	memalloc_noio_restore(noio);
+	rtrs_clt_reattempt(path, true);
 }
 
 /* No more attempts until the operator asks for one. */
@@ -327,9 +343,7 @@ void rtrs_clt_path_disconnect(struct rtrs_clt_path *path)
 int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
 {
 	struct rtrs_clt_sess *sess = path->sess;
-	unsigned int noio;
 	bool ours;
-	int err;
 
 	if (READ_ONCE(path->state) == RTRS_CLT_CONNECTED)
 		rtrs_clt_path_disconnect(path);
@@ -344,10 +358,7 @@ int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
 	spin_unlock_irq(&sess->lock);
 	if (!ours)
 		return -EBUSY;
-	noio = memalloc_noio_save();
-	err = rtrs_clt_attempt(path, false);
-	memalloc_noio_restore(noio);
-	return err ? -ENOTCONN : 0;
+	return rtrs_clt_reattempt(path, false) ? -ENOTCONN : 0;
 }
 
 /* The first attempt has found the source address, which from now on is fixed. */

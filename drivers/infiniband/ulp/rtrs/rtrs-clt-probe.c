@@ -11,10 +11,11 @@
 
 static void rtrs_clt_probe_done(struct ib_cq *cq, struct ib_wc *wc)
 {
+	struct rtrs_clt_con *cc = container_of(wc->wr_cqe, struct rtrs_clt_con, probe_cqe);
+
 	if (rtrs_con_wc_ok(cq->cq_context, wc, "probe"))
 		/* Pairs with the acquire in rtrs_clt_probe_con(). */
-		smp_store_release(&container_of(wc->wr_cqe, struct rtrs_clt_con, probe_cqe)->probing,
-				  false);
+		smp_store_release(&cc->probing, false);
 }
 
 static void rtrs_clt_post_probe(struct rtrs_con *con, struct rtrs_send *send)

@@ -169,8 +169,9 @@ static void rtrs_clt_post_revoke(struct rtrs_con *con, struct rtrs_send *send)
 /* Under RCU, on a link that works. Fails unless the response is all that is awaited. */
 bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
-	if (atomic_cmpxchg(&slot->waits, RTRS_CLT_WAIT_RESPONSE,
-			   RTRS_CLT_WAIT_RESPONSE | RTRS_CLT_WAIT_REVOKED) != RTRS_CLT_WAIT_RESPONSE)
+	int waits = RTRS_CLT_WAIT_RESPONSE;
+
+	if (!atomic_try_cmpxchg(&slot->waits, &waits, waits | RTRS_CLT_WAIT_REVOKED))
 		return false;
 
 	slot->abandoned = true;

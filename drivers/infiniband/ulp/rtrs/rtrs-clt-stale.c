@@ -72,7 +72,8 @@ unsigned int rtrs_clt_count_stale(struct rtrs_clt_sess *clt, u32 object, unsigne
 
 	guard(spinlock_irqsave)(&clt->stale_lock);
 	for_each_set_bit(id, clt->stale_ids, clt->attrs.queue_depth)
-		*of_object += clt->permits[id]->extent.object == object;
+		if (clt->permits[id]->extent.object == object)
+			(*of_object)++;
 	return clt->nr_stale;
 }
 EXPORT_SYMBOL(rtrs_clt_count_stale);

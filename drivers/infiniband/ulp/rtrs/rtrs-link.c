@@ -91,7 +91,7 @@ int rtrs_link_attach(struct rtrs_link *link, struct rdma_cm_id *cm_id)
 		return rtrs_link_abort(link, -EOPNOTSUPP, "%s cannot register or gather memory",
 				       dev_name(&device->dev));
 	if (rdma_protocol_iwarp(device, cm_id->port_num))
-		return rtrs_link_abort(link, -EOPNOTSUPP, "%s is iWARP, which has no immediate data",
+		return rtrs_link_abort(link, -EOPNOTSUPP, "%s is iWARP, without immediate data",
 				       dev_name(&device->dev));
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))

@@ -65,7 +65,7 @@ static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *
 	struct ib_reg_wr reg;
 
 	if (!page_size)
-		return rtrs_link_abort(link, -EOPNOTSUPP, "%s has no page size for chunks of %u bytes",
+		return rtrs_link_abort(link, -EOPNOTSUPP, "%s has no page size for %u bytes",
 				       dev_name(&link->pd->device->dev), size);
 
 	/* One more page, since DMA addresses need not be aligned as ours are */

@@ -19,7 +19,8 @@ struct message {
 
 static struct message message(int type)
 {
-	return (struct message){ { FIRST_ATTRIBUTE, NFNL_SUBSYS_QUEUE << 8 | type, NLM_F_REQUEST } };
+	type |= NFNL_SUBSYS_QUEUE << 8;
+	return (struct message){ { FIRST_ATTRIBUTE, type, NLM_F_REQUEST } };
 }
 
 static void add(struct message *to, int type, const void *data, size_t length)

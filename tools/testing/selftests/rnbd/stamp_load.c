@@ -46,8 +46,9 @@ static bool write_run(struct run run, void *buffer)
 {
 	size_t length = run.count * STAMP_BLOCK_SIZE;
 
-	for (unsigned int i = 0; i < run.count; i++)
-		stamp_fill(block_in(buffer, i), disk, run.first + i, ++blocks[run.first + i].issued);
+	for (unsigned int block = run.first; block < run.first + run.count; block++)
+		stamp_fill(block_in(buffer, block - run.first), disk, block,
+			   ++blocks[block].issued);
 	if (pwrite(fd, buffer, length, run.first * STAMP_BLOCK_SIZE) != length)
 		return false;
 	for (unsigned int block = run.first; block < run.first + run.count; block++)

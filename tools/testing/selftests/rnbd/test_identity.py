@@ -39,7 +39,8 @@ def swapped_under_a_file_system(guest, make_other):
     restart_server(rig, ":")
     guest.run(f"echo one >mnt/one; sync mnt/one; {make_other}; cp other before")
     other = rig.loop(SIZE, file="other")
-    guest.run("for i in 1 2 3; do sleep 0.5; echo $i >mnt/$i; sync mnt/$i; done")
+    # The client renews a sample once a second.
+    guest.run("sleep 1.1; echo newer >mnt/newer; sync mnt/newer")
 
     restart_server(rig, f"ln -sfn {other} {LINK}")
     assert guest.run("echo two >mnt/two; sync mnt/two", check=False).status

@@ -5,6 +5,8 @@ import errno
 from harness import Failure, test, wait_until
 from harness.faults import EVERY_MODULE, Allocator, module_text
 
+from ..rtrs.block import DISK, map_disk
+from ..rtrs.util import SERVER, Path, route
 from .util import CLIENT_DEVICES, Rig, fio_command
 
 PLENTY = 1000000
@@ -80,24 +82,23 @@ def memory_pressure(guest):
     assert "no path left" not in guest.dmesg()
 
 
-@test(kernel="stock", memory=512, soak=True)
-def reconnects_under_memory_pressure(guest):
-    """The only path to the swap device is lost again and again, at the default queue depth."""
-    rig = Rig(guest, rtrs=())
-    guest.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=32 oflag=direct")
-    disk = rig.map("/dev/ram0", "hold_time=600")
-    guest.run(f"mkswap {disk.node}; swapon {disk.node}")
-    guest.defer(["swapoff", disk.node])
-    hog = guest.start(["swap_hog", "8"])
+@test(kernel="stock", peer="ours", memory=512, soak=True)
+def reconnects_under_memory_pressure(guest, peer):
+    """The swap device's server restarts, while a process takes all the memory that is free."""
+    net = guest.connect(peer)
+    peer.load("brd", "rd_nr=1", "rd_size=32768")
+    peer.load("rnbd_server")
+    map_disk(guest, route(net), options="hold_time=600")
+    guest.run(f"mkswap {DISK}; swapon {DISK}")
+    guest.defer(["swapoff", DISK])
+    path = Path(peer, route(net), side=SERVER)
+    path.pull("stats/rdma")
 
-    def requests():
-        return sum(map(int, guest.read(f"{disk.dir}/stat").split()[0:5:4]))
-
-    outages = 0
-    while hog.running:
-        before = requests()
-        wait_until(lambda: requests() > before + 8 or not hog.running, "swapping")
-        rig.disconnect()
-        rig.reconnect()
-        outages += 1
-    assert "verified" in hog.wait().out and outages > 2, outages
+    hog = guest.start(["swap_hog", "16"])
+    for _ in range(3):
+        wait_until(lambda: not hog.running or path.exists and path.requests > 16, "swapping", 60)
+        peer.unload("rnbd_server")
+        # Time for the process to take what the lost path has freed.
+        peer.run(["sleep", "1"])
+        peer.load("rnbd_server")
+    assert "verified" in hog.wait().out

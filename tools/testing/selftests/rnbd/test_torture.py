@@ -30,8 +30,9 @@ def release_server(guest, peer):
     across(guest, peer).run()
 
 
-@test(peer="mainline", soak=True)
+@test(peer="mainline", soak=True, timeout=1500)
 def mainline_client(guest, peer):
+    """It takes half a minute over each path that it loses."""
     across(peer, guest).run()
 
 

@@ -224,4 +224,4 @@ def iwarp_is_refused(guest):
     user = User(guest)
     with fails(errno.EOPNOTSUPP):
         user.open(route(net))
-    assert "is iWARP, which has no immediate data" in guest.dmesg()
+    assert "is iWARP, without immediate data" in guest.dmesg()

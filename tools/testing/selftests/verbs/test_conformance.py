@@ -72,7 +72,7 @@ def paging(guest):
                     "paging/*", "!*/timed/*")
 
 
-@test(kernel="stock", count_instructions=True, cpus=6)
+@test(kernel="stock", count_instructions=True, cpus=12)
 def invalidation(guest):
     """Streams on the other CPUs do not keep a process from changing its mappings."""
     conformance.run(guest, (*between(guest.wire()), "-P", "1"), "paging/timed/*")

@@ -93,7 +93,8 @@ static int install_pages(struct rxe_odp *odp, unsigned long seq, unsigned long f
 		err = -EBUSY;
 
 	for (i = 0; i < count; i++) {
-		void *entry = xa_mk_value(page_to_pfn(pages[i]) << 1 | (write ? ENTRY_WRITABLE : 0));
+		unsigned long pfn = page_to_pfn(pages[i]);
+		void *entry = xa_mk_value(pfn << 1 | (write ? ENTRY_WRITABLE : 0));
 
 		if (err)
 			xa_release(&odp->pages, first + i);

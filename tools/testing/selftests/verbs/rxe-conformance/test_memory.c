@@ -60,7 +60,9 @@ static int file_with_data(void)
 
 static u8 *secret(void)
 {
-	return filled(map(AREA_LEN, READ_WRITE, MAP_SHARED, sized(syscall(SYS_memfd_secret, 0)), 0));
+	int fd = sized(syscall(SYS_memfd_secret, 0));
+
+	return filled(map(AREA_LEN, READ_WRITE, MAP_SHARED, fd, 0));
 }
 
 static u8 *device(void)

@@ -318,13 +318,15 @@ static u32 streamed(struct stream *streams, int count)
 	return least;
 }
 
+/* An emulator runs one CPU at a time, so each wait may also cost the others' turns. */
+#define TURN_US	40000
+
 /* Every other CPU streams through the region. An invalidation waits for one run of each. */
 static void invalidation_is_not_starved(void)
 {
 	static const char *const implicit = "implicit";
 	static struct stream streams[16];
 	int count = MIN(get_nprocs() - 1, ARRAY_SIZE(streams));
-	u32 worst = 0;
 
 	open_paged(&implicit, IBV_QPT_RC);
 	for (int i = 0; i < count; i++) {
@@ -340,10 +342,8 @@ static void invalidation_is_not_starved(void)
 		move(IBV_WR_RDMA_WRITE, AREA_LEN / 2, KIB);
 		before = now_us();
 		CHECK(!madvise(a.buffer + AREA_LEN / 2, KIB, MADV_DONTNEED));
-		worst = MAX(worst, now_us() - before);
-		note("%llu", now_us() - before);
+		CHECK_LE(now_us() - before, count * TURN_US);
 	}
-	note("worst %u", worst);
 }
 
 static void nothing_is_pinned(void)
