@@ -75,8 +75,10 @@ install_modules() {
 	cp "$from"/modules.{builtin*,order} "$to"
 	(cd "$from" && {
 		find kernel/{arch,block,crypto,fs,lib,mm,net} \
-			kernel/drivers/{acpi/nfit,block,dax,infiniband/{core,sw,ulp},net/bonding} \
+			kernel/drivers/{acpi/nfit,block,infiniband/{core,sw,ulp},net/bonding} \
 			kernel/drivers/{nvdimm,nvme,target,virtio} -type f
+		# The real-time kernel has none.
+		find kernel/drivers -path '*/dax/*' -type f
 		find kernel/drivers/{char,net,scsi} -maxdepth 1 -type f
 	} | cpio --quiet -pdl "$to")
 	find "$to" -name '*.xz' -print0 | xargs -0 -r -n100 -P"$JOBS" xz -df

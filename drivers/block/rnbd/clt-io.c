@@ -7,7 +7,6 @@
 #include <trace/events/rnbd_clt.h>
 
 #define RNBD_REQUEUE_DELAY_MS	3
-#define RNBD_MAPPING_PATIENCE	(30UL * HZ)
 
 /* In effect none, until the operator sets queue/io_timeout. */
 #define RNBD_DEFAULT_IO_TIMEOUT	(24 * 60 * 60 * HZ)
@@ -39,16 +38,10 @@ static unsigned long rnbd_clt_patience(struct request *rq)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
-	unsigned long timeout = READ_ONCE(rq->q->rq_timeout);
 
-	if (io->refused && io->err == -EAGAIN)
-		return timeout;
-	/* A mapping for DMA that is impossible fails like one that is short of memory. */
-	if (io->refused && io->err == -ENOMEM)
-		return min(timeout, RNBD_MAPPING_PATIENCE);
-	if (io->err == -ECONNABORTED && !READ_ONCE(dev->unmapping))
-		return READ_ONCE(dev->hold_time) * HZ;
-	return 0;
+	if (io->err == -ECONNABORTED)
+		return READ_ONCE(dev->unmapping) ? 0 : READ_ONCE(dev->hold_time) * HZ;
+	return io->refused ? rnbd_clt_refusal_patience(io->err, READ_ONCE(rq->q->rq_timeout)) : 0;
 }
 
 static bool rnbd_clt_should_retry(struct request *rq)

@@ -131,3 +131,13 @@ blk_status_t rnbd_clt_decode_status(int err)
 	}
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_status);
+
+/* For how long to offer RTRS a request that it refuses with @err, in jiffies like @timeout. */
+unsigned long rnbd_clt_refusal_patience(int err, unsigned long timeout)
+{
+	/* A mapping for DMA that is impossible fails like one that is short of memory. */
+	if (err == -ENOMEM)
+		return min(timeout, 30UL * HZ);
+	return err == -EAGAIN ? timeout : 0;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_refusal_patience);

@@ -37,5 +37,6 @@ int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 			 struct rnbd_export_info *info);
 int rnbd_clt_encode_op(blk_opf_t opf);
 blk_status_t rnbd_clt_decode_status(int err);
+unsigned long rnbd_clt_refusal_patience(int err, unsigned long timeout);
 
 #endif /* RNBD_CLT_MESSAGE_H */

@@ -139,6 +139,16 @@ static void statuses(struct kunit *test)
 	}
 }
 
+static void refusals_end(struct kunit *test)
+{
+	const unsigned long day = 86400UL * HZ;
+
+	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-ENOMEM, day), 30 * HZ);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-ENOMEM, HZ), HZ);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-EAGAIN, day), day);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-EINVAL, day), 0);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(open_reply),
 	KUNIT_CASE(odd_hints_are_dropped),
@@ -146,6 +156,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(sess_info_reply),
 	KUNIT_CASE(operations),
 	KUNIT_CASE(statuses),
+	KUNIT_CASE(refusals_end),
 	{}
 };
 

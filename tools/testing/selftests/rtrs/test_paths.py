@@ -6,6 +6,7 @@ import re
 
 from harness import test, wait_until
 
+from .peer import FENCE
 from .util import CLIENT, PORT, SERVER, Path, User, fails, resources, route, set_parameter
 
 
@@ -98,6 +99,23 @@ def late_request_is_fenced(guest):
     assert re.search(rf"server: s {paths[0].name}: its client has left it", guest.dmesg())
     wait_until(lambda: not Path(guest, paths[0].name, side=SERVER).exists, "the path to go")
     assert user["served"] == 1
+
+
+@test(kernel="stock")
+def every_lost_path_is_fenced(guest):
+    """An idle connection's next request follows a fence for each, although 40 were lost."""
+    idle, flapping = guest.switch(), guest.wire(index=1)
+    user = User(guest, depth=2)
+    _, path = user.open(route(idle), route(flapping))
+    for _ in range(39):
+        path.pull("reconnect")
+    path.pull("disconnect")
+    with idle.capture() as capture:
+        user.do("io", reads=0)
+    # An RDMA WRITE Only with Immediate, whose word follows the BTH and the RETH.
+    words = {int.from_bytes(frame.original[70:74], "big") for frame in capture.packets()
+             if frame.original[42:43] == b"\x0b"}
+    assert sum(word >> 28 == FENCE for word in words) == 40
 
 
 @test()
