@@ -17,7 +17,7 @@ from ..rtrs.util import CLIENT, Path, drop_connection, route, set_parameter
 from .util import MAP_DEVICE, find_disk
 
 BLOCK, BLOCKS = 4096, 512
-HEALTHY = {"late_one_in": 1, "delay_ms": 60, "fail_one_in": 0, "stuck": 0}
+HEALTHY = {"late_one_in": 1, "delay_ms": 200, "fail_one_in": 0, "stuck": 0}
 DISK_FAULTS = {"slow": {"delay_ms": 700}, "uneven": {"late_one_in": 3, "delay_ms": 4000},
                "stuck": {"stuck": 1}, "failing": {"fail_one_in": 3}}
 # The session of each disk, and its hold time.
@@ -71,7 +71,6 @@ class Volume:
 
     def check(self):
         """Compare the server's disk with the history of acknowledgments."""
-        self.load.send("stop\n")
         history = re.findall(r"^history (\d+) (\d+) (\d+)$", self.load.wait().out, re.M)
         self.set(blocks=BLOCKS)
         wait_until(lambda: not self.get("queued"), "the disk to be idle")
@@ -268,5 +267,7 @@ class Torture:
         self.check()
 
     def check(self):
+        for volume in self.volumes:
+            volume.load.send("stop\n")
         for volume in self.volumes:
             volume.check()
