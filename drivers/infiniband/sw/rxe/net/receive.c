@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finding an skb's device, and cutting the skb into checked packets. */
+#include <linux/interrupt.h>
 #include <linux/local_lock.h>
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
