@@ -81,7 +81,11 @@ def invalidation(guest):
 @test()
 def memory(guest):
     """Whatever a process can map, pinned and on demand. test_persistent.py has DAX."""
-    conformance.run(guest, between(guest.wire()), "memory/*", "!*/dax")
+    left_out = ["!*/dax"]
+    if not guest.exists("/sys/kernel/mm/transparent_hugepage"):
+        left_out.append("!*/thp")
+        guest.skipped["memory/kind/thp"] = "this kernel has no transparent huge pages"
+    conformance.run(guest, between(guest.wire()), "memory/*", *left_out)
 
 
 @test(cases=["responder", "requester", "drops", "congestion"])
