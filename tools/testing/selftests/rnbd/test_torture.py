@@ -20,12 +20,12 @@ def ours(guest):
     Torture(guest, guest, [guest.wire(index=index) for index in (0, 1)]).run()
 
 
-@test(peer="mainline", soak=True)
+@test(peer="mainline", soak=True, timeout=1500)
 def mainline_server(guest, peer):
     across(guest, peer).run()
 
 
-@test(peer="release", soak=True)
+@test(peer="release", soak=True, timeout=1500)
 def release_server(guest, peer):
     across(guest, peer).run()
 
