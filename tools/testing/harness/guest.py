@@ -40,6 +40,7 @@ class Guest(Shell):
         self.qemu = Qemu(hardware, cables, side, terminal)
         super().__init__(self.qemu.channel, log)
         self.kernel = hardware.kernel
+        self.has_cards = hardware.cards
         self.share = self.qemu.share
         self.origin = origin
         self.provider: Optional[str] = None
@@ -150,6 +151,14 @@ class Guest(Shell):
 
     def switch(self, mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
         return topology.switch(self, mtu, index, rdma)
+
+    def card(self, mtu: int = 1500, rdma: bool = True) -> Net:
+        if not self.has_cards:
+            raise Failure("the card topology needs a guest with cards=True")
+        return topology.card(self, mtu, rdma)
+
+    def host(self, mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
+        return topology.host(self, mtu, index, rdma)
 
     def connect(self, peer: "Guest", mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:
         return topology.connect(self, peer, mtu, index, rdma)

@@ -42,6 +42,8 @@ class Hardware:
     extra: tuple[str, ...] = ()
     # Emulated CPUs that take turns on one thread cost half as much.
     parallel: bool = True
+    # Two more NICs with a cable between them, for the card topology.
+    cards: bool = False
 
 
 def option(path: Path) -> str:
@@ -87,6 +89,9 @@ class Qemu:
             "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
             "-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}",
             "-mon", "monitor,mode=control"]
+        # Not QEMU's hub, which swaps two packets whenever a receive ring has run dry.
+        loop = socket.socketpair(type=socket.SOCK_DGRAM) if hardware.cards else ()
+        cables = [*cables, *loop]
         for index, cable in enumerate(cables):
             argv += ["-netdev", f"dgram,id=cable{index},local.type=fd,local.str={cable.fileno()}",
                      "-device", f"virtio-net-pci,netdev=cable{index},romfile=,rx_queue_size=1024,"
@@ -103,6 +108,8 @@ class Qemu:
                 stdin=None if terminal else subprocess.DEVNULL,
                 stdout=None if terminal else console, stderr=console,
                 pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)])
+        for end in loop:
+            end.close()
         self._hardware = hardware
         self._agent = agent
         self.channel = Channel(agent)

@@ -22,6 +22,7 @@ class Needs:
     cmdline: str
     parallel: bool
     count_instructions: bool
+    cards: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
          parallel: bool = False, count_instructions: bool = False, soak: bool = False,
-         on_request: bool = False) -> Callable[[Function], Function]:
+         on_request: bool = False, cards: bool = False) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
         _, area, file = function.__module__.split(".")
@@ -58,7 +59,7 @@ def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
         if cases is not None:
             labelled = cases.items() if isinstance(cases, Mapping) else ((c, c) for c in cases)
             variants = {f"{name}[{label}]": (case,) for label, case in labelled}
-        needs = Needs(kernel, peer, memory, cpus, cmdline, parallel, count_instructions)
+        needs = Needs(kernel, peer, memory, cpus, cmdline, parallel, count_instructions, cards)
         _tests.extend(Test(name, function, arguments, needs, provider, timeout, fresh, soak,
                            on_request)
                       for name, arguments in variants.items())

@@ -26,7 +26,7 @@ class Rig:
     def _add(self, kernel: str, origin: str, label: str, cables: list[socket.socket]) -> None:
         hardware = Hardware(Kernel.named(kernel), self.needs.memory, self.needs.cpus,
                             f"{LEAN} {self.needs.cmdline}", self.needs.count_instructions,
-                            parallel=self.needs.parallel)
+                            parallel=self.needs.parallel, cards=self.needs.cards)
         self.guests.append(Guest(hardware, lambda text: self.log(label + text), origin, cables,
                                  side=len(self.guests) + 1))
 

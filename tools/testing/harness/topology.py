@@ -3,9 +3,12 @@
 
 wire      a0 ------------------------------ b0     one veth pair, which carries batches whole
 switch    a0 --- pa0 [ bridge sw0 ] pb0 --- b0     batches are split, and packets can be lost
+card      eth0 ---------------------------- eth1   a real driver, with its qdisc and NAPI
+host      a0                                       both ends on one device
 connect   eth0 ---------------------------- eth0   two guests
 """
 import ipaddress
+import json
 import signal
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -82,6 +85,19 @@ class End:
     def tx_packets(self) -> int:
         return int(self.guest.read(f"/sys/class/net/{self.netdev}/statistics/tx_packets"))
 
+    def queue_statistics(self, netdev: Optional[str] = None) -> dict[str, int]:
+        """Of the root qdisc, which also counts what its children drop."""
+        root, = json.loads(self.guest.run(["tc", "-s", "-j", "qdisc", "show", "dev",
+                                           netdev or self.netdev, "root"]).out)
+        return {name: root[name] for name in ("packets", "drops", "overlimits")}
+
+    def shape(self, mbit: int, queue: str) -> None:
+        """Limit what this end sends. The bucket is smaller than a batch, so tbf splits those."""
+        self.guest.write("/run/batch",
+                         f"qdisc add dev {self.netdev} root handle 1: tbf rate {mbit}mbit "
+                         f"burst 32k limit 1\nqdisc add dev {self.netdev} parent 1: {queue}\n")
+        self.guest.run(["tc", "-batch", "/run/batch"])
+
     def set_link(self, up: bool) -> None:
         ip_batch(self.guest, [f"link set {self.netdev} up", *self.routes] if up else
                  [f"link set {self.netdev} down"])
@@ -102,6 +118,15 @@ class Net:
     a: End
     b: End
     cable: Optional[int] = None
+
+    @property
+    def ends(self) -> list[End]:
+        return [self.a] if self.a is self.b else [self.a, self.b]
+
+    def counters(self) -> dict[str, int]:
+        """The sums over its devices."""
+        each = [end.counters() for end in self.ends]
+        return {name: sum(counters.get(name, 0) for counters in each) for name in each[0]}
 
     def netem(self, spec: Optional[str], toward: Optional[End] = None) -> None:
         for sender, receiver in ((self.a, self.b), (self.b, self.a)):
@@ -181,8 +206,8 @@ def force_across(net: Net, index: int, mtu: int, commands: list[str]) -> None:
 
 def finish(net: Net, rdma: bool) -> Net:
     if rdma:
-        net.a.add_link()
-        net.b.add_link()
+        for end in net.ends:
+            end.add_link()
     return net
 
 
@@ -207,6 +232,23 @@ def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
         guest.run(["ethtool", "-K", str(end.port), "tso", "off"])
     force_across(net, index, mtu, [])
     return finish(net, rdma)
+
+
+def card(guest: "Guest", mtu: int, rdma: bool) -> Net:
+    """The cards are the last NICs, after any cables to a peer."""
+    first, second = [name for name in guest.listdir("/sys/class/net")
+                     if name.startswith("eth")][-2:]
+    net = Net(make_end(guest, 0, 1, first), make_end(guest, 0, 2, second))
+    force_across(net, 0, mtu, [])
+    return finish(net, rdma)
+
+
+def host(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
+    end = make_end(guest, index, 1, f"a{index}")
+    # The other half of the pair only gives it a carrier.
+    ip_batch(guest, [f"link add b{index} up type veth peer name {end.netdev}",
+                     *address_commands(end, mtu)])
+    return finish(Net(end, end), rdma)
 
 
 def connect(guest: "Guest", peer: "Guest", mtu: int, index: int, rdma: bool) -> Net:
