@@ -6,10 +6,14 @@ from typing import Optional
 KIB, MIB = 1 << 10, 1 << 20
 RDMA = ("ours", "mainline", "siw")
 EVERYONE = (*RDMA, "tcp")
+ROCE = ("ours", "mainline")
+ROCE_AND_TCP = (*ROCE, "tcp")
 
 DELAY = "delay 100us"
 BOTTLENECK_MBIT = 200
 BOTTLENECK = f"{DELAY} rate {BOTTLENECK_MBIT}mbit limit 200"
+INCAST_MBIT = 100
+REORDER_US = 200
 
 
 @dataclass(frozen=True)
@@ -19,21 +23,28 @@ class Case:
     operation: str
     size: int
     contenders: tuple[str, ...]
-    # Settings of rdma-load.
+    # Settings of the load generator.
     settings: dict[str, int] = field(default_factory=dict)
     topology: str = "wire"
     mtu: int = 1500
     netem: Optional[str] = None
+    # 1% of packets take this many times REORDER_US more than the others.
+    shift: int = 0
+    # A rate in Mbit/s and a qdisc, on the sender's own netdev.
+    shaper: Optional[tuple[int, str]] = None
     ecn: bool = False
     gapped: bool = False
     new_keys: bool = True
     # The case that this one's figure is a share or a multiple of.
     base: Optional[str] = None
     goal: Optional[float] = None
+    # On two CPUs, in a guest that does not count instructions.
+    by_wall_clock: bool = False
 
-    @property
-    def by_wall_clock(self) -> bool:
-        return self.group.startswith(("perftest", "recovery"))
+
+def rivals(operation: str) -> tuple[str, ...]:
+    """TCP has nothing like a READ."""
+    return ROCE if operation == "read" else ROCE_AND_TCP
 
 
 def size_name(size: int) -> str:
@@ -59,12 +70,17 @@ def messages() -> list[Case]:
         message("write", 4 * KIB),
         message("write", 64, 2),
         message("ping", 64, 2.4),
+        *(Case(f"{operation}-{size_name(size)}-host", "messages", operation, size,
+               rivals(operation), topology="host")
+          for operation, size in (("write", 64 * KIB), ("read", 64 * KIB), ("write", 4 * KIB),
+                                  ("write", 64), ("ping", 64))),
     ]
 
 
 def blocks() -> list[Case]:
-    return [Case(f"rnbd-{operation}-{size_name(size)}", "blocks", operation, size,
-                 ("ours", "mainline", "nvme-tcp"), goal=goal)
+    return [Case(f"rnbd-{operation}-{size_name(size)}{suffix}", "blocks", operation, size,
+                 (*ROCE, "nvme-tcp"), topology=topology, goal=None if suffix else goal)
+            for topology, suffix in (("wire", ""), ("host", "-host"))
             for size, goal in ((4 * KIB, 1.7), (128 * KIB, 4)) for operation in ("read", "write")]
 
 
@@ -77,17 +93,91 @@ def registration() -> list[Case]:
 
 
 def loss() -> list[Case]:
-    return [Case(f"loss{percent}-{operation}", "loss", operation, 64 * KIB,
-                 ("ours", "mainline", "tcp") if operation == "write" else ("ours", "mainline"),
+    return [Case(f"loss{percent}-{operation}", "loss", operation, 64 * KIB, rivals(operation),
                  {"warmup": 0, "signal": 1, "ms": 1000 if percent else 400, "limit": 4000},
                  "switch", netem=f"{DELAY} limit 100000 loss {percent}%",
                  base=f"loss0-{operation}", goal=goal)
-            for operation in ("write", "read") for percent, goal in ((0, None), (1, 50), (5, 10))]
+            for operation in ("write", "read") for percent, goal in ((0, None), (1, 65), (5, 20))]
+
+
+def loss_beside_tcp() -> list[Case]:
+    return [Case(f"loss{percent}-beside-tcp", "loss-beside-tcp", "write", 64 * KIB, ROCE_AND_TCP,
+                 {"warmup": 0, "depth": 8, "signal": 1, "ms": 8000, "limit": 30000, "tcp": 1},
+                 "switch", netem=f"{BOTTLENECK} loss {percent}%") for percent in (1, 5)]
+
+
+def reordering() -> list[Case]:
+    return [Case(f"reorder-{name}-{operation}", "reordering", operation, 64 * KIB,
+                 rivals(operation), {"warmup": 100, "signal": 1, "ms": 500, "limit": 4000},
+                 "switch", netem=f"delay {REORDER_US}us limit 100000", shift=shift,
+                 base=f"reorder-none-{operation}", goal=90 if shift else None)
+            for operation in ("write", "read")
+            for name, shift in (("none", 0), ("early", -1), ("late", 1))]
+
+
+def long_path() -> list[Case]:
+    return [Case(f"rtt20-{operation}", "long-path", operation, MIB, rivals(operation),
+                 {"warmup": 300, "depth": 16, "signal": 1, "ms": 700, "limit": 10000}, "switch",
+                 netem="delay 10ms limit 100000", goal=500) for operation in ("write", "read")]
+
+
+def incast() -> list[Case]:
+    return [Case(f"incast-{operation}{suffix}", "incast", operation, 16 * KIB, rivals(operation),
+                 {"rdma": 32, "warmup": 0, "depth": 8, "signal": 1, "stagger": stagger, "ms": 4000,
+                  "window": 1, "limit": 15000},
+                 "switch", netem=f"{DELAY} rate {INCAST_MBIT}mbit limit 64")
+            for operation, suffix, stagger in (("write", "", 0), ("write", "-staggered", 50),
+                                               ("read", "", 0))]
+
+
+def requests() -> list[Case]:
+    return [Case(f"request-{clients}-{think}us-{mode}", "requests", mode, 64, ROCE_AND_TCP,
+                 {"clients": clients, "think": think})
+            for mode in ("unsignalled", "signalled", "awaited") for clients in (1, 8, 64)
+            for think in (0, 500, 900, 2000)]
+
+
+def local_queue() -> list[Case]:
+    # One counted CPU cannot send much faster than 1 Gbit/s through tbf.
+    shapers = {"pfifo": (400, "pfifo limit 1000"), "fq_codel": (400, "fq_codel"),
+               "slow": (100, "pfifo limit 1000")}
+    bursts = {("uc", 1): (4 * MIB, 8), ("uc", 16): (MIB, 16), ("ud", 1): (KIB, 8000),
+              ("ud", 16): (KIB, 8000), ("read", 1): (4 * MIB, 4), ("read", 16): (MIB, 16)}
+    return [Case(f"queue-{name}-{service}-{qps}", "local-queue", service, size, ROCE,
+                 {"count": count, "qps": qps}, shaper=shaper)
+            for name, shaper in shapers.items() for (service, qps), (size, count) in bursts.items()]
+
+
+def card() -> list[Case]:
+    return [Case(f"card-{operation}-{size_name(size)}", "card", operation, size, rivals(operation),
+                 {"warmup": 200, "ms": 3000}, "card", by_wall_clock=True)
+            for operation, size in (("write", 64 * KIB), ("write", 4 * KIB), ("write", 64),
+                                    ("read", 64 * KIB))]
+
+
+def deregistration() -> list[Case]:
+    return [Case(f"dereg-{kind}-{qps}-qps", "deregistration", kind, 4 * KIB, ROCE, {"qps": qps},
+                 base=f"dereg-{kind}-10-qps", goal=goal)
+            for kind in ("unused", "used") for qps, goal in ((10, None), (10000, 2))]
+
+
+def spinning() -> list[Case]:
+    return [Case(f"spin-{policy}-{cpus}", "spinning", "read", MIB, ROCE,
+                 {"spin": 1, "realtime": realtime, "depth": 1, "signal": 1, "ms": ms,
+                  "limit": 2 * ms + 1000},
+                 base=f"spin-ordinary-{cpus}", goal=2 if realtime else None, by_wall_clock=timed)
+            for cpus, timed, ms in (("1-cpu", False, 200), ("2-cpus", True, 2000))
+            for realtime, policy in enumerate(("ordinary", "realtime"))]
+
+
+def stalls() -> list[Case]:
+    return [Case(f"stalls-{name}", "stalls", "mixed", 0, ROCE, {"last": 200, "fences": fences},
+                 "connect", netem="loss 1% duplicate 1% delay 500us reorder 5%", by_wall_clock=True)
+            for name, fences in (("mixed", 0), ("fenced", 5))]
 
 
 def bottleneck() -> list[Case]:
-    return [Case(f"bottleneck-{operation}", "bottleneck", operation, 4 * MIB,
-                 ("ours", "mainline", "tcp") if operation == "write" else ("ours", "mainline"),
+    return [Case(f"bottleneck-{operation}", "bottleneck", operation, 4 * MIB, rivals(operation),
                  {"warmup": 0, "depth": 4, "signal": 1, "ms": 1000, "limit": 4000},
                  "switch", netem=BOTTLENECK, goal=80) for operation in ("write", "read")]
 
@@ -112,14 +202,16 @@ def scale() -> list[Case]:
 
 def recovery() -> list[Case]:
     goals = {"leave-port-down": 1, "leave-silence": 4, "back-port-up": 10, "back-heard": 10}
-    return [Case(name, "recovery", name, 0, ("ours",), goal=goal) for name, goal in goals.items()]
+    return [Case(name, "recovery", name, 0, ("ours",), goal=goal, by_wall_clock=True)
+            for name, goal in goals.items()]
 
 
 def perftest() -> list[Case]:
     return [Case(f"perftest-{kind}-{size_name(1 << power)}", f"perftest-{kind}", "write",
-                 1 << power, ("ours", "mainline"), goal=1)
+                 1 << power, ROCE, goal=1, by_wall_clock=True)
             for kind in ("bw", "lat") for power in range(1, 24)]
 
 
-CASES = [*messages(), *blocks(), *registration(), *loss(), *bottleneck(), *fairness(), *scale(),
-         *recovery(), *perftest()]
+CASES = [*messages(), *blocks(), *registration(), *requests(), *loss(), *loss_beside_tcp(),
+         *reordering(), *long_path(), *bottleneck(), *fairness(), *incast(), *local_queue(),
+         *scale(), *deregistration(), *spinning(), *card(), *stalls(), *recovery(), *perftest()]

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from .cases import CASES, Case
-from .report import Figure, Results, computed, gain, number, share_of_base
+from .figures import Figure, computed, gain, share_of_base
+from .report import number
+from .sample import Results
 
 COLOURS = {"ours": "#0072b2", "mainline": "#999999", "siw": "#e69f00", "tcp": "#009e73",
            "nvme-tcp": "#009e73"}

@@ -3,11 +3,12 @@
 import argparse
 import dataclasses
 import fnmatch
+import itertools
 import json
 import os
 import shutil
 import sys
-from typing import Optional
+from typing import Callable, Optional
 
 from harness import Failure, build
 from harness.guest import Guest
@@ -15,15 +16,19 @@ from harness.host import BUILD, TOP, Kernel, host_run, prepare
 from harness.qemu import Hardware
 from harness.session import booted
 
-from . import chart, measure, report
+from . import chart, measure, report, stalls
 from .cases import CASES, Case
-from .measure import Sample
+from .figures import mbit
 from .profile import Profiler
-from .report import Results
+from .sample import Results, Sample, parse_samples
 
 OUTPUT = BUILD / "bench"
 PAGE = TOP / "Documentation/infiniband/performance"
 CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.contenders))
+MATRICES = ("requests", "local-queue")
+
+# A case and a contender.
+Run = tuple[Case, str]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-v", "--verbose", action="store_true", help="show commands and our counters")
     add("--only", action="append", choices=CONTENDERS, help="measure this contender; repeatable")
     add("--set", action="append", default=[], metavar="NAME=NUMBER",
-        help="change size, or another setting of rdma-load, in every case")
+        help="change size, or another setting of the load generator, in every case")
     add("--profile", nargs="?", type=int, const=40, metavar="LINES",
         help="show the instructions per message of each kernel function")
     add("--keep", action="store_true", help="report the earlier results of other runs too")
@@ -61,46 +66,86 @@ def select(patterns: list[str], settings: list[str]) -> list[Case]:
             for case in CASES if case.name in names]
 
 
-def run_one(guest: Guest, case: Case, contender: str, verbose: bool,
-            profiler: Optional[Profiler]) -> list[Sample]:
-    net = measure.network(guest, case, contender)
-    samples = measure.measure(guest, net, case, contender)
-    print(f"{case.name} {contender}: " + ", ".join(
-        f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us" for sample in samples),
-        flush=True)
+def logger(options: argparse.Namespace) -> Callable[[str], None]:
+    def log(text: str) -> None:
+        if options.verbose:
+            print(text)
+    return log
+
+
+def runs_of(cases: list[Case], options: argparse.Namespace) -> list[Run]:
+    """The cases of a matrix take less time than their network, so they come by contender."""
+    runs = []
+    for group, members in itertools.groupby(cases, lambda case: case.group):
+        found = [(case, contender) for case in members for contender in case.contenders
+                 if not options.only or contender in options.only]
+        if group in MATRICES:
+            found.sort(key=lambda run: CONTENDERS.index(run[1]))
+        runs += found
+    return runs
+
+
+def shares_network(run: Run, other: Run) -> bool:
+    first, second = ((case.group, case.shaper, contender) for case, contender in (run, other))
+    return first == second and run[0].group in MATRICES
+
+
+def record(results: Results, run: Run, samples: list[Sample], verbose: bool) -> None:
+    case, contender = run
+    results.setdefault(case.name, {})[contender] = samples
+    save(results)
+    figures = [f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us"
+               for sample in samples if sample.ns]
+    figures += [f"{name} {value:g}" for name, value in samples[0].figures.items()]
+    print(f"{case.name} {contender}: {', '.join(figures)}", flush=True)
     if verbose:
         print({name: count for name, count in samples[0].counters.items() if count})
-    if profiler and case.group != "registration":
-        profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
-    guest.release()
-    guest.finish()
-    return samples
+
+
+def failure(run: Run, error: Exception) -> str:
+    name = f"{run[0].name} {run[1]}"
+    print(f"{name} failed: {error}", flush=True)
+    return name
+
+
+def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace,
+             profiler: Optional[Profiler], results: Results) -> None:
+    """Take runs from the list while they share a network. One that fails stays on it."""
+    net, more = measure.network(guest, *runs[0]), True
+    while more:
+        samples = measure.measure(guest, net, *runs[0])
+        if profiler and runs[0][0].group != "registration":
+            profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
+        more = len(runs) > 1 and shares_network(runs[0], runs[1])
+        if more:
+            guest.check_kernel_log()
+        else:
+            guest.release()
+            guest.finish()
+        record(results, runs.pop(0), samples, options.verbose)
 
 
 def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namespace,
                  profiler: Optional[Profiler], results: Results) -> list[str]:
     """Return the runs that failed. After one does, the rest get a new guest."""
-    def log(text: str) -> None:
-        if options.verbose:
-            print(text)
-
-    runs = [(case, contender) for case in cases for contender in case.contenders
-            if not options.only or contender in options.only]
-    failed = []
+    runs, failed = runs_of(cases, options), []
     while runs:
-        case, contender = runs[0]
         try:
-            with booted(hardware, log) as guest:
+            with booted(hardware, logger(options)) as guest:
                 while runs:
-                    case, contender = runs[0]
-                    samples = run_one(guest, case, contender, options.verbose, profiler)
-                    results.setdefault(case.name, {})[contender] = samples
-                    save(results)
-                    del runs[0]
+                    run_next(guest, runs, options, profiler, results)
         except (Failure, OSError) as error:
-            print(f"{case.name} {contender} failed: {error}", flush=True)
-            failed.append(f"{case.name} {contender}")
-            del runs[0]
+            failed.append(failure(runs.pop(0), error))
+    return failed
+
+
+def run_in_pairs(cases: list[Case], options: argparse.Namespace, results: Results) -> list[str]:
+    failed = []
+    for run in runs_of(cases, options):
+        try:
+            record(results, run, stalls.measure(*run, logger(options)), options.verbose)
+        except (Failure, OSError) as error:
+            failed.append(failure(run, error))
     return failed
 
 
@@ -125,10 +170,12 @@ def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
     # While the guest waits for the host, its clock races ahead.
     counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog", True,
                         extra=profiler.qemu_options if profiler else ())
-    timed = [case for case in cases if case.by_wall_clock]
-    counted = [case for case in cases if case not in timed]
+    counted = [case for case in cases if not case.by_wall_clock]
+    paired = [case for case in cases if case.topology == "connect"]
+    timed = [case for case in cases if case not in counted + paired]
     failed = run_in_guest(counting, counted, options, profiler, results)
-    failed += run_in_guest(Hardware(kernel), timed, options, None, results)
+    failed += run_in_guest(Hardware(kernel, cards=True), timed, options, None, results)
+    failed += run_in_pairs(paired, options, results)
 
     text = report.tables(results)
     print(f"\n{text}")
@@ -155,11 +202,11 @@ def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
             rows.append([case.name, "", "", "", ""])
             for column, contender in ((1, "ours"), (3, "tcp")):
                 if contender in case.contenders:
-                    sample, = measure.parse_samples(host_run(
+                    sample, = parse_samples(host_run(
                         load_generator(),
                         *measure.load_arguments(case, contender, source, target)))
                     rows[-1][column:column + 2] = map(report.number, (
-                        sample.ns / 1000 / max(sample.messages, 1), report.mbit(case, sample)))
+                        sample.ns / 1000 / max(sample.messages, 1), mbit(case, sample)))
             print(" ".join(rows[-1]), file=sys.stderr)
     if len(rows) == 1:
         raise Failure("those cases need an emulated network; choose from messages and scale")

@@ -2,50 +2,35 @@
 """Sets up one contender in a guest, and measures one case."""
 import math
 import re
-from dataclasses import dataclass, field
 
 from harness import Failure, wait_until
 from harness.guest import Guest
 from harness.topology import Net
 
 from . import recovery, registration
-from .cases import BOTTLENECK_MBIT, DELAY, MIB, Case
+from .cases import BOTTLENECK_MBIT, DELAY, MIB, REORDER_US, ROCE, Case
+from .sample import Sample, parse_samples
 
 NVMET = "/sys/kernel/config/nvmet"
 PERFTEST_PORT = 18515
+NETEM_DIST_SCALE = 8192
 
 
-@dataclass
-class Sample:
-    """One flow's result. In a guest that counts instructions, ns is also their number."""
-    transport: str
-    messages: float
-    ns: float
-    finished: bool = True
-    counters: dict[str, int] = field(default_factory=dict)
-
-
-def parse_samples(output: str) -> list[Sample]:
-    samples = [Sample(transport, int(messages), int(ns), finished == "1")
-               for transport, messages, ns, finished in
-               re.findall(r"^(\w+) messages=(\d+) ns=(\d+) finished=(\d)$", output, re.M)]
-    if not samples:
-        raise Failure(f"no result in: {output}")
-    return samples
+def words(settings: dict[str, int]) -> list[str]:
+    return [f"{name}={value}" for name, value in settings.items()]
 
 
 def load_arguments(case: Case, contender: str, source: str, target: str) -> list[str]:
     settings = {"size": case.size, **case.settings}
     if contender == "tcp":
-        settings.update(rdma=0, tcp=1)
-    return [case.operation, source, target,
-            *(f"{name}={value}" for name, value in settings.items())]
+        settings.update(rdma=0, tcp=settings.get("rdma", 1))
+    return [case.operation, source, target, *words(settings)]
 
 
 def network(guest: Guest, case: Case, contender: str) -> Net:
     provider = {"ours": "ours", "mem-reg": "ours", "mainline": "mainline"}.get(contender)
     guest.begin(provider, timeout=1800)
-    net = (guest.wire if case.topology == "wire" else guest.switch)(case.mtu, rdma=bool(provider))
+    net: Net = getattr(guest, case.topology)(case.mtu, rdma=bool(provider))
     if contender == "siw":
         guest.load("siw")
         for end in (net.a, net.b):
@@ -53,9 +38,21 @@ def network(guest: Guest, case: Case, contender: str) -> Net:
                        "netdev", end.netdev])
     if case.ecn:
         mark_instead_of_dropping(guest, net)
+    elif case.shift:
+        shift_one_percent(guest, net, case.shift)
     elif case.netem:
         net.netem(case.netem)
+    if case.shaper:
+        net.b.shape(*case.shaper)
     return net
+
+
+def shift_one_percent(guest: Guest, net: Net, shift: int) -> None:
+    """netem's own reordering only makes packets early, so this draws delays from a table."""
+    guest.write("/run/shift.dist", "0\n" * 99 + f"{shift * NETEM_DIST_SCALE}\n")
+    for end in net.ends:
+        guest.run(f"TC_LIB_DIR=/run tc qdisc add dev {end.port} root netem limit 100000 "
+                  f"delay {REORDER_US}us {REORDER_US}us distribution shift")
 
 
 def mark_instead_of_dropping(guest: Guest, net: Net) -> None:
@@ -78,6 +75,35 @@ def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]
             ["rdma-load", *load_arguments(case, contender, net.b.ip, net.a.ip)], timeout=1800).out)
     except Failure as error:
         raise Failure(f"{error}\n{server.err}") from None
+
+
+def incast(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    samples = messages(guest, net, case, contender)
+    receiver = net.b if case.operation == "read" else net.a
+    samples[0].figures.update(receiver.queue_statistics(receiver.port))
+    return samples
+
+
+def generate(program: str, guest: Guest, net: Net, case: Case, **settings: int) -> list[Sample]:
+    """For the load generators that play both ends."""
+    return parse_samples(guest.run([program, case.operation, net.b.ip, net.a.ip,
+                                    *words({**settings, **case.settings})], timeout=1800).out)
+
+
+def requests(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    return generate("request-load", guest, net, case, tcp=int(contender == "tcp"))
+
+
+def deregistration(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    return generate("region-load", guest, net, case)
+
+
+def local_queue(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    before = net.b.queue_statistics()
+    samples = generate("burst-load", guest, net, case, size=case.size)
+    samples[0].figures.update({name: count - before[name]
+                               for name, count in net.b.queue_statistics().items()})
+    return samples
 
 
 def map_rnbd(guest: Guest, net: Net, contender: str) -> str:
@@ -137,6 +163,10 @@ def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
     return [Sample("rdma", 1, 1000 / value if kind == "bw" else 1000 * value)]
 
 
+LOADS = {"blocks": blocks, "incast": incast, "requests": requests, "local-queue": local_queue,
+         "deregistration": deregistration}
+
+
 def measure(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     if case.group.startswith("perftest"):
         return perftest(guest, net, case)
@@ -144,8 +174,8 @@ def measure(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
         return [Sample("rdma", 1, 1e9 * recovery.worst_seconds(guest, net, case))]
     if case.group == "registration":
         return [Sample("rdma", *registration.transfer(guest, net, case, contender))]
-    samples = (blocks if case.group == "blocks" else messages)(guest, net, case, contender)
-    if contender == "ours":
-        first, second = net.a.counters(), net.b.counters()
-        samples[0].counters = {name: first[name] + second[name] for name in first}
+    before = net.counters() if contender in ROCE else {}
+    samples = LOADS.get(case.group, messages)(guest, net, case, contender)
+    if before:
+        samples[0].counters = {name: count - before[name] for name, count in net.counters().items()}
     return samples

@@ -12,7 +12,7 @@ LDLIBS := -libverbs -lrdmacm -lpthread -lz
 not_programs := $(dir $(wildcard */*/Kbuild)) %/extra/ %/lib/ lib/%
 programs := $(basename $(filter-out lib/%,$(wildcard */*.c))) \
 	$(patsubst %/,%,$(filter-out $(not_programs),$(sort $(dir $(wildcard */*/*.c))))) \
-	../bench/rdma-load ../bench/block-load
+	../bench/rdma-load ../bench/request-load $(basename $(wildcard ../bench/*.c))
 sources = $(wildcard $(1).c $(1)/*.c $(dir $(1))lib/*.c lib/*.c)
 
 all: $(O)/agent $(addprefix $(O)/bin/,$(notdir $(programs)))

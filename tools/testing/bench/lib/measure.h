@@ -11,8 +11,28 @@
 #define PROFILE_BEGIN 0x7c0b6e01
 #define PROFILE_END 0x7c0b6e02
 
+#define NS_PER_MS 1000000ULL
+#define MAX_MS 3600000
+
 uint64_t clock_ns(void);
+void sleep_until(uint64_t ns);
 uint64_t parse_number(const char *name, const char *text, uint64_t min, uint64_t max);
+
+/* A table of these ends with an empty one. */
+struct setting {
+	const char *name;
+	uint32_t *value;
+	uint32_t min, max;
+};
+
+/* Each word is NAME=NUMBER, up to a NULL. */
+void parse_settings(char **words, const struct setting *settings, const char *usage);
+/* The word's place among the names, which end with NULL. */
+uint32_t parse_choice(const char *word, const char * const *names, const char *usage);
+
+/* For calls that return NULL, or non-zero, and set errno. They exit on failure. */
+void *need(void *object, const char *what);
+void check(int result, const char *what);
 
 /* Page-aligned, zeroed and resident. */
 char *allocate(size_t size);
@@ -26,6 +46,9 @@ struct workload {
 	uint64_t warmup_ms;
 	uint64_t duration_ms;
 	uint64_t limit_ms;
+	/* Count only what completes in duration_ms, which begin lead_ms into the run. */
+	bool windowed;
+	uint64_t lead_ms;
 };
 
 /* The workload counts here what has completed. */

@@ -30,6 +30,7 @@ struct job {
 struct flow {
 	struct job job;
 	int socket;
+	bool spins;
 	char *source;
 	char *sink;
 };

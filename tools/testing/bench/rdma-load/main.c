@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A load generator for RC and TCP that sleeps instead of spinning, and checks its data. */
+/* A load generator for RC and TCP that sleeps unless told to spin, and checks its data. */
 #include <err.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +16,6 @@
 
 #define PORT "18600"
 #define MAX_FLOWS 64
-#define MAX_MS 3600000
 
 static const char usage[] =
 	"usage: rdma-load serve ADDRESS\n"
@@ -24,16 +24,16 @@ static const char usage[] =
 	"depth, signal   messages in flight, and per completion (64, 16)\n"
 	"qps, mrs        QPs and regions that messages take turns on (1, 1)\n"
 	"rdma, tcp       flows of each kind (1, 0)\n"
+	"window          1 to count for ms from the last flow's start, not to the end (0)\n"
+	"stagger         milliseconds between their starts (0)\n"
+	"spin, realtime  1 for a client that spins on its CQ, and for SCHED_FIFO (0, 0)\n"
 	"warmup, ms, limit   milliseconds before, of and at most for the run (20, 200, 60000)";
 
 static struct job job = { .size = 65536, .depth = 64, .signal = 16, .qps = 1, .mrs = 1 };
 static uint32_t rdma_flows = 1, tcp_flows, warmup_ms = 20, duration_ms = 200, limit_ms = 60000;
+static uint32_t window, stagger_ms, spin, realtime;
 
-static const struct setting {
-	const char *name;
-	uint32_t *value;
-	uint32_t min, max;
-} settings[] = {
+static const struct setting settings[] = {
 	{ "size", &job.size, 1, MAX_SIZE },
 	{ "offset", &job.offset, 0, MAX_OFFSET },
 	{ "depth", &job.depth, 1, MAX_DEPTH },
@@ -42,24 +42,15 @@ static const struct setting {
 	{ "mrs", &job.mrs, 1, MAX_MRS },
 	{ "rdma", &rdma_flows, 0, MAX_FLOWS },
 	{ "tcp", &tcp_flows, 0, MAX_FLOWS },
+	{ "window", &window, 0, 1 },
+	{ "stagger", &stagger_ms, 0, MAX_MS },
+	{ "spin", &spin, 0, 1 },
+	{ "realtime", &realtime, 0, 1 },
 	{ "warmup", &warmup_ms, 0, MAX_MS },
 	{ "ms", &duration_ms, 1, MAX_MS },
 	{ "limit", &limit_ms, 1, MAX_MS },
 	{}
 };
-
-static void parse_setting(char *text)
-{
-	const char *name = strsep(&text, "=");
-
-	for (const struct setting *setting = settings; text && setting->name; setting++) {
-		if (!strcmp(name, setting->name)) {
-			*setting->value = parse_number(name, text, setting->min, setting->max);
-			return;
-		}
-	}
-	errx(2, "no setting '%s'\n%s", name, usage);
-}
 
 /* The server checks what a client sent in the same way. */
 static void check_job(void)
@@ -69,6 +60,8 @@ static void check_job(void)
 			errx(2, "%s is out of range", setting->name);
 	if (job.operation >= OPERATIONS)
 		errx(2, "%s", usage);
+	if (stagger_ms && (warmup_ms || !window))
+		errx(2, "stagger needs warmup=0 and window=1");
 	if (job.depth % job.signal)
 		errx(2, "depth must be a multiple of signal");
 	if (job.qps > 1 && (job.signal > 1 || job.operation > OP_READ))
@@ -121,7 +114,7 @@ static bool fork_child(void)
 static void serve(const char *address)
 {
 	int listener = bound_socket(address, PORT);
-	struct flow flow;
+	struct flow flow = {};
 
 	if (listen(listener, 2 * MAX_FLOWS))
 		err(1, "listen");
@@ -142,12 +135,14 @@ static void serve(const char *address)
 	begin_flow(&flow)->serve(&flow);
 }
 
-static void run_flow(const char *from, const char *to, int barrier[2])
+static void run_flow(const char *from, const char *to, int index, int barrier[2])
 {
 	struct workload workload = {
 		.warmup_ms = warmup_ms, .duration_ms = duration_ms, .limit_ms = limit_ms,
+		.windowed = window,
+		.lead_ms = (uint64_t)stagger_ms * (rdma_flows + tcp_flows - 1 - index),
 	};
-	struct flow flow = { .socket = bound_socket(from, NULL) };
+	struct flow flow = { .socket = bound_socket(from, NULL), .spins = spin };
 	const struct transport *transport = begin_flow(&flow);
 	struct addrinfo *server = resolve(to, PORT);
 	int unsent = 2 * job.size;
@@ -166,6 +161,10 @@ static void run_flow(const char *from, const char *to, int barrier[2])
 	close(barrier[1]);
 	if (read(barrier[0], &nothing, 1))
 		err(1, "barrier");
+	if (stagger_ms)
+		sleep_until(clock_ns() + index * NS_PER_MS * stagger_ms);
+	if (realtime)
+		check(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }), "SCHED_FIFO");
 	measure(&workload, transport->name);
 	transport->finish(&flow);
 }
@@ -180,7 +179,7 @@ static int run_flows(const char *from, const char *to)
 	for (int i = 0; i < rdma_flows + tcp_flows; i++) {
 		if (fork_child()) {
 			job.tcp = i >= rdma_flows;
-			run_flow(from, to, barrier);
+			run_flow(from, to, i, barrier);
 			exit(0);
 		}
 	}
@@ -192,7 +191,7 @@ static int run_flows(const char *from, const char *to)
 
 int main(int argc, char **argv)
 {
-	static const char * const operations[OPERATIONS] = { "write", "read", "send", "ping" };
+	static const char * const operations[] = { "write", "read", "send", "ping", NULL };
 
 	if (argc == 3 && !strcmp(argv[1], "serve")) {
 		serve(argv[2]);
@@ -200,10 +199,8 @@ int main(int argc, char **argv)
 	}
 	if (argc < 4)
 		errx(2, "%s", usage);
-	while (job.operation < OPERATIONS && strcmp(argv[1], operations[job.operation]))
-		job.operation++;
-	for (int i = 4; i < argc; i++)
-		parse_setting(argv[i]);
+	job.operation = parse_choice(argv[1], operations, usage);
+	parse_settings(argv + 4, settings, usage);
 	check_job();
 	return run_flows(argv[2], argv[3]);
 }

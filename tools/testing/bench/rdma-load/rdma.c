@@ -26,22 +26,6 @@ static uint32_t receive_lkey;
 static uint64_t remote_address;
 static uint64_t posted;
 
-/* For calls that return NULL, or non-zero, and set errno. */
-static void *need(void *object, const char *what)
-{
-	if (!object)
-		err(1, "%s", what);
-	return object;
-}
-
-static void check(int result, const char *what)
-{
-	if (result > 0)
-		errno = result;
-	if (result)
-		err(1, "%s", what);
-}
-
 static struct rdma_cm_id *await(enum rdma_cm_event_type type)
 {
 	struct rdma_cm_event *event;
@@ -166,12 +150,14 @@ static int poll_cq(struct ibv_wc *wcs, int room)
 	return count;
 }
 
-/* Never spins, so that an instruction count is the work done. 0 ends a server. */
+/* Spins only on request, so that an instruction count is the work done. 0 ends a server. */
 static int reap(const struct flow *flow, bool server, struct ibv_wc *wcs, int room)
 {
 	int count;
 
 	while (!(count = poll_cq(wcs, room))) {
+		if (flow->spins)
+			continue;
 		check(ibv_req_notify_cq(cq, 0), "ibv_req_notify_cq");
 		count = poll_cq(wcs, room);
 		if (count || !sleep_on_cq(flow, server))

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Turns samples into figures."""
+from typing import Callable, Optional
+
+from .cases import BOTTLENECK_MBIT, CASES, INCAST_MBIT, Case
+from .sample import Results, Sample
+
+Figure = Callable[[Results, Case, str], float]
+
+
+def cost(results: Results, case: Case, contender: str) -> float:
+    """Thousands of instructions, or microseconds, per message."""
+    sample = results[case.name][contender][0]
+    return sample.ns / 1000 / sample.messages
+
+
+def seconds(results: Results, case: Case, contender: str) -> float:
+    return cost(results, case, contender) / 1e6
+
+
+def mbit(case: Case, sample: Sample) -> float:
+    return 8000 * case.size * sample.messages / sample.ns
+
+
+def goodput(results: Results, case: Case, contender: str) -> float:
+    return mbit(case, results[case.name][contender][0])
+
+
+class Unfinished(Exception):
+    """A run that was stopped may have been stuck, which makes anything look good beside it."""
+
+
+def yardstick(function: Figure, results: Results, case: Case, contender: str) -> float:
+    if not is_finished(results, case, contender):
+        raise Unfinished
+    return function(results, case, contender)
+
+
+def at_base(function: Figure, results: Results, case: Case, contender: str) -> float:
+    base = next(other for other in CASES if other.name == case.base)
+    return yardstick(function, results, base, contender)
+
+
+def share_of_base(results: Results, case: Case, contender: str) -> float:
+    return 100 * goodput(results, case, contender) / at_base(goodput, results, case, contender)
+
+
+def share_of_rate(results: Results, case: Case, contender: str) -> float:
+    return 100 * goodput(results, case, contender) / BOTTLENECK_MBIT
+
+
+def slowest_share(results: Results, case: Case, contender: str) -> float:
+    rates = [mbit(case, sample) for sample in results[case.name][contender]]
+    return 100 * min(rates) / (BOTTLENECK_MBIT / len(rates))
+
+
+def growth(results: Results, case: Case, contender: str) -> float:
+    return 100 * (cost(results, case, contender) / at_base(cost, results, case, contender) - 1)
+
+
+def gain(results: Results, case: Case, contender: str) -> float:
+    return yardstick(cost, results, case, "mainline") / cost(results, case, contender)
+
+
+def multiple(results: Results, case: Case, contender: str) -> float:
+    return cost(results, case, contender) / at_base(cost, results, case, contender)
+
+
+def rate(results: Results, case: Case, contender: str) -> float:
+    """Thousands of messages a second."""
+    return 1000 / cost(results, case, contender)
+
+
+def reported(name: str) -> Figure:
+    return lambda results, case, contender: results[case.name][contender][0].figures[name]
+
+
+def counted(name: str) -> Figure:
+    return lambda results, case, contender: results[case.name][contender][0].counters[name]
+
+
+def link_share(results: Results, case: Case, contender: str) -> float:
+    """The flows were counted over the same window."""
+    return 100 * sum(mbit(case, sample) for sample in results[case.name][contender]) / INCAST_MBIT
+
+
+def dropped_share(results: Results, case: Case, contender: str) -> float:
+    queue = results[case.name][contender][0].figures
+    return 100 * queue["drops"] / (queue["drops"] + queue["packets"])
+
+
+def jain_index(results: Results, case: Case, contender: str) -> float:
+    rates = [mbit(case, sample) for sample in results[case.name][contender]]
+    return sum(rates) ** 2 / (len(rates) * sum(each ** 2 for each in rates))
+
+
+def goodput_of(transport: str) -> Figure:
+    def figure(results: Results, case: Case, contender: str) -> float:
+        flows = {sample.transport: sample for sample in results[case.name][contender]}
+        return mbit(case, flows[transport])
+    return figure
+
+
+def tcp_share(results: Results, case: Case, contender: str) -> float:
+    """Loss keeps TCP from an equal share even when it is alone, and then that is its due."""
+    due = min(BOTTLENECK_MBIT / 2, yardstick(goodput, results, case, "tcp"))
+    return 100 * goodput_of("tcp")(results, case, contender) / due
+
+
+def computed(function: Figure, results: Results, case: Case, contender: str) -> Optional[float]:
+    """None if a run that it needs was not selected, failed, or gives no measure."""
+    try:
+        return function(results, case, contender)
+    except (KeyError, ZeroDivisionError, Unfinished):
+        return None
+
+
+def is_finished(results: Results, case: Case, contender: str) -> bool:
+    return all(sample.finished for sample in results[case.name].get(contender, []))
