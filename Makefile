@@ -34,6 +34,7 @@ In QEMU guests; these install the Debian 12 packages that they need
   make soak        the long forms of the tests, again and again for MINUTES=30
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
+  make bench-native   the ICRC and the copy on this CPU, with no guest
   make test-install   the package and "make install", in a fresh Debian root (as root)
   make test-in-tree   build and boot the suite inside a kernel tree
   make test-cross     build for arm64 and s390x, and run KUnit on s390x
@@ -111,9 +112,14 @@ bench:
 	@$(setup) test bench
 	@set -f; tools/testing/benchmark $$T
 
+bench-native:
+	@$(setup) test
+	@$(MAKE) -s -C tools/testing/native
+	@set -f; build/native/icrc-bench $$T
+
 test-cross:
 	@$(setup) test cross
-	@tools/testing/run --soak --jobs 1 lab.trees.cross
+	@tools/testing/run --soak --jobs 1 lab.trees.cross lab.native.cross
 
 test-in-tree:
 	@$(setup) test
@@ -127,4 +133,4 @@ help:
 	@echo "$$HELP"
 
 .PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint soak coverage \
-	bench test-full test-cross test-in-tree test-install help
+	bench bench-native test-full test-cross test-in-tree test-install help

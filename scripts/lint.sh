@@ -36,7 +36,7 @@ check_licence() {
 	local missing
 
 	missing=$({
-		named '\.(c|h|rst)$|(^|/)(Kbuild|Kconfig|Makefile)$'
+		named '\.(c|h|S|rst)$|(^|/)(Kbuild|Kconfig|Makefile)$'
 		scripts sh 'sh\b'
 		scripts py python
 	} | each grep -L SPDX-License-Identifier:) || true

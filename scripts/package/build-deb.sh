@@ -20,7 +20,7 @@ fill() {
 
 source=usr/src/rxe-suite-$version
 find Kbuild drivers include scripts/compat -type f ! -name '*.mod.c' \
-	\( -name '*.[ch]' -o -name '*.sh' -o -name Makefile -o -name Kbuild \) \
+	\( -name '*.[chS]' -o -name '*.sh' -o -name Makefile -o -name Kbuild \) \
 	-exec install -D -m 644 {} "$root/$source/{}" \;
 fill dkms.conf 644 "$source/dkms.conf"
 fill control 644 DEBIAN/control

@@ -27,8 +27,8 @@ def module_name(path: Union[str, Path]) -> str:
 
 
 def is_source(path: Path) -> bool:
-    return (path.name in ("Kbuild", "Makefile") or path.suffix in (".c", ".h", ".sh", ".mk")) \
-        and not path.name.endswith(".mod.c")
+    return path.name in ("Kbuild", "Makefile") or \
+        path.suffix in (".c", ".h", ".S", ".sh", ".mk") and not path.name.endswith(".mod.c")
 
 
 def link_sources(directory: Path, sources: Mapping[str, Union[str, Path]]) -> None:

@@ -22,7 +22,7 @@ MAX_GIDS = "/sys/module/rdma_rxe/parameters/max_gids"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
-# crc32_pclmul must be there before the first crc32 transform is allocated.
+# crc32_pclmul must be there before mainline or a release allocates its crc32 transform.
 BASE_MODULES = ("rdma_ucm", "veth", "virtio_net", "crc32_pclmul")
 SYSCTLS = {
     "ipv4/conf/all/accept_local": 1, "ipv4/conf/all/rp_filter": 0,

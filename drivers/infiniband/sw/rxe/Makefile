@@ -15,7 +15,10 @@ rdma_rxe-y += $(addprefix memory/, cursor.o grant.o mapping.o region.o)
 rdma_rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += memory/odp.o
 rdma_rxe-y += $(addprefix net/, address.o path.o receive.o socket.o transmit.o)
 rdma_rxe-y += $(addprefix wire/, icrc.o packet.o)
+rdma_rxe-y += wire/crc.o
+rdma_rxe-$(CONFIG_X86_64) += $(if $(CONFIG_UML),,wire/crc_x86.o)
 
 obj-$(CONFIG_RDMA_RXE_KUNIT_TEST) += rdma_rxe_test.o
 rdma_rxe_test-y := $(addprefix tests/, congestion_test.o consumer_test.o fixture.o \
 		memory_test.o refusal_test.o ring_test.o wire_test.o)
+rdma_rxe_test-y += tests/icrc_test.o

@@ -24,7 +24,7 @@ static int __init rxe_init(void)
 
 	err = rxe_odp_init();
 	if (err)
-		goto exit_icrc;
+		goto destroy_wq;
 	err = rxe_rx_init();
 	if (err)
 		goto exit_odp;
@@ -47,8 +47,7 @@ exit_rx:
 	rxe_rx_exit();
 exit_odp:
 	rxe_odp_exit();
-exit_icrc:
-	rxe_icrc_exit();
+destroy_wq:
 	destroy_workqueue(rxe_wq);
 	return err;
 }
@@ -61,11 +60,10 @@ static void __exit rxe_exit(void)
 	rxe_tx_exit();
 	rxe_rx_exit();
 	rxe_odp_exit();
-	rxe_icrc_exit();
 	destroy_workqueue(rxe_wq);
 }
 
-/* Built in, it must come after the crypto API's accelerated CRC and after IPv6. */
+/* Built in, it must come after IPv6. */
 late_initcall(rxe_init);
 module_exit(rxe_exit);
 
@@ -73,4 +71,3 @@ MODULE_DESCRIPTION("Software RoCEv2 provider");
 MODULE_LICENSE("GPL");
 MODULE_VERSION(RXE_SUITE_VERSION);
 MODULE_ALIAS_RDMA_LINK("rxe");
-MODULE_SOFTDEP("pre: crc32");

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The invariant CRC. Up to the end of the BTH, most packets of a run differ only
- * in their IPv4 ID and their PSN. The rest of that is summed once, into a seed.
+ * The invariant CRC. A range is packets of one length that lie end to end. Up to
+ * the end of the BTH they differ only in their IPv4 ID, which rises by a step,
+ * and in the word with their PSN. A seed holds the rest. For IPv6, ID and step are 0.
  */
 #ifndef RXE_WIRE_ICRC_H
 #define RXE_WIRE_ICRC_H
@@ -30,19 +31,55 @@ static inline size_t rxe_net_headers_len(bool ipv4)
 	return (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)) + sizeof(struct udphdr);
 }
 
+/* What is summed up to the end of the BTH, masked, behind zeros that add nothing. */
+union rxe_icrc_headers {
+	u8 bytes[64];
+	struct {
+		u8 zeros[20];
+		__be32 lrh;
+		struct iphdr ip;
+		struct udphdr udp;
+		u8 bth[RXE_BTH_LEN];
+	} v4;
+	struct {
+		__be32 lrh;
+		struct ipv6hdr ip;
+		struct udphdr udp;
+		u8 bth[RXE_BTH_LEN];
+	} v6;
+};
+
 struct rxe_icrc_seed {
-	u64 bth_head;		/* the BTH up to its PSN, as it lies in memory */
-	u32 wire_len;		/* 0 if there is no seed */
-	u32 crc;
+	u64 bth_head;			/* the BTH up to its PSN, as it lies in memory */
+	u32 wire_len;			/* 0 if there is no seed */
+	u32 crc;			/* up to the BTH's second word, if @summed */
+	bool summed;			/* only the library has a use for that */
+	bool ipv4;
+	union rxe_icrc_headers headers;	/* with an ID and a PSN of 0 */
+};
+
+/*
+ * Copies the payloads of a range into its packets, whose headers and padding are
+ * written, and gives each its ICRC. The caller sets the first six members.
+ */
+struct rxe_icrc_copy {
+	const struct rxe_icrc_seed *seed;
+	u8 *wire;		/* the packet being filled */
+	u16 ip_id;		/* its ID */
+	u16 id_step;
+	u32 headers_len;	/* from the BTH on */
+	u32 payload_len;	/* of each packet, without padding; not 0 */
+	u32 filled;		/* bytes of this packet's payload */
+	u32 crc;		/* up to there */
 };
 
 void rxe_icrc_init(void);
-void rxe_icrc_exit(void);
-void rxe_icrc_make_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
-			const u8 *wire, u32 wire_len);
 void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			 const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
+void rxe_icrc_store_range(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step, u8 *wire,
+			  u32 count);
+void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
 bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			   const u8 *wire, u32 count);
 void rxe_icrc_sum_twice(u8 *wire, u32 wire_len);

@@ -1,0 +1,421 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ICRC, once with each engine. tools/testing/native runs this file on the host too. */
+#include <kunit/test.h>
+#include <linux/hex.h>
+#include <linux/random.h>
+
+#include "wire/crc.h"
+#include "wire/icrc.h"
+
+#define RANGE_PACKETS	7
+#define ROOM		(RANGE_PACKETS * RXE_MAX_PACKET_LEN + 64)
+
+struct icrc_vector {
+	const char *name;
+	const char *net_headers;
+	const char *packet;	/* from the BTH to the ICRC */
+};
+
+/* From Scapy's RoCE tests. The second is the first with another IPv4 ID. */
+static const struct icrc_vector icrc_vectors[] = {
+	{ "CNP from a ConnectX-4 Lx",
+	  "45c2003c718c4000401191610a0011010a001201000012b700280000",
+	  "8100ffff40000118000000000000000000000000000000000000000082fd002a" },
+	{ "CNP with the next ID",
+	  "45c2003c718d4000401191610a0011010a001201000012b700280000",
+	  "8100ffff400001180000000000000000000000000000000000000000110e3ee0" },
+	{ "UC SEND over IPv4",
+	  "45010040047840004011b4d5c0a80007c0a80007c00012b7002caca2",
+	  "2460ffff000000d300cf17104630818be28935d90e9a95505401be885e50000078f353f3" },
+	{ "UC SEND over IPv6",
+	  "6e21face002c11ff2022000000000000000000000000102320230000000000000000000000001024c00012b7002ce7c5",
+	  "2460ffff000000d300cf17104630818be28935d90e9a95505401be885e5000003e5b743b" },
+};
+
+/* Packets with random headers and payloads, which end where their allocation does. */
+struct test_range {
+	u8 net[sizeof(union rxe_net_headers)];
+	struct rxe_icrc_seed seed;
+	bool ipv4;
+	u16 ip_id;
+	u16 id_step;
+	u32 len;
+	u32 count;
+	u8 *wire;
+};
+
+static u8 *random_room(struct kunit *test)
+{
+	u8 *room = kunit_kmalloc(test, ROOM, GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, room);
+	get_random_bytes(room, ROOM);
+	return room;
+}
+
+static void make_range(struct test_range *range, u8 *room, bool ipv4, u32 len, u32 count)
+{
+	u32 i;
+
+	*range = (struct test_range){
+		.ipv4 = ipv4,
+		.ip_id = ipv4 ? U16_MAX - 2 : 0,
+		.id_step = ipv4,
+		.len = len,
+		.count = count,
+		.wire = room + ROOM - count * len,
+	};
+	get_random_bytes(range->net, sizeof(range->net));
+	/* A seed that is given up keeps all but its length. */
+	get_random_bytes(&range->seed.headers, sizeof(range->seed.headers));
+	for (i = 1; i < count; i++)
+		memcpy(range->wire + i * len, range->wire, RXE_BTH_PSN_OFFSET);
+	rxe_icrc_refit_seed(&range->seed, range->net, ipv4, range->wire, len);
+}
+
+static void store_range(struct test_range *range)
+{
+	rxe_icrc_store_range(&range->seed, range->ip_id, range->id_step, range->wire, range->count);
+}
+
+static bool range_is_right(const struct test_range *range)
+{
+	return rxe_icrc_run_is_right(&range->seed, range->ip_id, range->id_step, range->wire,
+				     range->count);
+}
+
+static u32 crc_bit_by_bit(u32 crc, const u8 *bytes, size_t len)
+{
+	int bit;
+
+	while (len--)
+		for (crc ^= *bytes++, bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+	return crc;
+}
+
+/* By the words of annex A17, with nothing of the driver's. */
+static u32 standard_icrc(const struct test_range *range, u32 index)
+{
+	const u8 *wire = range->wire + index * range->len;
+	u8 bytes[8 + sizeof(range->net) + RXE_BTH_LEN];
+	u8 *ip = bytes + 8, *udp = ip + (range->ipv4 ? 20 : 40), *bth = udp + 8;
+
+	memset(bytes, 0xff, 8);
+	memcpy(ip, range->net, bth - ip);
+	memcpy(bth, wire, RXE_BTH_LEN);
+	if (range->ipv4) {
+		ip[1] = 0xff;
+		put_unaligned_be16(28 + range->len, ip + 2);
+		put_unaligned_be16(range->ip_id + index * range->id_step, ip + 4);
+		ip[8] = 0xff;
+		memset(ip + 10, 0xff, 2);
+	} else {
+		ip[0] |= 0x0f;
+		memset(ip + 1, 0xff, 3);
+		put_unaligned_be16(8 + range->len, ip + 4);
+		ip[7] = 0xff;
+	}
+	put_unaligned_be16(8 + range->len, udp + 4);
+	memset(udp + 6, 0xff, 2);
+	bth[4] = 0xff;
+	return ~crc_bit_by_bit(crc_bit_by_bit(U32_MAX, bytes, bth + RXE_BTH_LEN - bytes),
+			       wire + RXE_BTH_LEN, range->len - RXE_BTH_LEN - RXE_ICRC_LEN);
+}
+
+static void assert_standard(struct kunit *test, const struct test_range *range)
+{
+	u32 i;
+
+	for (i = 0; i < range->count; i++) {
+		u32 icrc = get_unaligned_le32(range->wire + (i + 1) * range->len - RXE_ICRC_LEN);
+
+		KUNIT_ASSERT_EQ_MSG(test, icrc, standard_icrc(range, i), "packet %u of %u bytes",
+				    i, range->len);
+	}
+}
+
+static void vectors_are_right(struct kunit *test)
+{
+	u8 *wire = random_room(test);
+	u32 i;
+
+	for (i = 0; i < ARRAY_SIZE(icrc_vectors); i++) {
+		const struct icrc_vector *vector = &icrc_vectors[i];
+		u32 net_len = strlen(vector->net_headers) / 2, len = strlen(vector->packet) / 2;
+		bool ipv4 = net_len == rxe_net_headers_len(true);
+		struct rxe_icrc_seed seed = {};
+		union rxe_net_headers net;
+		u16 ip_id;
+
+		KUNIT_ASSERT_EQ(test, hex2bin((u8 *)&net, vector->net_headers, net_len), 0);
+		KUNIT_ASSERT_EQ(test, hex2bin(wire, vector->packet, len), 0);
+		ip_id = ipv4 ? ntohs(net.v4.ip.id) : 0;
+
+		rxe_icrc_refit_seed(&seed, &net, ipv4, wire, len);
+		KUNIT_ASSERT_TRUE_MSG(test, rxe_icrc_is_right(&seed, ip_id, wire), "%s",
+				      vector->name);
+		wire[RXE_BTH_PSN_OFFSET + 3] ^= 1;
+		KUNIT_ASSERT_FALSE(test, rxe_icrc_is_right(&seed, ip_id, wire));
+	}
+}
+
+static void ranges_get_the_standard_icrc(struct kunit *test)
+{
+	static const u32 lengths[] = { 16, 20, 32, 80, 140, 272, 1040, 1056, RXE_MAX_PACKET_LEN };
+	u8 *room = random_room(test);
+	struct test_range range;
+	u32 i;
+
+	for (i = 0; i < 4 * ARRAY_SIZE(lengths); i++) {
+		make_range(&range, room, i & 1, lengths[i / 4], i & 2 ? RANGE_PACKETS : 1);
+		store_range(&range);
+		assert_standard(test, &range);
+		KUNIT_ASSERT_TRUE(test, range_is_right(&range));
+	}
+}
+
+static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
+{
+	u8 *room = random_room(test);
+	struct test_range range;
+	u32 i;
+
+	for (i = 0; i < 40; i++) {
+		if (i % 20 == 0)
+			make_range(&range, room, i, 16, 1);
+		range.len = 16 + get_random_u32() % 256 * 4;
+		range.wire = room + ROOM - range.len;
+		range.ip_id = range.ipv4 ? get_random_u32() : 0;
+		rxe_icrc_refit_seed(&range.seed, range.net, range.ipv4, range.wire, range.len);
+		KUNIT_ASSERT_TRUE(test, rxe_icrc_seed_fits(&range.seed, range.wire, range.len));
+		rxe_icrc_store(&range.seed, range.ip_id, range.wire);
+		assert_standard(test, &range);
+	}
+}
+
+static void damage_to_a_range_shows(struct kunit *test, struct test_range *range)
+{
+	u32 i, offsets[] = { RXE_BTH_LEN - 1, range->len / 2, range->len - 1 };
+
+	store_range(range);
+	KUNIT_ASSERT_TRUE(test, range_is_right(range));
+
+	/* One bit of each packet's PSN, payload and ICRC in turn */
+	for (i = 0; i < 3 * range->count; i++) {
+		u8 *byte = range->wire + i / 3 * range->len + offsets[i % 3];
+
+		*byte ^= BIT(i % 8);
+		KUNIT_ASSERT_FALSE(test, range_is_right(range));
+		*byte ^= BIT(i % 8);
+	}
+
+	range->id_step = !range->id_step;
+	KUNIT_ASSERT_FALSE(test, range_is_right(range));
+
+	/* The same damage twice does not cancel. */
+	range->id_step = !range->id_step;
+	range->wire[RXE_BTH_LEN] ^= 1;
+	range->wire[RXE_BTH_LEN + range->len] ^= 1;
+	KUNIT_ASSERT_FALSE(test, range_is_right(range));
+}
+
+static void damage_shows_at_every_mtu(struct kunit *test)
+{
+	u8 *room = random_room(test);
+	struct test_range range;
+	u32 mtu, id_step;
+
+	for (mtu = RXE_MIN_MTU; mtu <= RXE_MAX_MTU; mtu *= 2) {
+		for (id_step = 0; id_step < 2; id_step++) {
+			make_range(&range, room, true, RXE_BTH_LEN + mtu + RXE_ICRC_LEN,
+				   RANGE_PACKETS);
+			range.id_step = id_step;
+			damage_to_a_range_shows(test, &range);
+		}
+	}
+}
+
+static struct rxe_icrc_copy copy_into(const struct test_range *range, u32 headers_len,
+				      u32 payload_len)
+{
+	return (struct rxe_icrc_copy){
+		.seed = &range->seed,
+		.wire = range->wire,
+		.ip_id = range->ip_id,
+		.id_step = range->id_step,
+		.headers_len = headers_len,
+		.payload_len = payload_len,
+	};
+}
+
+/* Every mix of odd bytes, odd blocks and up to three strides. */
+static void sums_and_copies_at_any_length(struct kunit *test)
+{
+	u8 *source = random_room(test), *room = random_room(test);
+	struct test_range range;
+	u32 len;
+
+	for (len = 1; len < 512; len++) {
+		const u8 *from = source + ROOM - len;
+		struct rxe_icrc_copy copy;
+		u8 before[64], *end;
+
+		make_range(&range, room, len & 4, RXE_BTH_LEN + len + RXE_ICRC_LEN, 1);
+		store_range(&range);
+		assert_standard(test, &range);
+
+		/* The padding and what lies around the packet must stay as they are. */
+		make_range(&range, room, len & 4, RXE_BTH_LEN + round_up(len, 4) + RXE_ICRC_LEN, 2);
+		range.count = 1;
+		end = range.wire + RXE_BTH_LEN + len;
+		memset(end, 0xee, range.wire + 2 * range.len - end);
+		memcpy(before, range.wire + RXE_BTH_LEN - 64, 64);
+		copy = copy_into(&range, RXE_BTH_LEN, len);
+		rxe_icrc_copy(&copy, from, len);
+
+		assert_standard(test, &range);
+		KUNIT_ASSERT_EQ(test, memcmp(end - len, from, len), 0);
+		KUNIT_ASSERT_EQ(test, memcmp(end - len - 64, before, 64), 0);
+		KUNIT_ASSERT_NULL(test, memchr_inv(end, 0xee, -len % 4));
+		KUNIT_ASSERT_NULL(test, memchr_inv(range.wire + range.len, 0xee, range.len));
+	}
+}
+
+static void payloads_come_in_any_pieces(struct kunit *test)
+{
+	static const u32 payloads[] = { 1, 15, 64, 258, 1023, 1024, 4096 };
+	static const u32 longest_pieces[] = { 20, 700, 5000, ROOM };
+	u8 *source = random_room(test), *room = random_room(test);
+	struct test_range range;
+	u32 i, done, piece;
+
+	for (i = 0; i < 4 * ARRAY_SIZE(payloads); i++) {
+		u32 headers_len = RXE_BTH_LEN + i % 3 * 8, payload_len = payloads[i / 4];
+		u32 total = 3 * payload_len;
+		const u8 *from = source + ROOM - total;
+		struct rxe_icrc_copy copy;
+
+		make_range(&range, room, i % 5, headers_len + round_up(payload_len, 4) + 4, 3);
+		copy = copy_into(&range, headers_len, payload_len);
+		for (done = 0; done < total; done += piece) {
+			piece = min(total - done, 1 + get_random_u32() % longest_pieces[i % 4]);
+			rxe_icrc_copy(&copy, from + done, piece);
+		}
+
+		assert_standard(test, &range);
+		for (done = 0; done < range.count; done++, from += payload_len)
+			KUNIT_ASSERT_EQ(test, memcmp(range.wire + done * range.len + headers_len,
+						     from, payload_len), 0);
+	}
+}
+
+/* A source that overlaps the packet is changed by the copy itself. */
+static void a_changing_source_gets_a_right_icrc(struct kunit *test)
+{
+	u8 *room = random_room(test);
+	struct test_range range;
+	int shift;
+
+	for (shift = -150; shift <= 4; shift += 7) {
+		struct rxe_icrc_copy copy;
+
+		get_random_bytes(room + ROOM - 1024, 1024);
+		make_range(&range, room, true, RXE_BTH_LEN + 700 + RXE_ICRC_LEN, 1);
+		copy = copy_into(&range, RXE_BTH_LEN, 700);
+		rxe_icrc_copy(&copy, range.wire + RXE_BTH_LEN + shift, 700);
+		assert_standard(test, &range);
+	}
+}
+
+static void mainlines_flush_is_known(struct kunit *test)
+{
+	u8 *room = random_room(test);
+	struct test_range range;
+
+	room[ROOM - 36] = IB_OPCODE_RC_FLUSH;
+	make_range(&range, room, true, 36, 1);
+	store_range(&range);
+	KUNIT_ASSERT_FALSE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));
+
+	rxe_icrc_sum_twice(range.wire, range.len);
+	KUNIT_ASSERT_EQ(test, get_unaligned_le32(range.wire + 32),
+			~crc_bit_by_bit(~standard_icrc(&range, 0), range.wire, 32));
+	KUNIT_ASSERT_TRUE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));
+}
+
+/* As when a softirq has interrupted another user of the FPU. */
+static void a_busy_fpu_is_left_alone(struct kunit *test)
+{
+	enum rxe_crc_engine outer, inner;
+	struct test_range range;
+
+	make_range(&range, random_room(test), true, 1040, 2);
+	outer = rxe_crc_begin(0);
+	inner = rxe_crc_begin(RXE_MAX_MTU);
+	rxe_crc_end(inner);
+	store_range(&range);
+	rxe_crc_end(outer);
+
+	/* A case runs in a kernel thread, where the shortest packet gets the engine too. */
+	KUNIT_ASSERT_EQ(test, outer, rxe_crc_engine);
+	KUNIT_ASSERT_EQ(test, inner, RXE_CRC_LIBRARY);
+	assert_standard(test, &range);
+}
+
+static void restore_engine(void *engine)
+{
+	WRITE_ONCE(rxe_crc_engine, (unsigned long)engine);
+}
+
+static void check_engine(struct kunit *test, enum rxe_crc_engine engine)
+{
+	unsigned long best = rxe_crc_engine;
+
+	if (engine > best)
+		kunit_skip(test, "the CPU lacks its instructions");
+	KUNIT_ASSERT_EQ(test, kunit_add_action(test, restore_engine, (void *)best), 0);
+	WRITE_ONCE(rxe_crc_engine, engine);
+
+	vectors_are_right(test);
+	sums_and_copies_at_any_length(test);
+	ranges_get_the_standard_icrc(test);
+	a_refitted_seed_is_like_a_new_one(test);
+	damage_shows_at_every_mtu(test);
+	payloads_come_in_any_pieces(test);
+	a_changing_source_gets_a_right_icrc(test);
+	mainlines_flush_is_known(test);
+	a_busy_fpu_is_left_alone(test);
+}
+
+static void by_library(struct kunit *test)
+{
+	check_engine(test, RXE_CRC_LIBRARY);
+}
+
+static void by_sse(struct kunit *test)
+{
+	check_engine(test, RXE_CRC_SSE);
+}
+
+static void by_avx(struct kunit *test)
+{
+	check_engine(test, RXE_CRC_AVX);
+}
+
+static void by_vpclmul(struct kunit *test)
+{
+	check_engine(test, RXE_CRC_VPCLMUL);
+}
+
+static struct kunit_case icrc_cases[] = {
+	KUNIT_CASE(by_library),
+	KUNIT_CASE(by_sse),
+	KUNIT_CASE(by_avx),
+	KUNIT_CASE(by_vpclmul),
+	{}
+};
+
+static struct kunit_suite icrc_suite = { .name = "rxe_icrc", .test_cases = icrc_cases };
+
+kunit_test_suite(icrc_suite);

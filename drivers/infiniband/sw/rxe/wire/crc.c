@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Choosing the CRC engine, and deriving its factors from the polynomial P. */
+#include <kunit/visibility.h>
+#include <linux/cache.h>
+#include <linux/crc32poly.h>
+#include <linux/export.h>
+#include <linux/init.h>
+#include <linux/processor.h>
+
+#include "wire/crc.h"
+
+enum rxe_crc_engine rxe_crc_engine __read_mostly;
+EXPORT_SYMBOL_IF_KUNIT(rxe_crc_engine);
+
+#ifdef RXE_CRC_X86
+u64 rxe_crc_factors[RXE_CRC_PAIRS][2] __ro_after_init __aligned(64);
+
+/* x^n modulo P. As in the CRC's register, bit 0 is the highest term. */
+static u32 __init power_of_x(unsigned int n)
+{
+	u32 power = BIT(31);
+
+	while (n--)
+		power = power >> 1 ^ (power & 1 ? CRC32_POLY_LE : 0);
+	return power;
+}
+
+/*
+ * A block's first half stands 64 terms above its second. With the bits in this
+ * order, a product of 64 bits and 32 comes out 33 terms too high in its block.
+ */
+static void __init derive_fold(u64 *factors, unsigned int bits)
+{
+	factors[0] = power_of_x(bits + 64 - 33);
+	factors[1] = power_of_x(bits - 33);
+}
+
+static void __init derive_factors(void)
+{
+	u64 *barrett = rxe_crc_factors[RXE_CRC_BARRETT];
+	unsigned int i;
+
+	derive_fold(rxe_crc_factors[RXE_CRC_BY_BLOCK], 128);
+	derive_fold(rxe_crc_factors[RXE_CRC_BY_STRIDE], 128 * RXE_CRC_LANES);
+	/* Past the end by the CRC's own 32 bits, and by 32 more to the front of the block. */
+	for (i = 0; i < RXE_CRC_LANES; i++)
+		derive_fold(rxe_crc_factors[RXE_CRC_TO_END + i],
+			    128 * (RXE_CRC_LANES - 1 - i) + 64);
+
+	/* x^95 / P by long division, and P with its term x^32. */
+	for (i = 0; i < 64; i++)
+		barrett[0] |= (u64)(power_of_x(31 + i) & 1) << i;
+	barrett[1] = (u64)CRC32_POLY_LE << 1 | 1;
+}
+
+static enum rxe_crc_engine __init best_engine(void)
+{
+	if (!boot_cpu_has(X86_FEATURE_PCLMULQDQ) || !boot_cpu_has(X86_FEATURE_XMM4_1))
+		return RXE_CRC_LIBRARY;
+	if (!boot_cpu_has(X86_FEATURE_AVX) ||
+	    !cpu_has_xfeatures(XFEATURE_MASK_SSE | XFEATURE_MASK_YMM, NULL))
+		return RXE_CRC_SSE;
+	if (!boot_cpu_has(X86_FEATURE_VPCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX2))
+		return RXE_CRC_AVX;
+	return RXE_CRC_VPCLMUL;
+}
+#endif
+
+void __init rxe_crc_init(void)
+{
+#ifdef RXE_CRC_X86
+	derive_factors();
+	rxe_crc_engine = best_engine();
+#endif
+}
