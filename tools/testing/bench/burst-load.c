@@ -44,7 +44,7 @@ static struct side {
 
 static enum service service;
 static struct ibv_ah *ah;
-static uint32_t header_size;
+static uint32_t header_size, faults;
 static struct ibv_wc *arrivals;
 
 static struct ibv_sge message(uint32_t index)
@@ -121,41 +121,53 @@ static void run(void *context, uint64_t until_ns)
 		completed++;
 }
 
+/* Counts a fault, and names the first. */
+static bool holds(bool condition, const char *fault)
+{
+	if (!condition && !faults++)
+		warnx("%s", fault);
+	return condition;
+}
+
+static bool succeeded(const struct ibv_wc *wc)
+{
+	return holds(!wc->status, ibv_wc_status_str(wc->status));
+}
+
 static void check_sends(void)
 {
 	struct ibv_wc wc;
 
 	for (uint32_t i = 0; service != READ && i < count; i++) {
-		if (!cq_wait(source.cq, &wc, 1, quiet_ms))
-			errx(1, "only %u of %u sends completed", i, count);
-		check_completion(&wc);
+		if (!holds(cq_wait(source.cq, &wc, 1, quiet_ms), "a send never completed"))
+			return;
+		succeeded(&wc);
 	}
 }
 
-/* Returns how many there were. A READ that ran out of retries is lost, like those behind it. */
-static uint32_t check_arrivals(void)
+static bool is_intact(const struct ibv_wc *wc, uint32_t index)
+{
+	return (service == READ || wc->byte_len == header_size + size) &&
+	       !memcmp((char *)(uintptr_t)slot(wc->wr_id).addr + header_size,
+		       (char *)(uintptr_t)message(index).addr, size);
+}
+
+static uint32_t count_intact(void)
 {
 	bool *seen = need(calloc(count, sizeof(*seen)), "calloc");
-	uint32_t good = 0;
+	uint32_t intact = 0;
 
 	for (const struct ibv_wc *wc = arrivals; wc < arrivals + completed; wc++) {
 		uint32_t index = service == READ ? wc->wr_id : ntohl(wc->imm_data);
 
-		if (service == READ &&
-		    (wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR))
-			continue;
-		check_completion(wc);
-		if (index >= count || seen[index])
-			errx(1, "message %u was not due", index);
-		if ((service != READ && wc->byte_len != header_size + size) ||
-		    memcmp((char *)(uintptr_t)slot(wc->wr_id).addr + header_size,
-			   (char *)(uintptr_t)message(index).addr, size))
-			errx(1, "wrong data in message %u", index);
-		seen[index] = true;
-		good++;
+		if (succeeded(wc) && holds(index < count && !seen[index], "a stray message") &&
+		    holds(is_intact(wc, index), "wrong data")) {
+			seen[index] = true;
+			intact++;
+		}
 	}
 	free(seen);
-	return good;
+	return intact;
 }
 
 int main(int argc, char **argv)
@@ -172,6 +184,7 @@ int main(int argc, char **argv)
 
 	measure(&(struct workload){ .run = run, .limit_ms = limit_ms }, "rdma");
 	check_sends();
-	dprintf(STDOUT_FILENO, "lost=%u\n", count - check_arrivals());
+	dprintf(STDOUT_FILENO, "lost=%u\n", count - count_intact());
+	dprintf(STDOUT_FILENO, "faults=%u\n", faults);
 	return 0;
 }

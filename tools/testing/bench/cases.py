@@ -171,9 +171,11 @@ def spinning() -> list[Case]:
 
 
 def stalls() -> list[Case]:
+    """Reordering makes mainline fail many runs before they can stall, so one case has none."""
+    faults = "loss 2% duplicate 1% delay 500us"
     return [Case(f"stalls-{name}", "stalls", "mixed", 0, ROCE, {"last": 200, "fences": fences},
-                 "connect", netem="loss 1% duplicate 1% delay 500us reorder 5%", by_wall_clock=True)
-            for name, fences in (("mixed", 0), ("fenced", 5))]
+                 "connect", netem=f"{faults} reorder {percent}%", by_wall_clock=True)
+            for name, percent, fences in (("in-order", 0, 0), ("mixed", 1, 0), ("fenced", 1, 5))]
 
 
 def bottleneck() -> list[Case]:

@@ -99,6 +99,9 @@ def deregistration(guest: Guest, net: Net, case: Case, contender: str) -> list[S
 
 
 def local_queue(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    if contender == "mainline":
+        # It warns when READ responses go missing. That row is a result too.
+        guest.allow_log(r"WARNING: .* rxe_completer\+")
     before = net.b.queue_statistics()
     samples = generate("burst-load", guest, net, case, size=case.size)
     samples[0].figures.update({name: count - before[name]

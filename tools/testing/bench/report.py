@@ -74,10 +74,11 @@ TABLES: dict[str, Union[Table, Panel]] = {
          Measure("drops", dropped_share, operator.lt, 5),
          Measure("fairness", jain_index, operator.ge, 0.9))),
     "local-queue": Panel(
-        "Messages lost / packets dropped in the sender's own queue, by queue, service and QPs. "
-        "The goal is none",
+        "Messages lost / packets dropped in the sender's own queue / errors and wrong data, by "
+        "queue, service and QPs. The goal is none",
         (Measure("messages", reported("lost"), operator.eq, 0, is_count=True),
-         Measure("packets", reported("drops"), operator.eq, 0, is_count=True))),
+         Measure("packets", reported("drops"), operator.eq, 0, is_count=True),
+         Measure("faults", reported("faults"), operator.eq, 0, is_count=True))),
     "scale": Table("Thousands of instructions per 1 KiB write", cost, growth, "growth",
                    at_most=True),
     "deregistration": Table("Thousands of instructions to register and deregister a page", cost,

@@ -60,8 +60,8 @@ def goals_set_by_mainline(log):
 def goals_of_none(log):
     """A goal of zero is a goal, and a figure that is absent does not meet it."""
     name = "queue-pfifo-uc-1"
-    assert verdict(name, ours=with_figures(lost=0, drops=0)) == "met"
-    assert verdict(name, ours=with_figures(lost=0, drops=1)) == "MISSED packets"
+    assert verdict(name, ours=with_figures(lost=0, drops=0, faults=0)) == "met"
+    assert verdict(name, ours=with_figures(lost=0, drops=1, faults=0)) == "MISSED packets"
     assert verdict(name, ours=with_figures(lost=0)) == "unknown"
 
 

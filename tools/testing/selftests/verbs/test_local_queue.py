@@ -20,9 +20,10 @@ def check_nothing_lost(guest, queue, burst):
     service, *settings = burst
     net = guest.wire()
     net.b.shape(RATE, queue)
-    out = guest.run(["burst-load", service, net.b.ip, net.a.ip, *settings]).out
+    result = guest.run(["burst-load", service, net.b.ip, net.a.ip, *settings])
     statistics = net.b.queue_statistics()
-    assert "finished=1\nlost=0\n" in out and not statistics["drops"], (out, statistics)
+    assert "finished=1\nlost=0\nfaults=0\n" in result.out, (result, statistics)
+    assert not statistics["drops"], statistics
     assert statistics["overlimits"], "the shaper never held a packet back"
 
 
