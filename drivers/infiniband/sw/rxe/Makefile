@@ -7,18 +7,20 @@ obj-$(CONFIG_RDMA_RXE) += rdma_rxe.o
 rdma_rxe-y := main.o link.o counters.o log.o pool.o
 rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o modify_qp.o mr.o \
 		multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
-rdma_rxe-y += $(addprefix transport/, ack.o batch_guard.o completer.o congestion.o dispatch.o \
-		execute.o half.o held.o multicast.o qp.o recovery.o reliable.o reply.o \
-		requester.o responder.o sender.o stream.o unreliable.o wqe.o)
+rdma_rxe-y += $(addprefix transport/, dispatch.o execute.o half.o held.o multicast.o qp.o \
+		recv_queue.o reliable_recv.o reliable_send.o run.o send_queue.o unreliable.o wqe.o)
+rdma_rxe-y += $(addprefix transport/rc/, congestion.o ooo.o recovery.o requester.o responder.o \
+		rtt.o scoreboard.o)
 rdma_rxe-y += $(addprefix queue/, cq.o ring.o rq.o)
 rdma_rxe-y += $(addprefix memory/, cursor.o grant.o mapping.o region.o)
 rdma_rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += memory/odp.o
-rdma_rxe-y += $(addprefix net/, address.o path.o receive.o socket.o transmit.o)
+rdma_rxe-y += $(addprefix net/, address.o guard.o path.o receive.o sndbuf.o socket.o \
+		transmit.o)
 rdma_rxe-y += $(addprefix wire/, icrc.o packet.o)
 rdma_rxe-y += wire/crc.o
 rdma_rxe-$(CONFIG_X86_64) += $(if $(CONFIG_UML),,wire/crc_x86.o)
 
 obj-$(CONFIG_RDMA_RXE_KUNIT_TEST) += rdma_rxe_test.o
-rdma_rxe_test-y := $(addprefix tests/, congestion_test.o consumer_test.o fixture.o \
+rdma_rxe_test-y := $(addprefix tests/, consumer_test.o fixture.o \
 		memory_test.o refusal_test.o ring_test.o wire_test.o)
 rdma_rxe_test-y += tests/icrc_test.o

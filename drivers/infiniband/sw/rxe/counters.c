@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The names of the counters, and reading them. */
 #include "device.h"
+#include "wire/packet.h"
 
 #include <trace/events/rxe.h>
 
@@ -61,9 +62,21 @@ u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter)
 	return sum;
 }
 
-/* A remote host can cause any number of these, so they are never logged. */
-void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, u32 qpn, u32 psn)
+/* A remote host can cause any number of drops, so they are traced and never logged. */
+void rxe_count_packets(struct rxe_dev *dev, enum rxe_counter counter, u32 qpn, u32 psn, u32 count)
 {
-	rxe_count(dev, reason, 1);
-	trace_drop(dev, qpn, psn, rxe_counter_descs[reason].name + strlen("drop_"));
+	rxe_count(dev, counter, count);
+	if (!trace_drop_enabled() || counter < RXE_DROP_BAD_LENGTH || counter > RXE_DROP_BAD_ICRC)
+		return;
+	while (count--)
+		trace_drop(dev, qpn, psn++, rxe_counter_descs[counter].name + strlen("drop_"));
+}
+
+/* @pkt is NULL if it could not be parsed. */
+void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, const struct rxe_packet *pkt)
+{
+	if (pkt)
+		rxe_count_packets(dev, reason, pkt->qpn, pkt->psn, pkt->count);
+	else
+		rxe_count_packets(dev, reason, 0, 0, 1);
 }

@@ -58,11 +58,10 @@ struct rxe_counters {
 };
 
 struct rxe_dev;
-struct rdma_stat_desc;
-
-extern const struct rdma_stat_desc rxe_counter_descs[];
+struct rxe_packet;
 
 u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter);
-void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, u32 qpn, u32 psn);
+void rxe_count_packets(struct rxe_dev *dev, enum rxe_counter counter, u32 qpn, u32 psn, u32 count);
+void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, const struct rxe_packet *pkt);
 
 #endif /* RXE_COUNTERS_H */

@@ -59,6 +59,8 @@ struct rxe_dev {
 /* Runs what cannot be done by whoever brought the work. It is bound to CPUs. */
 extern struct workqueue_struct *rxe_wq;
 
+extern const struct rdma_stat_desc rxe_counter_descs[];
+
 static inline struct rxe_dev *to_rxe_dev(struct ib_device *ibdev)
 {
 	return container_of(ibdev, struct rxe_dev, ibdev);

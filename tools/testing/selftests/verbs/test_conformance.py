@@ -10,7 +10,7 @@ from .conformance import between, scripted_peer
 
 MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
-DIALOGUE = "responder/acknowledges_all_of_a_dialogue"
+RHYTHM = "responder/acknowledges_at_once_in_any_rhythm"
 HOLDING = "congestion/timed/held_packets_are_bounded"
 
 
@@ -91,13 +91,13 @@ def memory(guest):
 @test(cases=["responder", "requester", "drops", "congestion"])
 def scripted(guest, name):
     """Suites that face the scripted peer."""
-    conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{DIALOGUE}", f"!{HOLDING}")
+    conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{RHYTHM}", f"!{HOLDING}")
 
 
 @test(kernel="stock", count_instructions=True, cpus=1)
-def delayed_acks(guest):
-    """In a dialogue, ACKs wait for our own requests."""
-    conformance.run(guest, (*scripted_peer(guest), "-P", "5"), DIALOGUE)
+def prompt_acks(guest):
+    """An ACK that was asked for is never delayed."""
+    conformance.run(guest, (*scripted_peer(guest), "-P", "5"), RHYTHM)
 
 
 @test(kernel="stock", count_instructions=True, cpus=1)
@@ -111,7 +111,7 @@ def no_case_goes_missing(guest):
     """A glob that matches nothing is a failure, and so is a skip that the kernel does not force."""
     options = scripted_peer(guest)
     for glob, complaint in (("responder/renamed", "no case matches responder/renamed"),
-                            (DIALOGUE, f"{DIALOGUE} was skipped")):
+                            (RHYTHM, f"{RHYTHM} was skipped")):
         try:
             conformance.run(guest, options, "responder/acknowledges_on_request", glob)
         except AssertionError as error:

@@ -22,11 +22,8 @@
 		   __reason, __sge->lkey, __sge->addr, __sge->length, ##__VA_ARGS__);	\
 })
 
-void rxe_cursor_release(struct rxe_cursor *cursor)
+void rxe_cursor_leave_region(struct rxe_cursor *cursor)
 {
-	if (!cursor->region)
-		return;
-
 	if (cursor->mr != cursor->region)
 		rxe_region_leave(cursor->mr);
 	rxe_region_leave(cursor->region);
@@ -34,7 +31,7 @@ void rxe_cursor_release(struct rxe_cursor *cursor)
 	cursor->contiguous = 0;
 	cursor->unmapped = 0;
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_release);
+EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_leave_region);
 
 /* @access is 0 to read locally. @sges must last until the cursor is released. */
 void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const struct rxe_sge *sges,
@@ -103,7 +100,7 @@ static int open_sge(struct rxe_cursor *cursor)
 	return 0;
 }
 
-/* Checks every key of the list that was sought, without touching memory. */
+/* Checks every key of the list that was sought. The cursor stays at the start of the last SGE. */
 int rxe_cursor_check(struct rxe_cursor *cursor)
 {
 	int err = 0;
@@ -114,7 +111,6 @@ int rxe_cursor_check(struct rxe_cursor *cursor)
 		else
 			cursor->next_sge++;
 	}
-	rxe_cursor_release(cursor);
 	return err;
 }
 

@@ -35,11 +35,17 @@ struct rxe_cursor {
 
 void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const struct rxe_sge *sges,
 		     u32 num_sge, u32 offset, int access);
-void rxe_cursor_release(struct rxe_cursor *cursor);
+void rxe_cursor_leave_region(struct rxe_cursor *cursor);
 int rxe_cursor_check(struct rxe_cursor *cursor);
 int rxe_cursor_refill(struct rxe_cursor *cursor);
 int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word);
 int rxe_cursor_flush(struct rxe_cursor *cursor, bool whole_region, u64 *done, u32 budget);
+
+static inline void rxe_cursor_release(struct rxe_cursor *cursor)
+{
+	if (cursor->region)
+		rxe_cursor_leave_region(cursor);
+}
 
 /* Steps over at most @len contiguous bytes. Returns how many, or an error. */
 static inline int rxe_cursor_take(struct rxe_cursor *cursor, u32 len, u8 **addr)
@@ -85,6 +91,21 @@ static inline int rxe_cursor_write(struct rxe_cursor *cursor, const u8 *from, u3
 		len -= taken;
 	}
 	return 0;
+}
+
+/* Writes @count pieces of @len bytes, which begin @stride apart. Returns how many it has. */
+static inline u32 rxe_cursor_write_range(struct rxe_cursor *cursor, const u8 *from, u32 len,
+					 u32 stride, u32 count, int *err)
+{
+	u32 done;
+
+	*err = 0;
+	for (done = 0; done < count; done++, from += stride) {
+		*err = rxe_cursor_write(cursor, from, len);
+		if (unlikely(*err))
+			break;
+	}
+	return done;
 }
 
 #endif /* RXE_MEMORY_CURSOR_H */

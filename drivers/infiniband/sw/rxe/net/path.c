@@ -48,7 +48,6 @@ void rxe_flow_aim(struct rxe_flow *flow, const struct rxe_path *path, u32 local_
 	flow->ipv4 = ipv6_addr_v4mapped(&path->daddr);
 	flow->multicast = rdma_is_multicast_addr(&flow->path.daddr);
 	flow->seed.wire_len = 0;
-	flow->sums_flush_twice = false;
 
 	if (flow->ipv4) {
 		flow->headers.v4.ip = (struct iphdr){

@@ -24,9 +24,7 @@ struct rxe_flow {
 	union rxe_net_headers headers;	/* but for lengths, ID, ECN and checksums */
 	bool ipv4;
 	bool multicast;
-	bool sums_flush_twice;		/* as mainline expects; see wire/icrc.c */
 	u16 ip_id;
-	unsigned long batched_at;	/* in jiffies; 0 if it never has */
 	struct rxe_icrc_seed seed;	/* of the last packet */
 
 	struct dst_entry *dst;		/* the rest is valid while this is set */

@@ -10,8 +10,6 @@
 #include "net/address.h"
 #include "net/receive.h"
 
-#include <trace/events/rxe.h>
-
 /* For a packet that straddles two pieces of its skb. */
 struct bounce_buffer {
 	local_lock_t lock;	/* held for a whole skb */
@@ -85,7 +83,34 @@ static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 	if (rx->ip_id == first_id || !icrc_fits_id(rx, wire, first_id))
 		return false;
 	rx->id_step = 0;
+	rx->damaged = false;
 	rx->ip_id = first_id;
+	return true;
+}
+
+/* Adds to @pkt the packets behind it that make a range with it, if all of those are intact. */
+static bool extend_to_range(struct rxe_rx *rx, struct rxe_packet *pkt, const u8 *wire, u32 index)
+{
+	u16 ip_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) + index * rx->id_step : 0;
+	u32 len = rx->segment_len, count;
+
+	if (rx->piece_len < len || rx->damaged || pkt->traits & (RXE_IS_FIRST | RXE_IS_LAST))
+		return false;
+	count = rxe_packet_count_alike(pkt, 1 + rx->piece_len / len);
+	if (count == 1)
+		return false;
+
+	if (!rxe_icrc_seed_fits(&rx->seed, wire, len))
+		rxe_icrc_refit_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
+	rx->damaged = !rxe_icrc_run_is_right(&rx->seed, ip_id, rx->id_step, wire, count);
+	if (rx->damaged)
+		return false;
+
+	pkt->count = count--;
+	rx->index += count;
+	rx->offset += count * len;
+	rx->piece += count * len;
+	rx->piece_len -= count * len;
 	return true;
 }
 
@@ -102,70 +127,27 @@ static bool check_packet(struct rxe_rx *rx, struct rxe_packet *pkt, u32 len)
 
 	result = wire ? rxe_packet_parse(pkt, wire, len) : RXE_PARSE_BAD_LENGTH;
 	if (unlikely(result)) {
-		rxe_drop(rx->dev, drop_reasons[result], 0, 0);
+		rxe_drop(rx->dev, drop_reasons[result], NULL);
 		return false;
 	}
-	if (unlikely(!icrc_matches(rx, wire, len, index))) {
-		rxe_drop(rx->dev, RXE_DROP_BAD_ICRC, pkt->qpn, pkt->psn);
-		return false;
-	}
-	return true;
+	if (extend_to_range(rx, pkt, wire, index) || likely(icrc_matches(rx, wire, len, index)))
+		return true;
+	rxe_drop(rx->dev, RXE_DROP_BAD_ICRC, pkt);
+	return false;
 }
 
-/* Gives the next packet that is well formed and intact. Its payload lasts until the next call. */
+/* Gives the next range that is well formed and intact. Its payloads last until the next call. */
 bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 {
 	while (rx->offset < rx->skb->len) {
 		u32 len = min(rx->segment_len, rx->skb->len - rx->offset);
 
-		if (unlikely(!check_packet(rx, pkt, len))) {
-			rx->bad_packets++;
-			rx->bad_bytes += len;
-			continue;
-		}
-		trace_packet_rx(rx->dev, rxe_opcodes[pkt->opcode].name, pkt->qpn, pkt->psn,
-				pkt->len);
-		return true;
+		if (likely(check_packet(rx, pkt, len)))
+			return true;
+		rx->bad_packets++;
+		rx->bad_bytes += len;
 	}
 	return false;
-}
-
-/*
- * A successor is intact and like the last packet, a Middle of a whole MTU, but has
- * the next PSN and asks for no ACK. Returns how many, up to @limit and from @psn
- * on, lie end to end at rx->piece.
- */
-u32 rxe_rx_successors(struct rxe_rx *rx, u32 psn, u32 limit)
-{
-	u32 count, len = rx->segment_len;
-	const u8 *wire;
-
-	if (rx->damaged)
-		return 0;
-
-	load_piece(rx);
-	limit = min(limit, rx->piece_len / len);
-	for (count = 0, wire = rx->piece; count < limit; count++, wire += len)
-		if (!rxe_icrc_seed_fits(&rx->seed, wire, len) ||
-		    get_unaligned_be32(wire + RXE_BTH_PSN_OFFSET) != ((psn + count) & RXE_PSN_MASK))
-			break;
-	if (!count)
-		return 0;
-
-	rx->damaged = !rxe_icrc_run_is_right(&rx->seed, rx->ip_id + rx->id_step, rx->id_step,
-					     rx->piece, count);
-	return rx->damaged ? 0 : count;
-}
-
-void rxe_rx_take_successors(struct rxe_rx *rx, u32 count)
-{
-	u32 len = count * rx->segment_len;
-
-	rx->ip_id += count * rx->id_step;
-	rx->index += count;
-	rx->offset += len;
-	rx->piece += len;
-	rx->piece_len -= len;
 }
 
 /* The last packet's IP header, as it would have been outside a batch. */
@@ -223,7 +205,7 @@ static bool find_device(struct rxe_rx *rx)
 		const struct rxe_address *other = rxe_address_any_on(ndev);
 
 		if (other)
-			rxe_drop(other->dev, RXE_DROP_NO_GID, 0, 0);
+			rxe_drop(other->dev, RXE_DROP_NO_GID, NULL);
 	}
 	if (!address)
 		return false;
@@ -244,7 +226,7 @@ static void walk_packets(struct rxe_rx *rx)
 	rx->segment_len = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len - rx->offset;
 	if (!plain_ip || rx->segment_len < RXE_BTH_LEN + RXE_ICRC_LEN ||
 	    rx->segment_len > RXE_MAX_PACKET_LEN) {
-		rxe_drop(rx->dev, RXE_DROP_BAD_LENGTH, 0, 0);
+		rxe_drop(rx->dev, RXE_DROP_BAD_LENGTH, NULL);
 		return;
 	}
 

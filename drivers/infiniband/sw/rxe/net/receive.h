@@ -6,7 +6,6 @@
 #include <rdma/ib_verbs.h>
 
 #include "net/path.h"
-#include "wire/psn.h"
 
 struct rxe_rx {
 	/* What the packets of the run have in common. */
@@ -47,8 +46,6 @@ void rxe_rx_exit(void);
 void rxe_rx_deliver(struct sk_buff *skb);
 bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt);
 void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin);
-u32 rxe_rx_successors(struct rxe_rx *rx, u32 psn, u32 limit);
-void rxe_rx_take_successors(struct rxe_rx *rx, u32 count);
 
 /* The one call from this layer upwards. It runs with bottom halves off, under RCU. */
 void rxe_receive_run(struct rxe_rx *rx);

@@ -25,6 +25,8 @@ struct rxe_sockets {
 };
 
 static unsigned int sockets_id;
+/* UDP's, which is not exported by every kernel. It is set before there is any device. */
+static struct proto *udp_protocol;
 
 static int receive_at_socket(struct sock *sk, struct sk_buff *skb)
 {
@@ -128,6 +130,7 @@ static int open_port(struct net *net, struct rxe_sockets *sockets)
 	err = open_socket(net, AF_INET, &sockets->ipv4);
 	if (err)
 		goto remove_hooks;
+	WRITE_ONCE(udp_protocol, sockets->ipv4->sk->sk_prot_creator);
 
 	if (ipv6_mod_enabled()) {
 		err = open_socket(net, AF_INET6, &sockets->ipv6);
@@ -183,6 +186,20 @@ void rxe_sockets_put(struct net *net)
 	/* Orders the count before the look for waiters. */
 	smp_mb();
 	wake_up_var(sockets);
+}
+
+/*
+ * A socket that only owns skbs. It is UDP's, since the stack may look into an skb's socket,
+ * and of the initial namespace, since it may outlive any other. This does not sleep.
+ */
+struct sock *rxe_socket_for_accounting(void)
+{
+	struct sock *sk = sk_alloc(&init_net, AF_INET, GFP_ATOMIC | __GFP_NOWARN,
+				   READ_ONCE(udp_protocol), true);
+
+	if (sk)
+		sock_init_data(NULL, sk);
+	return sk;
 }
 
 static int __net_init init_namespace(struct net *net)

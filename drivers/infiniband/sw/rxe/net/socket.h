@@ -4,10 +4,12 @@
 #define RXE_NET_SOCKET_H
 
 struct net;
+struct sock;
 
 int rxe_sockets_init(void);
 void rxe_sockets_exit(void);
 int rxe_sockets_get(struct net *net);
 void rxe_sockets_put(struct net *net);
+struct sock *rxe_socket_for_accounting(void);
 
 #endif /* RXE_NET_SOCKET_H */

@@ -6,10 +6,9 @@
 #include <net/inet_ecn.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
+#include <net/sch_generic.h>
 
 #include "net/transmit.h"
-
-#include <trace/events/rxe.h>
 
 #define MAX_BATCH_PACKETS	64
 /* Under the stack's 64 KiB, with room for the headers of every layer. */
@@ -17,6 +16,8 @@
 /* The accelerated CRC sums unaligned ends by table. */
 #define PAYLOAD_ALIGN		16
 #define PAGES_PER_CPU		16
+/* A device that takes nothing for this long is not just busy, and its drops are loss. */
+#define MAX_DROPPING		(HZ / 2)
 #define TX_GFP			(GFP_ATOMIC | __GFP_NOWARN)
 
 /* Pages take turns, so that one is usually free again when its turn comes. */
@@ -117,12 +118,50 @@ static bool netdev_may_segment(const struct rxe_flow *flow)
 	return flow->carries_batches || READ_ONCE(flow->dev->batch_offload);
 }
 
-static bool may_batch(const struct rxe_tx *tx)
+static bool may_batch(struct rxe_tx *tx)
 {
-	return READ_ONCE(tx->flow->dev->batching) &&
-	       (RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(tx->flow)) &&
-	       (tx->batching == RXE_BATCH_ALWAYS ||
-		(tx->batching == RXE_BATCH_IN_HOST && tx->flow->in_host));
+	const struct rxe_flow *flow = &tx->flow;
+
+	if (tx->flags & (RXE_TX_PLAIN | RXE_TX_SUM_TWICE) || !READ_ONCE(flow->dev->batching) ||
+	    !(RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(flow)))
+		return false;
+	return tx->flags & RXE_TX_RELIABLE ? rxe_guard_allows_batch(&tx->guard) : flow->in_host;
+}
+
+/* A device that is not lo or veth may have its queue in a lower one. */
+static bool meets_queue(const struct rxe_flow *flow)
+{
+	if (flow->in_host)
+		return false;
+	return !flow->carries_batches ||
+	       rcu_dereference_bh(netdev_get_tx_queue(flow->dst->dev, 0)->qdisc)->enqueue;
+}
+
+static bool waits_for_neighbour(const struct rxe_flow *flow)
+{
+	const __be32 *daddr = flow->path.daddr.s6_addr32 + (flow->ipv4 ? 3 : 0);
+	struct neighbour *neighbour = dst_neigh_lookup(flow->dst, daddr);
+	bool waits = neighbour && !(READ_ONCE(neighbour->nud_state) & NUD_VALID);
+
+	if (neighbour)
+		neigh_release(neighbour);
+	return waits;
+}
+
+/* How many bytes the next skb may have, or 0 if it must wait. */
+static u32 room_in_host(struct rxe_tx *tx)
+{
+	const struct rxe_flow *flow = &tx->flow;
+
+	/* Behind a veth there may be a bridge, whose port has the queue. */
+	tx->charged = !(tx->flags & RXE_TX_CONTROL) &&
+		      (tx->flags & RXE_TX_NO_WINDOW ? !flow->in_host : meets_queue(flow)) &&
+		      !(tx->flags & RXE_TX_DATAGRAM && waits_for_neighbour(flow));
+	if (!tx->charged)
+		return MAX_BATCH_BYTES;
+
+	tx->sndbuf = tx->sndbuf ?: rxe_sndbuf_create(tx->resume);
+	return tx->sndbuf ? min_t(u32, rxe_sndbuf_room(tx->sndbuf), MAX_BATCH_BYTES) : 0;
 }
 
 /* Bottom halves are off, so the per-CPU caches that NAPI drivers use are open to us. */
@@ -142,101 +181,109 @@ static struct sk_buff *alloc_linear(u32 len)
 	return skb;
 }
 
-static int open_skb(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 wire_len)
+static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
 {
-	u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
-	struct rxe_flow *flow = tx->flow;
-	u32 headroom;
+	struct rxe_flow *flow = &tx->flow;
+	u32 headroom, room;
 
+	if (!rxe_tx_flush(tx))
+		return -ENOBUFS;
 	if (!rxe_flow_route(flow)) {
 		rxe_count(flow->dev, RXE_SEND_ERR, 1);
 		return -ENETUNREACH;
 	}
+	tx->flags = flags;
+	room = room_in_host(tx);
+	if (!room)
+		return -ENOBUFS;
 
 	headroom = LL_RESERVED_SPACE(flow->dst->dev) + flow->dst->header_len +
 		   rxe_net_headers_len(flow->ipv4);
 	headroom = ALIGN(headroom + headers_len, PAYLOAD_ALIGN) - headers_len;
 	tx->skb = alloc_linear(headroom + wire_len);
 	if (!tx->skb)
-		return -ENOMEM;
+		return -ENOBUFS;
 
 	skb_reserve(tx->skb, headroom);
-	tx->packet = __skb_put(tx->skb, wire_len);
+	tx->reserved = __skb_put(tx->skb, wire_len);
 	tx->segment_len = wire_len;
-	tx->max_packets = may_batch(tx) ? min(MAX_BATCH_BYTES / wire_len, MAX_BATCH_PACKETS) : 1;
-	/* Nobody would slow down for a mark on these. */
-	tx->ecn_capable = tx->reacts_to_ecn && pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE &&
-			  pkt->opcode != RXE_OPCODE_CNP &&
-			  (flow->path.traffic_class & INET_ECN_MASK || READ_ONCE(flow->dev->ecn));
+	tx->max_packets = 1;
+	if (may_batch(tx))
+		tx->max_packets = min(room / wire_len, MAX_BATCH_PACKETS);
+	else
+		tx->checksums = false;
 	return 0;
+}
+
+static bool joins_batch(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
+{
+	return tx->packets && tx->packets < tx->max_packets && wire_len <= tx->segment_len &&
+	       (flags == tx->flags || flags == (RXE_TX_CONTROL | RXE_TX_RELIABLE)) &&
+	       (tx->frag_limit - tx->frag_end >= wire_len || open_frag(tx, headers_len, wire_len));
 }
 
 /*
- * Writes the headers, and returns where the payload goes. -ENETUNREACH means
- * that the packet counts as lost, and -ENOMEM that it is worth trying again.
+ * Writes the headers of the first packets of the range @pkt, and returns for how many.
+ * Their payloads go to @payload, at the range's stride. -ENETUNREACH means that they count
+ * as lost, and -ENOBUFS that this host has no room for them now.
  */
-u8 *rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt)
+int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags,
+		   u8 **payload)
 {
-	u32 wire_len = rxe_packet_wire_len(pkt);
+	u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
+	u32 wire_len = rxe_packet_wire_len(pkt), count = 1;
+	int err;
 
-	if (tx->packets && tx->packets < tx->max_packets && wire_len <= tx->segment_len &&
-	    (tx->frag_limit - tx->frag_end >= wire_len ||
-	     open_frag(tx, rxe_opcodes[pkt->opcode].headers_len, wire_len))) {
-		tx->packet = tx->frag_end;
+	if (joins_batch(tx, headers_len, wire_len, flags)) {
+		tx->reserved = tx->frag_end;
+		if (pkt->count > 1 && wire_len == tx->segment_len)
+			count = min3(pkt->count, tx->max_packets - tx->packets,
+				     (u32)(tx->frag_limit - tx->frag_end) / wire_len);
 	} else {
-		int err;
-
-		rxe_tx_flush(tx);
-		err = open_skb(tx, pkt, wire_len);
+		err = open_skb(tx, headers_len, wire_len, flags);
 		if (err)
-			return ERR_PTR(err);
+			return err;
 	}
-	tx->packet_len = wire_len;
-	return rxe_packet_build(pkt, tx->packet);
+	tx->reserved_len = wire_len;
+	*payload = rxe_packet_build(pkt, tx->reserved);
+	if (count > 1)
+		rxe_packet_repeat(tx->reserved, wire_len, count - 1, tx->reserved + wire_len);
+	return count;
 }
 
-void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt)
+/* Only the first @count of the packets that were reserved are sent. */
+void rxe_tx_commit(struct rxe_tx *tx, u32 count)
 {
-	struct rxe_flow *flow = tx->flow;
-	u32 len = tx->packet_len;
+	struct rxe_flow *flow = &tx->flow;
+	u32 i, len = tx->reserved_len;
 
-	if (!rxe_icrc_seed_fits(&flow->seed, tx->packet, len))
-		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->packet, len);
-	rxe_icrc_store(&flow->seed, rxe_tx_next_ip_id(tx), tx->packet);
-	if (unlikely(pkt->opcode == IB_OPCODE_RC_FLUSH) && flow->sums_flush_twice)
-		rxe_icrc_sum_twice(tx->packet, len);
+	if (!rxe_icrc_seed_fits(&flow->seed, tx->reserved, len))
+		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->reserved, len);
+	/* Segmentation counts the IPv4 ID up from the batch's. */
+	for (i = 0; i < count; i++)
+		rxe_icrc_store(&flow->seed, flow->ipv4 ? flow->ip_id + tx->packets + i : 0,
+			       tx->reserved + i * len);
+	if (unlikely(tx->flags & RXE_TX_SUM_TWICE))
+		rxe_icrc_sum_twice(tx->reserved, len);
 
-	/* An ACK that rides along has a PSN of the other direction. */
-	if (!tx->packets)
-		tx->span = (struct rxe_batch_span){ pkt->psn, pkt->psn, pkt->psn };
-	else if (pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)
-		tx->span.last = pkt->psn;
-
-	if (tx->packets++) {
-		tx->frag_end += len;
-		if (tx->packets == 2)
-			tx->span.second = tx->span.last;
-		if (len < tx->segment_len)
-			tx->max_packets = tx->packets;
-	}
-	trace_packet_tx(flow->dev, rxe_opcodes[pkt->opcode].name, pkt->qpn, pkt->psn, pkt->len);
+	if (tx->packets)
+		tx->frag_end += count * len;
+	tx->packets += count;
+	if (len < tx->segment_len)
+		tx->max_packets = tx->packets;
 }
 
-/* Sends a packet that has no payload. */
-int rxe_tx_control(struct rxe_tx *tx, const struct rxe_packet *pkt)
+/* Nobody would slow down for a mark on the others. */
+static bool is_ecn_capable(const struct rxe_tx *tx)
 {
-	u8 *payload = rxe_tx_reserve(tx, pkt);
-
-	if (IS_ERR(payload))
-		return PTR_ERR(payload);
-	rxe_tx_commit(tx, pkt);
-	return 0;
+	return (tx->flags & (RXE_TX_RELIABLE | RXE_TX_CONTROL)) == RXE_TX_RELIABLE &&
+	       (tx->flow.path.traffic_class & INET_ECN_MASK || READ_ONCE(tx->flow.dev->ecn));
 }
 
 static void push_net_headers(struct rxe_tx *tx)
 {
-	u8 ecn = tx->ecn_capable ? INET_ECN_ECT_0 : INET_ECN_NOT_ECT;
-	struct rxe_flow *flow = tx->flow;
+	u8 ecn = is_ecn_capable(tx) ? INET_ECN_ECT_0 : INET_ECN_NOT_ECT;
+	struct rxe_flow *flow = &tx->flow;
 	struct sk_buff *skb = tx->skb;
 	__be16 udp_len = htons(sizeof(struct udphdr) + skb->len);
 	union rxe_net_headers *headers = __skb_push(skb, rxe_net_headers_len(flow->ipv4));
@@ -273,43 +320,21 @@ static void prepare_checksum(const struct rxe_flow *flow, struct sk_buff *skb)
 					      ntohs(udp->len), IPPROTO_UDP, 0);
 }
 
-/*
- * A receiver's GRO passes a packet without a checksum straight on, ahead of those
- * that it is still merging. So one that closely follows a batch gets a checksum.
- */
-static void keep_behind_batch(struct rxe_tx *tx)
-{
-	struct rxe_flow *flow = tx->flow;
-
-	if (!flow->batched_at || tx->resending)
-		return;
-	if (jiffies - flow->batched_at > 1) {
-		flow->batched_at = 0;
-		return;
-	}
-	prepare_checksum(flow, tx->skb);
-	tx->skb->ip_summed = CHECKSUM_PARTIAL;
-}
-
 static void mark_as_batch(struct rxe_tx *tx)
 {
-	struct rxe_flow *flow = tx->flow;
+	struct rxe_flow *flow = &tx->flow;
 	struct sk_buff *skb = tx->skb;
 
 	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
 	skb_shinfo(skb)->gso_size = tx->segment_len;
 	skb_shinfo(skb)->gso_segs = tx->packets;
 	prepare_checksum(flow, skb);
-	flow->batched_at = jiffies;
+	tx->checksums = true;
 
 	/* CHECKSUM_NONE keeps segmentation from the NIC, whose IPv4 IDs we cannot foresee. */
 	if (!RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(flow))
 		skb->ip_summed = CHECKSUM_PARTIAL;
-
 	rxe_count(flow->dev, RXE_SENT_BATCHES, 1);
-	if (!tx->batched)
-		tx->batch = tx->span;
-	tx->batched = true;
 }
 
 /* A flow keeps to one transmit queue from whichever CPU it sends, and so keeps its order. */
@@ -349,38 +374,100 @@ static int hand_to_ip(struct rxe_flow *flow, struct sk_buff *skb)
 	return ip_local_out(flow->net, NULL, skb);
 }
 
-static void send_skb(struct rxe_tx *tx)
+/* Consumes @skb. Returns false if a queue had no room for it. */
+static bool send_skb(struct rxe_tx *tx, struct sk_buff *skb)
 {
-	struct rxe_dev *dev = tx->flow->dev;
-	u32 bytes = tx->skb->len;
+	u32 bytes = skb->len - rxe_net_headers_len(tx->flow.ipv4);
+	u32 packets = skb_shinfo(skb)->gso_segs ?: 1;
+	struct rxe_dev *dev = tx->flow.dev;
 	int result;
 
-	push_net_headers(tx);
-	if (tx->packets > 1)
-		mark_as_batch(tx);
-	else
-		keep_behind_batch(tx);
-
-	result = hand_to_ip(tx->flow, tx->skb);
+	if (tx->charged)
+		rxe_sndbuf_charge(tx->sndbuf, skb);
+	tx->cpu = smp_processor_id();
+	result = hand_to_ip(&tx->flow, skb);
 	if (unlikely(net_xmit_eval(result))) {
 		rxe_count(dev, RXE_SEND_ERR, 1);
-		tx->refused = true;
-		return;
+		if (tx->charged)
+			rxe_sndbuf_shrink(tx->sndbuf);
+		return result != NET_XMIT_DROP && result != -ENOBUFS;
 	}
-	rxe_count(dev, RXE_SENT_PKTS, tx->packets);
+	tx->dropping_since = 0;
+	rxe_count(dev, RXE_SENT_PKTS, packets);
 	rxe_count(dev, RXE_SENT_BYTES, bytes);
+	return true;
 }
 
-void rxe_tx_flush(struct rxe_tx *tx)
+/* As with TCP's retransmission queue, the stack gets a clone, and may write its headers. */
+static bool send_requeued(struct rxe_tx *tx)
 {
-	if (!tx->skb)
-		return;
+	struct sk_buff *clone = skb_clone(tx->requeued, TX_GFP);
 
-	close_frag(tx);
-	if (tx->packets)
-		send_skb(tx);
+	if (!clone)
+		return false;
+	if (!send_skb(tx, clone)) {
+		tx->dropping_since = tx->dropping_since ?: jiffies | 1;
+		if (time_before(jiffies, tx->dropping_since + MAX_DROPPING))
+			return false;
+	}
+	consume_skb(tx->requeued);
+	tx->requeued = NULL;
+	return true;
+}
+
+static void finish_skb(struct rxe_tx *tx)
+{
+	struct sk_buff *skb = tx->skb;
+	bool requeue = tx->flags & RXE_TX_NO_WINDOW && meets_queue(&tx->flow);
+
+	if (requeue)
+		__skb_header_release(skb);
+	push_net_headers(tx);
+	if (tx->packets > 1) {
+		mark_as_batch(tx);
+	} else if (tx->checksums) {
+		/* Without one, a receiver's GRO would pass it ahead of what it is merging. */
+		prepare_checksum(&tx->flow, skb);
+		skb->ip_summed = CHECKSUM_PARTIAL;
+	}
+	if (!(tx->flags & RXE_TX_CONTROL))
+		rxe_guard_sent(&tx->guard, tx->packets);
+
+	if (requeue)
+		tx->requeued = skb;
 	else
-		consume_skb(tx->skb);
-	tx->skb = NULL;
-	tx->packets = 0;
+		send_skb(tx, skb);
+}
+
+/* Returns false if an skb is still waiting for room. It is worth trying again soon. */
+bool rxe_tx_flush(struct rxe_tx *tx)
+{
+	if (tx->skb) {
+		close_frag(tx);
+		if (tx->packets)
+			finish_skb(tx);
+		else
+			consume_skb(tx->skb);
+		tx->skb = NULL;
+		tx->packets = 0;
+	} else if (unlikely(tx->requeued) && !rxe_flow_route(&tx->flow)) {
+		kfree_skb(tx->requeued);
+		tx->requeued = NULL;
+	}
+	return likely(!tx->requeued) || send_requeued(tx);
+}
+
+/* Gives up all that the flow holds. After this, its work is not queued again. */
+void rxe_tx_reset(struct rxe_tx *tx)
+{
+	rxe_tx_flush(tx);
+	kfree_skb(tx->requeued);
+	if (tx->sndbuf)
+		rxe_sndbuf_destroy(tx->sndbuf);
+	rxe_flow_forget_route(&tx->flow);
+	tx->requeued = NULL;
+	tx->sndbuf = NULL;
+	tx->guard = (struct rxe_guard){};
+	tx->checksums = false;
+	tx->dropping_since = 0;
 }

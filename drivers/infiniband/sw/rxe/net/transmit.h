@@ -1,101 +1,76 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Sending a run of packets along one flow. For each packet: rxe_tx_reserve(),
- * copy the payload, rxe_tx_commit(). A packet that is not committed is not
- * sent. Packets of one length, and a shorter one after them, leave as one UDP
- * GSO skb, which refers to no QP, MR or module.
+ * Sending ranges of packets along one flow. For each: rxe_tx_reserve(), copy the payloads,
+ * rxe_tx_commit(). Packets of one length, and a shorter one after them, leave as one UDP GSO
+ * skb, which refers to no QP, MR or module.
  *
- * Bottom halves stay off from rxe_tx_begin() to the last rxe_tx_flush().
+ * Bottom halves stay off from the first rxe_tx_reserve() to the next rxe_tx_flush().
  */
 #ifndef RXE_NET_TRANSMIT_H
 #define RXE_NET_TRANSMIT_H
 
+#include "net/guard.h"
 #include "net/path.h"
-#include "wire/psn.h"
+#include "net/sndbuf.h"
 
-enum rxe_batching {
-	RXE_BATCH_NEVER,
-	RXE_BATCH_IN_HOST,
-	RXE_BATCH_ALWAYS,
-};
-
-/* The PSNs of a batch's first two packets and of its last. */
-struct rxe_batch_span {
-	u32 first;
-	u32 second;
-	u32 last;
+enum rxe_tx_flags {
+	/* An ACK or a CNP. It is not ECN-capable, and no limit holds it back. */
+	RXE_TX_CONTROL		= BIT(0),
+	/* Its loss would be repaired, so it may be in a batch anywhere, and be ECN-capable. */
+	RXE_TX_RELIABLE		= BIT(1),
+	/* Its sender has no window, so no queue of this host may drop it. */
+	RXE_TX_NO_WINDOW	= BIT(2),
+	/* It goes alone and without a checksum, to pass wherever any packet can. */
+	RXE_TX_PLAIN		= BIT(3),
+	/* A FLUSH with the ICRC that mainline expects; see wire/icrc.c. */
+	RXE_TX_SUM_TWICE	= BIT(4),
+	/* Its flow serves other destinations too, which must not wait for this one. */
+	RXE_TX_DATAGRAM		= BIT(5),
 };
 
 struct rxe_tx {
-	struct rxe_flow *flow;
-	enum rxe_batching batching;
-	bool reacts_to_ecn;
-	bool resending;			/* single packets must pass wherever any can */
+	struct rxe_flow flow;
+	struct rxe_guard guard;
+	struct rxe_sndbuf *sndbuf;	/* made when it is first needed */
+	struct work_struct *resume;
+	int cpu;			/* that last sent */
+	bool checksums;			/* a batch has left, and no plain packet since */
 
-	/* What became of the run. */
-	bool refused;			/* a queue on this host dropped some of it */
-	bool batched;
-	struct rxe_batch_span batch;	/* its first, if @batched */
+	/* An skb that a queue has dropped a clone of. Nothing may overtake it. */
+	struct sk_buff *requeued;
+	unsigned long dropping_since;	/* in jiffies; 0 if the last skb was taken */
 
 	/* The skb being filled. Its first packet is linear, the others are in pages. */
 	struct sk_buff *skb;
-	struct rxe_batch_span span;
-	bool ecn_capable;
+	enum rxe_tx_flags flags;
+	bool charged;
 	u32 packets;
 	u32 max_packets;
 	u32 segment_len;
-	u8 *packet;			/* the one that is reserved */
-	u32 packet_len;
+	u8 *reserved;			/* the first packet that is */
+	u32 reserved_len;
 	struct page *frag_page;		/* ours from @frag_start to @frag_limit */
 	u8 *frag_start;			/* committed bytes that the skb does not have yet */
 	u8 *frag_end;
 	u8 *frag_limit;
 };
 
-static inline void rxe_tx_begin(struct rxe_tx *tx, struct rxe_flow *flow,
-				enum rxe_batching batching, bool reacts_to_ecn)
-{
-	*tx = (struct rxe_tx){ .flow = flow, .batching = batching, .reacts_to_ecn = reacts_to_ecn };
-}
-
-u8 *rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt);
-void rxe_tx_commit(struct rxe_tx *tx, const struct rxe_packet *pkt);
-int rxe_tx_control(struct rxe_tx *tx, const struct rxe_packet *pkt);
-void rxe_tx_flush(struct rxe_tx *tx);
+int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags,
+		   u8 **payload);
+void rxe_tx_commit(struct rxe_tx *tx, u32 count);
+bool rxe_tx_flush(struct rxe_tx *tx);
+void rxe_tx_reset(struct rxe_tx *tx);
 void rxe_tx_exit(void);
 
-/* Segmentation counts the IPv4 ID up from the batch's. */
-static inline u16 rxe_tx_next_ip_id(const struct rxe_tx *tx)
-{
-	return tx->flow->ipv4 ? tx->flow->ip_id + tx->packets : 0;
-}
-
 /*
- * A successor is like the packet just committed, which had a bare BTH, but has
- * another PSN and payload, and asks for no ACK.
+ * Within a host, a packet waits in a queue of the CPU that sent it. While any may still be
+ * @in_flight, one from another CPU could overtake it, and that would look like loss.
  */
-static inline u32 rxe_tx_successors_fit(const struct rxe_tx *tx)
+static inline bool rxe_tx_would_overtake(const struct rxe_tx *tx, bool in_flight)
 {
-	u32 room = tx->frag_limit - tx->frag_end;
-
-	return room ? min(room / tx->packet_len, tx->max_packets - tx->packets) : 0;
-}
-
-static inline u8 *rxe_tx_reserve_successor(struct rxe_tx *tx, u32 psn)
-{
-	u8 *wire = tx->frag_end;
-
-	put_unaligned(tx->flow->seed.bth_head, (u64 *)wire);
-	put_unaligned_be32(psn & RXE_PSN_MASK, wire + RXE_BTH_PSN_OFFSET);
-	return wire + RXE_BTH_LEN;
-}
-
-static inline void rxe_tx_commit_successor(struct rxe_tx *tx, u32 psn)
-{
-	rxe_icrc_store(&tx->flow->seed, rxe_tx_next_ip_id(tx), tx->frag_end);
-	tx->frag_end += tx->packet_len;
-	tx->packets++;
-	tx->span.last = psn;
+	return tx->cpu != smp_processor_id() && tx->flow.dst && tx->flow.carries_batches &&
+	       (in_flight || (tx->sndbuf && !rxe_sndbuf_is_empty(tx->sndbuf))) &&
+	       cpu_online(tx->cpu);
 }
 
 #endif /* RXE_NET_TRANSMIT_H */

@@ -1,71 +1,73 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Checking and executing the request packet whose turn it is, on RC or UC. A
- * packet that is not executed changes nothing that matters to another try.
+ * Checking and executing the request packets whose turn it is. A packet that is not
+ * executed changes nothing that matters to another try.
  */
 #include <linux/unaligned.h>
 
 #include "log.h"
-#include "transport/qp.h"
-#include "transport/stream.h"
-
-#include <trace/events/rxe.h>
+#include "transport/execute.h"
+#include "transport/recv_queue.h"
 
 #define FLUSH_BYTES_PER_RUN	SZ_1M
 
-#define invalid(resp, fmt, ...) \
-	rxe_refuse(&responder_qp(resp)->id, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
+#define invalid(qp, fmt, ...)	rxe_refuse(&(qp)->id, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
 
 static enum rxe_verdict verdict_of(int err, enum rxe_verdict denial)
 {
 	if (likely(!err))
-		return RXE_EXECUTED;
+		return RXE_DONE;
 	return err == -EAGAIN ? RXE_STALLED : denial;
 }
 
-static enum rxe_verdict check_enabled(struct rxe_responder *resp, const struct rxe_packet *pkt,
-				      int access)
+static enum rxe_verdict check_enabled(struct rxe_qp *qp, const struct rxe_packet *pkt, int access)
 {
-	int enabled = responder_qp(resp)->attr.qp_access_flags;
-
-	if (access & ~enabled)
-		return invalid(resp, "%s needs QP access flags %#x, which are %#x",
-			       rxe_opcodes[pkt->opcode].name, access, enabled);
-	return RXE_EXECUTED;
+	if (access & ~qp->attr.qp_access_flags)
+		return invalid(qp, "%s needs QP access flags %#x, which are %#x",
+			       rxe_opcodes[pkt->opcode].name, access, qp->attr.qp_access_flags);
+	return RXE_DONE;
 }
 
-enum rxe_verdict rxe_take_receive(struct rxe_responder *resp)
+static void seek_target(struct rxe_qp *qp, u32 offset, int access)
 {
-	if (!resp->has_receive) {
-		if (!rxe_rq_take(resp->rq, &resp->receive))
-			return RXE_NOT_READY;
-		resp->has_receive = true;
-		trace_post_wr(&responder_qp(resp)->id, resp->receive.wr_id, "RECV",
-			      resp->receive.length);
-	}
-	return resp->receive.malformed ? RXE_BAD_RECEIVE_WQE : RXE_EXECUTED;
+	rxe_cursor_seek(&qp->receiver.half.cursor, qp->pd, &qp->receiver.target, 1, offset, access);
 }
 
-static void seek_target(struct rxe_responder *resp, u32 offset, int access)
+static void aim_at(struct rxe_qp *qp, const struct rxe_packet *pkt, u32 length, int access)
 {
-	rxe_cursor_seek(&resp->half.cursor, responder_qp(resp)->pd, &resp->target, 1, offset,
-			access);
+	qp->receiver.target = (struct rxe_sge){ pkt->addr, length, pkt->rkey };
+	seek_target(qp, 0, access);
 }
 
-static void aim_at(struct rxe_responder *resp, const struct rxe_packet *pkt, u32 length, int access)
+/* Places up to @limit packets that do not end their message, and skips those that it has. */
+static enum rxe_verdict place_range(struct rxe_receiver *recv, struct rxe_packet *pkt, u32 limit,
+				    enum rxe_verdict denial)
 {
-	resp->target = (struct rxe_sge){ .addr = pkt->addr, .length = length, .lkey = pkt->rkey };
-	seek_target(resp, 0, access);
+	int err;
+	u32 placed = rxe_cursor_write_range(&recv->half.cursor, pkt->payload, pkt->len,
+					    rxe_packet_stride(pkt), min(pkt->count, limit), &err);
+
+	if (placed)
+		recv->message = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);
+	recv->offset += placed * pkt->len;
+	rxe_packet_skip(pkt, placed);
+	return verdict_of(err, denial);
 }
 
-static void complete_message(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static void finish_message(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
-	struct ib_wc wc = {
+	struct ib_wc wc;
+
+	qp->receiver.message = 0;
+	rxe_packet_skip(pkt, 1);
+	if (!(pkt->traits & (RXE_IS_SEND | RXE_HAS_IMM)))
+		return;
+
+	wc = (struct ib_wc){
 		.opcode = pkt->traits & RXE_IS_SEND ? IB_WC_RECV : IB_WC_RECV_RDMA_WITH_IMM,
-		.byte_len = resp->offset,
-		.src_qp = responder_qp(resp)->attr.dest_qp_num,
+		.byte_len = qp->receiver.offset + pkt->len,
+		.src_qp = qp->attr.dest_qp_num,
 	};
-
 	if (pkt->traits & RXE_HAS_IMM) {
 		wc.wc_flags = IB_WC_WITH_IMM;
 		wc.ex.imm_data = pkt->imm;
@@ -73,38 +75,44 @@ static void complete_message(struct rxe_responder *resp, const struct rxe_packet
 		wc.wc_flags = IB_WC_WITH_INVALIDATE;
 		wc.ex.invalidate_rkey = pkt->invalidate_rkey;
 	}
-	rxe_responder_complete(resp, &wc, pkt->solicited);
+	rxe_receive_complete(qp, &wc, pkt->solicited);
 }
 
-static enum rxe_verdict execute_send(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_send(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
-	struct rxe_cursor *cursor = &resp->half.cursor;
-	struct rxe_receive *receive = &resp->receive;
-	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_receiver *recv = &qp->receiver;
+	struct rxe_cursor *cursor = &recv->half.cursor;
+	struct rxe_receive *receive = &recv->receive;
 	enum rxe_verdict verdict;
+	u32 room;
 
 	if (pkt->traits & RXE_IS_FIRST) {
-		verdict = rxe_take_receive(resp);
+		verdict = rxe_receive_take(qp);
 		if (verdict)
 			return verdict;
-		resp->offset = 0;
+		recv->offset = 0;
 	}
-	if (pkt->len > receive->length - resp->offset)
+	room = receive->length - recv->offset;
+	if (pkt->len > room)
 		return rxe_refuse(&qp->id, RXE_TOO_LONG,
 				  "a SEND of at least %u bytes is above the receive's length of %u",
-				  resp->offset + pkt->len, receive->length);
+				  recv->offset + pkt->len, receive->length);
 
 	if (!cursor->region)
-		rxe_cursor_seek(cursor, resp->rq->pd, receive->sge, receive->num_sge, resp->offset,
+		rxe_cursor_seek(cursor, recv->rq->pd, receive->sge, receive->num_sge, recv->offset,
 				IB_ACCESS_LOCAL_WRITE);
-	verdict = verdict_of(rxe_cursor_write(cursor, pkt->payload, pkt->len), RXE_BAD_RECEIVE_KEY);
+	if (!(pkt->traits & RXE_IS_LAST))
+		return place_range(recv, pkt, room >> qp->mtu_shift, RXE_BAD_RECEIVE_KEY);
 
-	if (!verdict && pkt->traits & RXE_HAS_IETH) {
-		rxe_cursor_release(cursor);
-		if (rxe_key_invalidate(&cursor->who, qp->pd, pkt->invalidate_rkey))
-			return RXE_INVALID_REQUEST;
-	}
-	return verdict;
+	verdict = verdict_of(rxe_cursor_write(cursor, pkt->payload, pkt->len), RXE_BAD_RECEIVE_KEY);
+	if (verdict)
+		return verdict;
+	rxe_cursor_release(cursor);
+	if (pkt->traits & RXE_HAS_IETH &&
+	    rxe_key_invalidate(&cursor->who, qp->pd, pkt->invalidate_rkey))
+		return RXE_INVALID_REQUEST;
+	finish_message(qp, pkt);
+	return RXE_DONE;
 }
 
 /* Programs poll the end of a buffer, and memcpy() promises no order. */
@@ -118,139 +126,107 @@ static int write_end_last(struct rxe_cursor *cursor, const u8 *from, u32 len)
 	return err ?: rxe_cursor_write(cursor, from + body, len - body);
 }
 
-static enum rxe_verdict execute_write(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
-	struct rxe_cursor *cursor = &resp->half.cursor;
+	struct rxe_receiver *recv = &qp->receiver;
+	struct rxe_cursor *cursor = &recv->half.cursor;
 	bool last = pkt->traits & RXE_IS_LAST;
 	enum rxe_verdict verdict;
 	u32 left;
 
 	if (pkt->traits & RXE_IS_FIRST) {
-		verdict = check_enabled(resp, pkt, IB_ACCESS_REMOTE_WRITE);
+		verdict = check_enabled(qp, pkt, IB_ACCESS_REMOTE_WRITE);
 		if (verdict)
 			return verdict;
 		if (pkt->dma_len > RXE_MAX_MESSAGE_LEN)
-			return invalid(resp, "WRITE length %u is above the limit of %llu",
+			return invalid(qp, "WRITE length %u is above the limit of %llu",
 				       pkt->dma_len, RXE_MAX_MESSAGE_LEN);
-		resp->offset = 0;
-		aim_at(resp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_WRITE);
+		recv->offset = 0;
+		aim_at(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_WRITE);
 	} else if (!cursor->region) {
-		seek_target(resp, resp->offset, IB_ACCESS_REMOTE_WRITE);
+		seek_target(qp, recv->offset, IB_ACCESS_REMOTE_WRITE);
 	}
 
-	left = resp->target.length - resp->offset;
+	left = recv->target.length - recv->offset;
 	if (last ? pkt->len != left : pkt->len >= left)
-		return invalid(resp, "%s has %u bytes, where %u are left of the message",
+		return invalid(qp, "%s has %u bytes, where %u are left of the message",
 			       rxe_opcodes[pkt->opcode].name, pkt->len, left);
+	if (!last)
+		return place_range(recv, pkt, (left - 1) >> qp->mtu_shift, RXE_ACCESS_DENIED);
 
 	/* Its SGEs are not used, so they need not be good. */
-	if (pkt->traits & RXE_HAS_IMM && rxe_take_receive(resp) == RXE_NOT_READY)
+	if (pkt->traits & RXE_HAS_IMM && rxe_receive_take(qp) == RXE_NOT_READY)
 		return RXE_NOT_READY;
-
-	return verdict_of(last ? write_end_last(cursor, pkt->payload, pkt->len) :
-				 rxe_cursor_write(cursor, pkt->payload, pkt->len),
-			  RXE_ACCESS_DENIED);
+	verdict = verdict_of(write_end_last(cursor, pkt->payload, pkt->len), RXE_ACCESS_DENIED);
+	if (!verdict)
+		finish_message(qp, pkt);
+	return verdict;
 }
 
-static enum rxe_verdict execute_data(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_read(struct rxe_qp *qp, const struct rxe_packet *pkt)
 {
-	enum rxe_verdict verdict;
-
-	verdict = pkt->traits & RXE_IS_SEND ? execute_send(resp, pkt) : execute_write(resp, pkt);
-	if (unlikely(verdict))
-		return verdict;
-
-	resp->expected_psn++;
-	resp->reply_psns = 0;
-	resp->offset += pkt->len;
-	resp->message = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);
-	if (pkt->traits & RXE_IS_LAST) {
-		resp->message = 0;
-		resp->msn++;
-		if (pkt->traits & (RXE_IS_SEND | RXE_HAS_IMM))
-			complete_message(resp, pkt);
-	}
-	return RXE_EXECUTED;
-}
-
-static enum rxe_verdict execute_read(struct rxe_responder *resp, const struct rxe_packet *pkt)
-{
-	enum rxe_verdict verdict = check_enabled(resp, pkt, IB_ACCESS_REMOTE_READ);
-	struct rxe_reply *reply;
+	enum rxe_verdict verdict = check_enabled(qp, pkt, IB_ACCESS_REMOTE_READ);
 
 	if (verdict)
 		return verdict;
 	if (pkt->dma_len > RXE_MAX_MESSAGE_LEN)
-		return invalid(resp, "READ length %u is above the limit of %llu", pkt->dma_len,
+		return invalid(qp, "READ length %u is above the limit of %llu", pkt->dma_len,
 			       RXE_MAX_MESSAGE_LEN);
 
-	aim_at(resp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_READ);
-	if (rxe_cursor_check(&resp->half.cursor))
-		return RXE_ACCESS_DENIED;
-
-	reply = rxe_reply_add(resp, pkt->dma_len);
-	reply->addr = pkt->addr;
-	reply->rkey = pkt->rkey;
-	return RXE_EXECUTED;
+	aim_at(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_READ);
+	return verdict_of(rxe_cursor_check(&qp->receiver.half.cursor), RXE_ACCESS_DENIED);
 }
 
-static enum rxe_verdict find_word(struct rxe_responder *resp, const struct rxe_packet *pkt,
-				  int access, atomic64_t **word)
+static enum rxe_verdict find_word(struct rxe_qp *qp, const struct rxe_packet *pkt, int access,
+				  atomic64_t **word)
 {
-	enum rxe_verdict verdict = check_enabled(resp, pkt, access);
+	enum rxe_verdict verdict = check_enabled(qp, pkt, access);
 	int err;
 
 	if (verdict)
 		return verdict;
 	if (!IS_ALIGNED(pkt->addr, sizeof(u64)))
-		return invalid(resp, "atomic address %#llx is not aligned to 8", pkt->addr);
+		return invalid(qp, "atomic address %#llx is not aligned to 8", pkt->addr);
 
-	aim_at(resp, pkt, sizeof(u64), access);
-	err = rxe_cursor_word(&resp->half.cursor, word);
+	aim_at(qp, pkt, sizeof(u64), access);
+	err = rxe_cursor_word(&qp->receiver.half.cursor, word);
 	return verdict_of(err, err == -EINVAL ? RXE_INVALID_REQUEST : RXE_ACCESS_DENIED);
 }
 
-static enum rxe_verdict execute_atomic(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_atomic(struct rxe_qp *qp, const struct rxe_packet *pkt,
+				       u64 *original)
 {
-	enum rxe_verdict verdict;
-	struct rxe_reply *reply;
 	atomic64_t *word;
+	enum rxe_verdict verdict = find_word(qp, pkt, IB_ACCESS_REMOTE_ATOMIC, &word);
 
-	verdict = find_word(resp, pkt, IB_ACCESS_REMOTE_ATOMIC, &word);
 	if (verdict)
 		return verdict;
-
-	reply = rxe_reply_add(resp, 0);
-	reply->atomic = true;
 	if (pkt->opcode == IB_OPCODE_RC_FETCH_ADD)
-		reply->addr = atomic64_fetch_add(pkt->operand, word);
+		*original = atomic64_fetch_add(pkt->operand, word);
 	else
-		reply->addr = atomic64_cmpxchg(word, pkt->compare, pkt->operand);
-	return RXE_EXECUTED;
+		*original = atomic64_cmpxchg(word, pkt->compare, pkt->operand);
+	return RXE_DONE;
 }
 
-static enum rxe_verdict execute_atomic_write(struct rxe_responder *resp,
-					     const struct rxe_packet *pkt)
+static enum rxe_verdict execute_atomic_write(struct rxe_qp *qp, const struct rxe_packet *pkt)
 {
 	enum rxe_verdict verdict;
 	atomic64_t *word;
 
 	if (pkt->len != sizeof(u64) || pkt->dma_len != sizeof(u64))
-		return invalid(resp, "atomic length %u, with %u bytes of data, is not 8",
+		return invalid(qp, "atomic length %u, with %u bytes of data, is not 8",
 			       pkt->dma_len, pkt->len);
 
-	verdict = find_word(resp, pkt, IB_ACCESS_REMOTE_WRITE, &word);
-	if (verdict)
-		return verdict;
-
-	atomic64_set_release(word, get_unaligned((const u64 *)pkt->payload));
-	rxe_reply_add(resp, 0);
-	return RXE_EXECUTED;
+	verdict = find_word(qp, pkt, IB_ACCESS_REMOTE_WRITE, &word);
+	if (!verdict)
+		atomic64_set_release(word, get_unaligned((const u64 *)pkt->payload));
+	return verdict;
 }
 
-static enum rxe_verdict execute_flush(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_flush(struct rxe_qp *qp, const struct rxe_packet *pkt)
 {
 	bool whole_mr = pkt->flush_level == IB_FLUSH_MR;
+	struct rxe_receiver *recv = &qp->receiver;
 	enum rxe_verdict verdict;
 	int access = 0, err = 0;
 
@@ -260,45 +236,42 @@ static enum rxe_verdict execute_flush(struct rxe_responder *resp, const struct r
 		access |= IB_ACCESS_FLUSH_PERSISTENT;
 	if (!access || pkt->flush_type & ~(IB_FLUSH_GLOBAL | IB_FLUSH_PERSISTENT) ||
 	    pkt->flush_level > IB_FLUSH_MR)
-		return invalid(resp, "FLUSH type %#x at level %u is not defined", pkt->flush_type,
+		return invalid(qp, "FLUSH type %#x at level %u is not defined", pkt->flush_type,
 			       pkt->flush_level);
 
-	verdict = check_enabled(resp, pkt, access);
+	verdict = check_enabled(qp, pkt, access);
 	if (verdict)
 		return verdict;
 
-	aim_at(resp, pkt, pkt->dma_len, access);
+	aim_at(qp, pkt, pkt->dma_len, access);
 	if (whole_mr || pkt->dma_len)
-		err = rxe_cursor_flush(&resp->half.cursor, whole_mr, &resp->flushed,
+		err = rxe_cursor_flush(&recv->half.cursor, whole_mr, &recv->flushed,
 				       FLUSH_BYTES_PER_RUN);
 	if (err == -EINPROGRESS) {
-		rxe_half_defer(&resp->half);
+		rxe_half_kick(&recv->half);
 		return RXE_STALLED;
 	}
-	if (err)
-		return verdict_of(err, RXE_ACCESS_DENIED);
-
-	resp->flushed = 0;
-	rxe_reply_add(resp, 0);
-	return RXE_EXECUTED;
+	if (!err)
+		recv->flushed = 0;
+	return verdict_of(err, RXE_ACCESS_DENIED);
 }
 
-static enum rxe_verdict execute_with_reply(struct rxe_responder *resp, const struct rxe_packet *pkt)
+static enum rxe_verdict execute_with_response(struct rxe_qp *qp, struct rxe_packet *pkt,
+					      u64 *original)
 {
-	if (!rxe_replies_have_room(resp))
-		return invalid(resp, "too many reads and atomics; max_dest_rd_atomic is %u",
-			       responder_qp(resp)->attr.max_dest_rd_atomic);
+	enum rxe_verdict verdict;
 
-	switch (pkt->opcode) {
-	case IB_OPCODE_RC_RDMA_READ_REQUEST:
-		return execute_read(resp, pkt);
-	case IB_OPCODE_RC_ATOMIC_WRITE:
-		return execute_atomic_write(resp, pkt);
-	case IB_OPCODE_RC_FLUSH:
-		return execute_flush(resp, pkt);
-	default:
-		return execute_atomic(resp, pkt);
-	}
+	if (pkt->opcode == IB_OPCODE_RC_RDMA_READ_REQUEST)
+		verdict = execute_read(qp, pkt);
+	else if (pkt->opcode == IB_OPCODE_RC_ATOMIC_WRITE)
+		verdict = execute_atomic_write(qp, pkt);
+	else if (pkt->opcode == IB_OPCODE_RC_FLUSH)
+		verdict = execute_flush(qp, pkt);
+	else
+		verdict = execute_atomic(qp, pkt, original);
+	if (!verdict)
+		rxe_packet_skip(pkt, 1);
+	return verdict;
 }
 
 static bool length_fits(const struct rxe_packet *pkt, u32 mtu)
@@ -310,42 +283,28 @@ static bool length_fits(const struct rxe_packet *pkt, u32 mtu)
 	return pkt->len <= mtu && (pkt->len || pkt->traits & RXE_IS_FIRST);
 }
 
-enum rxe_verdict rxe_execute(struct rxe_responder *resp, const struct rxe_packet *pkt)
+/* Skips the packets of @pkt that it executes. An atomic's old value goes to @original. */
+enum rxe_verdict rxe_execute(struct rxe_qp *qp, struct rxe_packet *pkt, u64 *original)
 {
 	u16 data = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);
-	u32 mtu = BIT(responder_qp(resp)->mtu_shift);
-	enum rxe_verdict verdict;
+	struct rxe_receiver *recv = &qp->receiver;
+	enum rxe_verdict verdict = RXE_DONE;
+	u32 mtu = BIT(qp->mtu_shift);
 
-	if (unlikely(resp->message != (pkt->traits & RXE_IS_FIRST ? 0 : data)))
-		return invalid(resp, "%s is out of order in its message",
+	if (unlikely(recv->message != (pkt->traits & RXE_IS_FIRST ? 0 : data)))
+		return invalid(qp, "%s is out of order in its message",
 			       rxe_opcodes[pkt->opcode].name);
 	if (unlikely(!length_fits(pkt, mtu)))
-		return invalid(resp, "%s cannot have %u bytes at path MTU %u",
+		return invalid(qp, "%s cannot have %u bytes at path MTU %u",
 			       rxe_opcodes[pkt->opcode].name, pkt->len, mtu);
 
-	verdict = data ? execute_data(resp, pkt) : execute_with_reply(resp, pkt);
+	/* A range that runs past its message's end goes round again, to be refused there. */
+	while (pkt->count && !verdict)
+		verdict = data == RXE_IS_SEND ? execute_send(qp, pkt) :
+			  data ? execute_write(qp, pkt) : execute_with_response(qp, pkt, original);
+
 	/* So a cursor that is still open is always at the next byte of the message. */
-	if (verdict || !resp->message)
-		rxe_cursor_release(&resp->half.cursor);
+	if (verdict || !recv->message)
+		rxe_cursor_release(&recv->half.cursor);
 	return verdict;
-}
-
-/* @middle has just been received. Executes its successors, short of the message's last packet. */
-u32 rxe_execute_stream(struct rxe_responder *resp, struct rxe_rx *rx,
-		       const struct rxe_packet *middle)
-{
-	struct rxe_qp *qp = responder_qp(resp);
-	struct rxe_half *half = &resp->half;
-	u32 left, placed;
-
-	if (!half->cursor.region || half->held.count || resp->gap_reported || resp->failure ||
-	    !(middle->traits & resp->message) || middle->len != BIT(qp->mtu_shift) ||
-	    middle->psn != ((resp->expected_psn - 1) & RXE_PSN_MASK))
-		return 0;
-
-	left = resp->message == RXE_IS_SEND ? resp->receive.length : resp->target.length - 1;
-	placed = rxe_stream_in(rx, &half->cursor, middle, (left - resp->offset) >> qp->mtu_shift);
-	resp->expected_psn += placed;
-	resp->offset += placed << qp->mtu_shift;
-	return placed;
 }

@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The timer and the work item of a half. Both only ask it to see what is due. */
+/* Running a half from its timer and its work item, and sending within a run. */
 #include "transport/half.h"
 
-#define CNP_INTERVAL_NS		(50 * NSEC_PER_USEC)
+#include <trace/events/rxe.h>
+
+/* How soon the timer runs a half whose work item has not run, or that found no room. */
+#define MIN_RETRY_NS		(200 * NSEC_PER_USEC)
+#define MAX_RETRY_NS		(100 * NSEC_PER_MSEC)
+#define KEY_CHECK_NS		(250 * NSEC_PER_MSEC)
 
 static void run_from_work(struct work_struct *work)
 {
@@ -18,7 +23,7 @@ static enum hrtimer_restart run_from_timer(struct hrtimer *timer)
 	struct rxe_half *half = container_of(timer, struct rxe_half, timer);
 
 	spin_lock(&half->lock);
-	half->timer_at = KTIME_MAX;
+	half->timer_at = RXE_NEVER;
 	half->run(half);
 	spin_unlock(&half->lock);
 	return HRTIMER_NORESTART;
@@ -31,22 +36,23 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who,
 	half->run = run;
 	INIT_WORK(&half->work, run_from_work);
 	hrtimer_setup(&half->timer, run_from_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
-	half->timer_at = KTIME_MAX;
+	half->timer_at = RXE_NEVER;
 	half->cursor.who = *who;
 	half->cursor.waiter.resume = &half->work;
-	half->flow.dev = who->id->dev;
-	INIT_LIST_HEAD(&half->held.packets);
+	half->tx.flow.dev = who->id->dev;
+	half->tx.resume = &half->work;
+	rxe_held_init(&half->held, who->id->dev);
 }
 
 void rxe_half_reset(struct rxe_half *half)
 {
 	lockdep_assert_held(&half->lock);
 
+	rxe_cursor_release(&half->cursor);
 	rxe_fault_abandon(&half->cursor.waiter);
-	rxe_held_clear(&half->held, half->flow.dev);
-	rxe_flow_forget_route(&half->flow);
-	half->guard = (struct rxe_batch_guard){};
-	half->paused_until = 0;
+	rxe_ooo_clear(&half->held.queue);
+	rxe_tx_reset(&half->tx);
+	half->blocked = false;
 }
 
 /* The QP is in RESET, where running a half starts neither of these again. */
@@ -60,46 +66,148 @@ void rxe_half_stop(struct rxe_half *half)
  * Deadlines move later with every acknowledgment, and reprogramming a timer is
  * dear. So it is only ever moved earlier; a run that comes too soon asks again.
  */
-void rxe_half_wake_at(struct rxe_half *half, ktime_t when)
+void rxe_half_wake_at(struct rxe_half *half, u64 when)
 {
 	lockdep_assert_held(&half->lock);
 
-	if (ktime_before(when, half->timer_at)) {
+	if (when < half->timer_at) {
 		half->timer_at = when;
-		hrtimer_start(&half->timer, when, HRTIMER_MODE_ABS_SOFT);
+		hrtimer_start(&half->timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
 	}
 }
 
-/* Packets beyond a gap. Their sender may be dead, and if not, it will send them again. */
-void rxe_half_expire_held(struct rxe_half *half)
+/* A real-time process that polls there would keep the work item out, but not the timer. */
+void rxe_half_defer_on(struct rxe_half *half, int cpu)
 {
-	struct rxe_held *held = &half->held;
+	half->unfinished = true;
+	queue_work_on(cpu, rxe_wq, &half->work);
+	rxe_half_wake_at(half, ktime_get_ns() + MIN_RETRY_NS);
+}
 
-	if (ktime_before(ktime_get(), held->expires_at)) {
-		rxe_half_wake_at(half, held->expires_at);
-		return;
+void rxe_half_end(struct rxe_half *half, u64 deadline)
+{
+	rxe_cursor_release(&half->cursor);
+	half->blocked |= !rxe_tx_flush(&half->tx);
+	if (likely(!half->blocked) || half->budget != RXE_BUDGET)
+		half->blocked_since = 0;
+
+	if (unlikely(half->blocked)) {
+		u64 now = ktime_get_ns();
+
+		half->blocked_since = half->blocked_since ?: now;
+		deadline = min(deadline, now + clamp_t(u64, now - half->blocked_since, MIN_RETRY_NS,
+						       MAX_RETRY_NS));
+	} else if (unlikely(half->budget <= 0)) {
+		rxe_half_defer_on(half, smp_processor_id());
 	}
-	rxe_count(half->flow.dev, RXE_DROP_OUT_OF_SEQUENCE, held->count);
-	rxe_held_clear(held, half->flow.dev);
+	rxe_half_wake_at(half, deadline);
 }
 
-void rxe_half_pause(struct rxe_half *half)
+/*
+ * Deregistering tells no QP, or its cost would grow with their number. So a half that waits
+ * for its peer in the middle of using a key looks now and then whether the key is still there.
+ */
+bool rxe_half_keys_are_due(struct rxe_half *half)
 {
-	half->paused_until = ktime_add_ns(ktime_get(), RXE_PAUSE_NS);
-	rxe_half_wake_at(half, half->paused_until);
+	bool due = half->now >= half->check_keys_at;
+
+	if (due)
+		half->check_keys_at = half->now + KEY_CHECK_NS;
+	rxe_half_wake_at(half, half->check_keys_at);
+	return due;
 }
 
-void rxe_half_send_cnp(struct rxe_half *half, u32 remote_qpn, u16 pkey)
+static void commit_range(struct rxe_half *half, struct rxe_packet *pkt, u32 count)
 {
-	struct rxe_packet cnp = { .opcode = RXE_OPCODE_CNP, .pkey = pkey, .qpn = remote_qpn };
-	ktime_t now = ktime_get();
+	u32 i;
 
-	if (ktime_before(now, half->next_cnp_at))
-		return;
-	half->next_cnp_at = ktime_add_ns(now, CNP_INTERVAL_NS);
+	rxe_tx_commit(&half->tx, count);
+	for (i = 0; trace_packet_tx_enabled() && i < count; i++)
+		trace_packet_tx(half->tx.flow.dev, rxe_opcodes[pkt->opcode].name, pkt->qpn,
+				pkt->psn + i, pkt->len);
+	pkt->psn += count;
+	pkt->count -= count;
+}
 
-	rxe_tx_begin(&half->tx, &half->flow, RXE_BATCH_NEVER, false);
-	if (!rxe_tx_control(&half->tx, &cnp))
-		rxe_count(half->flow.dev, RXE_SENT_CNPS, 1);
-	rxe_tx_flush(&half->tx);
+/* Takes what it sends off the range @pkt, and moves *@data along if that is set. */
+static int send_range(struct rxe_half *half, struct rxe_packet *pkt, const u8 **data,
+		      enum rxe_tx_flags flags)
+{
+	while (pkt->count) {
+		int room, filled, err = 0;
+		u8 *payload;
+
+		if (half->budget <= 0)
+			return -EAGAIN;
+		room = rxe_tx_reserve(&half->tx, pkt, flags, &payload);
+		if (unlikely(room < 0)) {
+			half->blocked |= room == -ENOBUFS;
+			return room == -ENOBUFS ? -EAGAIN : room;
+		}
+
+		for (filled = 0; filled < room; filled++, payload += rxe_packet_stride(pkt)) {
+			if (*data) {
+				memcpy(payload, *data, pkt->len);
+				*data += pkt->len;
+				continue;
+			}
+			err = rxe_cursor_read(&half->cursor, payload, pkt->len);
+			if (unlikely(err))
+				break;
+		}
+		if (filled)
+			commit_range(half, pkt, filled);
+		half->budget -= filled;
+		if (unlikely(err))
+			return err;
+	}
+	return 0;
+}
+
+/*
+ * Sends *@count packets with the headers of @pkt, and takes those that it has sent off *@count.
+ * -EAGAIN means that the half will be run again, and any other error is the cursor's.
+ */
+int rxe_half_send(struct rxe_half *half, struct rxe_packet *pkt,
+		  const struct rxe_message_part *part, u32 *count)
+{
+	enum rxe_tx_flags flags = part->flags;
+	const u8 *data = part->data;
+	bool first = part->first;
+	int err = 0;
+
+	while (*count && !err) {
+		bool final = *count == 1;
+		u32 packets = first || final || flags & RXE_TX_PLAIN ? 1 : *count - 1;
+
+		pkt->opcode = part->opcodes[first][final && part->last] | part->service;
+		pkt->count = packets;
+		pkt->len = final ? part->final_len : part->mtu;
+		pkt->ack_req = final && part->ack_req;
+		pkt->solicited = final && part->solicited;
+		err = send_range(half, pkt, &data, flags);
+		*count -= packets - pkt->count;
+		first = false;
+		flags &= ~RXE_TX_PLAIN;
+	}
+	/* Packets that have no route are as good as sent: they are lost. */
+	if (err != -ENETUNREACH)
+		return err;
+	half->budget--;
+	*count = 0;
+	return 0;
+}
+
+/* Sends an ACK or a CNP. Returns false if the half will be run again for it. */
+bool rxe_half_send_control(struct rxe_half *half, struct rxe_packet *pkt)
+{
+	u8 *payload;
+	int room;
+
+	pkt->count = 1;
+	room = rxe_tx_reserve(&half->tx, pkt, RXE_TX_CONTROL | RXE_TX_RELIABLE, &payload);
+	if (room > 0)
+		commit_range(half, pkt, 1);
+	half->blocked |= room == -ENOBUFS;
+	return room != -ENOBUFS;
 }

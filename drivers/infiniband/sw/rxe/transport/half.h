@@ -13,54 +13,71 @@
 #include <linux/hrtimer.h>
 
 #include "memory/cursor.h"
-#include "transport/batch_guard.h"
+#include "net/transmit.h"
 #include "transport/held.h"
 
 #define RXE_BUDGET	256
-/* How long a half keeps quiet when this host had no memory or no room for its packets. */
-#define RXE_PAUSE_NS	(200 * NSEC_PER_USEC)
 
 struct rxe_half {
 	spinlock_t lock;		/* taken with bottom halves off */
 	void (*run)(struct rxe_half *half);
 	struct work_struct work;
 	struct hrtimer timer;
-	ktime_t timer_at;		/* KTIME_MAX while the timer is off */
-	ktime_t paused_until;		/* 0 unless transmission is paused */
-	ktime_t next_cnp_at;
-	int budget;
+	u64 timer_at;			/* RXE_NEVER while the timer is off */
 
+	/* The run under way. */
+	u64 now;
+	int budget;
+	bool blocked;			/* this host had no room for a packet */
+	bool unfinished;		/* the budget ended it, and the work item is to go on */
+
+	u64 blocked_since;		/* 0 if the last run was not, or sent something */
+	u64 next_cnp_at;
+	u64 check_keys_at;
 	struct rxe_cursor cursor;
-	struct rxe_flow flow;
 	struct rxe_tx tx;
-	struct rxe_batch_guard guard;
 	struct rxe_held held;
+};
+
+/* Consecutive packets of one message, whose payload is at the cursor or at @data. */
+struct rxe_message_part {
+	const u8 (*opcodes)[2];		/* by whether a packet is the first and the last */
+	u8 service;
+	bool first;
+	bool last;
+	bool ack_req;			/* these two are for its final packet */
+	bool solicited;
+	u32 mtu;
+	u32 final_len;
+	const u8 *data;
+	enum rxe_tx_flags flags;
 };
 
 void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who,
 		   void (*run)(struct rxe_half *half));
 void rxe_half_reset(struct rxe_half *half);
 void rxe_half_stop(struct rxe_half *half);
-void rxe_half_wake_at(struct rxe_half *half, ktime_t when);
-void rxe_half_expire_held(struct rxe_half *half);
-void rxe_half_pause(struct rxe_half *half);
-void rxe_half_send_cnp(struct rxe_half *half, u32 remote_qpn, u16 pkey);
+void rxe_half_wake_at(struct rxe_half *half, u64 when);
+void rxe_half_defer_on(struct rxe_half *half, int cpu);
+void rxe_half_end(struct rxe_half *half, u64 deadline);
+int rxe_half_send(struct rxe_half *half, struct rxe_packet *pkt,
+		  const struct rxe_message_part *part, u32 *count);
+bool rxe_half_send_control(struct rxe_half *half, struct rxe_packet *pkt);
+bool rxe_half_keys_are_due(struct rxe_half *half);
 
-static inline void rxe_half_defer(struct rxe_half *half)
+/* Begins a run, which rxe_half_end() ends. */
+static inline void rxe_half_begin(struct rxe_half *half)
 {
-	queue_work(rxe_wq, &half->work);
+	half->now = ktime_get_ns();
+	half->budget = RXE_BUDGET;
+	half->blocked = false;
+	half->unfinished = false;
 }
 
-static inline bool rxe_half_paused(struct rxe_half *half)
+/* For those who do not own the half. */
+static inline void rxe_half_kick(struct rxe_half *half)
 {
-	if (likely(!half->paused_until))
-		return false;
-
-	if (ktime_before(ktime_get(), half->paused_until))
-		rxe_half_wake_at(half, half->paused_until);
-	else
-		half->paused_until = 0;
-	return half->paused_until;
+	queue_work(rxe_wq, &half->work);
 }
 
 #endif /* RXE_TRANSPORT_HALF_H */

@@ -1,78 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Held packets are copies, so they pin no skb and no netdev, and their cost is known. */
 #include "transport/held.h"
-#include "wire/psn.h"
+#include "transport/rc/congestion.h"
 
-static size_t cost_of(u32 payload_len)
+static size_t held_cost(u32 payload_len)
 {
 	return kmalloc_size_roundup(sizeof(struct rxe_held_packet) + payload_len);
 }
 
-static void renew(struct rxe_held *held)
-{
-	held->expires_at = ktime_add_ms(ktime_get(), RXE_HELD_LIFE_MS);
-}
-
 /* The shares are smaller than the whole, so that those who come late still find room. */
-static bool has_room(const struct rxe_held *held, struct rxe_dev *dev, size_t cost)
+static bool within_share(const struct rxe_held *held, size_t cost)
 {
-	return !held->count ||
-	       (held->count < RXE_MAX_HELD_PACKETS &&
-		held->bytes + cost <= RXE_HELD_SHARES / atomic_read(&dev->holders));
+	return held->queue.count < RXE_MAX_WINDOW &&
+	       (!held->queue.count ||
+		held->bytes + cost <= RXE_HELD_SHARES / max(atomic_read(&held->dev->holders), 2));
 }
 
-/* Returns the copy, or NULL if it was there already or has been dropped. */
-struct rxe_held_packet *rxe_held_add(struct rxe_held *held, struct rxe_dev *dev,
-				     const struct rxe_packet *pkt, u32 order)
+static struct rxe_ooo_entry *hold_packet(struct rxe_ooo_queue *queue, const struct rxe_packet *pkt)
 {
-	struct rxe_held_packet *before, *copy = NULL;
-	size_t cost = cost_of(pkt->len);
-
-	list_for_each_entry_reverse(before, &held->packets, node) {
-		if (before->order == order)
-			return NULL;
-		if (rxe_psn_before(before->order, order))
-			break;
-	}
+	struct rxe_held *held = container_of(queue, struct rxe_held, queue);
+	struct rxe_held_packet *copy = NULL;
+	struct rxe_dev *dev = held->dev;
+	size_t cost = held_cost(pkt->len);
 
 	if (atomic_add_return(cost, &dev->held_bytes) <= RXE_MAX_HELD_BYTES &&
-	    has_room(held, dev, cost))
+	    within_share(held, cost))
 		copy = kmalloc(cost, GFP_ATOMIC | __GFP_NOWARN | __GFP_NOMEMALLOC);
 	if (!copy) {
 		atomic_sub(cost, &dev->held_bytes);
-		rxe_drop(dev, RXE_DROP_HOLD_FULL, pkt->qpn, pkt->psn);
+		rxe_count_packets(dev, RXE_DROP_HOLD_FULL, pkt->qpn, pkt->psn, 1);
 		return NULL;
 	}
 
-	copy->order = order;
-	copy->pkt = *pkt;
-	copy->pkt.payload = memcpy(copy->payload, pkt->payload, pkt->len);
-	list_add(&copy->node, &before->node);
+	copy->entry.pkt = *pkt;
+	copy->entry.pkt.count = 1;
+	copy->entry.pkt.payload = memcpy(copy->payload, pkt->payload, pkt->len);
+	if (held->origin)
+		copy->origin = *held->origin;
 	held->bytes += cost;
-	if (!held->count++) {
+	if (!queue->count)
 		atomic_inc(&dev->holders);
-		renew(held);
-	}
 	rxe_count(dev, RXE_HELD_PKTS, 1);
-	return copy;
+	return &copy->entry;
 }
 
-void rxe_held_remove(struct rxe_held *held, struct rxe_dev *dev, struct rxe_held_packet *packet)
+static void free_held_packet(struct rxe_ooo_queue *queue, struct rxe_ooo_entry *entry)
 {
-	size_t cost = cost_of(packet->pkt.len);
+	struct rxe_held *held = container_of(queue, struct rxe_held, queue);
+	size_t cost = held_cost(entry->pkt.len);
 
-	atomic_sub(cost, &dev->held_bytes);
+	atomic_sub(cost, &held->dev->held_bytes);
 	held->bytes -= cost;
-	list_del(&packet->node);
-	if (--held->count)
-		renew(held);
-	else
-		atomic_dec(&dev->holders);
-	kfree(packet);
+	if (!queue->count)
+		atomic_dec(&held->dev->holders);
+	kfree(container_of(entry, struct rxe_held_packet, entry));
 }
 
-void rxe_held_clear(struct rxe_held *held, struct rxe_dev *dev)
+void rxe_held_init(struct rxe_held *held, struct rxe_dev *dev)
 {
-	while (held->count)
-		rxe_held_remove(held, dev, rxe_held_first(held));
+	static const struct rxe_ooo_ops ops = { .copy = hold_packet, .free = free_held_packet };
+
+	rxe_ooo_init(&held->queue, &ops);
+	held->dev = dev;
 }

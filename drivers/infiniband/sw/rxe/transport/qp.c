@@ -22,26 +22,11 @@ void rxe_qp_cache_exit(void)
 	kmem_cache_destroy(qp_cache);
 }
 
-struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge)
-{
-	struct rxe_qp *qp = kmem_cache_zalloc(qp_cache, GFP_KERNEL);
-
-	if (!qp)
-		return NULL;
-
-	qp->responder.receive.sge = kcalloc(max_recv_sge ?: 1, sizeof(struct rxe_sge),
-					    GFP_KERNEL_ACCOUNT);
-	if (qp->responder.receive.sge)
-		return qp;
-	kmem_cache_free(qp_cache, qp);
-	return NULL;
-}
-
 static void free_after_grace(struct rcu_head *rcu)
 {
 	struct rxe_qp *qp = container_of(rcu, struct rxe_qp, rcu);
 
-	kfree(qp->responder.receive.sge);
+	kfree(qp->receiver.receive.sge);
 	kmem_cache_free(qp_cache, qp);
 }
 
@@ -70,6 +55,22 @@ static void deliver_events(struct work_struct *work)
 	}
 }
 
+struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge)
+{
+	struct rxe_qp *qp = kmem_cache_zalloc(qp_cache, GFP_KERNEL);
+
+	if (!qp)
+		return NULL;
+
+	INIT_WORK(&qp->event_work, deliver_events);
+	qp->receiver.receive.sge = kcalloc(max_recv_sge ?: 1, sizeof(struct rxe_sge),
+					   GFP_KERNEL_ACCOUNT);
+	if (qp->receiver.receive.sge)
+		return qp;
+	kmem_cache_free(qp_cache, qp);
+	return NULL;
+}
+
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event)
 {
 	set_bit(event, &qp->events);
@@ -84,72 +85,24 @@ void rxe_qp_report(struct rxe_qp *qp, enum ib_event_type event, const char *name
 	rxe_qp_raise(qp, event);
 }
 
-void rxe_qp_init(struct rxe_qp *qp)
-{
-	static atomic64_t last_serial;
-	struct rxe_accessor who = {
-		.id = &qp->id,
-		.serial = atomic64_inc_return(&last_serial),
-		.user = qp->user,
-	};
-
-	INIT_WORK(&qp->event_work, deliver_events);
-	rxe_sender_init(&qp->sender, &who);
-	rxe_responder_init(&qp->responder, &who);
-}
-
 void rxe_qp_lock(struct rxe_qp *qp)
-	__acquires(&qp->sender.half.lock) __acquires(&qp->responder.half.lock)
+	__acquires(&qp->sender.half.lock) __acquires(&qp->receiver.half.lock)
 {
 	spin_lock_bh(&qp->sender.half.lock);
-	spin_lock(&qp->responder.half.lock);
+	spin_lock(&qp->receiver.half.lock);
 }
 
 void rxe_qp_unlock(struct rxe_qp *qp)
-	__releases(&qp->responder.half.lock) __releases(&qp->sender.half.lock)
+	__releases(&qp->receiver.half.lock) __releases(&qp->sender.half.lock)
 {
-	spin_unlock(&qp->responder.half.lock);
+	spin_unlock(&qp->receiver.half.lock);
 	spin_unlock_bh(&qp->sender.half.lock);
 }
 
-static void trace_change(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
+void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
 	if (from != to)
 		trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
-}
-
-/* Both halves are locked, and the transition is legal. */
-void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
-{
-	enum ib_qp_state old = qp->state;
-
-	WRITE_ONCE(qp->state, state);
-	trace_change(qp, old, state);
-
-	if (state == IB_QPS_RESET) {
-		rxe_sender_reset(&qp->sender);
-		rxe_responder_reset(&qp->responder);
-		return;
-	}
-	if (old != state)
-		qp->sender.draining = state == IB_QPS_SQD;
-	rxe_sender_run(&qp->sender);
-	rxe_responder_run(&qp->responder);
-}
-
-/*
- * No verb can reach the QP any more. In RESET, neither a late packet nor a run
- * of a half starts anything, so what is cancelled here stays cancelled.
- */
-void rxe_qp_shut_down(struct rxe_qp *qp)
-{
-	rxe_qp_lock(qp);
-	rxe_qp_set_state(qp, IB_QPS_RESET);
-	rxe_qp_unlock(qp);
-
-	rxe_half_stop(&qp->sender.half);
-	rxe_half_stop(&qp->responder.half);
-	cancel_work_sync(&qp->event_work);
 }
 
 /* Moves the QP to ERR. Returns false if it was there already, and so has its cause. */
@@ -159,20 +112,20 @@ bool rxe_qp_fail(struct rxe_qp *qp)
 
 	if (old == IB_QPS_ERR)
 		return false;
-	trace_change(qp, old, IB_QPS_ERR);
-	rxe_half_defer(&qp->sender.half);
-	rxe_half_defer(&qp->responder.half);
+	rxe_qp_trace_state(qp, old, IB_QPS_ERR);
+	rxe_half_kick(&qp->sender.half);
+	rxe_half_kick(&qp->receiver.half);
 	return true;
 }
 
-/* Moves a UC or UD QP to SQE, unless its responder has just moved it to ERR. */
+/* Moves a UC or UD QP to SQE, unless its receive half has just moved it to ERR. */
 bool rxe_qp_fail_sends(struct rxe_qp *qp)
 {
 	enum ib_qp_state old = rxe_qp_state(qp);
 
 	if (old == IB_QPS_ERR || cmpxchg(&qp->state, old, IB_QPS_SQE) != old)
 		return false;
-	trace_change(qp, old, IB_QPS_SQE);
+	rxe_qp_trace_state(qp, old, IB_QPS_SQE);
 	return true;
 }
 
@@ -193,7 +146,7 @@ void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, con
 static void forget_route(struct rxe_half *half)
 {
 	guard(spinlock_bh)(&half->lock);
-	rxe_flow_forget_route(&half->flow);
+	rxe_flow_forget_route(&half->tx.flow);
 }
 
 /* A route refers to a netdev and a namespace, which may go when an address has. */
@@ -205,7 +158,7 @@ void rxe_qps_forget_routes(struct rxe_dev *dev)
 	rcu_read_lock();
 	xa_for_each(&dev->qps.objects, qpn, qp) {
 		forget_route(&qp->sender.half);
-		forget_route(&qp->responder.half);
+		forget_route(&qp->receiver.half);
 		cond_resched_rcu();
 	}
 	rcu_read_unlock();

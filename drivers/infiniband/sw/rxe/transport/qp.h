@@ -14,9 +14,81 @@
 #include <rdma/ib_mad.h>
 
 #include "queue/cq.h"
-#include "transport/responder.h"
-#include "transport/sender.h"
+#include "queue/rq.h"
+#include "transport/half.h"
+#include "transport/rc/requester.h"
+#include "transport/rc/responder.h"
 #include "wire/psn.h"
+
+struct rxe_qp;
+
+/* What RC, UC and UD do differently. The half in question is locked, and in a run. */
+struct rxe_service {
+	u8 opcode_bits;
+	/* These start the halves, at RTS and at RTR. */
+	void (*start_sending)(struct rxe_qp *qp, u32 psn);
+	void (*start_receiving)(struct rxe_qp *qp, u32 psn);
+	/* These do what is due, and return when more will be. Only RC has the second. */
+	u64 (*run_sender)(struct rxe_qp *qp);
+	u64 (*run_receiver)(struct rxe_qp *qp);
+	/* These use up a range of packets. Only RC has responses. */
+	void (*receive_request)(struct rxe_qp *qp, struct rxe_packet *pkt, const struct rxe_rx *rx);
+	void (*receive_response)(struct rxe_qp *qp, struct rxe_packet *pkt,
+				 const struct rxe_rx *rx);
+	/* Tries again what waited for a page, or for its turn. */
+	void (*resume_receiver)(struct rxe_qp *qp);
+	/* Optional. */
+	void (*stop_receiving)(struct rxe_qp *qp);
+	/* This takes no lock, and may give values from slightly different moments. */
+	void (*query)(const struct rxe_qp *qp, struct rxe_requester_status *status,
+		      u32 *expected_psn);
+};
+
+/* The send half. */
+struct rxe_sender {
+	struct rxe_half half;		/* its lock covers the rest */
+	struct rxe_ring ring;
+	spinlock_t post_lock;		/* a kernel consumer's end of @ring, from any context */
+
+	struct list_head wqes;		/* copied from @ring and not completed, oldest first */
+	u32 num_wqes;
+	/* The one slot that flushing completes with another status than WR_FLUSH_ERR. */
+	u32 failed_slot;
+	enum ib_wc_status failed_status;
+	bool draining;
+	s8 peer_migreq;			/* 1 or -1 for set or clear, and 0 before any response */
+
+	union {
+		struct rxe_requester rc;
+		u32 next_psn;		/* of UC and UD */
+	};
+};
+
+/* The receive half. */
+struct rxe_receiver {
+	struct rxe_half half;		/* its lock covers the rest */
+	struct rxe_rq *rq;		/* the SRQ's, or @own_rq */
+	struct rxe_rq own_rq;
+	bool established;
+
+	/* The message in progress. */
+	u16 message;			/* RXE_IS_SEND, RXE_IS_WRITE or 0 */
+	u32 offset;
+	u64 flushed;			/* bytes that a stalled FLUSH has written back */
+	struct rxe_sge target;		/* of a WRITE */
+	bool has_receive;
+	struct rxe_receive receive;
+
+	/* In ERR. */
+	bool last_wqe_reported;
+	u16 idle_polls;
+
+	/* Of UC and UD. */
+	u32 expected_psn;
+	u32 arrivals;			/* orders what is held */
+
+	struct rxe_responder rc;
+};
 
 struct rxe_qp {
 	struct rxe_id id;
@@ -25,7 +97,7 @@ struct rxe_qp {
 	struct rxe_cq *send_cq;
 	struct rxe_cq *recv_cq;
 	enum ib_qp_type type;
-	u8 service;			/* the type's bits of an opcode */
+	const struct rxe_service *service;
 	bool user;
 	bool signal_all;
 
@@ -39,18 +111,8 @@ struct rxe_qp {
 	struct rcu_head rcu;
 
 	struct rxe_sender sender ____cacheline_aligned_in_smp;
-	struct rxe_responder responder ____cacheline_aligned_in_smp;
+	struct rxe_receiver receiver ____cacheline_aligned_in_smp;
 };
-
-static inline struct rxe_qp *sender_qp(const struct rxe_sender *sender)
-{
-	return container_of((struct rxe_sender *)sender, struct rxe_qp, sender);
-}
-
-static inline struct rxe_qp *responder_qp(const struct rxe_responder *resp)
-{
-	return container_of((struct rxe_responder *)resp, struct rxe_qp, responder);
-}
 
 static inline enum ib_qp_state rxe_qp_state(const struct rxe_qp *qp)
 {
@@ -73,7 +135,7 @@ static inline bool rxe_qp_receives(const struct rxe_qp *qp)
 
 static inline bool rxe_qp_is_datagram(const struct rxe_qp *qp)
 {
-	return qp->service == IB_OPCODE_UD;
+	return qp->service->opcode_bits == IB_OPCODE_UD;
 }
 
 static inline u32 rxe_qp_qkey(const struct rxe_qp *qp)
@@ -85,11 +147,9 @@ int rxe_qp_cache_init(void);
 void rxe_qp_cache_exit(void);
 struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge);
 void rxe_qp_free(struct rxe_qp *qp);
-void rxe_qp_init(struct rxe_qp *qp);
-void rxe_qp_shut_down(struct rxe_qp *qp);
 void rxe_qp_lock(struct rxe_qp *qp);
 void rxe_qp_unlock(struct rxe_qp *qp);
-void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state);
+void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to);
 bool rxe_qp_fail(struct rxe_qp *qp);
 bool rxe_qp_fail_sends(struct rxe_qp *qp);
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event);

@@ -1,26 +1,94 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Receiving on UC and UD QPs, which answer nothing. A dropped message leaves its receive. */
+/* A send is done when it has left. A message that is dropped leaves its receive to the next. */
 #include "log.h"
 #include "net/address.h"
-#include "transport/qp.h"
+#include "transport/execute.h"
+#include "transport/recv_queue.h"
+#include "transport/send_queue.h"
+#include "transport/unreliable.h"
 
-static enum rxe_verdict receive_connected(struct rxe_responder *resp, const struct rxe_packet *pkt)
+/* These return false if the WQE has to wait. */
+static bool send_rest(struct rxe_qp *qp, struct rxe_wqe *wqe, enum rxe_tx_flags flags)
 {
-	u32 psn = rxe_psn_widen(pkt->psn, resp->expected_psn);
+	u32 psn = qp->sender.next_psn;
+	struct rxe_segment rest = { &wqe->request, psn, wqe->request.end_psn - psn };
 
-	if (pkt->traits & RXE_IS_FIRST) {
-		rxe_cursor_release(&resp->half.cursor);
-		resp->message = 0;
-		resp->expected_psn = psn;
-	} else if (psn != resp->expected_psn || !resp->message) {
-		rxe_drop(responder_qp(resp)->id.dev, RXE_DROP_OUT_OF_SEQUENCE, pkt->qpn, pkt->psn);
-		resp->message = 0;
-		return RXE_EXECUTED;
-	}
-	return rxe_execute(resp, pkt);
+	qp->sender.next_psn += rxe_sq_send(qp, &rest, RXE_TX_NO_WINDOW | flags);
+	return qp->sender.next_psn == wqe->request.end_psn;
 }
 
-static void complete_datagram(struct rxe_responder *resp, const struct rxe_packet *pkt,
+static bool uc_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	return wqe->kind->local ? rxe_sq_run_local(qp, wqe) : send_rest(qp, wqe, 0);
+}
+
+static bool ud_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	struct rxe_half *half = &qp->sender.half;
+
+	/* A datagram that does not fit succeeds without a packet. */
+	if (wqe->length > READ_ONCE(qp->id.dev->active_mtu)) {
+		half->budget--;
+		return rxe_refuse(&qp->id, true,
+				  "a datagram of %u bytes is above the MTU of %u, and was not sent",
+				  wqe->length, qp->id.dev->active_mtu);
+	}
+	if (!rxe_path_equal(&half->tx.flow.path, &wqe->ud.path)) {
+		if (!rxe_tx_flush(&half->tx))
+			return false;
+		rxe_flow_aim(&half->tx.flow, &wqe->ud.path, qp->id.num, 1);
+	}
+	return send_rest(qp, wqe, RXE_TX_DATAGRAM);
+}
+
+static u64 send_wqes(struct rxe_qp *qp, bool (*send)(struct rxe_qp *qp, struct rxe_wqe *wqe))
+{
+	while (rxe_qp_sends(qp)) {
+		struct rxe_wqe *wqe = qp->sender.num_wqes ? rxe_sq_oldest(qp) :
+							    rxe_sq_fetch(qp, qp->sender.next_psn);
+
+		if (!wqe || (!wqe->status && !send(qp, wqe) && !wqe->status))
+			break;
+		/* Every connection of the device depends on QP1. */
+		if (!wqe->status || qp->type == IB_QPT_GSI)
+			rxe_sq_complete(qp, wqe->status);
+		else if (rxe_qp_fail_sends(qp))
+			rxe_sq_blame(qp, wqe, wqe->status);
+	}
+	return RXE_NEVER;
+}
+
+static u64 uc_run_sender(struct rxe_qp *qp)
+{
+	return send_wqes(qp, uc_send_wqe);
+}
+
+static u64 ud_run_sender(struct rxe_qp *qp)
+{
+	return send_wqes(qp, ud_send_wqe);
+}
+
+static enum rxe_verdict uc_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
+				   const struct rxe_origin *origin)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+	enum rxe_verdict verdict;
+
+	pkt->psn = rxe_psn_widen(pkt->psn, recv->expected_psn);
+	if (pkt->traits & RXE_IS_FIRST) {
+		rxe_cursor_release(&recv->half.cursor);
+		recv->message = 0;
+	} else if (pkt->psn != recv->expected_psn || !recv->message) {
+		rxe_drop(qp->id.dev, RXE_DROP_OUT_OF_SEQUENCE, pkt);
+		recv->message = 0;
+		return RXE_DONE;
+	}
+	verdict = rxe_execute(qp, pkt, NULL);
+	recv->expected_psn = pkt->psn;
+	return verdict;
+}
+
+static void complete_datagram(struct rxe_qp *qp, const struct rxe_packet *pkt,
 			      const struct rxe_origin *origin)
 {
 	struct ib_wc wc = {
@@ -39,15 +107,15 @@ static void complete_datagram(struct rxe_responder *resp, const struct rxe_packe
 		wc.wc_flags |= IB_WC_WITH_VLAN;
 		wc.vlan_id = origin->vlan;
 	}
-	rxe_responder_complete(resp, &wc, pkt->solicited);
+	rxe_receive_complete(qp, &wc, pkt->solicited);
 }
 
-static enum rxe_verdict receive_datagram(struct rxe_responder *resp, const struct rxe_packet *pkt,
-					 const struct rxe_origin *origin)
+static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
+				   const struct rxe_origin *origin)
 {
-	struct rxe_cursor *cursor = &resp->half.cursor;
-	struct rxe_receive *receive = &resp->receive;
-	enum rxe_verdict verdict = rxe_take_receive(resp);
+	struct rxe_cursor *cursor = &qp->receiver.half.cursor;
+	struct rxe_receive *receive = &qp->receiver.receive;
+	enum rxe_verdict verdict = rxe_receive_take(qp);
 	int err;
 
 	if (verdict)
@@ -55,7 +123,7 @@ static enum rxe_verdict receive_datagram(struct rxe_responder *resp, const struc
 	if (sizeof(origin->header) + pkt->len > receive->length)
 		return RXE_TOO_LONG;
 
-	rxe_cursor_seek(cursor, resp->rq->pd, receive->sge, receive->num_sge, 0,
+	rxe_cursor_seek(cursor, qp->receiver.rq->pd, receive->sge, receive->num_sge, 0,
 			IB_ACCESS_LOCAL_WRITE);
 	err = rxe_cursor_write(cursor, (const u8 *)&origin->header, sizeof(origin->header)) ?:
 	      rxe_cursor_write(cursor, pkt->payload, pkt->len);
@@ -63,76 +131,118 @@ static enum rxe_verdict receive_datagram(struct rxe_responder *resp, const struc
 	if (err)
 		return err == -EAGAIN ? RXE_STALLED : RXE_BAD_RECEIVE_KEY;
 
-	complete_datagram(resp, pkt, origin);
-	return RXE_EXECUTED;
+	complete_datagram(qp, pkt, origin);
+	return RXE_DONE;
 }
 
-/* Returns false if the packet has to wait for a page. */
-static bool receive(struct rxe_responder *resp, const struct rxe_packet *pkt,
-		    const struct rxe_origin *origin)
+/* Returns false if what is left of @pkt has to wait for a page. */
+static bool execute_or_drop(struct rxe_qp *qp, struct rxe_packet *pkt,
+			    const struct rxe_origin *origin)
 {
-	struct rxe_qp *qp = responder_qp(resp);
-	enum rxe_verdict verdict;
+	enum rxe_verdict verdict = pkt->traits & RXE_HAS_DETH ? ud_execute(qp, pkt, origin) :
+								uc_execute(qp, pkt, origin);
 
-	verdict = qp->type == IB_QPT_UC ? receive_connected(resp, pkt) :
-					  receive_datagram(resp, pkt, origin);
 	switch (verdict) {
-	case RXE_EXECUTED:
+	case RXE_DONE:
 		return true;
 	case RXE_STALLED:
 		return false;
 	case RXE_NOT_READY:
-		rxe_drop(qp->id.dev, RXE_DROP_NO_RECEIVE, pkt->qpn, pkt->psn);
+		rxe_drop(qp->id.dev, RXE_DROP_NO_RECEIVE, pkt);
 		break;
 	case RXE_TOO_LONG:
-		rxe_drop(qp->id.dev, RXE_DROP_TOO_LONG, pkt->qpn, pkt->psn);
+		rxe_drop(qp->id.dev, RXE_DROP_TOO_LONG, pkt);
 		break;
 	case RXE_INVALID_REQUEST:
 	case RXE_ACCESS_DENIED:
-		rxe_drop(qp->id.dev, RXE_DROP_BAD_REQUEST, pkt->qpn, pkt->psn);
+		rxe_drop(qp->id.dev, RXE_DROP_BAD_REQUEST, pkt);
 		break;
 	default:
 		/* The fault is the receive's, and would meet every later message too. */
-		rxe_responder_fail(resp, verdict);
+		if (qp->type == IB_QPT_GSI || rxe_qp_fail(qp))
+			rxe_receive_report(qp, verdict);
 	}
-	resp->message = 0;
+	qp->receiver.message = 0;
 	return true;
 }
 
-void rxe_unreliable_receive(struct rxe_responder *resp, const struct rxe_packet *pkt,
-			    const struct rxe_rx *rx)
+static void execute_or_hold(struct rxe_qp *qp, struct rxe_packet *pkt,
+			    const struct rxe_origin *origin)
 {
-	struct rxe_qp *qp = responder_qp(resp);
-	struct rxe_held_packet *held;
-	struct rxe_origin origin = {};
+	struct rxe_receiver *recv = &qp->receiver;
+	struct rxe_held *held = &recv->half.held;
 
-	if (rxe_qp_is_datagram(qp)) {
-		if (pkt->qkey != rxe_qp_qkey(qp)) {
-			rxe_drop(qp->id.dev, RXE_DROP_BAD_QKEY, pkt->qpn, pkt->psn);
-			return;
-		}
-		rxe_rx_origin(rx, &origin);
-	}
-	if (!resp->stalled && receive(resp, pkt, &origin))
+	if (!held->queue.count && execute_or_drop(qp, pkt, origin))
 		return;
-
-	resp->stalled = true;
-	held = rxe_held_add(&resp->half.held, qp->id.dev, pkt, resp->arrivals++);
-	if (held)
-		held->origin = origin;
+	held->origin = origin;
+	recv->arrivals += pkt->count;
+	rxe_ooo_add(&held->queue, pkt, recv->arrivals - pkt->count, recv->half.now);
+	held->origin = NULL;
 }
 
-void rxe_unreliable_resume(struct rxe_responder *resp)
+static void uc_receive(struct rxe_qp *qp, struct rxe_packet *pkt, const struct rxe_rx *rx)
 {
-	struct rxe_held *held = &resp->half.held;
-	struct rxe_qp *qp = responder_qp(resp);
-
-	while (held->count && rxe_qp_receives(qp)) {
-		struct rxe_held_packet *first = rxe_held_first(held);
-
-		if (!receive(resp, &first->pkt, &first->origin))
-			return;
-		rxe_held_remove(held, qp->id.dev, first);
-	}
-	resp->stalled = false;
+	execute_or_hold(qp, pkt, NULL);
 }
+
+static void ud_receive(struct rxe_qp *qp, struct rxe_packet *pkt, const struct rxe_rx *rx)
+{
+	struct rxe_origin origin;
+
+	if (pkt->qkey != rxe_qp_qkey(qp)) {
+		rxe_drop(qp->id.dev, RXE_DROP_BAD_QKEY, pkt);
+		return;
+	}
+	rxe_rx_origin(rx, &origin);
+	execute_or_hold(qp, pkt, &origin);
+}
+
+static void unreliable_resume(struct rxe_qp *qp)
+{
+	struct rxe_half *half = &qp->receiver.half;
+	struct rxe_ooo_entry *entry;
+
+	while ((entry = rxe_ooo_first(&half->held.queue)) && rxe_qp_receives(qp) &&
+	       execute_or_drop(qp, &entry->pkt,
+			       &container_of(entry, struct rxe_held_packet, entry)->origin))
+		rxe_ooo_remove_first(&half->held.queue, half->now);
+}
+
+static void unreliable_start_sending(struct rxe_qp *qp, u32 psn)
+{
+	qp->sender.next_psn = psn;
+}
+
+static void unreliable_start_receiving(struct rxe_qp *qp, u32 psn)
+{
+	qp->receiver.expected_psn = psn;
+}
+
+static void unreliable_query(const struct rxe_qp *qp, struct rxe_requester_status *status,
+			     u32 *expected_psn)
+{
+	u32 psn = qp->sender.next_psn;
+
+	*status = (struct rxe_requester_status){ psn, psn, psn };
+	*expected_psn = qp->receiver.expected_psn;
+}
+
+const struct rxe_service rxe_uc_service = {
+	.opcode_bits = IB_OPCODE_UC,
+	.start_sending = unreliable_start_sending,
+	.start_receiving = unreliable_start_receiving,
+	.run_sender = uc_run_sender,
+	.receive_request = uc_receive,
+	.resume_receiver = unreliable_resume,
+	.query = unreliable_query,
+};
+
+const struct rxe_service rxe_ud_service = {
+	.opcode_bits = IB_OPCODE_UD,
+	.start_sending = unreliable_start_sending,
+	.start_receiving = unreliable_start_receiving,
+	.run_sender = ud_run_sender,
+	.receive_request = ud_receive,
+	.resume_receiver = unreliable_resume,
+	.query = unreliable_query,
+};

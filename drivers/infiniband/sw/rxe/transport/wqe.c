@@ -7,7 +7,7 @@
 #include <rdma/ib_cache.h>
 
 #include "log.h"
-#include "transport/qp.h"
+#include "transport/wqe.h"
 
 #define RC		BIT(IB_QPT_RC)
 #define CONNECTED	(RC | BIT(IB_QPT_UC))
@@ -285,11 +285,15 @@ bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key)
 	return false;
 }
 
-/* This looks at the ring itself; a process that is rewriting it gets either answer. */
-bool rxe_slot_uses_key(const struct rxe_qp *qp, const struct rxe_send_wqe *slot, u32 key)
+/* Whether a key of these has been deregistered. */
+bool rxe_sges_lost_key(struct rxe_qp *qp, const struct rxe_sge *sges, u32 num_sge)
 {
-	struct wqe_shape shape = {};
+	u32 i;
 
-	read_shape(qp, slot, &shape);
-	return rxe_sges_use_key(slot->dma.sge, shape.num_sge, key);
+	for (i = 0; i < num_sge; i++)
+		if (sges[i].length && !rxe_region_find(qp->id.dev, sges[i].lkey))
+			return rxe_refuse(&qp->id, true,
+					  "bad key: %#x was deregistered while a message needed it",
+					  sges[i].lkey);
+	return false;
 }

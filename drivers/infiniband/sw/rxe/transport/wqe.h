@@ -6,7 +6,7 @@
 #include <rdma/rdma_user_rxe.h>
 
 #include "memory/region.h"
-#include "net/path.h"
+#include "transport/qp.h"
 
 /* One per work request opcode. */
 struct rxe_wr_kind {
@@ -20,7 +20,7 @@ struct rxe_wr_kind {
 };
 
 struct rxe_wqe {
-	struct list_head node;
+	struct rxe_request request;
 	const struct rxe_wr_kind *kind;
 	u64 wr_id;
 	u32 slot;			/* in the ring, which it occupies until it completes */
@@ -29,8 +29,6 @@ struct rxe_wqe {
 	enum ib_wc_status status;	/* an error, reported when its turn comes */
 	u32 length;
 	u32 num_sge;
-	u32 first_psn;
-	u32 end_psn;
 	union {
 		__be32 imm;
 		u32 invalidate_rkey;
@@ -64,11 +62,14 @@ struct rxe_address_handle {
 	struct rcu_head rcu;
 };
 
-struct rxe_qp;
+static inline struct rxe_wqe *to_rxe_wqe(struct rxe_request *request)
+{
+	return container_of(request, struct rxe_wqe, request);
+}
 
 const struct rxe_wr_kind *rxe_wr_kind(const struct rxe_qp *qp, u32 opcode);
 struct rxe_wqe *rxe_wqe_copy(struct rxe_qp *qp, const struct rxe_send_wqe *slot);
 bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key);
-bool rxe_slot_uses_key(const struct rxe_qp *qp, const struct rxe_send_wqe *slot, u32 key);
+bool rxe_sges_lost_key(struct rxe_qp *qp, const struct rxe_sge *sges, u32 num_sge);
 
 #endif /* RXE_TRANSPORT_WQE_H */

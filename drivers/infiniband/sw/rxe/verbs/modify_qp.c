@@ -10,8 +10,8 @@ struct qp_change {
 	const struct ib_qp_attr *attr;
 	int mask;
 	struct rxe_path path;
-	struct rxe_reply *reply_slots;
-	u32 num_reply_slots;
+	struct rxe_resource *resources;
+	u32 num_resources;
 };
 
 static int check_values(const struct rxe_id *id, const struct ib_qp_attr *attr, int mask)
@@ -61,12 +61,12 @@ static int prepare(struct rxe_qp *qp, struct qp_change *change)
 		return err;
 
 	/* Mainline's requester rounds its depth up in the same way. */
-	change->num_reply_slots = roundup_pow_of_two(attr->max_dest_rd_atomic);
-	change->reply_slots = kcalloc(change->num_reply_slots, sizeof(*change->reply_slots),
-				      GFP_KERNEL_ACCOUNT);
-	if (!change->reply_slots)
+	change->num_resources = roundup_pow_of_two(attr->max_dest_rd_atomic);
+	change->resources = kcalloc(change->num_resources, sizeof(*change->resources),
+				    GFP_KERNEL_ACCOUNT);
+	if (!change->resources)
 		return rxe_refuse(&qp->id, -ENOMEM, "no memory to remember %u reads",
-				  change->num_reply_slots);
+				  change->num_resources);
 	return 0;
 }
 
@@ -112,17 +112,21 @@ static void apply(struct rxe_qp *qp, struct qp_change *change, enum ib_qp_state 
 	if (mask & IB_QP_PATH_MTU)
 		qp->mtu_shift = ilog2(ib_mtu_enum_to_int(attr->path_mtu));
 	if (mask & IB_QP_AV) {
-		rxe_flow_aim(&qp->sender.half.flow, &change->path, qp->id.num,
+		rxe_tx_reset(&qp->sender.half.tx);
+		rxe_tx_reset(&qp->receiver.half.tx);
+		rxe_flow_aim(&qp->sender.half.tx.flow, &change->path, qp->id.num,
 			     qp->attr.dest_qp_num);
-		rxe_flow_aim(&qp->responder.half.flow, &change->path, qp->id.num,
+		rxe_flow_aim(&qp->receiver.half.tx.flow, &change->path, qp->id.num,
 			     qp->attr.dest_qp_num);
 	}
 	if (mask & IB_QP_RQ_PSN)
-		qp->responder.expected_psn = attr->rq_psn & RXE_PSN_MASK;
+		qp->service->start_receiving(qp, attr->rq_psn & RXE_PSN_MASK);
 	if (mask & IB_QP_SQ_PSN)
-		rxe_sender_set_psn(&qp->sender, attr->sq_psn & RXE_PSN_MASK);
-	change->reply_slots = rxe_replies_grow(&qp->responder.replies, change->reply_slots,
-					       change->num_reply_slots);
+		qp->service->start_sending(qp, attr->sq_psn & RXE_PSN_MASK);
+	if (change->resources)
+		change->resources = rxe_responder_swap_resources(&qp->receiver.rc,
+								 change->resources,
+								 change->num_resources);
 	rxe_qp_set_state(qp, next);
 }
 
@@ -154,7 +158,7 @@ static int rxe_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		err = transition(qp, &change);
 		rxe_qp_unlock(qp);
 	}
-	kfree(change.reply_slots);
+	kfree(change.resources);
 	return rxe_verb_done(modify_qp, &qp->id, err);
 }
 

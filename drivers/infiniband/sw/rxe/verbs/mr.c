@@ -250,12 +250,10 @@ static int rxe_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	int err;
 
 	err = rxe_region_retire(mr->region);
-	if (err) {
+	if (err)
 		trace_mr_dereg_failed(&id, key, err);
-	} else {
-		rxe_pd_revoke_key(to_rxe_pd(ibmr->pd), key);
+	else
 		free_mr(mr);
-	}
 	return rxe_verb_done_key(dereg_mr, &id, key, err);
 }
 

@@ -3,13 +3,12 @@
 #ifndef RXE_VERBS_OBJECTS_H
 #define RXE_VERBS_OBJECTS_H
 
-#include "transport/qp.h"
+#include "transport/run.h"
+#include "transport/wqe.h"
 
 struct rxe_pd {
 	struct ib_pd ibpd;
 	struct rxe_id id;
-	struct mutex qps_lock;		/* @qps */
-	struct list_head qps;		/* which deregistering an MR must look at */
 };
 
 struct rxe_ah {
@@ -28,7 +27,6 @@ struct rxe_srq {
 
 struct rxe_qp_handle {
 	struct ib_qp ibqp;
-	struct list_head pd_node;
 	struct rxe_qp *qp;
 };
 
@@ -65,6 +63,5 @@ static inline struct rxe_region *to_rxe_region(struct ib_mr *ibmr)
 
 int rxe_path_from_attr(struct rxe_path *path, const struct rxe_id *id,
 		       const struct rdma_ah_attr *attr);
-void rxe_pd_revoke_key(struct rxe_pd *pd, u32 key);
 
 #endif /* RXE_VERBS_OBJECTS_H */

@@ -165,7 +165,7 @@ static int post_chain(struct rxe_qp *qp, const struct ib_send_wr *first,
 	spin_unlock_irqrestore(&qp->sender.post_lock, flags);
 
 	if (wr != first)
-		rxe_sender_doorbell(&qp->sender);
+		rxe_qp_doorbell(qp);
 	return err;
 }
 
@@ -176,7 +176,7 @@ static int rxe_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	int err;
 
 	if (qp->user) {
-		err = rxe_sender_doorbell(&qp->sender);
+		err = rxe_qp_doorbell(qp);
 		*bad_wr = wr;
 	} else {
 		err = post_chain(qp, wr, bad_wr);
@@ -195,11 +195,11 @@ static int post_receives(struct rxe_qp *qp, const struct ib_recv_wr *wr,
 				  qp->ibqp->srq ? "to a QP that has an SRQ" : "in state RESET");
 	}
 
-	err = rxe_rq_post(qp->responder.rq, wr, bad_wr);
+	err = rxe_rq_post(qp->receiver.rq, wr, bad_wr);
 	/* Either the flush sees these receives, or this sees the state. */
 	smp_mb();
 	if (rxe_qp_state(qp) == IB_QPS_ERR)
-		rxe_half_defer(&qp->responder.half);
+		rxe_half_kick(&qp->receiver.half);
 	return err;
 }
 

@@ -45,7 +45,7 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 			 struct ib_udata *udata)
 {
 	struct ib_ucontext *context = rxe_udata_context(udata);
-	struct rxe_responder *resp = &qp->responder;
+	struct rxe_receiver *recv = &qp->receiver;
 	struct rxe_create_qp_resp response = {};
 	struct ib_qp_cap *cap = &qp->attr.cap;
 	int err;
@@ -63,12 +63,12 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 	cap->max_rdma_ctxs = init->cap.max_rdma_ctxs;
 
 	if (init->srq) {
-		resp->rq = &to_rxe_srq(init->srq)->rq;
+		recv->rq = &to_rxe_srq(init->srq)->rq;
 	} else {
-		resp->rq = &resp->own_rq;
-		err = rxe_rq_init(resp->rq, &qp->id, qp->pd, init->cap.max_recv_wr,
+		recv->rq = &recv->own_rq;
+		err = rxe_rq_init(recv->rq, &qp->id, qp->pd, init->cap.max_recv_wr,
 				  init->cap.max_recv_sge, context, &response.rq_mi);
-		cap->max_recv_wr = resp->rq->ring.mask;
+		cap->max_recv_wr = recv->rq->ring.mask;
 		cap->max_recv_sge = init->cap.max_recv_sge;
 	}
 	return err ?: rxe_respond(&qp->id, udata, &response, sizeof(response));
@@ -76,7 +76,7 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 
 static void destroy_queues(struct rxe_qp *qp)
 {
-	rxe_ring_destroy(&qp->responder.own_rq.ring);
+	rxe_ring_destroy(&qp->receiver.own_rq.ring);
 	rxe_ring_destroy(&qp->sender.ring);
 }
 
@@ -90,18 +90,12 @@ static void describe(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_i
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->mtu_shift = ilog2(RXE_MAX_MTU);
 	qp->attr.port_num = RXE_PORT;
-
-	if (qp->type == IB_QPT_RC)
-		qp->service = IB_OPCODE_RC;
-	else
-		qp->service = qp->type == IB_QPT_UC ? IB_OPCODE_UC : IB_OPCODE_UD;
 }
 
 static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_qp_init_attr *init,
 		     struct ib_udata *udata)
 {
 	struct rxe_pool *pool = &id->dev->qps;
-	struct rxe_pd *pd;
 	struct rxe_qp *qp;
 	int err;
 
@@ -129,10 +123,6 @@ static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_
 	init->cap = qp->attr.cap;
 	handle->ibqp.qp_num = id->num;
 	handle->qp = qp;
-	pd = to_rxe_pd(handle->ibqp.pd);
-	mutex_lock(&pd->qps_lock);
-	list_add_tail(&handle->pd_node, &pd->qps);
-	mutex_unlock(&pd->qps_lock);
 	rxe_pool_publish(pool, id, qp);
 	return 0;
 
@@ -156,13 +146,16 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 			struct ib_qp_init_attr *init)
 {
 	struct rxe_qp *qp = to_rxe_qp(ibqp);
+	struct rxe_requester_status status;
+	u32 expected_psn;
 
 	rxe_qp_lock(qp);
+	qp->service->query(qp, &status, &expected_psn);
 	*attr = qp->attr;
 	attr->qp_state = qp->state;
 	attr->cur_qp_state = qp->state;
-	attr->sq_psn = qp->sender.next_psn & RXE_PSN_MASK;
-	attr->rq_psn = qp->responder.expected_psn & RXE_PSN_MASK;
+	attr->sq_psn = status.next_psn & RXE_PSN_MASK;
+	attr->rq_psn = expected_psn & RXE_PSN_MASK;
 	attr->sq_draining = qp->sender.draining;
 	rxe_qp_unlock(qp);
 
@@ -182,13 +175,8 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
-	struct rxe_qp_handle *handle = container_of(ibqp, struct rxe_qp_handle, ibqp);
-	struct rxe_pd *pd = to_rxe_pd(ibqp->pd);
-	struct rxe_qp *qp = handle->qp;
+	struct rxe_qp *qp = to_rxe_qp(ibqp);
 
-	mutex_lock(&pd->qps_lock);
-	list_del(&handle->pd_node);
-	mutex_unlock(&pd->qps_lock);
 	if (rxe_qp_is_datagram(qp))
 		rxe_groups_detach_all(qp);
 

@@ -77,17 +77,18 @@ static int rxe_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
 {
 	struct nlattr *table = nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
 	const struct rxe_qp *qp = to_rxe_qp(ibqp);
-	const struct rxe_sender *sender = &qp->sender;
+	struct rxe_requester_status status;
+	u32 expected_psn;
 
 	if (!table)
 		return -EMSGSIZE;
 
-	if (rdma_nl_put_driver_u32(msg, "next_psn", READ_ONCE(sender->next_psn) & RXE_PSN_MASK) ||
-	    rdma_nl_put_driver_u32(msg, "unacked_psn", READ_ONCE(sender->unacked) & RXE_PSN_MASK) ||
-	    rdma_nl_put_driver_u32(msg, "expected_psn",
-				   READ_ONCE(qp->responder.expected_psn) & RXE_PSN_MASK) ||
-	    rdma_nl_put_driver_u32(msg, "window", READ_ONCE(sender->congestion.window)) ||
-	    rdma_nl_put_driver_u32(msg, "rtt_us", READ_ONCE(sender->congestion.rtt)) ||
+	qp->service->query(qp, &status, &expected_psn);
+	if (rdma_nl_put_driver_u32(msg, "next_psn", status.next_psn & RXE_PSN_MASK) ||
+	    rdma_nl_put_driver_u32(msg, "unacked_psn", status.unacked_psn & RXE_PSN_MASK) ||
+	    rdma_nl_put_driver_u32(msg, "expected_psn", expected_psn & RXE_PSN_MASK) ||
+	    rdma_nl_put_driver_u32(msg, "window", status.window) ||
+	    rdma_nl_put_driver_u32(msg, "rtt_us", DIV_ROUND_UP(status.srtt_ns, NSEC_PER_USEC)) ||
 	    rdma_nl_put_driver_string(msg, "last_error", READ_ONCE(qp->last_error) ?: "none")) {
 		nla_nest_cancel(msg, table);
 		return -EMSGSIZE;

@@ -2,6 +2,7 @@
 /* The opcode table, and parsing and building headers by it. */
 #include <kunit/visibility.h>
 #include <linux/bitfield.h>
+#include <linux/log2.h>
 #include <linux/string.h>
 #include <linux/unaligned.h>
 
@@ -94,7 +95,7 @@ const struct rxe_opcode rxe_opcodes[256] = {
 	OP(RC_RDMA_WRITE_LAST_WITH_IMMEDIATE,	PUT | RXE_IS_LAST | RXE_HAS_IMM),
 	OP(RC_RDMA_WRITE_ONLY,			PUT | ONLY | RXE_HAS_RETH),
 	OP(RC_RDMA_WRITE_ONLY_WITH_IMMEDIATE,	PUT | ONLY | RXE_HAS_RETH | RXE_HAS_IMM),
-	OP(RC_RDMA_READ_REQUEST,		ONLY | RXE_HAS_RETH),
+	OP(RC_RDMA_READ_REQUEST,		ONLY | RXE_HAS_RETH | RXE_IS_READ),
 	OP(RC_COMPARE_SWAP,			ONLY | RXE_HAS_ATOMIC_ETH),
 	OP(RC_FETCH_ADD,			ONLY | RXE_HAS_ATOMIC_ETH),
 	OP(RC_FLUSH,				ONLY | RXE_HAS_FETH | RXE_HAS_RETH),
@@ -207,6 +208,7 @@ enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u
 	pkt->qpn = be32_to_cpu(bth->qpn) & RXE_QPN_MASK;
 	pkt->ack_req = psn & BTH_PSN_ACK_REQ;
 	pkt->psn = psn & RXE_PSN_MASK;
+	pkt->count = 1;
 	pkt->payload = wire + row->headers_len;
 	pkt->len = wire_len - overhead;
 	if (row->traits & RXE_HAS_EXTENSION)
@@ -286,13 +288,37 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_packet_build);
 
-/* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
-u32 rxe_rnr_delay_us(u8 syndrome)
+/* Writes at @to the BTHs of @count packets that follow the Middle at @first in its range. */
+void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to)
 {
-	unsigned int code = syndrome & RXE_AETH_VALUE ?: 32;
+	u32 psn = get_unaligned_be32(first + RXE_BTH_PSN_OFFSET);
+	u64 head = get_unaligned((const u64 *)first);
 
-	if (code == 1)
-		return 10;
-	return (code % 2 ? 15 : 10) << (code / 2);
+	for (; count; count--, to += wire_len) {
+		put_unaligned(head, (u64 *)to);
+		put_unaligned_be32(++psn & RXE_PSN_MASK, to + RXE_BTH_PSN_OFFSET);
+	}
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_rnr_delay_us);
+
+/* How many of the @limit packets that lie end to end from @pkt on make a range with it. */
+u32 rxe_packet_count_alike(const struct rxe_packet *pkt, u32 limit)
+{
+	const u8 *wire = pkt->payload - RXE_BTH_LEN;
+	u32 count, stride = rxe_packet_stride(pkt);
+	u64 head;
+
+	if (pkt->traits & (RXE_HAS_EXTENSION | RXE_IS_FIRST | RXE_IS_LAST) || pkt->ack_req ||
+	    pkt->len < RXE_MIN_MTU || pkt->len > RXE_MAX_MTU || !is_power_of_2(pkt->len) ||
+	    ((const struct rxe_bth *)wire)->flags & BTH_PAD)
+		return 1;
+
+	head = get_unaligned((const u64 *)wire);
+	for (count = 1; count < limit; count++) {
+		wire += stride;
+		if (get_unaligned((const u64 *)wire) != head ||
+		    get_unaligned_be32(wire + RXE_BTH_PSN_OFFSET) !=
+		    ((pkt->psn + count) & RXE_PSN_MASK))
+			break;
+	}
+	return count;
+}

@@ -40,6 +40,7 @@ enum rxe_opcode_trait {
 	RXE_IS_SEND		= BIT(12),
 	RXE_IS_WRITE		= BIT(13),
 	RXE_IS_RESPONSE		= BIT(14),
+	RXE_IS_READ		= BIT(15),	/* a READ request */
 };
 
 struct rxe_opcode {
@@ -64,7 +65,11 @@ enum rxe_syndrome {
 	RXE_NAK_OPERATION		= RXE_AETH_NAK | 3,
 };
 
-/* Only the members that the opcode's headers carry have a meaning. */
+/*
+ * A range of packets that are alike but for their payloads and their PSNs, which rise by
+ * one. Only Middle packets come in ranges of more than one. Only the members that the
+ * opcode's headers carry have a meaning.
+ */
 struct rxe_packet {
 	u8 opcode;
 	bool solicited;
@@ -75,9 +80,10 @@ struct rxe_packet {
 	u16 pkey;
 	u32 qpn;
 	u32 psn;
+	u32 count;
 	u32 msn;
-	u32 len;		/* of the payload, without padding */
-	const u8 *payload;
+	u32 len;		/* of each payload, without padding */
+	const u8 *payload;	/* the first; a range lies end to end, as on the wire */
 	u64 addr;
 	u32 rkey;
 	u32 dma_len;
@@ -106,8 +112,34 @@ static inline u32 rxe_packet_wire_len(const struct rxe_packet *pkt)
 	return rxe_opcodes[pkt->opcode].headers_len + round_up(pkt->len, 4) + RXE_ICRC_LEN;
 }
 
+/* From one payload of a range to the next. */
+static inline u32 rxe_packet_stride(const struct rxe_packet *pkt)
+{
+	return RXE_BTH_LEN + pkt->len + RXE_ICRC_LEN;
+}
+
+/* Takes the first @count packets off a range. */
+static inline void rxe_packet_skip(struct rxe_packet *pkt, u32 count)
+{
+	pkt->psn += count;
+	pkt->count -= count;
+	if (pkt->count)
+		pkt->payload += count * rxe_packet_stride(pkt);
+}
+
+/* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
+static inline u32 rxe_rnr_delay_us(u8 syndrome)
+{
+	unsigned int code = syndrome & RXE_AETH_VALUE ?: 32;
+
+	if (code == 1)
+		return 10;
+	return (code % 2 ? 15 : 10) << (code / 2);
+}
+
 enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u32 wire_len);
 u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire);
-u32 rxe_rnr_delay_us(u8 syndrome);
+void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to);
+u32 rxe_packet_count_alike(const struct rxe_packet *pkt, u32 limit);
 
 #endif /* RXE_WIRE_PACKET_H */

@@ -48,6 +48,23 @@ static void mark_is_answered(const void *row)
 	CHECK_BYTES(subject.buffer, message(row_is(row, "request") * MTU), 8);
 }
 
+/* An ACK may ride in a batch of requests, whose mark is for the peer's window. */
+static void marked_ack_leaves_our_window(void)
+{
+	u64 marked = subject_counter("ecn_marked_pkts"), before;
+
+	peer_start_default(IBV_QPT_RC);
+	before = subject_window();
+	post_op(&subject, IBV_WR_SEND, 8);
+	EXPECT_PACKET(SEND_ONLY, 0);
+	envelope.traffic_class = ECN_CE;
+	peer_put(WRITE_ONLY, 0, 8);
+	peer_answer(ACK, 0);
+	SEND_DONE(&subject);
+	CHECK_GE(subject_counter("ecn_marked_pkts") - marked, 1);
+	CHECK_GE(subject_window(), before);
+}
+
 static void ecn_is_opt_in(const void *row)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
@@ -130,17 +147,19 @@ static void window_bounds_what_is_in_flight(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
 	struct packet packet;
-	u32 count = 0;
+	u32 count = 0, window;
 
 	setup.buffer_len = 8 * MIB;
 	peer_start(&setup);
+	/* Silence will shrink it. */
+	window = subject_window();
 	post_op(&subject, IBV_WR_RDMA_WRITE, setup.buffer_len);
-	for (u64 window = subject_window(); count < window / 2; count++)
+	for (; count < window / 2; count++)
 		peer_next_new();
 	peer_ask(WRITE_ONLY, 0, 0);
 	while ((packet = peer_next_new()).opcode != ACKNOWLEDGE)
 		count++;
-	CHECK_LE(count, subject_window());
+	CHECK_LE(count, window);
 	CHECK_LE(count, setup.buffer_len / MTU / 2);
 }
 
@@ -291,6 +310,7 @@ void suite_congestion(void)
 	static const char *const halves[] = { "requests", "responses" };
 
 	RUN_TABLE(mark_is_answered, marked);
+	RUN(marked_ack_leaves_our_window);
 	RUN_TABLE(ecn_is_opt_in, choices);
 	RUN(cnp_shrinks_the_window);
 	RUN(window_bounds_what_is_in_flight);

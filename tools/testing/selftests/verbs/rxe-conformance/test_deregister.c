@@ -142,6 +142,23 @@ static void amid_their_send(const void *row)
 	EXPECT_NO_EVENT(&subject);
 }
 
+/* Its tail was lost long ago, and nothing more of it will come. */
+static void after_half_a_uc_write(void)
+{
+	u64 since;
+
+	peer_start_default(IBV_QPT_UC);
+	peer_write_first(0, 3 * MTU);
+	WAIT_UNTIL(!memcmp(subject.buffer, message(0), MTU));
+	deregister();
+	/* An RC QP would have noticed by then. */
+	since = now_ms();
+	WAIT_UNTIL(qp_state(&subject) != IBV_QPS_RTS || now_ms() - since > 600);
+	check_left_alone();
+	CHECK_EQ(qp_state(&subject), IBV_QPS_RTS);
+	EXPECT_NO_EVENT(&subject);
+}
+
 static void unused_receive_fails_only_when_used(void)
 {
 	peer_start_default(IBV_QPT_RC);
@@ -206,6 +223,7 @@ void suite_deregister(void)
 	RUN(amid_their_read);
 	RUN(amid_their_write);
 	RUN_TABLE(amid_their_send, queues);
+	RUN(after_half_a_uc_write);
 	RUN(unused_receive_fails_only_when_used);
 	RUN(finished_work_holds_nothing);
 	RUN(other_qps_carry_on);

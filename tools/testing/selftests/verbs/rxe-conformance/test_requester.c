@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What a QP puts on the wire, and how it takes a scripted responder's answers. */
+#include <arpa/inet.h>
+
 #include "peer.h"
 #include "ring.h"
 #include "suites.h"
@@ -504,6 +506,38 @@ static void qkey_with_the_top_bit_means_our_own(void)
 	CHECK_EQ(EXPECT_PACKET(UD_SEND, 1).qkey, QKEY);
 }
 
+/* Far more wait for a neighbour than the QP may have queued, and the next is for another. */
+static void dead_neighbour_holds_up_no_datagram(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_UD);
+	char *netdev = device_netdev(options.peer_device);
+	char address[INET_ADDRSTRLEN];
+	struct ibv_ah_attr attr;
+	struct request rq;
+	union ibv_gid gid;
+
+	start(&setup);
+	gid = envelope.source;
+	gid.raw[15] = 77;
+	inet_ntop(AF_INET, gid.raw + 12, address, sizeof(address));
+	COMMAND("ip", "neigh", "replace", address, "dev", netdev, "lladdr", "02:00:00:00:00:77");
+	attr = endpoint_ah_attr(&subject, &gid);
+	prepare(&rq, &subject, IBV_WR_SEND, MTU);
+	rq.wr.wr.ud.ah = ibv_create_ah(subject.pd, &attr);
+	CHECK(rq.wr.wr.ud.ah);
+	/* No timer ends this state. */
+	COMMAND("ip", "neigh", "replace", address, "dev", netdev, "nud", "incomplete");
+
+	for (u32 psn = 0; psn < 500; psn++) {
+		post(&subject, &rq);
+		SEND_DONE(&subject);
+	}
+	post_op(&subject, IBV_WR_SEND, 8);
+	while (peer_next().len != 8)
+		;
+	COMMAND("ip", "neigh", "del", address, "dev", netdev);
+}
+
 static void drain(const void *row)
 {
 	bool notify = row_is(row, "with_event");
@@ -558,5 +592,6 @@ void suite_requester(void)
 	RUN(long_message_asks_for_acks);
 	RUN(local_requests_pile_up_behind_a_send);
 	RUN(qkey_with_the_top_bit_means_our_own);
+	RUN(dead_neighbour_holds_up_no_datagram);
 	RUN_TABLE(drain, notifications);
 }

@@ -30,30 +30,38 @@ static void acknowledges_unasked_in_the_end(void)
 	EXPECT_ANSWER(ACK, 0);
 }
 
-/* Long enough for ACKs to start waiting for our own requests, and then one waits in vain. */
-static void acknowledges_all_of_a_dialogue(void)
+/* However regular the exchange, an ACK that was asked for waits for no request of ours. */
+static void acknowledges_at_once_in_any_rhythm(void)
 {
-	const u32 rounds = 40;
-	u32 acked = 0, sent = 0, waited = 0;
-
 	need_counted_time();
 	peer_start_default(IBV_QPT_RC);
-	for (u32 psn = 0; psn <= rounds; psn++) {
-		peer_ask(WRITE_ONLY, psn, 8);
-		if (psn < rounds)
-			post_op(&subject, IBV_WR_RDMA_WRITE, 8);
-		while (acked <= psn || sent < subject.sends_posted) {
-			struct packet packet = peer_next_new();
+	for (u32 psn = 0; psn < 40; psn++) {
+		u64 since = now_us();
 
-			waited += packet.opcode == ACKNOWLEDGE && sent > psn;
-			CHECK_EQ(packet.psn, packet.opcode == ACKNOWLEDGE ? acked++ : sent++);
-		}
-		if (psn < rounds) {
-			peer_answer(ACK, psn);
-			SEND_DONE(&subject);
-		}
+		peer_ask(WRITE_ONLY, psn, 8);
+		EXPECT_ANSWER(ACK, psn);
+		CHECK_LE(now_us() - since, 900);
+		post_op(&subject, IBV_WR_RDMA_WRITE, 8);
+		CHECK(EXPECT_PACKET(WRITE_ONLY, psn).ack_request);
+		peer_answer(ACK, psn);
+		SEND_DONE(&subject);
 	}
-	CHECK_RANGE(waited, rounds / 2, rounds - 1);
+}
+
+/* The gap is filled at once, as it is when one packet has overtaken another. */
+static void brief_gap_draws_no_nak(const void *row)
+{
+	struct packet packets[2];
+
+	need_batches();
+	peer_is_mainline = row_is(row, "mainline");
+	peer_start_default(IBV_QPT_RC);
+	packets[0] = packet_for(WRITE_ONLY, 1, 8);
+	packets[0].ack_request = true;
+	packets[1] = packet_for(WRITE_ONLY, 0, 8);
+	peer_send_batch(packets, ARRAY_SIZE(packets));
+	EXPECT_ANSWER(ACK, 1);
+	CHECK_BYTES(subject.buffer, message(MTU), 8);
 }
 
 static void accepts_any_source_port_and_limited_pkey(void)
@@ -121,6 +129,7 @@ static void gap_draws_one_nak(void)
 	/* Go back N, as a peer that knows no better does. */
 	for (u32 psn = 1; psn < 4; psn++)
 		peer_put(WRITE_MIDDLE, psn, MTU);
+	EXPECT_ANSWER(ACK, 3);
 	peer_ask(WRITE_LAST, 4, MTU);
 	EXPECT_ANSWER(ACK, 4);
 	peer_check_quiet(5);
@@ -207,6 +216,34 @@ static void read_is_answered_before_later_acks(void)
 		expect_read_data(READ_MIDDLE, psn, 3 + psn * MTU, MTU);
 	expect_read_data(READ_LAST, last, 3 + last * MTU, 1);
 	CHECK_EQ(EXPECT_ANSWER(ACK, last + 1).msn, 2);
+}
+
+/* Our own requests go out meanwhile, and no ACK may leave with them. */
+static void stalled_read_holds_back_later_acks(void)
+{
+	struct packet packet, requests[2];
+	const u32 last = 2000;
+	struct ibv_mr *mr;
+	u32 psn = 0;
+
+	peer_start_default(IBV_QPT_RC);
+	/* Each fault brings in 64 pages. */
+	mr = ibv_reg_mr(subject.pd, alloc_pages(2 * MIB), 2 * MIB,
+			IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ON_DEMAND);
+	CHECK(mr);
+	requests[0] = packet_for(READ_REQUEST, 0, 0);
+	requests[0].address = (uintptr_t)mr->addr;
+	requests[0].rkey = mr->rkey;
+	requests[0].dma_len = (last + 1) * MTU;
+	requests[1] = packet_for(WRITE_ONLY, last + 1, 0);
+	peer_send_batch(requests, ARRAY_SIZE(requests));
+	post_op(&subject, IBV_WR_RDMA_WRITE, 8);
+
+	while ((packet = peer_next()).opcode != ACKNOWLEDGE)
+		if (packet.opcode != WRITE_ONLY)
+			CHECK_EQ(packet.psn, psn++);
+	CHECK_EQ(psn, last + 1);
+	CHECK_EQ(packet.psn, last + 1);
 }
 
 static void duplicate_read_sees_memory_again(void)
@@ -450,12 +487,14 @@ static void first_packet_in_rtr_establishes(const void *row)
 void suite_responder(void)
 {
 	static const char *const consumers[] = { "send", "write_imm" };
+	static const char *const requesters[] = { "standard", "mainline" };
 	static const char *const ids[] = { "rising_id", "constant_id" };
 	static const char *const services[] = { "rc", "uc" };
 
 	RUN(acknowledges_on_request);
 	RUN(acknowledges_unasked_in_the_end);
-	RUN(acknowledges_all_of_a_dialogue);
+	RUN(acknowledges_at_once_in_any_rhythm);
+	RUN_TABLE(brief_gap_draws_no_nak, requesters);
 	RUN(accepts_any_source_port_and_limited_pkey);
 	RUN(empty_requests_need_no_key);
 	RUN(duplicate_is_not_executed);
@@ -464,6 +503,7 @@ void suite_responder(void)
 	RUN(mainline_is_never_acknowledged_ahead);
 	RUN_TABLE(not_ready, consumers);
 	RUN(read_is_answered_before_later_acks);
+	RUN(stalled_read_holds_back_later_acks);
 	RUN(duplicate_read_sees_memory_again);
 	RUN(duplicate_read_rechecks_the_key);
 	RUN(duplicate_read_rechecks_the_qp);

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Private to the requester: what to send again, when, and when to give up. */
+#ifndef RXE_RC_RECOVERY_H
+#define RXE_RC_RECOVERY_H
+
+#include "transport/rc/requester.h"
+
+void rxe_recovery_restart_probe(struct rxe_requester *req, u64 now);
+void rxe_recovery_restart_timers(struct rxe_requester *req, u64 now);
+void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now);
+void rxe_recovery_was_spurious(struct rxe_requester *req);
+void rxe_recovery_update(struct rxe_requester *req, u64 now);
+u64 rxe_recovery_deadline(const struct rxe_requester *req);
+
+#endif /* RXE_RC_RECOVERY_H */

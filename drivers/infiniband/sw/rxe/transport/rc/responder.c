@@ -1,0 +1,540 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Packets beyond a gap are kept, as in IRN, and executed when it fills. The gap gets one
+ * NAK, after a reorder window, since each NAK spends one of the requester's retries.
+ *
+ * Mainline's requester can stop for good when an ACK is ahead of what it is sending
+ * again. So from the NAK until the gap fills nothing of its is kept, its duplicates are
+ * acknowledged with their own PSN, and it gets no ACK that it has not asked for.
+ */
+#include "transport/rc/congestion.h"
+#include "transport/rc/responder.h"
+#include "wire/psn.h"
+
+#define MIN_REO_WND_NS		(20 * NSEC_PER_USEC)
+#define MAX_REO_WND_NS		(4 * NSEC_PER_MSEC)
+
+void rxe_responder_init(struct rxe_responder *resp, const struct rxe_responder_ops *ops,
+			struct rxe_ooo_queue *ooo, u32 psn, u8 mtu_shift)
+{
+	*resp = (struct rxe_responder){
+		.ops = ops,
+		.ooo = ooo,
+		.mtu_shift = mtu_shift,
+		.expected_psn = psn,
+		.nak_psn = psn - 1,
+		.ack_psn = psn - 1,
+		.ack_at = RXE_NEVER,
+		.reo_wnd = MIN_REO_WND_NS,
+	};
+}
+
+static struct rxe_resource *resource_at(const struct rxe_responder *resp, u32 index)
+{
+	return &resp->resources[index & (resp->num_resources - 1)];
+}
+
+static u32 resource_end(const struct rxe_responder *resp, const struct rxe_resource *res)
+{
+	return res->first_psn + rxe_psn_span(res->length, resp->mtu_shift);
+}
+
+static bool resource_answered(const struct rxe_responder *resp, const struct rxe_resource *res)
+{
+	return !rxe_psn_before(resp->sent_psn, resource_end(resp, res));
+}
+
+/* Takes @resources if they are more than it has, or NULL to give its own up. Returns the spare. */
+struct rxe_resource *rxe_responder_swap_resources(struct rxe_responder *resp,
+						  struct rxe_resource *resources, u32 count)
+{
+	u32 index;
+
+	if (resources && count <= resp->num_resources)
+		return resources;
+
+	for (index = resp->oldest; resources && index != resp->accepted; index++)
+		resources[index & (count - 1)] = *resource_at(resp, index);
+	resp->num_resources = count;
+	swap(resp->resources, resources);
+	return resources;
+}
+
+/* Refuses the packet at the expected PSN, for good. */
+void rxe_responder_abort(struct rxe_responder *resp, enum rxe_verdict verdict)
+{
+	if (resp->state >= RXE_RESPONDER_FAILING)
+		return;
+	resp->state = RXE_RESPONDER_FAILING;
+	resp->failure = verdict;
+}
+
+static u8 fatal_syndrome(enum rxe_verdict verdict)
+{
+	if (verdict == RXE_ACCESS_DENIED)
+		return RXE_NAK_ACCESS;
+	return verdict < RXE_ACCESS_DENIED ? RXE_NAK_INVALID_REQUEST : RXE_NAK_OPERATION;
+}
+
+/* These return false if they are stalled. */
+static bool replay_responses(struct rxe_responder *resp, struct rxe_resource *res)
+{
+	struct rxe_responses responses = {
+		.resource = res,
+		.psn = res->replay_psn,
+		.count = res->replay_end - res->replay_psn,
+		.first = !res->replay_begun,
+		.replay = true,
+	};
+	enum rxe_verdict verdict = resp->ops->respond(resp, &responses);
+	u32 psn = res->replay_end - responses.count;
+
+	res->replay_begun |= psn != res->replay_psn;
+	res->replay_psn = psn;
+	resp->sent_psn = rxe_psn_max(resp->sent_psn, psn);
+	if (verdict <= RXE_STALLED)
+		return !verdict;
+
+	/*
+	 * The network may have made this duplicate, long after the READ ended and its key
+	 * was rightly invalidated. Only the requester can tell, so the QP lives on.
+	 */
+	resp->ops->acknowledge(resp, fatal_syndrome(verdict), psn, resp->msn);
+	res->replay_psn = res->replay_end;
+	return true;
+}
+
+static bool first_responses(struct rxe_responder *resp, const struct rxe_resource *res)
+{
+	u32 psn = rxe_psn_max(resp->sent_psn, res->first_psn), end = resource_end(resp, res);
+	struct rxe_responses responses = {
+		.resource = res,
+		.psn = psn,
+		.count = end - psn,
+		.first = psn == res->first_psn,
+	};
+	enum rxe_verdict verdict = resp->ops->respond(resp, &responses);
+
+	resp->sent_psn = end - responses.count;
+	if (verdict <= RXE_STALLED)
+		return !verdict;
+
+	/* The key has gone since the request was accepted. This failure is the earliest. */
+	resp->state = RXE_RESPONDER_FAILING;
+	resp->failure = verdict;
+	resp->expected_psn = resp->sent_psn;
+	resp->accepted = resp->owed + 1;
+	return true;
+}
+
+static bool send_responses(struct rxe_responder *resp)
+{
+	for (; resp->owed != resp->accepted; resp->owed++) {
+		struct rxe_resource *res = resource_at(resp, resp->owed);
+
+		if (res->replay_psn != res->replay_end && !replay_responses(resp, res))
+			return false;
+		if (!resource_answered(resp, res) && !first_responses(resp, res))
+			return false;
+	}
+	return true;
+}
+
+/* The requester has the responses before @psn. */
+static void confirm_responses(struct rxe_responder *resp, const struct rxe_resource *res, u32 psn)
+{
+	u32 from = rxe_psn_max(resp->delivered_psn, res->first_psn);
+	u32 to = rxe_psn_min(psn, resource_end(resp, res));
+
+	if (rxe_psn_before(from, to)) {
+		resp->ops->delivered(resp, to - from);
+		resp->delivered_psn = to;
+	}
+}
+
+static void free_oldest_resource(struct rxe_responder *resp)
+{
+	confirm_responses(resp, resource_at(resp, resp->oldest), resp->expected_psn);
+	if (resp->owed == resp->oldest++)
+		resp->owed++;
+}
+
+/* A requester that keeps to its depth has the oldest one's answer before it asks again. */
+static bool make_resource_room(struct rxe_responder *resp)
+{
+	if (resp->accepted - resp->oldest < resp->num_resources)
+		return true;
+	if (!resp->num_resources || !resource_answered(resp, resource_at(resp, resp->oldest)))
+		return false;
+	free_oldest_resource(resp);
+	return true;
+}
+
+/* PSNs are compared by their difference, so none is kept that no packet could name. */
+static void forget_far_resources(struct rxe_responder *resp)
+{
+	while (resp->oldest != resp->owed &&
+	       resp->expected_psn - resource_end(resp, resource_at(resp, resp->oldest)) >
+	       RXE_PSN_MASK)
+		free_oldest_resource(resp);
+}
+
+static enum rxe_verdict execute_with_resource(struct rxe_responder *resp, struct rxe_packet *pkt)
+{
+	struct rxe_resource res = {
+		.addr = pkt->addr,
+		.rkey = pkt->rkey,
+		.length = pkt->traits & RXE_IS_READ ? pkt->dma_len : 0,
+		.first_psn = pkt->psn,
+		.msn = resp->msn + 1,
+		.atomic = !!(pkt->traits & RXE_HAS_ATOMIC_ETH),
+	};
+	enum rxe_verdict verdict;
+
+	if (!make_resource_room(resp))
+		return RXE_NO_RESOURCE;
+	verdict = resp->ops->execute(resp, pkt, &res.addr);
+	if (verdict)
+		return verdict;
+
+	if (resp->oldest == resp->accepted) {
+		resp->sent_psn = res.first_psn;
+		resp->delivered_psn = res.first_psn;
+	}
+	*resource_at(resp, resp->accepted++) = res;
+	resp->expected_psn = resource_end(resp, &res);
+	resp->msn++;
+	/* Its response acknowledges all before it. */
+	resp->ack_at = RXE_NEVER;
+	return RXE_DONE;
+}
+
+static enum rxe_verdict execute_payload(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	enum rxe_verdict verdict = resp->ops->execute(resp, pkt, NULL);
+
+	if (pkt->psn != resp->expected_psn)
+		resp->ack_psn = pkt->psn - 1;
+	resp->expected_psn = pkt->psn;
+	if (unlikely(verdict))
+		return verdict;
+
+	if (pkt->traits & RXE_IS_LAST) {
+		resp->msn++;
+		if (!resp->mainline)
+			resp->ack_at = min(resp->ack_at, now + RXE_ACK_DELAY_NS);
+	}
+	if (pkt->ack_req)
+		resp->ack_at = now;
+	return RXE_DONE;
+}
+
+static void enter_disorder(struct rxe_responder *resp, u64 now, u32 wait)
+{
+	resp->state = RXE_RESPONDER_DISORDER;
+	resp->gap_at = now;
+	resp->nak_at = now + wait;
+}
+
+static void shrink_reorder_window(struct rxe_responder *resp)
+{
+	resp->reo_wnd = max_t(u32, resp->reo_wnd - resp->reo_wnd / 4, MIN_REO_WND_NS);
+}
+
+/* The packet at @psn, which was missing or refused, has been executed. */
+static void gap_has_shrunk(struct rxe_responder *resp, u32 psn, bool ack_req, u64 now)
+{
+	resp->nak = 0;
+	if (resp->state == RXE_RESPONDER_DISORDER) {
+		/* This may be a probe, which a NAK should have come before. */
+		if (ack_req)
+			shrink_reorder_window(resp);
+		enter_disorder(resp, now, resp->reo_wnd);
+		return;
+	}
+	/* A repair would ask for an ACK. If a duplicate follows, this was the original. */
+	if (resp->state == RXE_RESPONDER_NAK_SENT && !ack_req) {
+		resp->late_psn = psn;
+		resp->late_by = clamp_t(u64, now - resp->gap_at, 1, MAX_REO_WND_NS / 2);
+	}
+	resp->state = RXE_RESPONDER_OPEN;
+}
+
+/* The range @pkt begins at the expected PSN. Returns whether all of it has been executed. */
+static bool execute_in_order(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	enum rxe_verdict verdict;
+	u32 psn = pkt->psn;
+
+	/* An earlier READ should see memory as it was, if its data can leave now. */
+	if (unlikely(resp->owed != resp->accepted) && pkt->traits & RXE_IS_FIRST) {
+		send_responses(resp);
+		if (resp->state == RXE_RESPONDER_FAILING)
+			return false;
+	}
+
+	verdict = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE) ? execute_payload(resp, pkt, now) :
+							       execute_with_resource(resp, pkt);
+	if (unlikely(resp->state != RXE_RESPONDER_OPEN) && resp->expected_psn != psn)
+		gap_has_shrunk(resp, psn, pkt->ack_req, now);
+
+	if (likely(!verdict))
+		return true;
+	if (verdict == RXE_STALLED) {
+		resp->state = RXE_RESPONDER_STALLED;
+		resp->nak = 0;
+	} else if (verdict == RXE_NOT_READY) {
+		resp->state = RXE_RESPONDER_RNR;
+		resp->nak = RXE_AETH_RNR | resp->rnr_timer;
+	} else {
+		rxe_responder_abort(resp, verdict);
+	}
+	return false;
+}
+
+static void execute_queued(struct rxe_responder *resp, u64 now)
+{
+	struct rxe_ooo_entry *entry;
+
+	while ((entry = rxe_ooo_first(resp->ooo))) {
+		if (rxe_psn_before(resp->expected_psn, entry->order) ||
+		    (entry->order == resp->expected_psn &&
+		     !execute_in_order(resp, &entry->pkt, now)))
+			return;
+		rxe_ooo_remove_first(resp->ooo, now);
+	}
+}
+
+/* The requester waits for an answer, so no more of the gap is on its way. */
+static void report_known_gap(struct rxe_responder *resp, u64 now)
+{
+	if (resp->state == RXE_RESPONDER_OPEN && resp->ooo->count)
+		enter_disorder(resp, now, 0);
+}
+
+static void receive_expected(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	bool reported = resp->state == RXE_RESPONDER_NAK_SENT;
+
+	if (unlikely(!execute_in_order(resp, pkt, now))) {
+		if (resp->state == RXE_RESPONDER_STALLED)
+			rxe_ooo_add(resp->ooo, pkt, pkt->psn, now);
+	} else if (unlikely(resp->ooo->count)) {
+		u32 psn = resp->expected_psn;
+
+		execute_queued(resp, now);
+		/* As in TCP, the requester hears at once that the gap has closed. */
+		if (reported && !rxe_psn_before(resp->ack_psn, psn) &&
+		    resp->ack_psn + 1 == resp->expected_psn)
+			resp->ack_at = now;
+		if (pkt->ack_req)
+			report_known_gap(resp, now);
+	}
+	if (unlikely(resp->state == RXE_RESPONDER_DISORDER) && !resp->ooo->count)
+		resp->state = RXE_RESPONDER_OPEN;
+	if (unlikely(resp->state == RXE_RESPONDER_RNR))
+		rxe_ooo_clear(resp->ooo);
+}
+
+static void receive_early(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	if (resp->state == RXE_RESPONDER_RNR || pkt->psn - resp->expected_psn >= RXE_MAX_WINDOW ||
+	    (resp->state == RXE_RESPONDER_NAK_SENT && resp->mainline))
+		resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, pkt->psn, pkt->count);
+	else
+		rxe_ooo_add(resp->ooo, pkt, pkt->psn, now);
+
+	if (resp->state == RXE_RESPONDER_OPEN)
+		enter_disorder(resp, now, resp->reo_wnd);
+}
+
+static void schedule_replay(struct rxe_responder *resp, struct rxe_resource *res,
+			    const struct rxe_packet *pkt)
+{
+	u32 end = pkt->psn + 1;
+
+	if (pkt->traits & RXE_IS_READ) {
+		end = pkt->psn + min(rxe_psn_span(pkt->dma_len, resp->mtu_shift),
+				     resource_end(resp, res) - pkt->psn);
+		/* It brings its own address and key. Only a replay may use those. */
+		if (resource_answered(resp, res)) {
+			res->addr = pkt->addr - ((pkt->psn - res->first_psn) << resp->mtu_shift);
+			res->rkey = pkt->rkey;
+		}
+	}
+	if (res->replay_psn != res->replay_end)
+		end = rxe_psn_max(end, res->replay_end);
+	res->replay_psn = pkt->psn;
+	res->replay_end = end;
+	res->replay_begun = false;
+}
+
+/* It is never executed again. One that is no longer remembered is dropped. */
+static void receive_duplicate_read(struct rxe_responder *resp, const struct rxe_packet *pkt)
+{
+	u32 index;
+
+	for (index = resp->oldest; index != resp->accepted; index++) {
+		struct rxe_resource *res = resource_at(resp, index);
+
+		/* A requester asks again from the oldest response that it lacks. */
+		confirm_responses(resp, res, rxe_psn_min(pkt->psn, resp->sent_psn));
+		if (!rxe_psn_within(pkt->psn, res->first_psn, resource_end(resp, res)))
+			continue;
+		if (res->atomic != !!(pkt->traits & RXE_HAS_ATOMIC_ETH))
+			break;
+		/* If not, the first answer has yet to get there. */
+		if (rxe_psn_before(pkt->psn, resp->sent_psn)) {
+			schedule_replay(resp, res, pkt);
+			resp->owed = rxe_psn_min(resp->owed, index);
+		}
+		return;
+	}
+	resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, pkt->psn, 1);
+}
+
+/* Skips the packets of @pkt that have been executed before. */
+static void receive_duplicates(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	u32 count = min(pkt->count, resp->expected_psn - pkt->psn);
+
+	resp->ops->count(resp, RXE_DUPLICATE_REQUEST, pkt->psn, count);
+	if (resp->late_by && rxe_psn_within(resp->late_psn, pkt->psn, pkt->psn + count)) {
+		resp->reo_wnd = max(resp->reo_wnd, 2 * resp->late_by);
+		resp->late_by = 0;
+	}
+
+	if (!(pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE))) {
+		receive_duplicate_read(resp, pkt);
+	} else if (pkt->ack_req && resp->mainline) {
+		resp->duplicate_psn = pkt->psn;
+		resp->duplicate_owed = true;
+	} else if (pkt->ack_req) {
+		resp->ack_at = now;
+	}
+	if (pkt->ack_req)
+		report_known_gap(resp, now);
+	rxe_packet_skip(pkt, count);
+}
+
+/* @pkt is a range of request packets, which this uses up. */
+void rxe_responder_receive(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
+{
+	pkt->psn = rxe_psn_widen(pkt->psn, resp->expected_psn);
+	resp->mainline = !pkt->migrated;
+	if (unlikely(resp->state >= RXE_RESPONDER_FAILING)) {
+		resp->ops->count(resp, RXE_DROP_WRONG_STATE, pkt->psn, pkt->count);
+		return;
+	}
+
+	if (unlikely(rxe_psn_before(pkt->psn, resp->expected_psn))) {
+		receive_duplicates(resp, pkt, now);
+		if (!pkt->count)
+			return;
+	}
+	if (likely(pkt->psn == resp->expected_psn))
+		receive_expected(resp, pkt, now);
+	else
+		receive_early(resp, pkt, now);
+}
+
+/* What a request was stalled by may be over. */
+void rxe_responder_resume(struct rxe_responder *resp, u64 now)
+{
+	if (resp->state != RXE_RESPONDER_STALLED)
+		return;
+
+	resp->state = RXE_RESPONDER_OPEN;
+	execute_queued(resp, now);
+	report_known_gap(resp, now);
+	if (resp->state == RXE_RESPONDER_RNR)
+		rxe_ooo_clear(resp->ooo);
+}
+
+static void close_reorder_window(struct rxe_responder *resp)
+{
+	resp->state = RXE_RESPONDER_NAK_SENT;
+	if (resp->nak_psn != resp->expected_psn)
+		resp->nak = RXE_NAK_SEQUENCE;
+	shrink_reorder_window(resp);
+	if (resp->mainline)
+		resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, resp->expected_psn,
+				 rxe_ooo_clear(resp->ooo));
+}
+
+/*
+ * An ACK names the last SEND or WRITE packet, even if READs or atomics have followed it.
+ * With the PSN of one of those, mainline would complete it without its data.
+ */
+static bool send_ack(struct rxe_responder *resp, u32 psn)
+{
+	return resp->ops->acknowledge(resp, RXE_ACK_NO_CREDITS, psn, resp->msn);
+}
+
+/* All that is owed leaves here, in PSN order. Returns false if some of it is stalled. */
+static bool answer_in_order(struct rxe_responder *resp, u64 now)
+{
+	if (resp->owed != resp->accepted && !send_responses(resp))
+		return false;
+
+	if (unlikely(resp->state == RXE_RESPONDER_FAILING)) {
+		if (resp->ops->acknowledge(resp, fatal_syndrome(resp->failure), resp->expected_psn,
+					   resp->msn)) {
+			resp->state = RXE_RESPONDER_ERROR;
+			resp->ops->fail(resp, resp->failure);
+		}
+		return false;
+	}
+	if (unlikely(resp->duplicate_owed)) {
+		if (!send_ack(resp, resp->duplicate_psn))
+			return false;
+		resp->duplicate_owed = false;
+	}
+
+	if (unlikely(resp->state == RXE_RESPONDER_DISORDER) && now >= resp->nak_at)
+		close_reorder_window(resp);
+	if (unlikely(resp->nak)) {
+		if (!resp->ops->acknowledge(resp, resp->nak, resp->expected_psn, resp->msn))
+			return false;
+		resp->ops->count(resp, resp->nak == RXE_NAK_SEQUENCE ? RXE_OUT_OF_SEQ_REQUEST :
+				 RXE_SEND_RNR_ERR, resp->expected_psn, 1);
+		resp->nak = 0;
+		resp->nak_psn = resp->expected_psn;
+	} else if (now < resp->ack_at) {
+		return true;
+	} else if (!send_ack(resp, resp->ack_psn)) {
+		return false;
+	}
+	resp->ack_at = RXE_NEVER;
+	return true;
+}
+
+/* Does what is due. Returns when more will be, unless a packet comes or a stall ends first. */
+u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
+{
+	u64 deadline = RXE_NEVER;
+
+	if (unlikely(resp->state == RXE_RESPONDER_ERROR))
+		return RXE_NEVER;
+
+	if (answer_in_order(resp, now))
+		deadline = resp->state == RXE_RESPONDER_DISORDER ? min(resp->ack_at, resp->nak_at) :
+								   resp->ack_at;
+	forget_far_resources(resp);
+	if (likely(!resp->ooo->count) || resp->state == RXE_RESPONDER_STALLED)
+		return deadline;
+
+	if (now >= rxe_ooo_expires_at(resp->ooo))
+		resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, resp->expected_psn,
+				 rxe_ooo_clear(resp->ooo));
+	return min(deadline, rxe_ooo_expires_at(resp->ooo));
+}
+
+/* The QP stops receiving. What it has executed must not look lost. */
+void rxe_responder_stop(struct rxe_responder *resp)
+{
+	if (resp->state != RXE_RESPONDER_ERROR && resp->ack_at != RXE_NEVER &&
+	    resp->owed == resp->accepted)
+		send_ack(resp, resp->ack_psn);
+	resp->state = RXE_RESPONDER_ERROR;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Private to the requester: reading its responses into its scoreboard. */
+#ifndef RXE_RC_SCOREBOARD_H
+#define RXE_RC_SCOREBOARD_H
+
+#include "transport/rc/requester.h"
+#include "wire/psn.h"
+
+static inline struct rxe_request *rxe_oldest_request(const struct rxe_requester *req)
+{
+	return list_first_entry(req->requests, struct rxe_request, node);
+}
+
+/* The end of the outstanding read or atomic that @psn, of @request, belongs to. */
+static inline u32 rxe_read_end(const struct rxe_requester *req, const struct rxe_request *request,
+			       u32 psn)
+{
+	u32 nth;
+
+	for (nth = 0; nth < req->num_cuts; nth++) {
+		u16 ahead = req->cuts[(req->oldest_cut + nth) % RXE_MAX_CUTS] - req->una;
+
+		if (rxe_psn_before(psn, req->una + ahead))
+			return rxe_psn_min(req->una + ahead, request->end_psn);
+	}
+	return request->end_psn;
+}
+
+/* Whether a later response, or a NAK, shows that the oldest PSN is missing. */
+static inline bool rxe_has_gap(const struct rxe_requester *req)
+{
+	return req->acked != req->una || req->nak;
+}
+
+static inline void rxe_requester_fail(struct rxe_requester *req, struct rxe_request *request,
+				      enum rxe_requester_error error)
+{
+	req->state = RXE_REQUESTER_ERROR;
+	req->ops->fail(req, request, error);
+}
+
+bool rxe_scoreboard_advance(struct rxe_requester *req, u32 psn);
+void rxe_scoreboard_receive(struct rxe_requester *req, struct rxe_packet *pkt, u64 now);
+void rxe_scoreboard_use_queued(struct rxe_requester *req, u64 now);
+
+#endif /* RXE_RC_SCOREBOARD_H */

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Taking receive WQEs, and completing them. */
+#include "transport/recv_queue.h"
+
+#include <trace/events/rxe.h>
+
+/*
+ * A process posts receives without a system call, so in ERR its queue is polled:
+ * often at first, then four times a second, until it has been empty for a while.
+ */
+#define MAX_POLL_DOUBLINGS	8
+#define MAX_IDLE_POLLS		128
+
+enum rxe_verdict rxe_receive_take(struct rxe_qp *qp)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+
+	if (!recv->has_receive) {
+		if (!rxe_rq_take(recv->rq, &recv->receive))
+			return RXE_NOT_READY;
+		recv->has_receive = true;
+		trace_post_wr(&qp->id, recv->receive.wr_id, "RECV", recv->receive.length);
+	}
+	return recv->receive.malformed ? RXE_BAD_RECEIVE_WQE : RXE_DONE;
+}
+
+/* Completes the receive that is in use. */
+void rxe_receive_complete(struct rxe_qp *qp, struct ib_wc *wc, bool solicited)
+{
+	bool write = wc->opcode == IB_WC_RECV_RDMA_WITH_IMM;
+
+	qp->receiver.has_receive = false;
+	wc->wr_id = qp->receiver.receive.wr_id;
+	wc->port_num = RXE_PORT;
+	if (!wc->status)
+		rxe_count(qp->id.dev, RXE_RDMA_RECVS, 1);
+	rxe_qp_complete(qp, qp->recv_cq, wc, write ? "RECV_RDMA_WITH_IMM" : "RECV", solicited);
+}
+
+static void complete_with_error(struct rxe_qp *qp, enum ib_wc_status status)
+{
+	struct ib_wc wc = { .status = status, .opcode = IB_WC_RECV };
+
+	rxe_receive_complete(qp, &wc, false);
+}
+
+/* The receive in use reports the error. Without one, an event does. */
+void rxe_receive_report(struct rxe_qp *qp, enum rxe_verdict verdict)
+{
+	static const enum ib_wc_status statuses[] = {
+		[RXE_INVALID_REQUEST] = IB_WC_REM_INV_REQ_ERR,
+		[RXE_NO_RESOURCE] = IB_WC_REM_INV_REQ_ERR,
+		[RXE_TOO_LONG] = IB_WC_LOC_LEN_ERR,
+		[RXE_ACCESS_DENIED] = IB_WC_LOC_ACCESS_ERR,
+		[RXE_BAD_RECEIVE_KEY] = IB_WC_LOC_PROT_ERR,
+		[RXE_BAD_RECEIVE_WQE] = IB_WC_LOC_QP_OP_ERR,
+	};
+
+	if (qp->receiver.has_receive)
+		complete_with_error(qp, statuses[verdict]);
+	else if (verdict == RXE_ACCESS_DENIED)
+		rxe_qp_report(qp, IB_EVENT_QP_ACCESS_ERR, "QP_ACCESS_ERR");
+	else
+		rxe_qp_report(qp, IB_EVENT_QP_REQ_ERR, "QP_REQ_ERR");
+}
+
+/* Returns when to look again. */
+u64 rxe_receives_flush(struct rxe_qp *qp)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+
+	if (recv->has_receive)
+		complete_with_error(qp, IB_WC_WR_FLUSH_ERR);
+	if (recv->rq != &recv->own_rq) {
+		if (!recv->last_wqe_reported)
+			rxe_qp_raise(qp, IB_EVENT_QP_LAST_WQE_REACHED);
+		recv->last_wqe_reported = true;
+		return RXE_NEVER;
+	}
+
+	/* Pairs with the barrier between posting a receive and looking at the state. */
+	smp_mb();
+	while (recv->half.budget > 0 && rxe_receive_take(qp) != RXE_NOT_READY) {
+		recv->half.budget--;
+		complete_with_error(qp, IB_WC_WR_FLUSH_ERR);
+		recv->idle_polls = 0;
+	}
+	if (!qp->user || recv->idle_polls >= MAX_IDLE_POLLS)
+		return RXE_NEVER;
+	return recv->half.now +
+	       (NSEC_PER_MSEC << min_t(u32, recv->idle_polls++, MAX_POLL_DOUBLINGS));
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ops of the RC responder. */
+#include "log.h"
+#include "transport/execute.h"
+#include "transport/recv_queue.h"
+#include "transport/reliable.h"
+#include "transport/wqe.h"
+
+static struct rxe_qp *responder_qp(struct rxe_responder *resp)
+{
+	return container_of(resp, struct rxe_qp, receiver.rc);
+}
+
+static enum rxe_verdict rc_execute_request(struct rxe_responder *resp, struct rxe_packet *pkt,
+					   u64 *original)
+{
+	struct rxe_qp *qp = responder_qp(resp);
+
+	/* A CQ may have overflowed meanwhile. The flush will follow. */
+	return likely(rxe_qp_receives(qp)) ? rxe_execute(qp, pkt, original) : RXE_STALLED;
+}
+
+static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
+					  struct rxe_responses *responses)
+{
+	static const u8 read_opcodes[2][2] = {
+		{ IB_OPCODE_RC_RDMA_READ_RESPONSE_MIDDLE, IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST },
+		{ IB_OPCODE_RC_RDMA_READ_RESPONSE_FIRST, IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY },
+	};
+	static const u8 atomic_opcodes[2][2] = { [true][true] = IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE };
+	const struct rxe_resource *res = responses->resource;
+	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_half *half = &qp->receiver.half;
+	u32 offset = (responses->psn - res->first_psn) << qp->mtu_shift;
+	struct rxe_sge source = { res->addr + offset, res->length - offset, res->rkey };
+	struct rxe_message_part part = {
+		.opcodes = res->atomic ? atomic_opcodes : read_opcodes,
+		.first = responses->first,
+		.last = true,
+		.mtu = BIT(qp->mtu_shift),
+		.flags = RXE_TX_RELIABLE | RXE_TX_NO_WINDOW,
+	};
+	struct rxe_packet pkt = {
+		.pkey = RXE_DEFAULT_PKEY,
+		.qpn = qp->attr.dest_qp_num,
+		.psn = responses->psn,
+		.syndrome = RXE_ACK_NO_CREDITS,
+		.msn = res->msn,
+		.operand = res->addr,
+	};
+	int err;
+
+	if (responses->replay && res->length && !(qp->attr.qp_access_flags & IB_ACCESS_REMOTE_READ))
+		return RXE_INVALID_REQUEST;
+	if (responses->replay && responses->first) {
+		rxe_guard_lost(&half->tx.guard, &qp->id);
+		part.flags |= RXE_TX_PLAIN;
+	}
+
+	part.final_len = min(source.length - ((responses->count - 1) << qp->mtu_shift), part.mtu);
+	rxe_cursor_seek(&half->cursor, qp->pd, &source, 1, 0, IB_ACCESS_REMOTE_READ);
+	err = rxe_half_send(half, &pkt, &part, &responses->count);
+	rxe_cursor_release(&half->cursor);
+	if (likely(!err))
+		return RXE_DONE;
+	return err == -EAGAIN ? RXE_STALLED : RXE_ACCESS_DENIED;
+}
+
+static bool rc_send_acknowledge(struct rxe_responder *resp, u8 syndrome, u32 psn, u32 msn)
+{
+	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_packet pkt = {
+		.opcode = IB_OPCODE_RC_ACKNOWLEDGE,
+		.pkey = RXE_DEFAULT_PKEY,
+		.qpn = qp->attr.dest_qp_num,
+		.psn = psn,
+		.syndrome = syndrome,
+		.msn = msn & RXE_PSN_MASK,
+	};
+
+	return rxe_half_send_control(&qp->receiver.half, &pkt);
+}
+
+static void rc_responses_delivered(struct rxe_responder *resp, u32 count)
+{
+	rxe_guard_delivered(&responder_qp(resp)->receiver.half.tx.guard, count);
+}
+
+static void rc_fail_responder(struct rxe_responder *resp, enum rxe_verdict verdict)
+{
+	struct rxe_qp *qp = responder_qp(resp);
+
+	if (verdict == RXE_NO_RESOURCE)
+		rxe_dbg(&qp->id, "too many reads and atomics; max_dest_rd_atomic is %u",
+			qp->attr.max_dest_rd_atomic);
+	/* The NAK leaves before the program can learn of the error, and end the QP. */
+	rxe_tx_flush(&qp->receiver.half.tx);
+	if (rxe_qp_fail(qp))
+		rxe_receive_report(qp, verdict);
+}
+
+static void rc_count_at_responder(struct rxe_responder *resp, enum rxe_counter counter, u32 psn,
+				  u32 packets)
+{
+	struct rxe_qp *qp = responder_qp(resp);
+
+	rxe_count_packets(qp->id.dev, counter, qp->id.num, psn, packets);
+}
+
+void rxe_rc_start_receiving(struct rxe_qp *qp, u32 psn)
+{
+	static const struct rxe_responder_ops ops = {
+		.execute = rc_execute_request,
+		.respond = rc_send_responses,
+		.acknowledge = rc_send_acknowledge,
+		.delivered = rc_responses_delivered,
+		.fail = rc_fail_responder,
+		.count = rc_count_at_responder,
+	};
+	struct rxe_receiver *recv = &qp->receiver;
+
+	kfree(rxe_responder_swap_resources(&recv->rc, NULL, 0));
+	rxe_responder_init(&recv->rc, &ops, &recv->half.held.queue, psn, qp->mtu_shift);
+}
+
+void rxe_rc_receive_request(struct rxe_qp *qp, struct rxe_packet *pkt, const struct rxe_rx *rx)
+{
+	rxe_responder_receive(&qp->receiver.rc, pkt, qp->receiver.half.now);
+}
+
+void rxe_rc_resume_receiver(struct rxe_qp *qp)
+{
+	rxe_responder_set_rnr_timer(&qp->receiver.rc, qp->attr.min_rnr_timer);
+	rxe_responder_resume(&qp->receiver.rc, qp->receiver.half.now);
+}
+
+/* A message whose key has gone fails now: the rest may never come. */
+static void fail_message_without_key(struct rxe_qp *qp)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+
+	if (recv->message == RXE_IS_WRITE && rxe_sges_lost_key(qp, &recv->target, 1))
+		rxe_responder_abort(&recv->rc, RXE_ACCESS_DENIED);
+	else if (recv->message == RXE_IS_SEND &&
+		 rxe_sges_lost_key(qp, recv->receive.sge, recv->receive.num_sge))
+		rxe_responder_abort(&recv->rc, RXE_BAD_RECEIVE_KEY);
+}
+
+u64 rxe_rc_run_receiver(struct rxe_qp *qp)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+
+	if (recv->message && unlikely(rxe_half_keys_are_due(&recv->half)))
+		fail_message_without_key(qp);
+	return rxe_responder_run(&recv->rc, recv->half.now);
+}
+
+void rxe_rc_stop_receiving(struct rxe_qp *qp)
+{
+	rxe_responder_stop(&qp->receiver.rc);
+}

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ops of the RC requester. */
+#include <linux/moduleparam.h>
+
+#include "log.h"
+#include "transport/reliable.h"
+#include "transport/send_queue.h"
+
+#include <trace/events/rxe.h>
+
+#define FIRST_RETRY_CNT_WITH_GRACE	6
+
+static int retry_grace = 30;
+
+static int set_retry_grace(const char *text, const struct kernel_param *param)
+{
+	int seconds;
+
+	if (kstrtoint(text, 0, &seconds) || seconds < -1)
+		return -EINVAL;
+	WRITE_ONCE(retry_grace, seconds);
+	return 0;
+}
+
+static const struct kernel_param_ops retry_grace_ops = {
+	.set = set_retry_grace,
+	.get = param_get_int,
+};
+
+module_param_cb(retry_grace, &retry_grace_ops, &retry_grace, 0644);
+MODULE_PARM_DESC(retry_grace,
+		 "Seconds that retry_cnt 6 and 7 keep retrying; 0: the exact count, -1: for ever");
+
+static struct rxe_qp *requester_qp(struct rxe_requester *req)
+{
+	return container_of(req, struct rxe_qp, sender.rc);
+}
+
+static struct rxe_request *rc_fetch_wqe(struct rxe_requester *req, u32 psn)
+{
+	struct rxe_wqe *wqe = rxe_sq_fetch(requester_qp(req), psn);
+
+	return wqe ? &wqe->request : NULL;
+}
+
+static bool rc_run_local_wqe(struct rxe_requester *req, struct rxe_request *request)
+{
+	return rxe_sq_run_local(requester_qp(req), to_rxe_wqe(request));
+}
+
+/*
+ * Mainline drops a FLUSH that has the standard's ICRC. So it gets one with its own as well,
+ * and so does a peer that has never answered, when the first has met silence.
+ */
+static bool needs_mainline_flush(const struct rxe_qp *qp, const struct rxe_segment *segment)
+{
+	return to_rxe_wqe(segment->request)->opcode == IB_WR_FLUSH &&
+	       (qp->sender.peer_migreq < 0 || (!qp->sender.peer_migreq && segment->retransmission));
+}
+
+static u32 rc_transmit_segment(struct rxe_requester *req, const struct rxe_segment *segment)
+{
+	enum rxe_tx_flags flags = RXE_TX_RELIABLE | (segment->begins_repair ? RXE_TX_PLAIN : 0);
+	struct rxe_qp *qp = requester_qp(req);
+
+	if (unlikely(needs_mainline_flush(qp, segment)) &&
+	    !rxe_sq_send(qp, segment, flags | RXE_TX_SUM_TWICE))
+		return 0;
+	return rxe_sq_send(qp, segment, flags);
+}
+
+static bool is_atomic(const struct rxe_wqe *wqe)
+{
+	return wqe->opcode == IB_WR_ATOMIC_CMP_AND_SWP || wqe->opcode == IB_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* Any read response opcode will do: peers differ in how a resumed READ begins. */
+static bool response_fits(const struct rxe_qp *qp, const struct rxe_wqe *wqe,
+			  const struct rxe_packet *pkt, u32 offset)
+{
+	bool atomic_answer = pkt->opcode == IB_OPCODE_RC_ATOMIC_ACKNOWLEDGE;
+	u32 len = 0;
+
+	if (wqe->opcode == IB_WR_RDMA_READ)
+		len = min_t(u32, wqe->length - offset, BIT(qp->mtu_shift));
+
+	if (wqe->kind->awaits_reply && pkt->len == len && is_atomic(wqe) == atomic_answer)
+		return true;
+	return rxe_refuse(&qp->id, false, "%s with %u bytes is no answer to %s, which wants %u",
+			  rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode), len);
+}
+
+static void rc_place_responses(struct rxe_requester *req, struct rxe_request *request,
+			       struct rxe_packet *pkt, u32 limit)
+{
+	struct rxe_qp *qp = requester_qp(req);
+	struct rxe_cursor *cursor = &qp->sender.half.cursor;
+	struct rxe_wqe *wqe = to_rxe_wqe(request);
+	u32 end = pkt->psn + min(pkt->count, limit);
+	int err = 0;
+
+	while (pkt->psn != end && !err) {
+		u32 offset = (pkt->psn - request->first_psn) << qp->mtu_shift;
+		u32 count = min(end - pkt->psn, (wqe->length - offset) >> qp->mtu_shift) ?: 1;
+		bool atomic = is_atomic(wqe);
+
+		if (unlikely(!response_fits(qp, wqe, pkt, offset))) {
+			rxe_wqe_fail(wqe, IB_WC_BAD_RESP_ERR);
+			return;
+		}
+		/* Within a run and a WQE, each response goes on where the last one ended. */
+		if (!cursor->region)
+			rxe_cursor_seek(cursor, qp->pd, wqe->sge, wqe->num_sge, offset,
+					IB_ACCESS_LOCAL_WRITE);
+		count = rxe_cursor_write_range(cursor, atomic ? (u8 *)&pkt->operand : pkt->payload,
+					       atomic ? sizeof(pkt->operand) : pkt->len,
+					       rxe_packet_stride(pkt), count, &err);
+		rxe_packet_skip(pkt, count);
+	}
+	if (likely(!err))
+		return;
+	rxe_cursor_release(cursor);
+	if (err != -EAGAIN)
+		rxe_wqe_fail(wqe, IB_WC_LOC_PROT_ERR);
+}
+
+static bool rc_complete_wqe(struct rxe_requester *req, struct rxe_request *request)
+{
+	struct rxe_qp *qp = requester_qp(req);
+
+	if (rxe_qp_sends(qp))
+		rxe_sq_complete(qp, IB_WC_SUCCESS);
+	return rxe_qp_sends(qp);
+}
+
+static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
+			enum rxe_requester_error error)
+{
+	static const enum ib_wc_status statuses[] = {
+		[RXE_RETRY_EXCEEDED] = IB_WC_RETRY_EXC_ERR,
+		[RXE_RNR_RETRY_EXCEEDED] = IB_WC_RNR_RETRY_EXC_ERR,
+		[RXE_REMOTE_INVALID_REQUEST] = IB_WC_REM_INV_REQ_ERR,
+		[RXE_REMOTE_ACCESS_ERROR] = IB_WC_REM_ACCESS_ERR,
+		[RXE_REMOTE_OPERATION_ERROR] = IB_WC_REM_OP_ERR,
+	};
+	u32 psn = rxe_requester_status(req).unacked_psn & RXE_PSN_MASK;
+	struct rxe_wqe *wqe = to_rxe_wqe(request);
+	struct rxe_qp *qp = requester_qp(req);
+
+	if (error == RXE_RETRY_EXCEEDED) {
+		rxe_count(qp->id.dev, RXE_RETRY_EXCEEDED_ERR, 1);
+		rxe_dbg(&qp->id, "no progress at PSN %u to %pI6c qp#%u; retry_cnt is %u", psn,
+			&qp->sender.half.tx.flow.path.daddr, qp->attr.dest_qp_num,
+			qp->attr.retry_cnt);
+	} else if (error == RXE_RNR_RETRY_EXCEEDED) {
+		rxe_count(qp->id.dev, RXE_RETRY_RNR_EXCEEDED_ERR, 1);
+		rxe_dbg(&qp->id, "the peer has no receive posted; rnr_retry is %u",
+			qp->attr.rnr_retry);
+	} else if (error != RXE_REQUEST_FAILED) {
+		rxe_dbg(&qp->id, "the peer refused PSN %u of a %s with NAK %#x", psn,
+			rxe_wr_name(wqe->opcode),
+			RXE_NAK_INVALID_REQUEST + error - RXE_REMOTE_INVALID_REQUEST);
+	}
+	if (rxe_qp_fail(qp))
+		rxe_sq_blame(qp, wqe, statuses[error] ?: wqe->status);
+}
+
+static bool rc_in_grace(struct rxe_requester *req, u64 silent_ns)
+{
+	int seconds = READ_ONCE(retry_grace);
+
+	return requester_qp(req)->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
+	       (seconds < 0 || silent_ns < (u64)seconds * NSEC_PER_SEC);
+}
+
+static void rc_requests_delivered(struct rxe_requester *req, u32 count)
+{
+	rxe_guard_delivered(&requester_qp(req)->sender.half.tx.guard, count);
+}
+
+static void rc_repairing(struct rxe_requester *req, u32 psn, u32 count, const char *reason)
+{
+	struct rxe_qp *qp = requester_qp(req);
+
+	rxe_count(qp->id.dev, RXE_COMPLETER_RETRY_ERR, 1);
+	trace_retransmit(&qp->id, psn, count, rxe_requester_status(req).window, reason);
+}
+
+static void rc_requests_lost(struct rxe_requester *req)
+{
+	struct rxe_qp *qp = requester_qp(req);
+
+	rxe_guard_lost(&qp->sender.half.tx.guard, &qp->id);
+}
+
+static void rc_count_at_requester(struct rxe_requester *req, enum rxe_counter counter, u32 psn,
+				  u32 packets)
+{
+	struct rxe_qp *qp = requester_qp(req);
+
+	rxe_count_packets(qp->id.dev, counter, qp->id.num, psn, packets);
+}
+
+void rxe_rc_start_sending(struct rxe_qp *qp, u32 psn)
+{
+	static const struct rxe_requester_ops ops = {
+		.fetch = rc_fetch_wqe,
+		.run_local = rc_run_local_wqe,
+		.transmit = rc_transmit_segment,
+		.place = rc_place_responses,
+		.complete = rc_complete_wqe,
+		.fail = rc_fail_wqe,
+		.in_grace = rc_in_grace,
+		.delivered = rc_requests_delivered,
+		.lost = rc_requests_lost,
+		.repairing = rc_repairing,
+		.count = rc_count_at_requester,
+	};
+	struct rxe_sender *sender = &qp->sender;
+
+	sender->peer_migreq = 0;
+	rxe_requester_init(&sender->rc, &ops, &sender->wqes, &sender->half.held.queue, psn);
+}
+
+void rxe_rc_receive_response(struct rxe_qp *qp, struct rxe_packet *pkt, const struct rxe_rx *rx)
+{
+	struct rxe_sender *sender = &qp->sender;
+
+	/* An ACK gets its mark from the requests in whose batch it rides. */
+	if (unlikely(pkt->opcode == RXE_OPCODE_CNP ||
+		     (rx->congested && pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)))
+		rxe_requester_marked(&sender->rc);
+	if (unlikely(pkt->opcode == RXE_OPCODE_CNP)) {
+		rxe_count(qp->id.dev, RXE_RCVD_CNPS, 1);
+		return;
+	}
+	sender->peer_migreq = pkt->migrated ? 1 : -1;
+	rxe_requester_receive(&sender->rc, pkt, sender->half.now);
+}
+
+/* A WQE whose key has gone fails now: the peer may never make it run again. */
+static void fail_wqe_without_key(struct rxe_qp *qp)
+{
+	struct rxe_requester_status status = rxe_requester_status(&qp->sender.rc);
+	struct rxe_wqe *wqe;
+
+	list_for_each_entry(wqe, &qp->sender.wqes, request.node) {
+		if (wqe->status || !rxe_sges_lost_key(qp, wqe->sge, wqe->num_sge))
+			continue;
+		/* One that has asked for no ACK has probably arrived, and its consumer may know. */
+		if (rxe_psn_within(wqe->request.end_psn - 1, status.asked_psn, status.next_psn))
+			continue;
+		if (rxe_qp_fail(qp))
+			rxe_sq_blame(qp, wqe, IB_WC_LOC_PROT_ERR);
+		return;
+	}
+}
+
+u64 rxe_rc_run_sender(struct rxe_qp *qp)
+{
+	struct rxe_sender *sender = &qp->sender;
+	u64 deadline;
+
+	rxe_requester_configure(&sender->rc, (struct rxe_requester_attr){
+		qp->attr.timeout, qp->attr.retry_cnt, qp->attr.rnr_retry, qp->attr.max_rd_atomic
+	});
+	deadline = rxe_requester_run(&sender->rc, sender->half.now);
+	rxe_half_wake_at(&sender->half, deadline);
+	if (sender->num_wqes && unlikely(rxe_half_keys_are_due(&sender->half)))
+		fail_wqe_without_key(qp);
+	return deadline;
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Choosing a QP's service, and running its halves. */
+#include "log.h"
+#include "transport/recv_queue.h"
+#include "transport/reliable.h"
+#include "transport/run.h"
+#include "transport/send_queue.h"
+#include "transport/unreliable.h"
+
+static void rc_query(const struct rxe_qp *qp, struct rxe_requester_status *status,
+		     u32 *expected_psn)
+{
+	*status = rxe_requester_status(&qp->sender.rc);
+	*expected_psn = rxe_responder_expected_psn(&qp->receiver.rc);
+}
+
+static const struct rxe_service rc_service = {
+	.opcode_bits = IB_OPCODE_RC,
+	.start_sending = rxe_rc_start_sending,
+	.start_receiving = rxe_rc_start_receiving,
+	.run_sender = rxe_rc_run_sender,
+	.run_receiver = rxe_rc_run_receiver,
+	.receive_request = rxe_rc_receive_request,
+	.receive_response = rxe_rc_receive_response,
+	.resume_receiver = rxe_rc_resume_receiver,
+	.stop_receiving = rxe_rc_stop_receiving,
+	.query = rc_query,
+};
+
+/* Does what is due, and ends the run. */
+void rxe_sender_finish(struct rxe_qp *qp)
+{
+	struct rxe_sender *sender = &qp->sender;
+	u64 deadline = RXE_NEVER;
+	enum ib_qp_state state;
+
+	lockdep_assert_held(&sender->half.lock);
+
+	if (likely(rxe_qp_sends(qp)))
+		deadline = qp->service->run_sender(qp);
+
+	state = rxe_qp_state(qp);
+	if (unlikely(state == IB_QPS_ERR || state == IB_QPS_SQE)) {
+		rxe_sq_flush(qp);
+		deadline = RXE_NEVER;
+	} else if (unlikely(sender->draining) && !sender->num_wqes) {
+		sender->draining = false;
+		if (qp->attr.en_sqd_async_notify)
+			rxe_qp_raise(qp, IB_EVENT_SQ_DRAINED);
+	}
+	rxe_half_end(&sender->half, deadline);
+}
+
+static void run_sender(struct rxe_half *half)
+{
+	rxe_half_begin(half);
+	rxe_sender_finish(container_of(half, struct rxe_qp, sender.half));
+}
+
+static void stop_receiving(struct rxe_qp *qp)
+{
+	if (qp->service->stop_receiving)
+		qp->service->stop_receiving(qp);
+	rxe_half_reset(&qp->receiver.half);
+	qp->receiver.message = 0;
+	qp->receiver.flushed = 0;
+}
+
+/* Answers all the requests of the run at once, and ends it. */
+void rxe_receiver_finish(struct rxe_qp *qp)
+{
+	struct rxe_half *half = &qp->receiver.half;
+	u64 deadline = RXE_NEVER;
+
+	lockdep_assert_held(&half->lock);
+
+	rxe_cursor_release(&half->cursor);
+	if (qp->service->run_receiver && likely(rxe_qp_receives(qp)))
+		deadline = qp->service->run_receiver(qp);
+	if (unlikely(rxe_qp_state(qp) == IB_QPS_ERR)) {
+		stop_receiving(qp);
+		deadline = rxe_receives_flush(qp);
+	}
+	rxe_half_end(half, deadline);
+}
+
+static void run_receiver(struct rxe_half *half)
+{
+	struct rxe_qp *qp = container_of(half, struct rxe_qp, receiver.half);
+
+	rxe_half_begin(half);
+	if (rxe_qp_receives(qp))
+		qp->service->resume_receiver(qp);
+	rxe_receiver_finish(qp);
+}
+
+void rxe_qp_init(struct rxe_qp *qp)
+{
+	static atomic64_t last_serial;
+	struct rxe_accessor who = {
+		.id = &qp->id,
+		.serial = atomic64_inc_return(&last_serial),
+		.user = qp->user,
+	};
+
+	if (qp->type == IB_QPT_RC)
+		qp->service = &rc_service;
+	else
+		qp->service = qp->type == IB_QPT_UC ? &rxe_uc_service : &rxe_ud_service;
+
+	spin_lock_init(&qp->sender.half.lock);
+	spin_lock_init(&qp->sender.post_lock);
+	spin_lock_init(&qp->receiver.half.lock);
+	INIT_LIST_HEAD(&qp->sender.wqes);
+	rxe_half_init(&qp->sender.half, &who, run_sender);
+	rxe_half_init(&qp->receiver.half, &who, run_receiver);
+	qp->service->start_sending(qp, 0);
+	qp->service->start_receiving(qp, 0);
+}
+
+static void reset_qp(struct rxe_qp *qp)
+{
+	struct rxe_receiver *recv = &qp->receiver;
+
+	rxe_sq_discard(qp);
+	stop_receiving(qp);
+	if (recv->rq == &recv->own_rq)
+		rxe_rq_discard(recv->rq);
+	recv->established = false;
+	recv->has_receive = false;
+	recv->last_wqe_reported = false;
+	recv->idle_polls = 0;
+	qp->service->start_sending(qp, 0);
+	qp->service->start_receiving(qp, 0);
+	qp->sender.half.unfinished = false;
+}
+
+/* Both halves are locked, and the transition is legal. */
+void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
+{
+	enum ib_qp_state old = qp->state;
+
+	WRITE_ONCE(qp->state, state);
+	rxe_qp_trace_state(qp, old, state);
+
+	if (state == IB_QPS_RESET) {
+		reset_qp(qp);
+		return;
+	}
+	if (old != state)
+		qp->sender.draining = state == IB_QPS_SQD;
+	run_sender(&qp->sender.half);
+	run_receiver(&qp->receiver.half);
+}
+
+/*
+ * No verb can reach the QP any more. In RESET, neither a late packet nor a run
+ * of a half starts anything, so what is cancelled here stays cancelled.
+ */
+void rxe_qp_shut_down(struct rxe_qp *qp)
+{
+	rxe_qp_lock(qp);
+	rxe_qp_set_state(qp, IB_QPS_RESET);
+	rxe_qp_unlock(qp);
+
+	rxe_half_stop(&qp->sender.half);
+	rxe_half_stop(&qp->receiver.half);
+	cancel_work_sync(&qp->event_work);
+}
+
+/* A process has published WQEs, or a kernel consumer has had some copied in. */
+int rxe_qp_doorbell(struct rxe_qp *qp)
+{
+	struct rxe_sender *sender = &qp->sender;
+	struct rxe_half *half = &sender->half;
+	enum ib_qp_state state;
+
+	/* Neither our locks nor the network stack can be entered from here. */
+	if (in_hardirq() || irqs_disabled()) {
+		rxe_half_kick(half);
+		return 0;
+	}
+
+	guard(spinlock_bh)(&half->lock);
+	state = rxe_qp_state(qp);
+	if (state < IB_QPS_RTS) {
+		/* The caller is told that they failed, so they must never run. */
+		rxe_ring_consume(&sender->ring, rxe_ring_posted(&sender->ring));
+		return rxe_refuse(&qp->id, -EINVAL, "cannot send in state %s, before RTS",
+				  rxe_state_name(state));
+	}
+	if (half->unfinished)
+		return 0;
+	if (rxe_tx_would_overtake(&half->tx, sender->num_wqes))
+		rxe_half_defer_on(half, half->tx.cpu);
+	else
+		run_sender(half);
+	return 0;
+}

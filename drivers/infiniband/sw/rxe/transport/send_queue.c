@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Fetching send WQEs, turning them into packets, and completing them in order. */
+#include "log.h"
+#include "transport/send_queue.h"
+
+#include <trace/events/rxe.h>
+
+/* The window does not bound those that take no PSN. */
+#define MAX_COPIED_WQES	2048
+
+static u32 psns_for(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
+{
+	if (wqe->status || wqe->kind->local)
+		return 0;
+	if (wqe->opcode == IB_WR_FLUSH || rxe_qp_is_datagram(qp))
+		return 1;
+	return rxe_psn_span(wqe->length, qp->mtu_shift);
+}
+
+/* A message with a bad key is not begun. */
+static void check_local_keys(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	struct rxe_cursor *cursor = &qp->sender.half.cursor;
+
+	if (wqe->status || !wqe->num_sge)
+		return;
+	rxe_cursor_seek(cursor, qp->pd, wqe->sge, wqe->num_sge, 0,
+			wqe->kind->carries_data ? 0 : IB_ACCESS_LOCAL_WRITE);
+	if (rxe_cursor_check(cursor))
+		wqe->status = IB_WC_LOC_PROT_ERR;
+	/* With one SGE to send, the cursor is where the first packet needs it. */
+	if (wqe->num_sge > 1 || !wqe->kind->carries_data)
+		rxe_cursor_release(cursor);
+}
+
+/* Copies the next WQE to the end of the list, with PSNs from @psn on. */
+struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
+{
+	struct rxe_sender *sender = &qp->sender;
+	u32 slot = (sender->ring.index + sender->num_wqes) & sender->ring.mask;
+	struct rxe_wqe *wqe;
+
+	if (rxe_ring_posted(&sender->ring) <= sender->num_wqes || rxe_qp_state(qp) != IB_QPS_RTS ||
+	    sender->num_wqes >= MAX_COPIED_WQES || sender->half.budget <= 0)
+		return NULL;
+
+	wqe = rxe_wqe_copy(qp, rxe_ring_slot(&sender->ring, slot));
+	if (!wqe) {
+		sender->half.blocked = true;
+		return NULL;
+	}
+
+	trace_post_wr(&qp->id, wqe->wr_id, rxe_wr_name(wqe->opcode), wqe->length);
+	check_local_keys(qp, wqe);
+	wqe->slot = slot;
+	sender->num_wqes++;
+	wqe->request = (struct rxe_request){
+		.first_psn = psn,
+		.end_psn = psn + psns_for(qp, wqe),
+		.reads = wqe->kind->awaits_reply,
+		.fenced = wqe->flags & IB_SEND_FENCE,
+		/* The program will soon wait for room in its ring. */
+		.urgent = wqe->flags & IB_SEND_SIGNALED || qp->signal_all ||
+			  2 * sender->num_wqes >= min(sender->ring.mask, MAX_COPIED_WQES),
+		.failed = wqe->status,
+	};
+	list_add_tail(&wqe->request.node, &sender->wqes);
+	if (wqe->request.end_psn == psn)
+		sender->half.budget--;
+	return wqe;
+}
+
+/* Whether an earlier WQE could be sent again from the memory that @wqe takes away. */
+static bool key_is_in_use(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
+{
+	const struct rxe_wqe *earlier;
+
+	list_for_each_entry(earlier, &qp->sender.wqes, request.node)
+		if (rxe_sges_use_key(earlier->sge, earlier->num_sge, wqe->invalidate_rkey))
+			return true;
+	return false;
+}
+
+/* Returns false if it has failed, or must wait for earlier WQEs. */
+bool rxe_sq_run_local(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	const struct rxe_accessor *who = &qp->sender.half.cursor.who;
+
+	rxe_cursor_release(&qp->sender.half.cursor);
+	if (wqe->opcode == IB_WR_LOCAL_INV) {
+		if (key_is_in_use(qp, wqe))
+			return false;
+		if (rxe_key_invalidate(who, qp->pd, wqe->invalidate_rkey))
+			rxe_wqe_fail(wqe, IB_WC_LOC_QP_OP_ERR);
+	} else if (wqe->opcode == IB_WR_REG_MR) {
+		if (rxe_key_register(who, qp->pd, &wqe->grant))
+			rxe_wqe_fail(wqe, IB_WC_LOC_QP_OP_ERR);
+	} else if (rxe_key_bind(who, qp->pd, &wqe->grant)) {
+		rxe_wqe_fail(wqe, IB_WC_MW_BIND_ERR);
+	}
+	return !wqe->status;
+}
+
+static void fill_headers(const struct rxe_qp *qp, const struct rxe_wqe *wqe, struct rxe_packet *pkt)
+{
+	pkt->pkey = RXE_DEFAULT_PKEY;
+	pkt->invalidate_rkey = wqe->invalidate_rkey;
+	if (rxe_qp_is_datagram(qp)) {
+		pkt->qpn = wqe->ud.qpn;
+		pkt->qkey = wqe->ud.qkey;
+		pkt->src_qpn = qp->id.num;
+		return;
+	}
+	pkt->qpn = qp->attr.dest_qp_num;
+	pkt->addr = wqe->remote.addr;
+	pkt->rkey = wqe->remote.rkey;
+	pkt->dma_len = wqe->length;
+	pkt->operand = wqe->remote.operand;
+	pkt->compare = wqe->remote.compare;
+	pkt->flush_type = wqe->remote.flush_type;
+	pkt->flush_level = wqe->remote.flush_level;
+}
+
+/* Returns how many of the PSNs have been sent, or asked for. */
+u32 rxe_sq_send(struct rxe_qp *qp, const struct rxe_segment *segment, enum rxe_tx_flags flags)
+{
+	struct rxe_wqe *wqe = to_rxe_wqe(segment->request);
+	u32 offset = (segment->psn - wqe->request.first_psn) << qp->mtu_shift;
+	bool last = segment->psn + segment->count == wqe->request.end_psn;
+	u32 len = last ? wqe->length - offset : segment->count << qp->mtu_shift;
+	struct rxe_message_part part = {
+		.opcodes = wqe->kind->opcodes,
+		.service = qp->service->opcode_bits,
+		.first = !offset || wqe->request.reads,
+		.last = last || wqe->request.reads,
+		.ack_req = segment->ack_req,
+		.mtu = BIT(qp->mtu_shift),
+		.data = wqe->flags & IB_SEND_INLINE ? wqe->data + offset : NULL,
+		.flags = flags,
+	};
+	struct rxe_half *half = &qp->sender.half;
+	struct rxe_packet pkt;
+	u32 left = 1;
+	int err;
+
+	pkt.psn = segment->psn;
+	fill_headers(qp, wqe, &pkt);
+	if (wqe->request.reads) {
+		pkt.addr += offset;
+		pkt.dma_len = len;
+		part.final_len = wqe->opcode == IB_WR_ATOMIC_WRITE ? len : 0;
+	} else {
+		left = segment->count;
+		part.final_len = len - ((left - 1) << qp->mtu_shift);
+		part.solicited = last && wqe->flags & IB_SEND_SOLICITED &&
+				 wqe->opcode != IB_WR_RDMA_WRITE;
+		if (!half->cursor.region || half->cursor.end_sge != wqe->sge + 1)
+			rxe_cursor_seek(&half->cursor, qp->pd, wqe->sge, wqe->num_sge, offset, 0);
+	}
+
+	err = rxe_half_send(half, &pkt, &part, &left);
+	rxe_cursor_release(&half->cursor);
+	if (unlikely(err && err != -EAGAIN))
+		rxe_wqe_fail(wqe, IB_WC_LOC_PROT_ERR);
+	return wqe->request.reads && left ? 0 : segment->count - left;
+}
+
+static void forget_oldest(struct rxe_qp *qp)
+{
+	struct rxe_wqe *wqe = rxe_sq_oldest(qp);
+
+	list_del(&wqe->request.node);
+	qp->sender.num_wqes--;
+	kfree(wqe);
+}
+
+/* The oldest WQE's slot is free before its CQE is seen, so the consumer can post at once. */
+void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
+{
+	struct rxe_wqe *wqe = rxe_sq_oldest(qp);
+
+	rxe_cursor_release(&qp->sender.half.cursor);
+	rxe_ring_consume(&qp->sender.ring, 1);
+	if (!status && wqe->kind->wc_opcode == IB_WC_SEND)
+		rxe_count(qp->id.dev, RXE_RDMA_SENDS, 1);
+
+	if (status || wqe->flags & IB_SEND_SIGNALED || qp->signal_all) {
+		struct ib_wc wc = {
+			.wr_id = wqe->wr_id,
+			.status = status,
+			.opcode = wqe->kind->wc_opcode,
+			.byte_len = status ? 0 : wqe->length,
+		};
+
+		rxe_qp_complete(qp, qp->send_cq, &wc, rxe_wr_name(wqe->opcode), false);
+	} else {
+		trace_complete_wr(&qp->id, wqe->wr_id, rxe_wr_name(wqe->opcode), "SUCCESS");
+	}
+	forget_oldest(qp);
+}
+
+/* The QP has just stopped sending. @wqe will get @status, and the others are flushed. */
+void rxe_sq_blame(struct rxe_qp *qp, const struct rxe_wqe *wqe, enum ib_wc_status status)
+{
+	qp->sender.failed_slot = wqe->slot;
+	qp->sender.failed_status = status;
+}
+
+static enum ib_wc_status flush_status(struct rxe_sender *sender)
+{
+	enum ib_wc_status status = sender->failed_status;
+
+	if (!status || sender->failed_slot != sender->ring.index)
+		return IB_WC_WR_FLUSH_ERR;
+	sender->failed_status = IB_WC_SUCCESS;
+	return status;
+}
+
+/* This needs no memory, so that draining a QP cannot stall. */
+static void flush_slot(struct rxe_qp *qp)
+{
+	struct rxe_ring *ring = &qp->sender.ring;
+	const struct rxe_send_wqe *slot = rxe_ring_slot(ring, ring->index);
+	struct ib_wc wc = { .wr_id = slot->wr.wr_id, .status = IB_WC_WR_FLUSH_ERR };
+	const char *name = rxe_wr_name(READ_ONCE(slot->wr.opcode));
+
+	rxe_ring_consume(ring, 1);
+	trace_post_wr(&qp->id, wc.wr_id, name, 0);
+	rxe_qp_complete(qp, qp->send_cq, &wc, name, false);
+}
+
+void rxe_sq_flush(struct rxe_qp *qp)
+{
+	struct rxe_sender *sender = &qp->sender;
+
+	rxe_half_reset(&sender->half);
+	sender->draining = false;
+	for (; sender->half.budget > 0; sender->half.budget--) {
+		if (sender->num_wqes)
+			rxe_sq_complete(qp, flush_status(sender));
+		else if (rxe_ring_posted(&sender->ring))
+			flush_slot(qp);
+		else
+			return;
+	}
+}
+
+/* Empties the queue without completions. */
+void rxe_sq_discard(struct rxe_qp *qp)
+{
+	struct rxe_sender *sender = &qp->sender;
+
+	rxe_half_reset(&sender->half);
+	while (sender->num_wqes)
+		forget_oldest(qp);
+	rxe_ring_consume(&sender->ring, rxe_ring_posted(&sender->ring));
+	sender->failed_status = IB_WC_SUCCESS;
+	sender->draining = false;
+}
