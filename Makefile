@@ -4,9 +4,10 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MINUTES ?= 30
+SEEDS ?= 20000
 
 # Recipes read these from the environment, so that the shell never parses them.
-export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED ACCEL SHARD
+export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED SEEDS ACCEL SHARD
 
 setup := scripts/setup.sh base
 run := set -f; tools/testing/run $$T $${SEED:+--seed "$$SEED"} $${KERNEL:+--kernel "$$KERNEL"} \
@@ -31,6 +32,8 @@ In QEMU guests; these install the Debian 12 packages that they need
   make test-full   every test, on the debug kernel; resumes where it was stopped
   make list        the names of the tests
   make lint        lint alone
+  make sim         the RC core in its simulator: SEEDS=20000 scenarios and the
+                   performance matrix, or with SEED=N that one's packets
   make soak        the long forms of the tests, again and again for MINUTES=30
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
@@ -100,6 +103,11 @@ lint:
 	@$(setup) lint
 	@scripts/lint.sh
 
+sim:
+	@$(MAKE) -s -C tools/testing/sim O="$$PWD/build/sim" all "$$PWD/build/sim/sim-fast"
+	@if [ -n "$$SEED" ]; then build/sim/sim ladder "$$SEED"; \
+	else build/sim/sim seeds 1 "$$SEEDS" && build/sim/sim-fast matrix; fi
+
 soak:
 	@$(setup) test
 	@$(run) --soak --minutes "$$MINUTES"
@@ -132,5 +140,5 @@ test-install:
 help:
 	@echo "$$HELP"
 
-.PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint soak coverage \
+.PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint sim soak coverage \
 	bench bench-native test-full test-cross test-in-tree test-install help

@@ -51,6 +51,8 @@ check_checkpatch() {
 	# The compatibility macros rewrite declarations, which rules for statements do not fit.
 	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
 	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON,EXPORT_SYMBOL
+	# Like the kernel's own, the simulator's list iterators use their arguments twice.
+	local lists='^tools/testing/sim/kernel.h$'
 
 	source=$(kernel_source)
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
@@ -60,7 +62,11 @@ check_checkpatch() {
 		each "${checkpatch[@]}" || status=1
 	named "$compat" | each "${checkpatch[@]}" \
 		--ignore "$rewriting" || status=1
-	named '^tools/.*\.[ch]$' | each "${checkpatch[@]}" --ignore "$userspace" || status=1
+	named '^tools/.*\.[ch]$' | sed "\%$lists%d" |
+		each "${checkpatch[@]}" --ignore "$userspace" || status=1
+	named "$lists" |
+		each "${checkpatch[@]}" --ignore "$userspace,MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE" ||
+		status=1
 	return $status
 }
 

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What a seed makes: a network, faults that end, and a few flows with work that ends. */
+#include <stdlib.h>
+
+#include "flow.h"
+#include "sim.h"
+
+#define MAX_FLOWS	4
+/*
+ * Once the faults have ended, everything completes within the longest back-off, twice,
+ * and so many loaded round trips for each PSN that was left.
+ */
+#define HEALING_TIME		(2 * SEC)
+#define ROUND_TRIPS_PER_PSN	4
+#define MIN_PSNS		64
+
+/* Most scenarios have few kinds of fault, so that one kind cannot hide another's bugs. */
+static u32 sometimes(u32 low, u32 high)
+{
+	return random_below(3) ? 0 : random_scale(low, high);
+}
+
+static struct period some_period(u64 rtt)
+{
+	u64 from = now + random_scale(rtt / 4, 30 * rtt);
+
+	if (random_below(6))
+		return (struct period){};
+	return (struct period){ from, min(from + random_scale(rtt, 6 * SEC), network.heal_at) };
+}
+
+static u64 make_network(void)
+{
+	u64 rtt;
+
+	network.mbit = random_scale(100, 100000);
+	network.card_mbit = random_below(3) ? 0 : network.mbit << random_below(3);
+	network.delay = random_scale(5 * US, 100 * MS) / 2;
+	network.queue = random_below(3) ? 100000 : random_scale(4, 256);
+	network.mark_above = sometimes(2, 64);
+	rtt = 2 * network.delay + packet_time();
+	if (!random_below(8)) {
+		network.heal_at = now;
+		return rtt;
+	}
+
+	network.heal_at = now + random_scale(4 * rtt, max(100 * rtt, 8 * SEC));
+	network.loss = sometimes(PERCENT / 2, 40 * PERCENT);
+	network.burst = sometimes(PERCENT / 4, 3 * PERCENT);
+	network.burst_len = random_scale(2, 64);
+	network.early = sometimes(PERCENT / 2, 30 * PERCENT);
+	network.late = sometimes(PERCENT / 2, 30 * PERCENT);
+	network.late_by = random_scale(rtt / 8, 8 * rtt);
+	network.duplicate = sometimes(PERCENT / 2, 20 * PERCENT);
+	network.outage[0] = some_period(rtt);
+	network.outage[1] = random_below(2) ? network.outage[0] : some_period(rtt);
+	return rtt;
+}
+
+static struct workload make_workload(u64 rtt)
+{
+	struct workload work = {
+		.messages = random_scale(1, 48),
+		.opcodes = random_below(2) ? BIT(OPCODES) - 1 : 1 + random_below(BIT(LOCAL) - 1),
+		.min_packets = 1,
+		.max_packets = random_scale(1, random_below(16) ? 48 : 1024),
+		.depth = random_scale(1, MAX_DEPTH),
+		.signaled = random_below(101) * PERCENT,
+		.fenced = sometimes(5 * PERCENT, 50 * PERCENT),
+		.start_at = now + random_below(2 * rtt),
+		.think = sometimes(10 * PERCENT, 100 * PERCENT),
+		.think_time = random_scale(rtt / 4, 4 * rtt + 2 * MS),
+		.not_ready = sometimes(2 * PERCENT, 50 * PERCENT),
+		.stall = sometimes(PERCENT / 2, 10 * PERCENT),
+		.stall_time = random_scale(rtt / 4, min(16 * rtt, SEC)),
+		.drain = some_period(rtt),
+		.ooo_limit = random_below(6) ? RXE_MAX_WINDOW : random_below(16),
+		.rnr_timer = 1 + random_below(18),
+		.attr = {
+			.timeout = 8 + random_below(10),
+			.retry_cnt = random_below(8),
+			.rnr_retry = 6 + random_below(2),
+			.max_rd_atomic = random_scale(1, 32),
+		},
+	};
+
+	if (work.not_ready)
+		work.attr.rnr_retry = 7;
+	if (!random_below(24))
+		work.bad_message = 1 + random_below(work.messages);
+	return work;
+}
+
+/* It wraps on the wire, in the driver's 32 bits, or not at all. */
+static u32 some_psn(void)
+{
+	static const u32 wraps[] = { 0, RXE_PSN_MASK + 1, 1U << 31, 1000 };
+
+	return wraps[random_below(ARRAY_SIZE(wraps))] - random_scale(1, 200);
+}
+
+static void start_flow(struct flow *flow, u32 index, u64 rtt, bool *all_ours)
+{
+	static const enum peer pairs[][2] = {
+		{ OURS, OURS }, { OURS, OURS }, { OURS, STRICT }, { OURS, MAINLINE },
+		{ STRICT, OURS }, { MAINLINE, OURS },
+	};
+	static const char *const names[] = { "ours", "strict", "mainline" };
+	const enum peer *pair = pairs[random_below(ARRAY_SIZE(pairs))];
+	struct workload *work = &flow->work;
+
+	*work = make_workload(rtt);
+	if (pair[0] != OURS) {
+		/* It has no window of its own, and its program must know the path. */
+		network.queue = 100000;
+		while ((4096ULL << work->attr.timeout) < 2 * rtt + 4096 * packet_time())
+			work->attr.timeout++;
+	} else if (!work->bad_message && !random_below(8)) {
+		work->attr.timeout = 0;
+	}
+	*all_ours &= pair[0] == OURS && pair[1] == OURS;
+
+	flow_start(flow, index, pair[0], pair[1], some_psn());
+	flow->requester->paused = some_period(rtt);
+	flow->responder->paused = some_period(rtt);
+	flow->requester->poll_delay = sometimes(US, 100 * US);
+	flow->responder->poll_delay = sometimes(US, 100 * US);
+	trace("%2u is %s to %s: %u messages, depth %u, %u reads, timeout %u, keeps %u", index,
+	      names[pair[0]], names[pair[1]], work->messages, work->depth, work->attr.max_rd_atomic,
+	      work->attr.timeout, work->ooo_limit);
+}
+
+static bool all_over(const struct flow *flows, u32 count)
+{
+	while (count--)
+		if (!flow_is_over(&flows[count]))
+			return false;
+	return true;
+}
+
+static u64 healing_time(const struct flow *flows, u32 count, u64 rtt)
+{
+	u64 psns = MIN_PSNS, waits = 0;
+
+	for (const struct flow *flow = flows; flow < flows + count; flow++) {
+		const struct workload *work = &flow->work;
+
+		psns += (work->messages - flow->completed) * work->max_packets;
+		waits = max(waits, (work->attr.retry_cnt + 2) *
+				   max(4096ULL << work->attr.timeout, 4 * rtt) + work->stall_time);
+		rtt += flow->requester->poll_delay + flow->responder->poll_delay;
+	}
+	return HEALING_TIME + waits + psns * ROUND_TRIPS_PER_PSN * (rtt + RXE_ACK_DELAY_NS);
+}
+
+/* The shortest wait for a probe is well above the round trip here, even with a queue. */
+static void check_nothing_was_repeated(const struct flow *flows, u32 count)
+{
+	for (u32 i = 0; i < count; i++)
+		check(!flows[i].naks && (!flows[i].retransmitted || flows[i].refused),
+		      "flow %u sent something twice on a faultless network", i);
+}
+
+void run_seed(u64 new_seed)
+{
+	static struct flow flows[MAX_FLOWS];
+	bool all_ours = true;
+	u64 rtt, limit;
+	u32 count;
+
+	clock_reset(new_seed);
+	network_reset();
+	rtt = make_network();
+	count = random_below(4) ? 1 : 2 + random_below(MAX_FLOWS - 1);
+	for (u32 i = 0; i < count; i++) {
+		flows[i] = (struct flow){};
+		start_flow(&flows[i], i, rtt, &all_ours);
+	}
+	trace("%u Mbit/s, round trip %llu us, queue %u, faults for %llu us", network.mbit, rtt / US,
+	      network.queue, (network.heal_at - now) / US);
+
+	while (!all_over(flows, count) && run_next_event(network.heal_at))
+		;
+	limit = network.heal_at + healing_time(flows, count, rtt);
+	while (!all_over(flows, count))
+		check(run_next_event(limit), "it has not completed by %llu us", (limit - SEC) / US);
+
+	if (network.heal_at == SEC && !network_counts.faults && all_ours &&
+	    rtt + network_counts.packets * packet_time() < 10 * MS)
+		check_nothing_was_repeated(flows, count);
+	for (u32 i = 0; i < count; i++)
+		flow_end(&flows[i]);
+}
