@@ -71,18 +71,19 @@ check_checkpatch() {
 }
 
 check_shellcheck() {
-	scripts sh 'sh\b' | each shellcheck --external-sources
+	{ scripts sh 'sh\b' && named '\.bash$'; } | each shellcheck --external-sources
 }
 
 check_flake8() {
 	scripts py python | each flake8 --max-line-length 100
 }
 
-# Tests need no annotations. One run per file, as programs may share a name.
+# Tests need no annotations. One run per program, as they may share a name.
 check_mypy() {
-	scripts py python | grep -vE '^tools/testing/(selftests|harness|bench)/' |
-		MYPYPATH=tools/testing each -n1 mypy --strict --ignore-missing-imports \
+	scripts py python | grep -vE '^tools/testing/(selftests|harness|bench)/|^scripts/rxe_suite/' |
+		MYPYPATH=tools/testing:scripts each -n1 mypy --strict --ignore-missing-imports \
 			--no-error-summary --cache-dir build/mypy
+	MYPYPATH=scripts mypy --strict --no-error-summary --cache-dir build/mypy -p rxe_suite
 }
 
 # W=1, and sparse with its endianness checks.

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The kernel's files, and other programs."""
+import fcntl
+import os
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from .errors import Error, explained
+
+
+def read(path: Path) -> str:
+    """Empty if the file is missing: devices can go while they are being examined."""
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
+
+
+def number(path: Path, field: int = 0) -> int:
+    fields = read(path).split()
+    return int(fields[field]) if field < len(fields) else 0
+
+
+def children(directory: Path) -> list[Path]:
+    try:
+        return sorted(directory.iterdir())
+    except OSError:
+        return []
+
+
+def write(path: Path, value: object) -> None:
+    """In one piece, as the kernel's files need it."""
+    with open(path, "r+b", buffering=0) as file:
+        file.write(os.fsencode(f"{value}\n"))
+
+
+def run(*argv: str, hint: str = "") -> str:
+    """Return the program's output. Without a hint, it may fail."""
+    with explained(f"cannot run {argv[0]}"):
+        result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                                errors="replace")
+    if result.returncode and hint:
+        raise Error(result.stderr.strip() or f"{argv[0]} failed", hint)
+    return result.stdout.strip()
+
+
+def machine_id() -> str:
+    return read(Path("/etc/machine-id"))
+
+
+def has_systemd() -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def is_shutting_down() -> bool:
+    return has_systemd() and run("systemctl", "is-system-running") == "stopping"
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    with explained("cannot take a lock"):
+        lock = os.open(f"/run/{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+class Supervisor:
+    """systemd, if it has started us and waits for news; see sd_notify(3)."""
+
+    def __init__(self) -> None:
+        self.address = os.environ.pop("NOTIFY_SOCKET", "")
+
+    def notify(self, *assignments: str) -> None:
+        if not self.address:
+            return
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(os.fsencode("\n".join(assignments)),
+                           "\0" + self.address[1:] if self.address[0] == "@" else self.address)
