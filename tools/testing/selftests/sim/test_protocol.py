@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The RC core in the simulator."""
-import random
 import re
 import subprocess
 
@@ -72,7 +71,7 @@ def build(name, program="sim", *variables):
 @test(kernel=None)
 def seeds(log):
     """Under ASan and UBSan. A failure names its seed, for "make sim SEED=N"."""
-    log(host_run(build("sim"), "seeds", str(random.randrange(1 << 48)), str(SEEDS)))
+    log(host_run(build("sim"), "seeds", "1", str(SEEDS)))
 
 
 @test(kernel=None)

@@ -96,8 +96,8 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	req->lost_at = RXE_NEVER;
 	/* An answer could be to either copy. */
 	req->sample_at = 0;
-	if (state == RXE_REQUESTER_GO_BACK)
-		req->fack = req->nxt;
+	if (state != RXE_REQUESTER_RECOVERY)
+		req->fack = state == RXE_REQUESTER_GO_BACK ? req->nxt : req->una;
 	rxe_recovery_restart_probe(req, now);
 	req->ops->repairing(req, req->una, count, reason);
 }
@@ -161,11 +161,15 @@ static u32 repair_length(const struct rxe_requester *req)
 	return min(count, rxe_congestion_window(&req->cc));
 }
 
+/* Far more than the wait for a probe means that this host has stood still. */
+static u64 round_trip_since(const struct rxe_requester *req, u64 sent_at, u64 now)
+{
+	return min(now - sent_at, 2 * probe_wait(req, now));
+}
+
 static void finish_sample(struct rxe_requester *req, u64 now)
 {
-	/* One that has outlasted the wait for a probe may mean that this host stood still. */
-	if (req->rtt.min_rtt || now - req->sample_at <= probe_wait(req, now))
-		rxe_rtt_sample(&req->rtt, now - req->sample_at, now);
+	rxe_rtt_sample(&req->rtt, round_trip_since(req, req->sample_at, now), now);
 	req->sample_at = 0;
 	req->probe_backoff = 0;
 }
@@ -227,17 +231,18 @@ static bool answers_first_copy(const struct rxe_requester *req, u64 now)
 /* The first packet of a repair has been acknowledged. */
 static void repair_answered(struct rxe_requester *req, u64 now)
 {
-	if (answers_first_copy(req, now)) {
+	bool first_copy = answers_first_copy(req, now);
+
+	if (!first_copy || !req->rtt.min_rtt)
+		rxe_rtt_sample_at_least(&req->rtt, round_trip_since(req, req->rtx_at, now));
+	if (first_copy) {
 		if (req->state == RXE_REQUESTER_RECOVERY)
 			rxe_recovery_was_spurious(req);
 		/* So the rest may be on its way too. */
 		if (req->state != RXE_REQUESTER_GO_BACK)
 			req->rtx_end = req->rtx_start;
 	} else if (req->state != RXE_REQUESTER_PROBE) {
-		rxe_rtt_sample_at_least(&req->rtt, now - req->rtx_at);
 		req->probe_backoff = 0;
-	} else if (!req->rtt.srtt) {
-		rxe_rtt_sample_at_least(&req->rtt, now - req->rtx_at);
 	} else if (req->rtx_high == req->rtx_end && req->rtt.min_rtt) {
 		/* Nothing else was outstanding, so no NAK could have told of this loss. */
 		req->recovery_point = req->una;
