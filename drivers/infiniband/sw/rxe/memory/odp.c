@@ -29,15 +29,19 @@ struct rxe_odp {
 
 struct rxe_fault {
 	struct work_struct work;
-	struct rxe_region *region;
-	struct rxe_fault_waiter *waiter;
+	struct rxe_region *region;	/* once it is over, only ever compared */
 	unsigned long page;
 	unsigned int count;
 	bool write;
+
+	struct kref ref;		/* the work's and the waiter's */
+	spinlock_t lock;		/* the rest */
+	struct work_struct *resume;	/* NULL once the waiter has gone */
+	bool over;
+	bool failed;
 };
 
 static struct workqueue_struct *fault_wq;
-static DEFINE_SPINLOCK(waiter_lock);	/* the links between faults and waiters */
 
 static struct page *entry_page(void *entry)
 {
@@ -141,6 +145,11 @@ static bool is_transient(int err)
 	return err == -EBUSY || err == -ENOMEM;
 }
 
+static void free_fault(struct kref *ref)
+{
+	kfree(container_of(ref, struct rxe_fault, ref));
+}
+
 static void serve_fault(struct work_struct *work)
 {
 	struct rxe_fault *fault = container_of(work, struct rxe_fault, work);
@@ -150,34 +159,51 @@ static void serve_fault(struct work_struct *work)
 	/* Only the first page is known to be needed. */
 	err = min(mirror_pages(odp, fault->page, fault->count, fault->write ? FOLL_WRITE : 0), 0);
 
-	scoped_guard(spinlock_bh, &waiter_lock) {
-		struct rxe_fault_waiter *waiter = fault->waiter;
-
-		if (!waiter)
-			break;
-		waiter->failed_region = err && !is_transient(err) ? fault->region : NULL;
-		waiter->failed_page = fault->page;
-		WRITE_ONCE(waiter->fault, NULL);
-		queue_work(rxe_wq, waiter->resume);
-	}
 	rxe_region_put(fault->region);
-	kfree(fault);
+	scoped_guard(spinlock_bh, &fault->lock) {
+		fault->over = true;
+		fault->failed = err && !is_transient(err);
+		if (fault->resume)
+			queue_work(rxe_wq, fault->resume);
+	}
+	kref_put(&fault->ref, free_fault);
+}
+
+/* After this, no fault queues @waiter's work. */
+void rxe_fault_abandon(struct rxe_fault_waiter *waiter)
+{
+	struct rxe_fault *fault = waiter->fault;
+
+	if (!fault)
+		return;
+	scoped_guard(spinlock_bh, &fault->lock)
+		fault->resume = NULL;
+	waiter->fault = NULL;
+	kref_put(&fault->ref, free_fault);
+}
+
+/* What the last fault says of this page: -EAGAIN, -EFAULT, or 0 if another is worth it. */
+static int last_fault_result(struct rxe_fault *fault, const struct rxe_region *region,
+			     unsigned long page)
+{
+	guard(spinlock)(&fault->lock);
+	if (!fault->over)
+		return -EAGAIN;
+	return fault->failed && fault->region == region && fault->page == page ? -EFAULT : 0;
 }
 
 static int start_fault(struct rxe_region *region, unsigned long addr, u64 wanted, bool write,
 		       struct rxe_fault_waiter *waiter)
 {
-	struct rxe_fault *fault;
+	struct rxe_fault *fault = waiter->fault;
+	int err = fault ? last_fault_result(fault, region, addr >> PAGE_SHIFT) : 0;
 
-	guard(spinlock)(&waiter_lock);
-	if (waiter->fault)
-		return -EAGAIN;
-	if (waiter->failed_region == region && waiter->failed_page == addr >> PAGE_SHIFT) {
-		waiter->failed_region = NULL;
-		return -EFAULT;
-	}
+	if (err != -EAGAIN)
+		rxe_fault_abandon(waiter);
+	if (err)
+		return err;
 
-	fault = kmalloc(sizeof(*fault), GFP_ATOMIC | __GFP_NOWARN);
+	fault = kzalloc(sizeof(*fault), GFP_ATOMIC | __GFP_NOWARN);
 	if (!fault) {
 		queue_work(rxe_wq, waiter->resume);
 		return -EAGAIN;
@@ -185,11 +211,14 @@ static int start_fault(struct rxe_region *region, unsigned long addr, u64 wanted
 	INIT_WORK(&fault->work, serve_fault);
 	kref_get(&region->ref);
 	fault->region = region;
-	fault->waiter = waiter;
+	kref_init(&fault->ref);
+	kref_get(&fault->ref);
+	spin_lock_init(&fault->lock);
+	fault->resume = waiter->resume;
 	fault->page = addr >> PAGE_SHIFT;
 	fault->count = min_t(u64, PFN_UP(offset_in_page(addr) + wanted), FAULT_PAGES);
 	fault->write = write;
-	WRITE_ONCE(waiter->fault, fault);
+	waiter->fault = fault;
 	rxe_count(region->id.dev, RXE_PAGE_FAULTS, 1);
 	queue_work(fault_wq, &fault->work);
 	return -EAGAIN;
@@ -207,16 +236,6 @@ u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
 	if (!entry || (write && !entry_writable(entry)))
 		return ERR_PTR(start_fault(region, addr, wanted, write, waiter));
 	return page_address(entry_page(entry)) + offset_in_page(addr);
-}
-
-/* After this, no fault refers to @waiter or queues its work. */
-void rxe_fault_abandon(struct rxe_fault_waiter *waiter)
-{
-	guard(spinlock_bh)(&waiter_lock);
-	if (waiter->fault)
-		waiter->fault->waiter = NULL;
-	WRITE_ONCE(waiter->fault, NULL);
-	waiter->failed_region = NULL;
 }
 
 int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault, bool write)

@@ -5,18 +5,11 @@
 
 #include "memory/region.h"
 
-/* One half of a QP, as a page fault sees it. The fault code's lock guards it. */
+/* One half of a QP, as a page fault sees it. The half's lock guards it. */
 struct rxe_fault_waiter {
-	struct work_struct *resume;	/* queued when the fault is over */
-	struct rxe_fault *fault;
-	const struct rxe_region *failed_region;	/* only ever compared */
-	unsigned long failed_page;
+	struct work_struct *resume;	/* queued when a fault is over */
+	struct rxe_fault *fault;	/* the last, which may be */
 };
-
-static inline bool rxe_fault_pending(const struct rxe_fault_waiter *waiter)
-{
-	return READ_ONCE(waiter->fault);
-}
 
 #ifdef CONFIG_INFINIBAND_ON_DEMAND_PAGING
 
