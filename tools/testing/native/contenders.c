@@ -71,7 +71,9 @@ static void copy_then_sum(const struct message *message)
 {
 	fit_sender_seed(message);
 	kernel_memcpy(message);
-	rxe_icrc_store_range(&sender_seed, message->ip_id, 1, message->wire, message->count);
+	for (u32 i = 0; i < message->count; i++)
+		rxe_icrc_store(&sender_seed, message->ip_id + i,
+			       message->wire + i * message->wire_len);
 }
 
 /* A page at a time, as from a region whose pages are scattered. */

@@ -63,21 +63,6 @@ static inline int rxe_cursor_take(struct rxe_cursor *cursor, u32 len, u8 **addr)
 	return len;
 }
 
-static inline int rxe_cursor_read(struct rxe_cursor *cursor, u8 *to, u32 len)
-{
-	while (len) {
-		u8 *from;
-		int taken = rxe_cursor_take(cursor, len, &from);
-
-		if (taken < 0)
-			return taken;
-		memcpy(to, from, taken);
-		to += taken;
-		len -= taken;
-	}
-	return 0;
-}
-
 static inline int rxe_cursor_write(struct rxe_cursor *cursor, const u8 *from, u32 len)
 {
 	while (len) {

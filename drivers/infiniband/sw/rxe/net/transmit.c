@@ -13,7 +13,7 @@
 #define MAX_BATCH_PACKETS	64
 /* Under the stack's 64 KiB, with room for the headers of every layer. */
 #define MAX_BATCH_BYTES		(SZ_64K - 128)
-/* The accelerated CRC sums unaligned ends by table. */
+/* So that vector loads and stores seldom cross a cache line. */
 #define PAYLOAD_ALIGN		16
 #define PAGES_PER_CPU		16
 /* A device that takes nothing for this long is not just busy, and its drops are loss. */
@@ -224,14 +224,14 @@ static bool joins_batch(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum r
 
 /*
  * Writes the headers of the first packets of the range @pkt, and returns for how many.
- * Their payloads go to @payload, at the range's stride. -ENETUNREACH means that they count
- * as lost, and -ENOBUFS that this host has no room for them now.
+ * -ENETUNREACH means that they count as lost, and -ENOBUFS that this host has no room for
+ * them now.
  */
-int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags,
-		   u8 **payload)
+int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags)
 {
 	u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
 	u32 wire_len = rxe_packet_wire_len(pkt), count = 1;
+	struct rxe_flow *flow = &tx->flow;
 	int err;
 
 	if (joins_batch(tx, headers_len, wire_len, flags)) {
@@ -245,24 +245,32 @@ int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_
 			return err;
 	}
 	tx->reserved_len = wire_len;
-	*payload = rxe_packet_build(pkt, tx->reserved);
+	rxe_packet_build(pkt, tx->reserved);
 	if (count > 1)
 		rxe_packet_repeat(tx->reserved, wire_len, count - 1, tx->reserved + wire_len);
+
+	if (!rxe_icrc_seed_fits(&flow->seed, tx->reserved, wire_len))
+		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->reserved,
+				    wire_len);
+	tx->copy = (struct rxe_icrc_copy){
+		.seed = &flow->seed,
+		.wire = tx->reserved,
+		/* Segmentation counts the IPv4 ID up from the batch's. */
+		.ip_id = flow->ipv4 ? flow->ip_id + tx->packets : 0,
+		.id_step = flow->ipv4,
+		.headers_len = headers_len,
+		.payload_len = pkt->len,
+	};
+	if (!pkt->len)
+		rxe_icrc_store(&flow->seed, tx->copy.ip_id, tx->reserved);
 	return count;
 }
 
-/* Only the first @count of the packets that were reserved are sent. */
+/* Only the first @count of the packets that were reserved are sent. They are filled. */
 void rxe_tx_commit(struct rxe_tx *tx, u32 count)
 {
-	struct rxe_flow *flow = &tx->flow;
-	u32 i, len = tx->reserved_len;
+	u32 len = tx->reserved_len;
 
-	if (!rxe_icrc_seed_fits(&flow->seed, tx->reserved, len))
-		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->reserved, len);
-	/* Segmentation counts the IPv4 ID up from the batch's. */
-	for (i = 0; i < count; i++)
-		rxe_icrc_store(&flow->seed, flow->ipv4 ? flow->ip_id + tx->packets + i : 0,
-			       tx->reserved + i * len);
 	if (unlikely(tx->flags & RXE_TX_SUM_TWICE))
 		rxe_icrc_sum_twice(tx->reserved, len);
 

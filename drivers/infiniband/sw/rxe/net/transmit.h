@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Sending ranges of packets along one flow. For each: rxe_tx_reserve(), copy the payloads,
+ * Sending ranges of packets along one flow. For each: rxe_tx_reserve(), rxe_tx_fill(),
  * rxe_tx_commit(). Packets of one length, and a shorter one after them, leave as one UDP GSO
  * skb, which refers to no QP, MR or module.
  *
@@ -49,18 +49,24 @@ struct rxe_tx {
 	u32 segment_len;
 	u8 *reserved;			/* the first packet that is */
 	u32 reserved_len;
+	struct rxe_icrc_copy copy;	/* into those */
 	struct page *frag_page;		/* ours from @frag_start to @frag_limit */
 	u8 *frag_start;			/* committed bytes that the skb does not have yet */
 	u8 *frag_end;
 	u8 *frag_limit;
 };
 
-int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags,
-		   u8 **payload);
+int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags);
 void rxe_tx_commit(struct rxe_tx *tx, u32 count);
 bool rxe_tx_flush(struct rxe_tx *tx);
 void rxe_tx_reset(struct rxe_tx *tx);
 void rxe_tx_exit(void);
+
+/* Copies and sums the next @len bytes of the reserved packets' payloads. */
+static inline void rxe_tx_fill(struct rxe_tx *tx, const u8 *from, u32 len)
+{
+	rxe_icrc_copy(&tx->copy, from, len);
+}
 
 /*
  * Within a host, a packet waits in a queue of the CPU that sent it. While any may still be

@@ -75,7 +75,11 @@ static void make_range(struct test_range *range, u8 *room, bool ipv4, u32 len, u
 
 static void store_range(struct test_range *range)
 {
-	rxe_icrc_store_range(&range->seed, range->ip_id, range->id_step, range->wire, range->count);
+	u32 i;
+
+	for (i = 0; i < range->count; i++)
+		rxe_icrc_store(&range->seed, range->ip_id + i * range->id_step,
+			       range->wire + i * range->len);
 }
 
 static bool range_is_right(const struct test_range *range)
@@ -189,7 +193,7 @@ static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
 		range.ip_id = range.ipv4 ? get_random_u32() : 0;
 		rxe_icrc_refit_seed(&range.seed, range.net, range.ipv4, range.wire, range.len);
 		KUNIT_ASSERT_TRUE(test, rxe_icrc_seed_fits(&range.seed, range.wire, range.len));
-		rxe_icrc_store(&range.seed, range.ip_id, range.wire);
+		store_range(&range);
 		assert_standard(test, &range);
 	}
 }
@@ -300,7 +304,15 @@ static void payloads_come_in_any_pieces(struct kunit *test)
 		copy = copy_into(&range, headers_len, payload_len);
 		for (done = 0; done < total; done += piece) {
 			piece = min(total - done, 1 + get_random_u32() % longest_pieces[i % 4]);
-			rxe_icrc_copy(&copy, from + done, piece);
+			/* Some pieces find the FPU busy, so that engines take turns in a packet. */
+			if (get_random_u32() % 4) {
+				rxe_icrc_copy(&copy, from + done, piece);
+			} else {
+				enum rxe_crc_engine other_user = rxe_crc_begin(0);
+
+				rxe_icrc_copy(&copy, from + done, piece);
+				rxe_crc_end(other_user);
+			}
 		}
 
 		assert_standard(test, &range);

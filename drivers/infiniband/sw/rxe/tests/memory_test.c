@@ -3,6 +3,21 @@
 #include "memory/cursor.h"
 #include "tests/fixture.h"
 
+static int read_from(struct rxe_cursor *cursor, u8 *to, u32 len)
+{
+	while (len) {
+		u8 *from;
+		int taken = rxe_cursor_take(cursor, len, &from);
+
+		if (taken < 0)
+			return taken;
+		memcpy(to, from, taken);
+		to += taken;
+		len -= taken;
+	}
+	return 0;
+}
+
 static int read_through_cursor(struct kunit *test, const struct rxe_sge *sges, u32 num_sge,
 			       u32 offset, u32 length, bool user)
 {
@@ -14,7 +29,7 @@ static int read_through_cursor(struct kunit *test, const struct rxe_sge *sges, u
 	rcu_read_lock();
 	local_bh_disable();
 	rxe_cursor_seek(&cursor, fixture->pd, sges, num_sge, offset, 0);
-	err = rxe_cursor_read(&cursor, fixture->target, length);
+	err = read_from(&cursor, fixture->target, length);
 	rxe_cursor_release(&cursor);
 	local_bh_enable();
 	rcu_read_unlock();

@@ -129,32 +129,45 @@ static void commit_range(struct rxe_half *half, struct rxe_packet *pkt, u32 coun
 	pkt->count -= count;
 }
 
+/* From *@data if that is set, or else from the cursor. Takes what it has copied off *@left. */
+static int fill_payloads(struct rxe_half *half, const u8 **data, u32 *left)
+{
+	if (*data) {
+		rxe_tx_fill(&half->tx, *data, *left);
+		*data += *left;
+		*left = 0;
+	}
+	while (*left) {
+		u8 *from;
+		int taken = rxe_cursor_take(&half->cursor, *left, &from);
+
+		if (unlikely(taken < 0))
+			return taken;
+		rxe_tx_fill(&half->tx, from, taken);
+		*left -= taken;
+	}
+	return 0;
+}
+
 /* Takes what it sends off the range @pkt, and moves *@data along if that is set. */
 static int send_range(struct rxe_half *half, struct rxe_packet *pkt, const u8 **data,
 		      enum rxe_tx_flags flags)
 {
 	while (pkt->count) {
-		int room, filled, err = 0;
-		u8 *payload;
+		int room, filled, err;
+		u32 left;
 
 		if (half->budget <= 0)
 			return -EAGAIN;
-		room = rxe_tx_reserve(&half->tx, pkt, flags, &payload);
+		room = rxe_tx_reserve(&half->tx, pkt, flags);
 		if (unlikely(room < 0)) {
 			half->blocked |= room == -ENOBUFS;
 			return room == -ENOBUFS ? -EAGAIN : room;
 		}
 
-		for (filled = 0; filled < room; filled++, payload += rxe_packet_stride(pkt)) {
-			if (*data) {
-				memcpy(payload, *data, pkt->len);
-				*data += pkt->len;
-				continue;
-			}
-			err = rxe_cursor_read(&half->cursor, payload, pkt->len);
-			if (unlikely(err))
-				break;
-		}
+		left = room * pkt->len;
+		err = fill_payloads(half, data, &left);
+		filled = err ? room - DIV_ROUND_UP(left, pkt->len) : room;
 		if (filled)
 			commit_range(half, pkt, filled);
 		half->budget -= filled;
@@ -201,11 +214,10 @@ int rxe_half_send(struct rxe_half *half, struct rxe_packet *pkt,
 /* Sends an ACK or a CNP. Returns false if the half will be run again for it. */
 bool rxe_half_send_control(struct rxe_half *half, struct rxe_packet *pkt)
 {
-	u8 *payload;
 	int room;
 
 	pkt->count = 1;
-	room = rxe_tx_reserve(&half->tx, pkt, RXE_TX_CONTROL | RXE_TX_RELIABLE, &payload);
+	room = rxe_tx_reserve(&half->tx, pkt, RXE_TX_CONTROL | RXE_TX_RELIABLE);
 	if (room > 0)
 		commit_range(half, pkt, 1);
 	half->blocked |= room == -ENOBUFS;

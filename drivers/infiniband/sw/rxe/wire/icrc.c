@@ -148,49 +148,46 @@ __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
 
-void rxe_icrc_store_range(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step, u8 *wire,
-			  u32 count)
+/* The register after @end bytes of the packet being filled, all of which are in place. */
+static __always_inline u32 catch_up(enum rxe_crc_engine engine, const struct rxe_icrc_copy *copy,
+				    u32 end)
 {
-	u32 len = seed->wire_len;
-	enum rxe_crc_engine engine = rxe_crc_begin(count * len);
-
-	for (; count; count--, ip_id += id_step, wire += len)
-		put_unaligned_le32(sum_packet(engine, seed, ip_id, wire),
-				   wire + len - RXE_ICRC_LEN);
-	rxe_crc_end(engine);
+	if (!copy->summed)
+		return sum_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
+	if (copy->summed == end)
+		return copy->crc;
+	return rxe_crc_sum(engine, copy->crc, copy->wire + copy->summed, end - copy->summed);
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_store_range);
 
 /* Takes the next @len bytes of the payloads, which may begin and end anywhere in a packet. */
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 {
 	enum rxe_crc_engine engine = rxe_crc_begin(len);
-	u32 pad = -copy->payload_len % 4;
+	u32 end = copy->seed->wire_len - RXE_ICRC_LEN;
 
 	while (len) {
 		u32 piece = min(len, copy->payload_len - copy->filled);
-		u8 *to = copy->wire + copy->headers_len + copy->filled;
-		u32 crc = copy->crc;
+		u32 at = copy->headers_len + copy->filled;
 
-		if (!copy->filled)
-			crc = sum_up_to(engine, copy->seed, copy->ip_id, copy->wire,
-					copy->headers_len);
-		crc = rxe_crc_copy(engine, crc, to, from, piece);
-		if (copy->filled + piece < copy->payload_len) {
-			copy->filled += piece;
-			copy->crc = crc;
-			break;
+		/* The library gains nothing by summing early, and is called once for a packet. */
+		if (engine) {
+			copy->crc = rxe_crc_copy(engine, catch_up(engine, copy, at),
+						 copy->wire + at, from, piece);
+			copy->summed = at + piece;
+		} else {
+			memcpy(copy->wire + at, from, piece);
 		}
-
-		to += piece;
-		if (pad)
-			crc = crc32_le(crc, to, pad);
-		put_unaligned_le32(~crc, to + pad);
-		copy->wire = to + pad + RXE_ICRC_LEN;
-		copy->ip_id += copy->id_step;
-		copy->filled = 0;
 		from += piece;
 		len -= piece;
+		copy->filled += piece;
+		if (copy->filled < copy->payload_len)
+			break;
+
+		put_unaligned_le32(~catch_up(engine, copy, end), copy->wire + end);
+		copy->wire += end + RXE_ICRC_LEN;
+		copy->ip_id += copy->id_step;
+		copy->filled = 0;
+		copy->summed = 0;
 	}
 	rxe_crc_end(engine);
 }

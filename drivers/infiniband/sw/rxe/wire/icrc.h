@@ -70,15 +70,14 @@ struct rxe_icrc_copy {
 	u32 headers_len;	/* from the BTH on */
 	u32 payload_len;	/* of each packet, without padding; not 0 */
 	u32 filled;		/* bytes of this packet's payload */
-	u32 crc;		/* up to there */
+	u32 summed;		/* bytes of this packet */
+	u32 crc;		/* after those, if there are any */
 };
 
 void rxe_icrc_init(void);
 void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			 const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
-void rxe_icrc_store_range(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step, u8 *wire,
-			  u32 count);
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
 bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			   const u8 *wire, u32 count);
