@@ -71,7 +71,7 @@ static u32 increase_per_psn(const struct rxe_congestion *cc, const struct rxe_rt
 	if (is_congested(cc, rtt)) {
 		u32 ramp = (cc->calm - min(cc->calm, CALM_ROUNDS * ONE)) / CALM_ROUNDS;
 
-		return min(reno, min(cc->cwnd + ONE / 8, ONE) / SLOW_INCREASE +
+		return min(reno, min(cc->cwnd + ONE / 4, ONE) / SLOW_INCREASE +
 				 ramp / rxe_congestion_window(cc));
 	}
 	if (rxe_rtt_queue_delay(rtt) < rtt->min_rtt / 8)
@@ -92,7 +92,7 @@ void rxe_congestion_acked(struct rxe_congestion *cc, const struct rxe_rtt *rtt, 
 	cc->loss_level -= min_t(u32, cc->loss_level, acked);
 	/* Loss that goes on below one packet, with no delay, is likely the link's after all. */
 	if (cc->cwnd < ONE * 3 / 4 && rxe_rtt_queue_delay(rtt) < rtt->min_rtt / 32)
-		cc->overload -= min_t(u32, cc->overload, OVERLOAD_PSNS / 64);
+		cc->overload -= min_t(u32, cc->overload, OVERLOAD_PSNS / 256);
 	cc->overload -= min_t(u32, cc->overload, acked);
 	if (!is_cwnd_limited(cc, flight))
 		return;
