@@ -76,7 +76,8 @@ install_modules() {
 	(cd "$from" && {
 		find kernel/{arch,block,crypto,fs,lib,mm,net} \
 			kernel/drivers/{acpi/nfit,block,infiniband/{core,sw,ulp},net/bonding} \
-			kernel/drivers/{nvdimm,nvme,target,virtio} -type f
+			kernel/drivers/{nvdimm,nvme,target,virtio} \
+			kernel/drivers/{dca,i2c/algos,net/ethernet/intel/{e1000e,igb}} -type f
 		# The real-time kernel has none.
 		find kernel/drivers -path '*/dax/*' -type f
 		find kernel/drivers/{char,net,scsi} -maxdepth 1 -type f
@@ -84,6 +85,11 @@ install_modules() {
 	find "$to" -name '*.xz' -print0 | xargs -0 -r -n100 -P"$JOBS" xz -df
 	mv "$to/kernel/drivers/infiniband/sw/rxe/rdma_rxe.ko" "$dir/mainline"
 	depmod -b "$dir" "${to##*/}"
+}
+
+# Part of a kernel's name in the cache, which must follow that list.
+module_choice() {
+	declare -f install_modules | sha256sum | cut -c1-8
 }
 
 # unpack_kernel HEADERS DIRECTORY IMAGE_PACKAGE...
@@ -115,7 +121,7 @@ bookworm_kernel() {
 	local headers
 
 	headers=$(dependency "$1" '^linux-headers-')
-	cached "stock-${headers#linux-headers-}" unpack_bookworm_kernel "$headers"
+	cached "stock-${headers#linux-headers-}-$(module_choice)" unpack_bookworm_kernel "$headers"
 }
 
 # Debian 13's kernel needs that release's compiler and C library. Its "make"
@@ -156,7 +162,7 @@ kernel() {
 	stock | 6.12) bookworm_kernel linux-headers-6.12-amd64 ;;
 	rt) bookworm_kernel linux-headers-6.12-rt-amd64 ;;
 	6.1) bookworm_kernel linux-headers-amd64 ;;
-	7.3) cached stock-7.3 unpack_trixie_kernel 7.3 ;;
+	7.3) cached "stock-7.3-$(module_choice)" unpack_trixie_kernel 7.3 ;;
 	*) die "no kernel '$1'; choose debug, stock, rt, 6.1 or 7.3" ;;
 	esac
 }

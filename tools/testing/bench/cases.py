@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What is measured, on whom, and what the project aims for."""
+"""What is measured, and on whom."""
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Any, Optional
 
 KIB, MIB = 1 << 10, 1 << 20
-RDMA = ("ours", "mainline", "siw")
-EVERYONE = (*RDMA, "tcp")
 ROCE = ("ours", "mainline")
 ROCE_AND_TCP = (*ROCE, "tcp")
+TRANSFERS = ("write", "read", "send")
+FEW = {"depth": 4, "signal": 1}
 
 DELAY = "delay 100us"
 BOTTLENECK_MBIT = 200
@@ -27,6 +27,10 @@ class Case:
     settings: dict[str, int] = field(default_factory=dict)
     topology: str = "wire"
     mtu: int = 1500
+    # The driver of the card topology's NICs, and whether they may cut TCP's segments.
+    card: Optional[str] = None
+    tso: bool = False
+    ipv6: bool = False
     netem: Optional[str] = None
     # 1% of packets take this many times REORDER_US more than the others.
     shift: int = 0
@@ -37,9 +41,10 @@ class Case:
     new_keys: bool = True
     # The case that this one's figure is a share or a multiple of.
     base: Optional[str] = None
-    goal: Optional[float] = None
     # On two CPUs, in a guest that does not count instructions.
     by_wall_clock: bool = False
+    # Too noisy for the manual, and run only when it is named.
+    on_request: bool = False
 
 
 def rivals(operation: str) -> tuple[str, ...]:
@@ -51,37 +56,56 @@ def size_name(size: int) -> str:
     return f"{size // MIB}m" if size >= MIB else f"{size // KIB}k" if size >= KIB else str(size)
 
 
-def message(operation: str, size: int, goal: Optional[float] = None, suffix: str = "",
-            topology: str = "wire", mtu: int = 1500, **settings: int) -> Case:
-    return Case(f"{operation}-{size_name(size)}{suffix}", "messages", operation, size,
-                RDMA if operation == "read" else EVERYONE, settings, topology, mtu, goal=goal)
+def message(group: str, operation: str, size: int, suffix: str = "",
+            settings: Optional[dict[str, int]] = None, **path: Any) -> Case:
+    """A READ is compared with TCP's one way of moving data."""
+    name = f"{size_name(size)}{suffix}"
+    with_siw = ("siw",) if group == "wire" else ()
+    return Case(f"{operation}-{name}", group, operation, size, (*rivals(operation), *with_siw),
+                settings or {}, base=f"write-{name}" if operation == "read" else None, **path)
 
 
-def messages() -> list[Case]:
+def host() -> list[Case]:
+    return [message("host", operation, size, "-host", settings, topology="host")
+            for operations, size, settings in (
+                (TRANSFERS, 64 * KIB, None), (TRANSFERS, MIB, FEW), (["write"], 4 * KIB, None),
+                (["write", "ping"], 64, None))
+            for operation in operations]
+
+
+def wire() -> list[Case]:
     return [
-        *(message(operation, 64 * KIB, 5) for operation in ("write", "read", "send")),
-        message("write", 64 * KIB, 2.5, "-mtu9000", mtu=9000),
-        message("write", 64 * KIB, 1.6, "-switch", topology="switch"),
-        message("write", 64 * KIB, None, "-unaligned", offset=13),
-        message("write", 64 * KIB, None, "-depth1", depth=1, signal=1),
-        message("write", MIB, depth=4, signal=1),
-        message("write", 32 * KIB, 3),
-        message("write", 16 * KIB, 3),
-        message("write", 4 * KIB),
-        message("write", 64, 2),
-        message("ping", 64, 2.4),
-        *(Case(f"{operation}-{size_name(size)}-host", "messages", operation, size,
-               rivals(operation), topology="host")
-          for operation, size in (("write", 64 * KIB), ("read", 64 * KIB), ("write", 4 * KIB),
-                                  ("write", 64), ("ping", 64))),
+        *(message("wire", operation, 64 * KIB) for operation in TRANSFERS),
+        message("wire", "write", 64 * KIB, "-mtu9000", mtu=9000),
+        message("wire", "write", 64 * KIB, "-unaligned", {"offset": 13}),
+        message("wire", "write", 64 * KIB, "-depth1", {"depth": 1, "signal": 1}),
+        message("wire", "write", MIB, settings=FEW),
+        *(message("wire", "write", size) for size in (32 * KIB, 16 * KIB, 4 * KIB, 64)),
+        message("wire", "ping", 64),
     ]
+
+
+def switch() -> list[Case]:
+    return [message("switch", operation, size, "-switch", topology="switch")
+            for operations, size in ((TRANSFERS, 64 * KIB), (["ping"], 64))
+            for operation in operations]
+
+
+def cards() -> list[Case]:
+    return [message("cards", operation, 64 * KIB, f"-{name}{'-ipv6' if ipv6 else ''}",
+                    {"ms": 100}, topology="card", card=card, ipv6=ipv6, tso=tso)
+            for name, card, tso in (("card", "virtio_net", False), ("card-csum", "e1000e", False),
+                                    ("card-tso", "e1000e", True))
+            for ipv6 in (False, True) for operation in ("write", "read")
+            if not (tso and (ipv6 or operation == "read"))]
 
 
 def blocks() -> list[Case]:
     return [Case(f"rnbd-{operation}-{size_name(size)}{suffix}", "blocks", operation, size,
-                 (*ROCE, "nvme-tcp"), topology=topology, goal=None if suffix else goal)
-            for topology, suffix in (("wire", ""), ("host", "-host"))
-            for size, goal in ((4 * KIB, 1.7), (128 * KIB, 4)) for operation in ("read", "write")]
+                 (*ROCE, "nvme-tcp"), topology=topology, card=card)
+            for topology, suffix, card in (("host", "-host", None), ("wire", "", None),
+                                           ("card", "-card", "virtio_net"))
+            for size in (4 * KIB, 128 * KIB) for operation in ("read", "write")]
 
 
 def registration() -> list[Case]:
@@ -96,8 +120,8 @@ def loss() -> list[Case]:
     return [Case(f"loss{percent}-{operation}", "loss", operation, 64 * KIB, rivals(operation),
                  {"warmup": 0, "signal": 1, "ms": 1000 if percent else 400, "limit": 4000},
                  "switch", netem=f"{DELAY} limit 100000 loss {percent}%",
-                 base=f"loss0-{operation}", goal=goal)
-            for operation in ("write", "read") for percent, goal in ((0, None), (1, 65), (5, 20))]
+                 base=f"loss0-{operation}")
+            for operation in ("write", "read") for percent in (0, 1, 5)]
 
 
 def loss_beside_tcp() -> list[Case]:
@@ -110,7 +134,7 @@ def reordering() -> list[Case]:
     return [Case(f"reorder-{name}-{operation}", "reordering", operation, 64 * KIB,
                  rivals(operation), {"warmup": 100, "signal": 1, "ms": 500, "limit": 4000},
                  "switch", netem=f"delay {REORDER_US}us limit 100000", shift=shift,
-                 base=f"reorder-none-{operation}", goal=90 if shift else None)
+                 base=f"reorder-none-{operation}")
             for operation in ("write", "read")
             for name, shift in (("none", 0), ("early", -1), ("late", 1))]
 
@@ -118,7 +142,7 @@ def reordering() -> list[Case]:
 def long_path() -> list[Case]:
     return [Case(f"rtt20-{operation}", "long-path", operation, MIB, rivals(operation),
                  {"warmup": 300, "depth": 16, "signal": 1, "ms": 700, "limit": 10000}, "switch",
-                 netem="delay 10ms limit 100000", goal=500) for operation in ("write", "read")]
+                 netem="delay 10ms limit 100000") for operation in ("write", "read")]
 
 
 def incast() -> list[Case]:
@@ -148,24 +172,24 @@ def local_queue() -> list[Case]:
             for name, shaper in shapers.items() for (service, qps), (size, count) in bursts.items()]
 
 
-def card() -> list[Case]:
-    return [Case(f"card-{operation}-{size_name(size)}", "card", operation, size, rivals(operation),
-                 {"warmup": 200, "ms": 3000}, "card", by_wall_clock=True)
+def order() -> list[Case]:
+    return [Case(f"order-{operation}-{size_name(size)}", "order", operation, size, ROCE,
+                 {"warmup": 200, "ms": 3000}, "card", card="virtio_net", by_wall_clock=True)
             for operation, size in (("write", 64 * KIB), ("write", 4 * KIB), ("write", 64),
                                     ("read", 64 * KIB))]
 
 
 def deregistration() -> list[Case]:
     return [Case(f"dereg-{kind}-{qps}-qps", "deregistration", kind, 4 * KIB, ROCE, {"qps": qps},
-                 base=f"dereg-{kind}-10-qps", goal=goal)
-            for kind in ("unused", "used") for qps, goal in ((10, None), (10000, 2))]
+                 base=f"dereg-{kind}-10-qps")
+            for kind in ("unused", "used") for qps in (10, 10000)]
 
 
 def spinning() -> list[Case]:
     return [Case(f"spin-{policy}-{cpus}", "spinning", "read", MIB, ROCE,
                  {"spin": 1, "realtime": realtime, "depth": 1, "signal": 1, "ms": ms,
                   "limit": 2 * ms + 1000},
-                 base=f"spin-ordinary-{cpus}", goal=2 if realtime else None, by_wall_clock=timed)
+                 base=f"spin-ordinary-{cpus}", by_wall_clock=timed)
             for cpus, timed, ms in (("1-cpu", False, 200), ("2-cpus", True, 2000))
             for realtime, policy in enumerate(("ordinary", "realtime"))]
 
@@ -181,13 +205,13 @@ def stalls() -> list[Case]:
 def bottleneck() -> list[Case]:
     return [Case(f"bottleneck-{operation}", "bottleneck", operation, 4 * MIB, rivals(operation),
                  {"warmup": 0, "depth": 4, "signal": 1, "ms": 1000, "limit": 4000},
-                 "switch", netem=BOTTLENECK, goal=80) for operation in ("write", "read")]
+                 "switch", netem=BOTTLENECK) for operation in ("write", "read")]
 
 
 def fairness() -> list[Case]:
     return [Case(f"fair-{name}{'-ecn' if ecn else ''}", "fairness", "write", 64 * KIB, ("ours",),
                  {"warmup": 0, "depth": 8, "signal": 1, "ms": 4000, "limit": 10000, **flows},
-                 "switch", netem=BOTTLENECK, ecn=ecn, goal=50)
+                 "switch", netem=BOTTLENECK, ecn=ecn)
             for ecn in (False, True)
             for name, flows in (("8-flows", {"rdma": 8}), ("beside-tcp", {"rdma": 1, "tcp": 1}))]
 
@@ -197,23 +221,24 @@ def scale() -> list[Case]:
         "1-qp": {}, "1000-qps": {"qps": 1000}, "100000-mrs": {"mrs": 100000}}
     # The warm-up lets every QP send its first message.
     return [Case(f"scale-{name}", "scale", "write", KIB, ("ours",),
-                 {"signal": 1, "warmup": 100, **settings}, base="scale-1-qp",
-                 goal=25 if settings else None)
+                 {"signal": 1, "warmup": 100, **settings}, base="scale-1-qp")
             for name, settings in variants.items()]
 
 
 def recovery() -> list[Case]:
-    goals = {"leave-port-down": 1, "leave-silence": 4, "back-port-up": 10, "back-heard": 10}
-    return [Case(name, "recovery", name, 0, ("ours",), goal=goal, by_wall_clock=True)
-            for name, goal in goals.items()]
+    return [Case(name, "recovery", name, 0, ("ours",), by_wall_clock=True)
+            for name in ("leave-port-down", "leave-silence", "back-port-up", "back-heard")]
 
 
 def perftest() -> list[Case]:
     return [Case(f"perftest-{kind}-{size_name(1 << power)}", f"perftest-{kind}", "write",
-                 1 << power, ROCE, goal=1, by_wall_clock=True)
+                 1 << power, ROCE, by_wall_clock=True, on_request=True)
             for kind in ("bw", "lat") for power in range(1, 24)]
 
 
-CASES = [*messages(), *blocks(), *registration(), *requests(), *loss(), *loss_beside_tcp(),
-         *reordering(), *long_path(), *bottleneck(), *fairness(), *incast(), *local_queue(),
-         *scale(), *deregistration(), *spinning(), *card(), *stalls(), *recovery(), *perftest()]
+CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *registration(), *requests(), *loss(),
+         *loss_beside_tcp(), *reordering(), *long_path(), *bottleneck(), *fairness(), *incast(),
+         *local_queue(), *scale(), *deregistration(), *spinning(), *order(), *stalls(),
+         *recovery(), *perftest()]
+# Groups that can be named together.
+FAMILIES = {"messages": ("host", "wire", "switch", "cards")}

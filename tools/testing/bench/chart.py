@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The chart: the cost of each case beside mainline's, and goodput under loss."""
+"""The chart: the cost of each case beside TCP's, and goodput under loss."""
 from pathlib import Path
 from typing import Any
 
 from .cases import CASES, Case
-from .figures import Figure, computed, gain, share_of_base
-from .report import number
+from .figures import Figure, computed, over_tcp, share_of_base
+from .report import HEADLINES, number
 from .sample import Results
 
 COLOURS = {"ours": "#0072b2", "mainline": "#999999", "siw": "#e69f00", "tcp": "#009e73",
@@ -30,10 +30,10 @@ def bars(axes: Any, results: Results, cases: list[Case], figure: Figure, title: 
 
 def draw(results: Results, path: Path) -> bool:
     """False if these results hold nothing to draw."""
-    measured = [case for case in CASES if case.goal and case.name in results]
+    measured = [case for case in CASES if case.name in results]
     costs = [case for case in measured
-             if case.group in ("messages", "blocks") and "mainline" in results[case.name]]
-    losses = [case for case in measured if case.group == "loss"
+             if case.name in HEADLINES.values() and computed(over_tcp, results, case, "ours")]
+    losses = [case for case in measured if case.group == "loss" and case.name != case.base
               and results[case.name].keys() <= results.get(str(case.base), {}).keys()]
     if not costs:
         return False
@@ -42,7 +42,7 @@ def draw(results: Results, path: Path) -> bool:
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rxe-suite"})
     chart = figure.Figure(figsize=(10, 7), layout="constrained")
     left, right = chart.subplots(1, 2, width_ratios=(3, 2))
-    bars(left, results, costs, gain, "Messages per instruction, relative to mainline")
+    bars(left, results, costs, over_tcp, "Instructions, as a multiple of TCP's")
     bars(right, results, losses, share_of_base, "Percent of own lossless goodput")
     handles, labels = left.get_legend_handles_labels()
     legend = dict(zip(labels, handles))

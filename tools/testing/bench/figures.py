@@ -59,7 +59,15 @@ def growth(results: Results, case: Case, contender: str) -> float:
 
 
 def gain(results: Results, case: Case, contender: str) -> float:
-    return yardstick(cost, results, case, "mainline") / cost(results, case, contender)
+    return yardstick(cost, results, case, "mainline") / \
+        yardstick(cost, results, case, contender)
+
+
+def over_tcp(results: Results, case: Case, contender: str) -> float:
+    rival = "nvme-tcp" if "nvme-tcp" in case.contenders else "tcp"
+    theirs = at_base(cost, results, case, rival) if case.base else \
+        yardstick(cost, results, case, rival)
+    return yardstick(cost, results, case, contender) / theirs
 
 
 def multiple(results: Results, case: Case, contender: str) -> float:

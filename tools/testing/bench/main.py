@@ -6,6 +6,7 @@ import fnmatch
 import itertools
 import json
 import os
+import re
 import shutil
 import sys
 from typing import Callable, Optional
@@ -17,7 +18,7 @@ from harness.qemu import Hardware
 from harness.session import booted
 
 from . import chart, measure, report, stalls
-from .cases import CASES, Case
+from .cases import CASES, FAMILIES, Case
 from .figures import mbit
 from .profile import Profiler
 from .sample import Results, Sample, parse_samples
@@ -43,17 +44,20 @@ def parse_arguments() -> argparse.Namespace:
     add("--profile", nargs="?", type=int, const=40, metavar="LINES",
         help="show the instructions per message of each kernel function")
     add("--keep", action="store_true", help="report the earlier results of other runs too")
-    add("--publish", action="store_true", help="put the tables and the chart in the manual")
+    add("--publish", action="store_true", help="put the figures in the manual and the README")
+    add("--report", action="store_true", help="measure nothing, and use the earlier results")
     add("--serve", metavar="ADDRESS", help="be the server of a run between two hosts")
     add("--between", nargs=2, metavar=("FROM", "TO"), help="be its client; both are IP addresses")
     return parser.parse_args()
 
 
 def select(patterns: list[str], settings: list[str]) -> list[Case]:
-    names = set()
-    for pattern in patterns or ["*"]:
-        found = [case for case in CASES
-                 if pattern == case.group or fnmatch.fnmatchcase(case.name, pattern)]
+    names: set[Optional[str]] = set()
+    if not patterns:
+        names = {case.name for case in CASES if not case.on_request}
+    for pattern in patterns:
+        found = [case for case in CASES if case.group in FAMILIES.get(pattern, (pattern,)) or
+                 fnmatch.fnmatchcase(case.name, pattern)]
         if not found:
             raise Failure(f"no case matches '{pattern}'; --list shows them")
         names |= {name for case in found for name in (case.name, case.base)}
@@ -114,6 +118,8 @@ def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace,
     net, more = measure.network(guest, *runs[0]), True
     while more:
         samples = measure.measure(guest, net, *runs[0])
+        if profiler and runs[0][0].card:
+            samples[0].ns = profiler.instructions()
         if profiler and runs[0][0].group != "registration":
             profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
         more = len(runs) > 1 and shares_network(runs[0], runs[1])
@@ -160,32 +166,46 @@ def load() -> Results:
             for case, runs in json.loads(path.read_text()).items()} if path.exists() else {}
 
 
-def run_emulated(cases: list[Case], options: argparse.Namespace) -> None:
+def run_emulated(cases: list[Case], options: argparse.Namespace, results: Results) -> list[str]:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     kernel = Kernel.named("stock")
     build.suite_modules(kernel)
     prepare("mainline", "stock")
-    results = load() if options.keep else {}
-    profiler = Profiler(OUTPUT, options.profile) if options.profile else None
-    # While the guest waits for the host, its clock races ahead.
-    counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog", True,
-                        extra=profiler.qemu_options if profiler else ())
     counted = [case for case in cases if not case.by_wall_clock]
     paired = [case for case in cases if case.topology == "connect"]
     timed = [case for case in cases if case not in counted + paired]
-    failed = run_in_guest(counting, counted, options, profiler, results)
-    failed += run_in_guest(Hardware(kernel, cards=True), timed, options, None, results)
-    failed += run_in_pairs(paired, options, results)
+    failed = []
+    for card in dict.fromkeys(case.card for case in counted):
+        profiler = Profiler(OUTPUT, options.profile) if options.profile or card else None
+        # While the guest waits for the host, its clock races ahead.
+        counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog",
+                            True, extra=profiler.qemu_options if profiler else (), cards=card)
+        failed += run_in_guest(counting, [case for case in counted if case.card == card], options,
+                               profiler, results)
+    failed += run_in_guest(Hardware(kernel, cards="virtio_net"), timed, options, None, results)
+    return failed + run_in_pairs(paired, options, results)
 
+
+def publish_headlines(results: Results) -> None:
+    if missing := [name for name in report.HEADLINES.values() if name not in results]:
+        raise Failure(f"the README needs results of {', '.join(missing)}")
+    readme = TOP / "README"
+    readme.write_text(re.sub(r"(?m)^=+ +=[= ]+\n(.+\n)+", report.headlines(results),
+                             readme.read_text(), count=1))
+
+
+def show(results: Results, publish: bool) -> None:
+    if publish:
+        publish_headlines(results)
+        results = {case.name: results[case.name] for case in CASES
+                   if case.name in results and not case.on_request}
     text = report.tables(results)
     print(f"\n{text}")
-    stem = PAGE if options.publish else OUTPUT / "performance"
+    stem = PAGE if publish else OUTPUT / "performance"
     if chart.draw(results, stem.with_suffix(".svg")):
         text = f".. image:: performance.svg\n   :alt: A chart of the tables below\n\n{text}"
         print(f"The tables and a chart are in {stem.parent}")
     stem.with_suffix(".txt").write_text(text)
-    if failed:
-        raise Failure(f"failed: {', '.join(failed)}")
 
 
 def load_generator() -> str:
@@ -197,7 +217,7 @@ def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
     """On whichever provider and network these addresses have, by the wall clock."""
     rows = [["case", "RDMA us", "RDMA Mbit/s", "TCP us", "TCP Mbit/s"]]
     for case in cases:
-        if case.group in ("messages", "scale") and (case.topology, case.mtu) == ("wire", 1500):
+        if case.group in ("wire", "scale") and (case.topology, case.mtu) == ("wire", 1500):
             case = dataclasses.replace(case, settings={"ms": 2000, **case.settings})
             rows.append([case.name, "", "", "", ""])
             for column, contender in ((1, "ours"), (3, "tcp")):
@@ -209,7 +229,7 @@ def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
                         sample.ns / 1000 / max(sample.messages, 1), mbit(case, sample)))
             print(" ".join(rows[-1]), file=sys.stderr)
     if len(rows) == 1:
-        raise Failure("those cases need an emulated network; choose from messages and scale")
+        raise Failure("those cases need an emulated network; choose from wire and scale")
     print(report.layout(rows))
 
 
@@ -223,7 +243,13 @@ def main() -> None:
             os.execl(load_generator(), "rdma-load", "serve", options.serve)
         elif options.between:
             run_between_hosts(cases, *options.between)
+        elif options.report:
+            show(load(), options.publish)
         else:
-            run_emulated(cases, options)
+            results = load() if options.keep else {}
+            failed = run_emulated(cases, options, results)
+            show(results, options.publish)
+            if failed:
+                raise Failure(f"failed: {', '.join(failed)}")
     except Failure as error:
         sys.exit(str(error))

@@ -5,7 +5,7 @@ import re
 
 from harness import Failure, wait_until
 from harness.guest import Guest
-from harness.topology import Net
+from harness.topology import Net, wait_for_carrier
 
 from . import recovery, registration
 from .cases import BOTTLENECK_MBIT, DELAY, MIB, REORDER_US, ROCE, Case
@@ -36,6 +36,10 @@ def network(guest: Guest, case: Case, contender: str) -> Net:
         for end in (net.a, net.b):
             guest.run(["rdma", "link", "add", f"siw{end.netdev}", "type", "siw",
                        "netdev", end.netdev])
+    if case.card == "e1000e":
+        for end in net.ends:
+            guest.run(["ethtool", "-K", end.netdev, "tso", "on" if case.tso else "off"])
+            wait_for_carrier(guest, end.netdev)
     if case.ecn:
         mark_instead_of_dropping(guest, net)
     elif case.shift:
@@ -68,11 +72,12 @@ def mark_instead_of_dropping(guest: Guest, net: Net) -> None:
 
 
 def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
-    server = guest.start(["rdma-load", "serve", net.a.ip])
+    target, source = (str(end.ip6) if case.ipv6 else end.ip for end in (net.a, net.b))
+    server = guest.start(["rdma-load", "serve", target])
     server.wait_for("serving")
     try:
         return parse_samples(guest.run(
-            ["rdma-load", *load_arguments(case, contender, net.b.ip, net.a.ip)], timeout=1800).out)
+            ["rdma-load", *load_arguments(case, contender, source, target)], timeout=1800).out)
     except Failure as error:
         raise Failure(f"{error}\n{server.err}") from None
 

@@ -3,6 +3,7 @@
 import bisect
 import collections
 from pathlib import Path
+from typing import Optional
 
 from harness.guest import Guest
 from harness.host import TESTING, host_run
@@ -10,7 +11,7 @@ from harness.qemu import option
 
 
 class Profiler:
-    def __init__(self, directory: Path, lines: int) -> None:
+    def __init__(self, directory: Path, lines: Optional[int]) -> None:
         plugin = directory / "profile.so"
         host_run("cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", plugin,
                  TESTING / "bench/plugin/profile.c")
@@ -18,8 +19,14 @@ class Profiler:
         self._lines = lines
         self.qemu_options = ("-plugin", f"{option(plugin)},out={option(self._counts)}")
 
+    def instructions(self) -> int:
+        """In the last run. Unlike the guest's clock, this leaves idle time out."""
+        return sum(map(int, self._counts.read_text().split()[1::2]))
+
     def show(self, guest: Guest, messages: float) -> None:
         """Call this while the modules that were measured are still loaded."""
+        if not self._lines:
+            return
         table = map(str.split, guest.read("/proc/kallsyms").splitlines())
         symbols = sorted((int(address, 16), " ".join(name))
                          for address, kind, *name in table if kind in "tTwW")

@@ -40,7 +40,7 @@ class Guest(Shell):
         self.qemu = Qemu(hardware, cables, side, terminal)
         super().__init__(self.qemu.channel, log)
         self.kernel = hardware.kernel
-        self.has_cards = hardware.cards
+        self.cards = hardware.cards
         self.share = self.qemu.share
         self.origin = origin
         self.provider: Optional[str] = None
@@ -57,7 +57,8 @@ class Guest(Shell):
 
     def wait_booted(self) -> None:
         self.qemu.wait_booted()
-        if modules := [name for name in BASE_MODULES if build.is_module(self.kernel, name)]:
+        wanted = (*BASE_MODULES, *filter(None, [self.cards]))
+        if modules := [name for name in wanted if build.is_module(self.kernel, name)]:
             self.run(["modprobe", "-a", *modules], timeout=BOOT_TIMEOUT)
         for name, value in SYSCTLS.items():
             if self.exists(f"/proc/sys/net/{name}"):
@@ -153,8 +154,8 @@ class Guest(Shell):
         return topology.switch(self, mtu, index, rdma)
 
     def card(self, mtu: int = 1500, rdma: bool = True) -> Net:
-        if not self.has_cards:
-            raise Failure("the card topology needs a guest with cards=True")
+        if not self.cards:
+            raise Failure("the card topology needs a guest with cards")
         return topology.card(self, mtu, rdma)
 
     def host(self, mtu: int = 1500, index: int = 0, rdma: bool = True) -> Net:

@@ -27,6 +27,9 @@ LIFETIME = "6h"
 BOOT_TIMEOUT = 600
 # With fast string moves, the kernel copies by one emulated instruction per byte.
 EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
+# QEMU's devices, by driver. Here the first has no offloads, the second computes checksums,
+# and the third has several queues and offers UDP segmentation too.
+NICS = {"virtio_net": "virtio-net-pci,rx_queue_size=1024", "e1000e": "e1000e", "igb": "igb"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Hardware:
     extra: tuple[str, ...] = ()
     # Emulated CPUs that take turns on one thread cost half as much.
     parallel: bool = True
-    # Two more NICs with a cable between them, for the card topology.
-    cards: bool = False
+    # Two more NICs of this kind with a cable between them, for the card topology.
+    cards: Optional[str] = None
 
 
 def option(path: Path) -> str:
@@ -52,7 +55,9 @@ def option(path: Path) -> str:
 
 def processor_options(hardware: Hardware) -> list[str]:
     if hardware.count_instructions:
-        return ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", EMULATED_CPU]
+        # The clock must not race ahead while the host carries a packet between two cards.
+        sleep = "on" if hardware.cards else "off"
+        return ["-accel", "tcg", "-icount", f"shift=0,sleep={sleep}", "-cpu", EMULATED_CPU]
     accel = os.environ.get("ACCEL") or "tcg"
     if accel not in ("tcg", "kvm"):
         raise Failure(f"ACCEL must be tcg or kvm, not '{accel}'")
@@ -91,10 +96,14 @@ class Qemu:
             "-mon", "monitor,mode=control"]
         # Not QEMU's hub, which swaps two packets whenever a receive ring has run dry.
         loop = socket.socketpair(type=socket.SOCK_DGRAM) if hardware.cards else ()
+        self.card_cable = len(cables)
         cables = [*cables, *loop]
         for index, cable in enumerate(cables):
+            nic = NICS[str(hardware.cards) if cable in loop else "virtio_net"]
+            # igb also takes two slots further up, for its virtual functions.
+            slot = f"addr={8 + 3 * (index - self.card_cable):x}," if cable in loop else ""
             argv += ["-netdev", f"dgram,id=cable{index},local.type=fd,local.str={cable.fileno()}",
-                     "-device", f"virtio-net-pci,netdev=cable{index},romfile=,rx_queue_size=1024,"
+                     "-device", f"{nic},netdev=cable{index},romfile=,{slot}"
                                 f"mac=02:00:00:00:{index:02x}:{side:02x}"]
         if terminal:
             argv += ["-chardev", "stdio,id=terminal,signal=off", "-serial", "chardev:terminal"]

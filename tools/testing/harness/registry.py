@@ -22,7 +22,7 @@ class Needs:
     cmdline: str
     parallel: bool
     count_instructions: bool
-    cards: bool = False
+    cards: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def test(*, kernel: Optional[str] = "any", provider: Optional[str] = "ours",
          peer: Optional[str] = None, cases: Optional[Iterable[Any]] = None, timeout: float = 600,
          memory: int = 1536, cpus: int = 2, cmdline: str = "", fresh: bool = False,
          parallel: bool = False, count_instructions: bool = False, soak: bool = False,
-         on_request: bool = False, cards: bool = False) -> Callable[[Function], Function]:
+         on_request: bool = False, cards: Optional[str] = None) -> Callable[[Function], Function]:
     """Register function(guest[, peer][, case]). With kernel=None it gets a log, not a guest."""
     def register(function: Function) -> Function:
         _, area, file = function.__module__.split(".")

@@ -138,17 +138,17 @@ class Net:
                     guest.run(["tc", "qdisc", "add", "dev", netdev, "root", "netem", *spec.split()])
 
     @contextmanager
-    def capture(self) -> Iterator[Capture]:
-        """Both directions, as seen beside end a."""
+    def capture(self, netdev: Optional[str] = None) -> Iterator[Capture]:
+        """Both directions, as seen beside end a, or on this netdev."""
         guest = self.a.guest
         path = guest.share / f"capture{len(list(guest.share.glob('*.pcap')))}.pcap"
-        if self.cable is not None:
+        if self.cable is not None and not netdev:
             guest.qemu.command("object-add", {"qom-type": "filter-dump", "id": path.stem,
                                               "netdev": f"cable{self.cable}", "file": str(path)})
             yield Capture(path)
             guest.qemu.command("object-del", {"id": path.stem})
             return
-        netdev = self.a.port or self.a.netdev
+        netdev = netdev or self.a.port or self.a.netdev
         tcpdump = guest.start(["tcpdump", "-Z", "root", "-n", "-B", "65536", "-i", netdev,
                                "-w", path.name, "-U", "--print", "-q", "-l"])
         tcpdump.wait_for("listening on")
@@ -234,12 +234,20 @@ def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
     return finish(net, rdma)
 
 
+def wait_for_carrier(guest: "Guest", netdev: str) -> None:
+    wait_until(lambda: guest.read(f"/sys/class/net/{netdev}/operstate") != "down\n",
+               f"{netdev} to have a link")
+
+
 def card(guest: "Guest", mtu: int, rdma: bool) -> Net:
     """The cards are the last NICs, after any cables to a peer."""
     first, second = [name for name in guest.listdir("/sys/class/net")
                      if name.startswith("eth")][-2:]
-    net = Net(make_end(guest, 0, 1, first), make_end(guest, 0, 2, second))
+    net = Net(make_end(guest, 0, 1, first), make_end(guest, 0, 2, second),
+              cable=guest.qemu.card_cable)
     force_across(net, 0, mtu, [])
+    for end in net.ends:
+        wait_for_carrier(guest, end.netdev)
     return finish(net, rdma)
 
 

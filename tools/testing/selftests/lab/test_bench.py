@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The benchmark's verdicts."""
+"""The benchmark's arithmetic."""
 from bench import report
 from bench.sample import Sample
 from harness import test
@@ -7,82 +7,59 @@ from harness import test
 
 def row(name, results):
     lines = report.tables(results).splitlines()
-    return next(line for line in lines if line.startswith(f"{name} ")).split()[1:]
+    return " ".join(next(line for line in lines if line.startswith(f"{name} ")).split()[1:])
 
 
-def second(messages, finished=True):
-    return [Sample("rc", messages, 1e9, finished)]
+def second(messages, finished=True, transport="rdma", **figures):
+    return [Sample(transport, messages, 1e9, finished, figures=figures)]
 
 
-def write_row(ours, mainline):
-    """The row of a case whose goal is 5x."""
-    return row("write-64k", {"write-64k": {"ours": ours, "mainline": mainline}})
+def write_row(ours, tcp):
+    return row("write-64k", {"write-64k": {"ours": ours, "tcp": tcp}})
 
 
 @test(kernel=None)
-def verdicts(log):
-    """A goal is met or missed by figures alone."""
-    assert write_row(second(5000), second(1000)) == ["200", "1000", "5.00x", "5x", "met"]
-    assert write_row(second(4000), second(1000)) == ["250", "1000", "4.00x", "5x", "MISSED"]
+def beside_tcp(log):
+    """A READ is compared with TCP's transfer of the same size."""
+    assert write_row(second(4000), second(10000)) == "250 100 2.50"
+    assert row("read-64k", {"write-64k": {"tcp": second(10000)},
+                            "read-64k": {"ours": second(5000)}}) == "200 2.00"
 
 
 @test(kernel=None)
 def unfinished_runs(log):
-    """No goal is met by a run that was stopped, or beside one."""
-    assert write_row(second(5000), second(0, False)) == ["200", "*", "5x", "unknown"]
-    assert write_row(second(5000), second(1, False)) == ["200", "1000000*", "5x", "unknown"]
-    assert write_row(second(9000, False), second(1000))[-1] == "MISSED"
+    """Nothing is compared with a run that was stopped."""
+    assert write_row(second(5000), second(0, False)) == "200 -* -"
+    assert write_row(second(5000), second(1, False)) == "200 1000000* -"
+    assert write_row(second(5000, False), second(1000)) == "200* 1000 -"
     assert row("loss1-write", {"loss0-write": {"ours": second(1, False)},
-                               "loss1-write": {"ours": second(1000)}}) == ["65%", "unknown"]
-
-
-def with_figures(messages=1000, finished=True, **figures):
-    return [Sample("rdma", messages, 1e9, finished, figures=figures)]
-
-
-def verdict(name, **runs):
-    return " ".join(word for word in row(name, {name: runs}) if word.strip(",").isalpha())
+                               "loss1-write": {"ours": second(1000)}}) == "-"
 
 
 @test(kernel=None)
-def goals_set_by_mainline(log):
-    """Each figure of a cell is judged, and only against a run of mainline's that finished."""
-    name, theirs = "request-8-500us-awaited", with_figures(mean_us=100)
-    assert verdict(name, ours=theirs, mainline=theirs) == "met"
-    assert verdict(name, ours=with_figures(999, mean_us=90), mainline=theirs) == "MISSED rate"
-    assert verdict(name, ours=with_figures(mean_us=101), mainline=theirs) == "MISSED latency"
-    assert verdict(name, ours=theirs) == "unknown"
-    assert verdict(name, ours=theirs, mainline=with_figures(1, False, mean_us=900)) == "unknown"
-    assert verdict(name, ours=with_figures(9000, False), mainline=theirs) == "MISSED"
-
-
-@test(kernel=None)
-def goals_of_none(log):
-    """A goal of zero is a goal, and a figure that is absent does not meet it."""
+def absent_is_not_zero(log):
     name = "queue-pfifo-uc-1"
-    assert verdict(name, ours=with_figures(lost=0, drops=0, faults=0)) == "met"
-    assert verdict(name, ours=with_figures(lost=0, drops=1, faults=0)) == "MISSED packets"
-    assert verdict(name, ours=with_figures(lost=0)) == "unknown"
+    assert row(name, {name: {"ours": second(1, lost=0, drops=1, faults=0)}}) == "0 / 1 / 0"
+    assert row(name, {name: {"ours": second(1, lost=0)}}) == "0 / - / -"
 
 
 @test(kernel=None)
 def incast(log):
     """700 messages of 16 KiB in a second are 91.8 Mbit/s."""
     def cells(first, other, drops):
-        flows = with_figures(first, packets=100 - drops, drops=drops) + with_figures(other)
-        return " ".join(row("incast-write", {"incast-write": {"ours": flows}}))
+        flows = second(first, packets=100 - drops, drops=drops) + second(other)
+        return row("incast-write", {"incast-write": {"ours": flows}})
 
-    assert cells(350, 350, 4) == "91.8 / 4.00 / 1.00 met"
-    assert cells(700, 0, 5) == "91.8 / 5.00 / 0.50 MISSED drops, fairness"
-    assert cells(300, 300, 0) == "78.6 / 0.00 / 1.00 MISSED link"
+    assert cells(350, 350, 4) == "91.8 / 4.00 / 1.00"
+    assert cells(700, 0, 5) == "91.8 / 5.00 / 0.50"
 
 
 @test(kernel=None)
 def share_of_tcp(log):
     """TCP is due half the link, 191 messages a second, or what it gets alone if that is less."""
-    def judged(beside, alone):
-        return verdict("loss1-beside-tcp", ours=with_figures(100) + [Sample("tcp", beside, 1e9)],
-                       tcp=[Sample("tcp", alone, 1e9)])
+    def share(beside, alone):
+        runs = {"ours": second(100) + second(beside, transport="tcp"),
+                "tcp": second(alone, transport="tcp")}
+        return row("loss1-beside-tcp", {"loss1-beside-tcp": runs}).split()[4]
 
-    assert (judged(96, 350), judged(95, 350)) == ("met", "MISSED share")
-    assert (judged(21, 40), judged(19, 40)) == ("met", "MISSED share")
+    assert (share(96, 350), share(21, 40)) == ("50.3", "52.5")

@@ -22,13 +22,13 @@ def check_order(guest, net):
         assert counters[name] == 0, (name, counters)
 
 
-@test(kernel="stock", cards=True, parallel=True)
+@test(kernel="stock", cards="virtio_net", parallel=True)
 def in_order(guest):
     """On two CPUs, with the default qdisc."""
     check_order(guest, guest.card())
 
 
-@test(kernel="stock", cards=True, parallel=True)
+@test(kernel="stock", cards="virtio_net", parallel=True)
 def in_order_when_bunched(guest):
     """Packets that were sent many milliseconds apart reach GRO together."""
     net = guest.card()
