@@ -16,9 +16,9 @@ arch := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 # kernel.h and macros.S stand in for these, which are empty files here.
 stubs := $(addprefix $(O)/include/, crypto/hash.h generated/autoconf.h kunit/test.h \
 	kunit/visibility.h rdma/ib_pack.h \
-	$(addprefix asm/, alternative.h assembler.h cpufeatures.h simd.h) \
+	$(addprefix asm/, alternative.h assembler.h cpufeature.h cpufeatures.h simd.h) \
 	$(addprefix linux/, bits.h cache.h cfi_types.h crc32.h export.h hex.h init.h kasan-checks.h \
-		linkage.h log2.h module.h processor.h random.h sched.h string.h unaligned.h))
+		linkage.h log2.h module.h processor.h random.h string.h unaligned.h))
 headers := $(stubs) $(O)/include/linux/crc32poly.h Makefile \
 	$(wildcard *.[hS] $(top)/$(driver)/wire/*.h)
 
@@ -31,7 +31,7 @@ LDFLAGS := -no-pie $(if $(CROSS_COMPILE),-static)
 # As in the kernel, the compiler keeps to general registers.
 as_kernel_x86_64 := -mgeneral-regs-only
 as_kernel_aarch64 := -mgeneral-regs-only
-objects_x86_64 := crc_x86.o linux-memcpy_64.o linux-crc32-pclmul_asm.o
+objects_x86_64 := crc_x86.o linux-memcpy_64.o linux-memcpy_orig.o linux-crc32-pclmul_asm.o
 objects_aarch64 := linux-arm64-crc32.o
 common := $(addprefix $(O)/, crc.o icrc.o kernel.o linux-crc32.o $(objects_$(arch)))
 
@@ -80,6 +80,9 @@ $(O)/crc32table.h: $(linux)/lib/gen_crc32table.c $(stubs)
 
 $(O)/linux-%.o: $(linux)/arch/x86/lib/%.S $(headers)
 	$(CC) $(ASFLAGS) -c -o $@ $<
+
+$(O)/linux-memcpy_orig.o: $(linux)/arch/x86/lib/memcpy_64.S $(headers)
+	$(CC) $(ASFLAGS) -UHAS_FSRM -D__memcpy=memcpy_without_fsrm -c -o $@ $<
 
 $(O)/linux-%.o: $(linux)/arch/x86/crypto/%.S $(headers)
 	$(CC) $(ASFLAGS) -c -o $@ $<

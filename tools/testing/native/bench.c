@@ -12,9 +12,8 @@
 		"  -k  as a kernel thread, which has no FPU state to save\n"		\
 		"  -o  the source's offset in its page\n"				\
 		"  -r  samples of each figure"
-#define MAX_ROWS	16
+#define MAX_ROWS	20
 #define MAX_MESSAGES	8
-#define MAX_PACKETS	1024
 #define NAME_WIDTH	21
 /*
  * As in an skb, payloads are aligned to 16 bytes. They start half a page from their

@@ -5,6 +5,7 @@
 #include "wire/crc.h"
 #include "wire/packet.h"
 
+#define MAX_PACKETS	1024
 #define SOURCE_PAGE	4096
 
 /* A range of IPv4 packets whose BTHs are written, and the source of their payloads. */

@@ -6,6 +6,7 @@
 #endif
 
 #include "bench.h"
+#include "wire/copy.h"
 #include "wire/icrc.h"
 
 typedef u32 (*copy_function)(u8 *to, const u8 *from, u32 len);
@@ -48,6 +49,30 @@ static void kernel_memcpy(const struct message *message)
 {
 	send_by(message, kernel_copy);
 }
+
+#ifdef __x86_64__
+static u32 register_copy(u8 *to, const u8 *from, u32 len)
+{
+	memcpy_without_fsrm(to, from, len);
+	return 0;
+}
+
+static void register_memcpy(const struct message *message)
+{
+	send_by(message, register_copy);
+}
+
+static u32 string_copy(u8 *to, const u8 *from, u32 len)
+{
+	rxe_copy(to, from, len);
+	return 0;
+}
+
+static void string_move(const struct message *message)
+{
+	send_by(message, string_copy);
+}
+#endif
 
 static u32 libc_copy(u8 *to, const u8 *from, u32 len)
 {
@@ -100,10 +125,13 @@ static void fused(const struct message *message)
 
 static bool check(const struct message *message)
 {
+	static const u8 *wires[MAX_PACKETS];
 	struct rxe_icrc_seed seed = {};
 
+	for (u32 i = 0; i < message->count; i++)
+		wires[i] = message->wire + i * message->wire_len;
 	rxe_icrc_refit_seed(&seed, message->net_headers, true, message->wire, message->wire_len);
-	return rxe_icrc_run_is_right(&seed, message->ip_id, 1, message->wire, message->count);
+	return rxe_icrc_range_is_right(&seed, message->ip_id, 1, wires, message->count);
 }
 
 #ifdef HAS_LIBRARIES
@@ -175,6 +203,10 @@ static void crc32x_send(const struct message *message)
 const struct contender contenders[] = {
 	{ "memcpy, kernel's", NOTHING, RXE_CRC_LIBRARY, kernel_memcpy },
 	{ "memcpy, glibc's", NOTHING, RXE_CRC_LIBRARY, libc_memcpy },
+#ifdef __x86_64__
+	{ "no FSRM: memcpy", NOTHING, RXE_CRC_LIBRARY, register_memcpy },
+	{ "no FSRM: rxe_copy", NOTHING, RXE_CRC_LIBRARY, string_move },
+#endif
 	{ "VPCLMULQDQ", ICRC, RXE_CRC_VPCLMUL, fused, check },
 	{ "AVX", ICRC, RXE_CRC_AVX, fused, check },
 	{ "SSE", ICRC, RXE_CRC_SSE, fused, check },

@@ -26,6 +26,8 @@ typedef __u64 u64;
 #define __read_mostly
 #define __ro_after_init
 #define __aligned(bytes)	__attribute__((aligned(bytes)))
+#define likely(x)		__builtin_expect(x, 1)
+#define unlikely(x)		__builtin_expect(x, 0)
 #define EXPORT_SYMBOL_IF_KUNIT(...)
 #define kasan_check_read(...)
 #define kasan_check_write(...)
@@ -59,13 +61,12 @@ typedef __u64 u64;
 u32 crc32_le(u32 crc, const u8 *bytes, size_t len);
 
 #ifdef LINUX_CRC32
+#define EXPORT_SYMBOL(...)
 #define __force
 #define __pure
 #define __weak			__attribute__((weak))
 #define __alias(name)		__attribute__((alias(#name)))
 #define ____cacheline_aligned	__aligned(64)
-#define unlikely(x)		__builtin_expect(x, 0)
-#define EXPORT_SYMBOL(...)
 #define MODULE_AUTHOR(...)
 #define MODULE_DESCRIPTION(...)
 #define MODULE_LICENSE(...)
@@ -77,7 +78,6 @@ u32 crc32_le(u32 crc, const u8 *bytes, size_t len);
 
 #define PF_KTHREAD		BIT(0)
 #define TIF_NEED_FPU_LOAD	BIT(1)
-#define test_thread_flag(flag)	(current->flags & (flag))
 
 /* Unless it has one of those flags, using the FPU saves its state first. */
 extern struct task_struct {
@@ -98,6 +98,8 @@ void return_to_user(void);
 #define boot_cpu_has		__builtin_cpu_supports
 /* That test covers the operating system's support too. */
 #define cpu_has_xfeatures(...)	__builtin_cpu_supports("avx")
+/* Asked only about FSRM, without which the driver has a copy of its own to time and test. */
+#define cpu_feature_enabled(...) false
 
 bool may_use_simd(void);
 void kernel_fpu_begin(void);
@@ -105,6 +107,7 @@ void kernel_fpu_end(void);
 
 /* The kernel's, for all but the few bytes that the compiler moves itself. */
 void *__memcpy(void *to, const void *from, size_t len);
+void *memcpy_without_fsrm(void *to, const void *from, size_t len);
 #define memcpy(to, from, len) ((__builtin_constant_p(len) ? memcpy : __memcpy)(to, from, len))
 #endif
 

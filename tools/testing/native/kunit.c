@@ -41,7 +41,6 @@ int main(void)
 	bool failed = false;
 
 	/* As in the kernel, where this lets the shortest packets reach every engine. */
-	current->flags = PF_KTHREAD;
 	rxe_icrc_init();
 	for (test = suite->test_cases; test->run; test++) {
 		pid_t child = fork();

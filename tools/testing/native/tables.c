@@ -37,7 +37,7 @@ static u32 linux_crc32(u32 crc, const u8 *bytes, u32 len)
 /* The crypto API's own indirect call is left out. */
 static int crypto_shash_update(struct shash_desc *desc, const u8 *bytes, u32 len)
 {
-	enum rxe_crc_engine engine = rxe_crc_begin(len);
+	enum rxe_crc_engine engine = len < 128 ? RXE_CRC_LIBRARY : rxe_crc_begin();
 	u32 *crc = shash_desc_ctx(desc);
 
 	*crc = engine ? rxe_crc_sum(engine, *crc, bytes, len) : linux_crc32(*crc, bytes, len);

@@ -144,20 +144,23 @@ static bool joins_range(const struct packet *first, const struct packet *next, u
 
 static void receive_range(struct host *host)
 {
-	static u8 payloads[MAX_RANGE][RXE_BTH_LEN + MTU + RXE_ICRC_LEN];
+	static u8 packets[MAX_RANGE][RXE_BTH_LEN + sizeof(u64)];
+	static const u8 *wires[MAX_RANGE];
 	struct packet *next = list_first_entry(&host->arrivals, struct packet, node), first = *next;
 	u32 count = 0;
 
 	do {
 		draw(next, NULL);
-		memcpy(payloads[count++], &next->data, sizeof(next->data));
+		wires[count] = packets[count];
+		memcpy(packets[count++] + RXE_BTH_LEN, &next->data, sizeof(next->data));
 		list_del(&next->node);
 		free_packet(next);
 		next = list_first_entry(&host->arrivals, struct packet, node);
 	} while (!list_empty(&host->arrivals) && count < MAX_RANGE &&
 		 joins_range(&first, next, count));
 
-	first.pkt.payload = payloads[0];
+	first.pkt.payload = wires[0] + RXE_BTH_LEN;
+	first.pkt.wires = wires;
 	first.pkt.count = count;
 	if (first.cnp)
 		host->ops->notified(host);

@@ -14,8 +14,8 @@ rdma_rxe-y += $(addprefix transport/rc/, congestion.o ooo.o recovery.o requester
 rdma_rxe-y += $(addprefix queue/, cq.o ring.o rq.o)
 rdma_rxe-y += $(addprefix memory/, cursor.o grant.o mapping.o region.o)
 rdma_rxe-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += memory/odp.o
-rdma_rxe-y += $(addprefix net/, address.o guard.o path.o receive.o sndbuf.o socket.o \
-		transmit.o)
+rdma_rxe-y += $(addprefix net/, address.o guard.o output.o path.o receive.o sndbuf.o \
+		socket.o transmit.o)
 rdma_rxe-y += $(addprefix wire/, icrc.o packet.o)
 rdma_rxe-y += wire/crc.o
 rdma_rxe-$(CONFIG_X86_64) += $(if $(CONFIG_UML),,wire/crc_x86.o)

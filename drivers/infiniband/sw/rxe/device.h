@@ -54,6 +54,7 @@ struct rxe_dev {
 	bool batching;
 	bool batch_offload;
 	bool ecn;
+	bool shortcuts;
 };
 
 /* Runs what cannot be done by whoever brought the work. It is bound to CPUs. */

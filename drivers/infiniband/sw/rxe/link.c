@@ -82,6 +82,7 @@ static void init_device(struct rxe_dev *dev, const struct net_device *ndev)
 	INIT_LIST_HEAD(&dev->groups);
 	dev->port_state = IB_PORT_DOWN;
 	dev->batching = true;
+	dev->shortcuts = true;
 
 	strscpy(ibdev->node_desc, "rxe", sizeof(ibdev->node_desc));
 	addrconf_addr_eui48((u8 *)&ibdev->node_guid, ndev->dev_addr);

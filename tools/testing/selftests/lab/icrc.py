@@ -9,6 +9,7 @@ from scapy.layers.inet6 import IPv6
 
 SEND, WRITE, READ_RESPONSE = {0, 1, 2}, {6, 7, 8}, {13, 14, 15}
 READ_REQUEST, ACKNOWLEDGE, UD_SEND = 12, 17, 100
+RC_STREAMS = SEND | WRITE | READ_RESPONSE | {READ_REQUEST, ACKNOWLEDGE}
 
 
 def icrc_over_ipv6(datagram):

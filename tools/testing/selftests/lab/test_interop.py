@@ -2,7 +2,7 @@
 """Two guests, ours and mainline's, with scapy checking each ICRC that we send."""
 from harness import test
 
-from .icrc import ACKNOWLEDGE, READ_REQUEST, READ_RESPONSE, SEND, UD_SEND, WRITE, checked_opcodes
+from .icrc import ACKNOWLEDGE, RC_STREAMS, SEND, UD_SEND, checked_opcodes
 from .stock_tools import perftest, pingpong, rping
 
 ROLES = ["client", "server"]
@@ -28,8 +28,7 @@ def verbs(guest, peer, role):
         rping(server, client, ipv6=True, size=30000, count=3)
 
     # rping's server reads and writes, and so does perftest's client.
-    expected = SEND | WRITE | READ_RESPONSE | {READ_REQUEST, ACKNOWLEDGE, UD_SEND}
-    assert checked_opcodes(capture, net.a) >= expected
+    assert checked_opcodes(capture, net.a) >= RC_STREAMS | {UD_SEND}
     assert checked_opcodes(capture6, net.a) >= SEND | {ACKNOWLEDGE, UD_SEND}
     if guest.provider == "ours":
         assert all(count == 0 for name, count in net.a.counters().items() if "icrc" in name)

@@ -32,6 +32,25 @@ def data_elsewhere(guest, case):
     conformance.run(guest, options, *ONE_OF_EACH)
 
 
+@test(cases={"shortcuts": 1, "through_the_stack": 0})
+def one_device(guest, shortcuts):
+    """Keys, rights, states and errors are as between two devices."""
+    net = guest.host(mtu=9000)
+    guest.write(f"/sys/class/infiniband/{net.a.dev}/shortcuts", shortcuts)
+    conformance.run(guest, between(net), "data/sges/*", "errors/*", "states/*", "windows/*")
+
+
+@test()
+def data_checked_by_icrc(guest):
+    """Over veth, a receiver takes batches on trust unless it is told not to."""
+    net = guest.wire(mtu=9000)
+    for end in net.ends:
+        guest.write(f"/sys/class/infiniband/{end.dev}/shortcuts", 0)
+    conformance.run(guest, between(net), *ONE_OF_EACH)
+    counters = net.counters()
+    assert counters["rcvd_batches"] and not counters["drop_bad_icrc"], counters
+
+
 @test(peer="ours")
 def multicast_between_hosts(guest, peer):
     """A group's datagram reaches a member in another guest, in IPv4 and IPv6."""

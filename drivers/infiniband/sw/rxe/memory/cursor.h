@@ -14,6 +14,8 @@
 #include <rdma/rdma_user_rxe.h>
 
 #include "memory/odp.h"
+#include "wire/copy.h"
+#include "wire/packet.h"
 
 struct rxe_cursor {
 	u8 *addr;			/* the next byte, if @contiguous */
@@ -71,21 +73,29 @@ static inline int rxe_cursor_write(struct rxe_cursor *cursor, const u8 *from, u3
 
 		if (taken < 0)
 			return taken;
-		memcpy(to, from, taken);
+		rxe_copy(to, from, taken);
 		from += taken;
 		len -= taken;
 	}
 	return 0;
 }
 
-/* Writes @count pieces of @len bytes, which begin @stride apart. Returns how many it has. */
-static inline u32 rxe_cursor_write_range(struct rxe_cursor *cursor, const u8 *from, u32 len,
-					 u32 stride, u32 count, int *err)
+/* Writes the payloads of the first @count packets of a range. Returns how many it has. */
+static inline u32 rxe_cursor_write_range(struct rxe_cursor *cursor, const struct rxe_packet *pkt,
+					 u32 count, int *err)
 {
-	u32 done;
+	u32 done, len = pkt->len;
 
 	*err = 0;
-	for (done = 0; done < count; done++, from += stride) {
+	for (done = 0; done < count; done++) {
+		const u8 *from = rxe_packet_payload(pkt, done);
+
+		if (likely(len && cursor->contiguous >= len)) {
+			rxe_copy(cursor->addr, from, len);
+			cursor->addr += len;
+			cursor->contiguous -= len;
+			continue;
+		}
 		*err = rxe_cursor_write(cursor, from, len);
 		if (unlikely(*err))
 			break;

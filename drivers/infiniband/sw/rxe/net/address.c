@@ -76,6 +76,30 @@ struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct 
 	return NULL;
 }
 
+/* Whether what arrives at @port goes to @target with no more than a bridge or a route between. */
+static bool leads_to(struct net_device *port, struct net_device *target)
+{
+	struct net_device *target_port;
+
+	if (target == port || netdev_has_upper_dev_all_rcu(port, target))
+		return true;
+	target_port = rxe_netdev_peer(target);
+	return target_port && net_eq(dev_net(target_port), dev_net(port)) &&
+	       netdev_master_upper_dev_get_rcu(target_port) ==
+	       netdev_master_upper_dev_get_rcu(port);
+}
+
+/* Whether a packet for @ip that arrives at @port is sure to meet no NIC. */
+bool rxe_address_is_behind(const struct in6_addr *ip, struct net_device *port)
+{
+	struct rxe_address *address;
+
+	hash_for_each_possible_rcu(ip_table, address, by_ip, ipv6_addr_hash(ip))
+		if (ipv6_addr_equal(&address->ip, ip) && leads_to(port, address->ndev))
+			return true;
+	return false;
+}
+
 struct rxe_address *rxe_address_any_on(const struct net_device *ndev)
 {
 	struct rxe_address *address;

@@ -23,9 +23,16 @@ void rxe_address_hide(struct rxe_address *address);
 void rxe_address_free(struct rxe_address *address);
 struct rxe_address *rxe_address_find(const struct in6_addr *ip, const struct net_device *ndev);
 struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct net *net);
+bool rxe_address_is_behind(const struct in6_addr *ip, struct net_device *port);
 struct rxe_address *rxe_address_any_on(const struct net_device *ndev);
 
 int rxe_group_join(struct rxe_dev *dev, const struct in6_addr *group);
 void rxe_group_leave(struct rxe_dev *dev, const struct in6_addr *group);
+
+/* The other end, if @ndev is a veth or the like. */
+static inline struct net_device *rxe_netdev_peer(struct net_device *ndev)
+{
+	return ndev->netdev_ops->ndo_get_peer_dev ? ndev->netdev_ops->ndo_get_peer_dev(ndev) : NULL;
+}
 
 #endif /* RXE_NET_ADDRESS_H */

@@ -73,6 +73,7 @@ void rxe_flow_aim(struct rxe_flow *flow, const struct rxe_path *path, u32 local_
 		.source = htons(rdma_get_udp_sport(path->flow_label, local_qpn, remote_qpn)),
 		.dest = htons(ROCE_V2_UDP_DPORT),
 	};
+	flow->hash = rxe_flow_hash(&path->saddr, &path->daddr, flow_udp(flow)->source);
 }
 
 void rxe_flow_forget_route(struct rxe_flow *flow)
@@ -148,11 +149,6 @@ static bool route_to_self(struct rxe_flow *flow, const struct rxe_address *sourc
 	return false;
 }
 
-static bool is_veth(const struct net_device *ndev)
-{
-	return ndev->rtnl_link_ops && !strcmp(ndev->rtnl_link_ops->kind, "veth");
-}
-
 /* Returns whether there is a route. It is checked, and found again if it is stale. */
 bool rxe_flow_route(struct rxe_flow *flow)
 {
@@ -176,6 +172,6 @@ bool rxe_flow_route(struct rxe_flow *flow)
 		return false;
 
 	flow->in_host = flow->dst->dev->flags & IFF_LOOPBACK;
-	flow->carries_batches = flow->in_host || is_veth(flow->dst->dev);
+	flow->uses_backlog = flow->in_host || flow->dst->dev->netdev_ops->ndo_get_peer_dev;
 	return true;
 }

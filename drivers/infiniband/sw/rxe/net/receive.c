@@ -10,29 +10,32 @@
 #include "net/address.h"
 #include "net/receive.h"
 
-/* For a packet that straddles two pieces of its skb. */
-struct bounce_buffer {
+#define MAX_RANGE	64
+
+struct rx_scratch {
 	local_lock_t lock;	/* held for a whole skb */
-	u8 room[4 + RXE_MAX_PACKET_LEN] __aligned(16);
+	const u8 *wires[MAX_RANGE];
+	/* For a packet that straddles two pieces of its skb. */
+	u8 bounce[4 + RXE_MAX_PACKET_LEN] __aligned(16);
 };
 
-static struct bounce_buffer __percpu *bounce_buffers __read_mostly;
+static struct rx_scratch __percpu *scratch __read_mostly;
 
 int rxe_rx_init(void)
 {
 	int cpu;
 
-	bounce_buffers = alloc_percpu(struct bounce_buffer);
-	if (!bounce_buffers)
+	scratch = alloc_percpu(struct rx_scratch);
+	if (!scratch)
 		return -ENOMEM;
 	for_each_possible_cpu(cpu)
-		local_lock_init(&per_cpu_ptr(bounce_buffers, cpu)->lock);
+		local_lock_init(&per_cpu_ptr(scratch, cpu)->lock);
 	return 0;
 }
 
 void rxe_rx_exit(void)
 {
-	free_percpu(bounce_buffers);
+	free_percpu(scratch);
 }
 
 static void load_piece(struct rxe_rx *rx)
@@ -47,9 +50,7 @@ static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 	u32 offset = rx->offset;
 	u8 *copy;
 
-	load_piece(rx);
 	rx->offset += len;
-
 	if (likely(rx->piece_len >= len)) {
 		rx->piece_len -= len;
 		rx->piece += len;
@@ -58,29 +59,81 @@ static const u8 *take_bytes(struct rxe_rx *rx, u32 len)
 
 	rx->piece_len = 0;
 	/* This aligns a payload that follows a bare BTH. */
-	copy = this_cpu_ptr(bounce_buffers)->room + 4;
+	copy = this_cpu_ptr(scratch)->bounce + 4;
 	return skb_copy_bits(rx->skb, offset, copy, len) ? NULL : copy;
 }
 
-static bool icrc_fits_id(const struct rxe_rx *rx, const u8 *wire, u16 ip_id)
+/* A firewall may have written anything in a shortcut's prefix. */
+static u32 next_length(struct rxe_rx *rx)
 {
-	return likely(rxe_icrc_is_right(&rx->seed, ip_id, wire)) ||
-	       rxe_icrc_is_mainline_flush(&rx->seed, ip_id, wire);
+	u32 len = rx->segment_len;
+
+	if (rx->shortcut) {
+		if (likely(rx->piece_len >= sizeof(len)))
+			len = get_unaligned((const u32 *)rx->piece);
+		else
+			skb_copy_bits(rx->skb, rx->offset, &len, sizeof(len));
+		len = clamp_t(u32, len, RXE_BTH_LEN + RXE_ICRC_LEN, RXE_MAX_PACKET_LEN);
+	}
+	return min(len, rx->skb->len - rx->offset);
 }
 
-static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
+static bool next_is_whole_and_alike(struct rxe_rx *rx)
 {
-	u16 first_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) : 0;
+	if (rx->offset == rx->skb->len)
+		return false;
+	/* In high memory, only the latest piece is mapped. */
+	if (!IS_ENABLED(CONFIG_HIGHMEM))
+		load_piece(rx);
+	return rx->piece_len >= rx->wire_len &&
+	       (!rx->shortcut || get_unaligned((const u32 *)rx->piece) == rx->wire_len);
+}
 
-	if (!rxe_icrc_seed_fits(&rx->seed, wire, len))
-		rxe_icrc_refit_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
+/* Finds the next packet, and those of the same length behind it. GRO leaves them scattered. */
+static bool find_packets(struct rxe_rx *rx)
+{
+	u32 count = 0, prefix = rx->shortcut ? RXE_SHORTCUT_PREFIX : 0;
+	const u8 **wires = this_cpu_ptr(scratch)->wires;
 
-	rx->ip_id = first_id + index * rx->id_step;
-	if (likely(icrc_fits_id(rx, wire, rx->ip_id)))
+	if (rx->offset == rx->skb->len)
+		return false;
+	load_piece(rx);
+	rx->wire_len = next_length(rx);
+	do {
+		const u8 *bytes = take_bytes(rx, rx->wire_len);
+
+		wires[count++] = bytes ? bytes + prefix : NULL;
+	} while (count < MAX_RANGE && next_is_whole_and_alike(rx));
+
+	rx->wires = wires;
+	rx->num_wires = count;
+	return true;
+}
+
+static bool icrc_fits_id(const struct rxe_rx *rx, u16 ip_id)
+{
+	return likely(rxe_icrc_is_right(&rx->seed, ip_id, *rx->wires)) ||
+	       rxe_icrc_is_mainline_flush(&rx->seed, ip_id, *rx->wires);
+}
+
+/* If some packet of a range is damaged, @pkt is left as the first alone. */
+static bool icrcs_match(struct rxe_rx *rx, struct rxe_packet *pkt, u16 first_id)
+{
+	if (!rxe_icrc_seed_fits(&rx->seed, *rx->wires, rx->wire_len))
+		rxe_icrc_refit_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, *rx->wires,
+				    rx->wire_len);
+	if (pkt->count > 1) {
+		if (likely(rxe_icrc_range_is_right(&rx->seed, rx->ip_id, rx->id_step, rx->wires,
+						   pkt->count)))
+			return true;
+		rx->damaged = true;
+		pkt->count = 1;
+	}
+	if (likely(icrc_fits_id(rx, rx->ip_id)))
 		return true;
 
 	/* GRO also merges packets whose IDs are all the same, and does not say so. */
-	if (rx->ip_id == first_id || !icrc_fits_id(rx, wire, first_id))
+	if (rx->ip_id == first_id || !icrc_fits_id(rx, first_id))
 		return false;
 	rx->id_step = 0;
 	rx->damaged = false;
@@ -88,49 +141,27 @@ static bool icrc_matches(struct rxe_rx *rx, const u8 *wire, u32 len, u32 index)
 	return true;
 }
 
-/* Adds to @pkt the packets behind it that make a range with it, if all of those are intact. */
-static bool extend_to_range(struct rxe_rx *rx, struct rxe_packet *pkt, const u8 *wire, u32 index)
-{
-	u16 ip_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) + index * rx->id_step : 0;
-	u32 len = rx->segment_len, count;
-
-	if (rx->piece_len < len || rx->damaged || pkt->traits & (RXE_IS_FIRST | RXE_IS_LAST))
-		return false;
-	count = rxe_packet_count_alike(pkt, 1 + rx->piece_len / len);
-	if (count == 1)
-		return false;
-
-	if (!rxe_icrc_seed_fits(&rx->seed, wire, len))
-		rxe_icrc_refit_seed(&rx->seed, skb_network_header(rx->skb), rx->ipv4, wire, len);
-	rx->damaged = !rxe_icrc_run_is_right(&rx->seed, ip_id, rx->id_step, wire, count);
-	if (rx->damaged)
-		return false;
-
-	pkt->count = count--;
-	rx->index += count;
-	rx->offset += count * len;
-	rx->piece += count * len;
-	rx->piece_len -= count * len;
-	return true;
-}
-
-static bool check_packet(struct rxe_rx *rx, struct rxe_packet *pkt, u32 len)
+static bool check_range(struct rxe_rx *rx, struct rxe_packet *pkt)
 {
 	static const enum rxe_counter drop_reasons[] = {
 		[RXE_PARSE_BAD_LENGTH] = RXE_DROP_BAD_LENGTH,
 		[RXE_PARSE_BAD_VERSION] = RXE_DROP_BAD_VERSION,
 		[RXE_PARSE_BAD_OPCODE] = RXE_DROP_BAD_OPCODE,
 	};
-	const u8 *wire = take_bytes(rx, len);
-	u32 index = rx->index++;
+	u16 first_id = rx->ipv4 ? ntohs(ip_hdr(rx->skb)->id) : 0;
+	const u8 *wire = *rx->wires;
 	enum rxe_parse_result result;
 
-	result = wire ? rxe_packet_parse(pkt, wire, len) : RXE_PARSE_BAD_LENGTH;
+	result = wire ? rxe_packet_parse(pkt, wire, rx->wire_len) : RXE_PARSE_BAD_LENGTH;
 	if (unlikely(result)) {
 		rxe_drop(rx->dev, drop_reasons[result], NULL);
 		return false;
 	}
-	if (extend_to_range(rx, pkt, wire, index) || likely(icrc_matches(rx, wire, len, index)))
+	if (rx->num_wires > 1 && !rx->damaged)
+		rxe_packet_extend(pkt, rx->wires, rx->num_wires);
+
+	rx->ip_id = first_id + rx->index * rx->id_step;
+	if (rx->unchecked || likely(icrcs_match(rx, pkt, first_id)))
 		return true;
 	rxe_drop(rx->dev, RXE_DROP_BAD_ICRC, pkt);
 	return false;
@@ -139,13 +170,17 @@ static bool check_packet(struct rxe_rx *rx, struct rxe_packet *pkt, u32 len)
 /* Gives the next range that is well formed and intact. Its payloads last until the next call. */
 bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 {
-	while (rx->offset < rx->skb->len) {
-		u32 len = min(rx->segment_len, rx->skb->len - rx->offset);
+	while (rx->num_wires || find_packets(rx)) {
+		bool good = check_range(rx, pkt);
+		u32 count = good ? pkt->count : 1;
 
-		if (likely(check_packet(rx, pkt, len)))
+		rx->index += count;
+		rx->wires += count;
+		rx->num_wires -= count;
+		if (likely(good))
 			return true;
 		rx->bad_packets++;
-		rx->bad_bytes += len;
+		rx->bad_bytes += rx->wire_len;
 	}
 	return false;
 }
@@ -153,7 +188,7 @@ bool rxe_rx_next(struct rxe_rx *rx, struct rxe_packet *pkt)
 /* The last packet's IP header, as it would have been outside a batch. */
 void rxe_rx_origin(const struct rxe_rx *rx, struct rxe_origin *origin)
 {
-	u32 udp_len = sizeof(struct udphdr) + rx->seed.wire_len;
+	u32 udp_len = sizeof(struct udphdr) + rx->wire_len;
 
 	*origin = (struct rxe_origin){ .vlan = rx->vlan, .ipv4 = rx->ipv4 };
 	if (rx->ipv4) {
@@ -215,6 +250,18 @@ static bool find_device(struct rxe_rx *rx)
 	return true;
 }
 
+/*
+ * CHECKSUM_PARTIAL alone is no proof: GRO gives it to what it has merged, and a hypervisor
+ * passes that on. Whatever damages a packet on purpose, as netem does, completes the checksum.
+ */
+static bool never_left_memory(const struct rxe_rx *rx)
+{
+	const struct sk_buff *skb = rx->skb;
+
+	return skb->ip_summed == CHECKSUM_PARTIAL && READ_ONCE(rx->dev->shortcuts) &&
+	       skb_get_hash_raw(skb) == rxe_flow_hash(&rx->saddr, &rx->daddr, udp_hdr(skb)->source);
+}
+
 static void walk_packets(struct rxe_rx *rx)
 {
 	struct sk_buff *skb = rx->skb;
@@ -224,18 +271,20 @@ static void walk_packets(struct rxe_rx *rx)
 
 	rx->offset = start;
 	rx->segment_len = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len - rx->offset;
+	rx->shortcut = skb->pkt_type == PACKET_LOOPBACK && !rx->multicast;
 	if (!plain_ip || rx->segment_len < RXE_BTH_LEN + RXE_ICRC_LEN ||
-	    rx->segment_len > RXE_MAX_PACKET_LEN) {
+	    (rx->segment_len > RXE_MAX_PACKET_LEN && !rx->shortcut)) {
 		rxe_drop(rx->dev, RXE_DROP_BAD_LENGTH, NULL);
 		return;
 	}
 
+	rx->unchecked = rx->shortcut || never_left_memory(rx);
 	rx->piece = skb->data + rx->offset;
 	rx->piece_len = skb_headlen(skb) - rx->offset;
 	skb_prepare_seq_read(skb, 0, skb->len, &rx->pieces);
-	local_lock_nested_bh(&bounce_buffers->lock);
+	local_lock_nested_bh(&scratch->lock);
 	rxe_receive_run(rx);
-	local_unlock_nested_bh(&bounce_buffers->lock);
+	local_unlock_nested_bh(&scratch->lock);
 	skb_abort_seq_read(&rx->pieces);
 
 	rxe_count(rx->dev, RXE_RCVD_PKTS, rx->index - rx->bad_packets);

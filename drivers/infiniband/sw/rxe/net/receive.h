@@ -17,13 +17,18 @@ struct rxe_rx {
 	bool ipv4;
 	bool multicast;
 	bool congested;			/* marked by ECN */
+	bool shortcut;
+	bool unchecked;			/* they never left memory, so ICRCs are ignored */
 
 	/* The walk over them. */
 	u16 id_step;			/* 1 if IPv4 IDs rise, else 0 */
-	u16 ip_id;			/* these two are the last packet's */
+	u16 ip_id;			/* the last packet's */
 	struct rxe_icrc_seed seed;
-	u32 index;
-	u32 offset;			/* in @skb, of the next packet */
+	u32 index;			/* of the next packet */
+	const u8 *const *wires;		/* it and more of its length, found ahead of time */
+	u32 num_wires;
+	u32 wire_len;
+	u32 offset;			/* in @skb, of the packet after those */
 	u32 segment_len;
 	const u8 *piece;		/* contiguous bytes at @offset */
 	u32 piece_len;

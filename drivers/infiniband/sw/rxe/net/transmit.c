@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Laying packets end to end in an skb, and handing it to IP. */
-#include <linux/etherdevice.h>
+/* Laying packets end to end in an skb, and sending it when there is room. */
 #include <linux/local_lock.h>
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
@@ -8,6 +7,7 @@
 #include <net/ip6_checksum.h>
 #include <net/sch_generic.h>
 
+#include "net/output.h"
 #include "net/transmit.h"
 
 #define MAX_BATCH_PACKETS	64
@@ -89,6 +89,13 @@ static void close_frag(struct rxe_tx *tx)
 	tx->frag_limit = NULL;
 }
 
+/* Where a packet is to begin, from @offset on. */
+static u32 align_payload(const struct rxe_tx *tx, u32 offset, u32 headers_len)
+{
+	headers_len += tx->shortcut ? RXE_SHORTCUT_PREFIX : 0;
+	return ALIGN(offset + headers_len, PAYLOAD_ALIGN) - headers_len;
+}
+
 /* Finds room for at least one more packet. Without it, the batch just ends early. */
 static bool open_frag(struct rxe_tx *tx, u32 headers_len, u32 wire_len)
 {
@@ -107,15 +114,10 @@ static bool open_frag(struct rxe_tx *tx, u32 headers_len, u32 wire_len)
 
 	base = page_address(frag.page);
 	tx->frag_page = frag.page;
-	tx->frag_start = base + ALIGN(frag.offset + headers_len, PAYLOAD_ALIGN) - headers_len;
+	tx->frag_start = base + align_payload(tx, frag.offset, headers_len);
 	tx->frag_end = tx->frag_start;
 	tx->frag_limit = base + frag.size;
 	return true;
-}
-
-static bool netdev_may_segment(const struct rxe_flow *flow)
-{
-	return flow->carries_batches || READ_ONCE(flow->dev->batch_offload);
 }
 
 static bool may_batch(struct rxe_tx *tx)
@@ -123,7 +125,7 @@ static bool may_batch(struct rxe_tx *tx)
 	const struct rxe_flow *flow = &tx->flow;
 
 	if (tx->flags & (RXE_TX_PLAIN | RXE_TX_SUM_TWICE) || !READ_ONCE(flow->dev->batching) ||
-	    !(RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(flow)))
+	    (flow->in_host && !READ_ONCE(flow->dev->shortcuts)))
 		return false;
 	return tx->flags & RXE_TX_RELIABLE ? rxe_guard_allows_batch(&tx->guard) : flow->in_host;
 }
@@ -133,7 +135,7 @@ static bool meets_queue(const struct rxe_flow *flow)
 {
 	if (flow->in_host)
 		return false;
-	return !flow->carries_batches ||
+	return !flow->uses_backlog ||
 	       rcu_dereference_bh(netdev_get_tx_queue(flow->dst->dev, 0)->qdisc)->enqueue;
 }
 
@@ -184,7 +186,7 @@ static struct sk_buff *alloc_linear(u32 len)
 static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
 {
 	struct rxe_flow *flow = &tx->flow;
-	u32 headroom, room;
+	u32 headroom;
 
 	if (!rxe_tx_flush(tx))
 		return -ENOBUFS;
@@ -193,13 +195,15 @@ static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_t
 		return -ENETUNREACH;
 	}
 	tx->flags = flags;
-	room = room_in_host(tx);
-	if (!room)
+	tx->shortcut = flow->loop_ndev && (READ_ONCE(flow->dev->shortcuts) ||
+					   !netif_running(flow->dst->dev));
+	tx->room = room_in_host(tx);
+	if (!tx->room)
 		return -ENOBUFS;
 
 	headroom = LL_RESERVED_SPACE(flow->dst->dev) + flow->dst->header_len +
 		   rxe_net_headers_len(flow->ipv4);
-	headroom = ALIGN(headroom + headers_len, PAYLOAD_ALIGN) - headers_len;
+	headroom = align_payload(tx, headroom, headers_len);
 	tx->skb = alloc_linear(headroom + wire_len);
 	if (!tx->skb)
 		return -ENOBUFS;
@@ -207,19 +211,40 @@ static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_t
 	skb_reserve(tx->skb, headroom);
 	tx->reserved = __skb_put(tx->skb, wire_len);
 	tx->segment_len = wire_len;
-	tx->max_packets = 1;
-	if (may_batch(tx))
-		tx->max_packets = min(room / wire_len, MAX_BATCH_PACKETS);
-	else
+	tx->room = max(tx->room, wire_len);
+	tx->max_packets = may_batch(tx) ? MAX_BATCH_PACKETS : 1;
+	if (tx->max_packets == 1)
 		tx->checksums = false;
 	return 0;
 }
 
 static bool joins_batch(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
 {
-	return tx->packets && tx->packets < tx->max_packets && wire_len <= tx->segment_len &&
+	return tx->packets && tx->packets < tx->max_packets && wire_len <= tx->room &&
+	       (wire_len <= tx->segment_len || tx->shortcut) &&
 	       (flags == tx->flags || flags == (RXE_TX_CONTROL | RXE_TX_RELIABLE)) &&
 	       (tx->frag_limit - tx->frag_end >= wire_len || open_frag(tx, headers_len, wire_len));
+}
+
+static void write_lengths(u8 *to, u32 wire_len, u32 count)
+{
+	for (; count; count--, to += wire_len)
+		put_unaligned(wire_len, (u32 *)to);
+}
+
+static void begin_icrcs(struct rxe_tx *tx)
+{
+	struct rxe_flow *flow = &tx->flow;
+
+	if (!rxe_icrc_seed_fits(&flow->seed, tx->reserved, tx->reserved_len))
+		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->reserved,
+				    tx->reserved_len);
+	tx->copy.seed = &flow->seed;
+	/* Segmentation counts the IPv4 ID up from the batch's. */
+	tx->copy.ip_id = flow->ipv4 ? flow->ip_id + tx->packets : 0;
+	tx->copy.id_step = flow->ipv4;
+	if (!tx->copy.payload_len)
+		rxe_icrc_store(&flow->seed, tx->copy.ip_id, tx->reserved);
 }
 
 /*
@@ -231,38 +256,35 @@ int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_
 {
 	u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
 	u32 wire_len = rxe_packet_wire_len(pkt), count = 1;
-	struct rxe_flow *flow = &tx->flow;
 	int err;
 
 	if (joins_batch(tx, headers_len, wire_len, flags)) {
+		u32 room = min_t(u32, tx->frag_limit - tx->frag_end, tx->room);
+
 		tx->reserved = tx->frag_end;
-		if (pkt->count > 1 && wire_len == tx->segment_len)
-			count = min3(pkt->count, tx->max_packets - tx->packets,
-				     (u32)(tx->frag_limit - tx->frag_end) / wire_len);
+		if (pkt->count > 1 && (wire_len == tx->segment_len || tx->shortcut))
+			count = min3(pkt->count, tx->max_packets - tx->packets, room / wire_len);
 	} else {
 		err = open_skb(tx, headers_len, wire_len, flags);
 		if (err)
 			return err;
 	}
 	tx->reserved_len = wire_len;
+	if (tx->shortcut) {
+		write_lengths(tx->reserved, wire_len, count);
+		tx->reserved += RXE_SHORTCUT_PREFIX;
+	}
 	rxe_packet_build(pkt, tx->reserved);
 	if (count > 1)
 		rxe_packet_repeat(tx->reserved, wire_len, count - 1, tx->reserved + wire_len);
 
-	if (!rxe_icrc_seed_fits(&flow->seed, tx->reserved, wire_len))
-		rxe_icrc_refit_seed(&flow->seed, &flow->headers, flow->ipv4, tx->reserved,
-				    wire_len);
 	tx->copy = (struct rxe_icrc_copy){
-		.seed = &flow->seed,
 		.wire = tx->reserved,
-		/* Segmentation counts the IPv4 ID up from the batch's. */
-		.ip_id = flow->ipv4 ? flow->ip_id + tx->packets : 0,
-		.id_step = flow->ipv4,
 		.headers_len = headers_len,
 		.payload_len = pkt->len,
 	};
-	if (!pkt->len)
-		rxe_icrc_store(&flow->seed, tx->copy.ip_id, tx->reserved);
+	if (!tx->shortcut)
+		begin_icrcs(tx);
 	return count;
 }
 
@@ -271,13 +293,14 @@ void rxe_tx_commit(struct rxe_tx *tx, u32 count)
 {
 	u32 len = tx->reserved_len;
 
-	if (unlikely(tx->flags & RXE_TX_SUM_TWICE))
+	if (unlikely(tx->flags & RXE_TX_SUM_TWICE) && !tx->shortcut)
 		rxe_icrc_sum_twice(tx->reserved, len);
 
 	if (tx->packets)
 		tx->frag_end += count * len;
 	tx->packets += count;
-	if (len < tx->segment_len)
+	tx->room -= count * len;
+	if (len < tx->segment_len && !tx->shortcut)
 		tx->max_packets = tx->packets;
 }
 
@@ -318,6 +341,7 @@ static void prepare_checksum(const struct rxe_flow *flow, struct sk_buff *skb)
 {
 	struct udphdr *udp = udp_hdr(skb);
 
+	skb->ip_summed = CHECKSUM_PARTIAL;
 	skb->csum_start = skb_transport_header(skb) - skb->head;
 	skb->csum_offset = offsetof(struct udphdr, check);
 	if (flow->ipv4)
@@ -330,56 +354,16 @@ static void prepare_checksum(const struct rxe_flow *flow, struct sk_buff *skb)
 
 static void mark_as_batch(struct rxe_tx *tx)
 {
-	struct rxe_flow *flow = &tx->flow;
 	struct sk_buff *skb = tx->skb;
 
+	rxe_count(tx->flow.dev, RXE_SENT_BATCHES, 1);
+	skb_shinfo(skb)->gso_segs = tx->packets;
+	if (tx->shortcut)
+		return;
 	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
 	skb_shinfo(skb)->gso_size = tx->segment_len;
-	skb_shinfo(skb)->gso_segs = tx->packets;
-	prepare_checksum(flow, skb);
+	prepare_checksum(&tx->flow, skb);
 	tx->checksums = true;
-
-	/* CHECKSUM_NONE keeps segmentation from the NIC, whose IPv4 IDs we cannot foresee. */
-	if (!RXE_CAN_FORCE_SOFTWARE_GSO || netdev_may_segment(flow))
-		skb->ip_summed = CHECKSUM_PARTIAL;
-	rxe_count(flow->dev, RXE_SENT_BATCHES, 1);
-}
-
-/* A flow keeps to one transmit queue from whichever CPU it sends, and so keeps its order. */
-static void pin_to_queue(struct sk_buff *skb, const struct rxe_flow *flow)
-{
-	u32 hash = hash_32((__force u32)udp_hdr(skb)->source ^ ipv6_addr_hash(&flow->path.daddr),
-			   32);
-
-	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
-#ifdef CONFIG_XPS
-	skb->sender_cpu = reciprocal_scale(hash, nr_cpu_ids) + 1;
-#endif
-}
-
-static int loop_back(struct rxe_flow *flow, struct sk_buff *skb)
-{
-	if (flow->ipv4) {
-		ip_hdr(skb)->tot_len = htons(skb->len);
-		ip_send_check(ip_hdr(skb));
-	}
-	/* For captures, which expect a link-layer header. */
-	skb->dev = flow->loop_ndev;
-	eth_header(skb, skb->dev, ntohs(skb->protocol), skb->dev->dev_addr, NULL, skb->len);
-	return dev_loopback_xmit(flow->net, NULL, skb);
-}
-
-static int hand_to_ip(struct rxe_flow *flow, struct sk_buff *skb)
-{
-	guard(rcu)();
-	skb_dst_set_noref(skb, flow->dst);
-	skb->priority = flow->path.sl;
-	pin_to_queue(skb, flow);
-	if (flow->loop_ndev)
-		return loop_back(flow, skb);
-	if (IS_ENABLED(CONFIG_IPV6) && !flow->ipv4)
-		return ip6_local_out(flow->net, NULL, skb);
-	return ip_local_out(flow->net, NULL, skb);
 }
 
 /* Consumes @skb. Returns false if a queue had no room for it. */
@@ -393,7 +377,7 @@ static bool send_skb(struct rxe_tx *tx, struct sk_buff *skb)
 	if (tx->charged)
 		rxe_sndbuf_charge(tx->sndbuf, skb);
 	tx->cpu = smp_processor_id();
-	result = hand_to_ip(&tx->flow, skb);
+	result = tx->shortcut ? rxe_output_to_self(&tx->flow, skb) : rxe_output(&tx->flow, skb);
 	if (unlikely(net_xmit_eval(result))) {
 		rxe_count(dev, RXE_SEND_ERR, 1);
 		if (tx->charged)
@@ -436,7 +420,6 @@ static void finish_skb(struct rxe_tx *tx)
 	} else if (tx->checksums) {
 		/* Without one, a receiver's GRO would pass it ahead of what it is merging. */
 		prepare_checksum(&tx->flow, skb);
-		skb->ip_summed = CHECKSUM_PARTIAL;
 	}
 	if (!(tx->flags & RXE_TX_CONTROL))
 		rxe_guard_sent(&tx->guard, tx->packets);

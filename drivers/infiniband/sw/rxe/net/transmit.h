@@ -44,8 +44,10 @@ struct rxe_tx {
 	struct sk_buff *skb;
 	enum rxe_tx_flags flags;
 	bool charged;
+	bool shortcut;
 	u32 packets;
 	u32 max_packets;
+	u32 room;			/* in bytes */
 	u32 segment_len;
 	u8 *reserved;			/* the first packet that is */
 	u32 reserved_len;
@@ -62,10 +64,19 @@ bool rxe_tx_flush(struct rxe_tx *tx);
 void rxe_tx_reset(struct rxe_tx *tx);
 void rxe_tx_exit(void);
 
-/* Copies and sums the next @len bytes of the reserved packets' payloads. */
+/* Takes the next @len bytes of the reserved packets' payloads. */
 static inline void rxe_tx_fill(struct rxe_tx *tx, const u8 *from, u32 len)
 {
-	rxe_icrc_copy(&tx->copy, from, len);
+	if (tx->shortcut)
+		rxe_icrc_copy_unsummed(&tx->copy, from, len);
+	else
+		rxe_icrc_copy(&tx->copy, from, len);
+}
+
+/* Single packets have a checksum of 0 again, until the next batch. */
+static inline void rxe_tx_end_checksums(struct rxe_tx *tx)
+{
+	tx->checksums = false;
 }
 
 /*
@@ -74,7 +85,7 @@ static inline void rxe_tx_fill(struct rxe_tx *tx, const u8 *from, u32 len)
  */
 static inline bool rxe_tx_would_overtake(const struct rxe_tx *tx, bool in_flight)
 {
-	return tx->cpu != smp_processor_id() && tx->flow.dst && tx->flow.carries_batches &&
+	return tx->cpu != smp_processor_id() && tx->flow.dst && tx->flow.uses_backlog &&
 	       (in_flight || (tx->sndbuf && !rxe_sndbuf_is_empty(tx->sndbuf))) &&
 	       cpu_online(tx->cpu);
 }

@@ -84,8 +84,13 @@ static void store_range(struct test_range *range)
 
 static bool range_is_right(const struct test_range *range)
 {
-	return rxe_icrc_run_is_right(&range->seed, range->ip_id, range->id_step, range->wire,
-				     range->count);
+	const u8 *wires[RANGE_PACKETS];
+	u32 i;
+
+	for (i = 0; i < range->count; i++)
+		wires[i] = range->wire + i * range->len;
+	return rxe_icrc_range_is_right(&range->seed, range->ip_id, range->id_step, wires,
+				       range->count);
 }
 
 static u32 crc_bit_by_bit(u32 crc, const u8 *bytes, size_t len)
@@ -308,7 +313,7 @@ static void payloads_come_in_any_pieces(struct kunit *test)
 			if (get_random_u32() % 4) {
 				rxe_icrc_copy(&copy, from + done, piece);
 			} else {
-				enum rxe_crc_engine other_user = rxe_crc_begin(0);
+				enum rxe_crc_engine other_user = rxe_crc_begin();
 
 				rxe_icrc_copy(&copy, from + done, piece);
 				rxe_crc_end(other_user);
@@ -363,13 +368,12 @@ static void a_busy_fpu_is_left_alone(struct kunit *test)
 	struct test_range range;
 
 	make_range(&range, random_room(test), true, 1040, 2);
-	outer = rxe_crc_begin(0);
-	inner = rxe_crc_begin(RXE_MAX_MTU);
+	outer = rxe_crc_begin();
+	inner = rxe_crc_begin();
 	rxe_crc_end(inner);
 	store_range(&range);
 	rxe_crc_end(outer);
 
-	/* A case runs in a kernel thread, where the shortest packet gets the engine too. */
 	KUNIT_ASSERT_EQ(test, outer, rxe_crc_engine);
 	KUNIT_ASSERT_EQ(test, inner, RXE_CRC_LIBRARY);
 	assert_standard(test, &range);

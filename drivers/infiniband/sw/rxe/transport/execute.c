@@ -44,8 +44,7 @@ static enum rxe_verdict place_range(struct rxe_receiver *recv, struct rxe_packet
 				    enum rxe_verdict denial)
 {
 	int err;
-	u32 placed = rxe_cursor_write_range(&recv->half.cursor, pkt->payload, pkt->len,
-					    rxe_packet_stride(pkt), min(pkt->count, limit), &err);
+	u32 placed = rxe_cursor_write_range(&recv->half.cursor, pkt, min(pkt->count, limit), &err);
 
 	if (placed)
 		recv->message = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);

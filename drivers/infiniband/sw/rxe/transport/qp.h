@@ -87,6 +87,8 @@ struct rxe_receiver {
 	u32 expected_psn;
 	u32 arrivals;			/* orders what is held */
 
+	/* Of RC. */
+	u32 acknowledged_psn;		/* in the last ACK or NAK */
 	struct rxe_responder rc;
 };
 

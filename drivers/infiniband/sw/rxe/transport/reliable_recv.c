@@ -69,6 +69,7 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 static bool rc_send_acknowledge(struct rxe_responder *resp, u8 syndrome, u32 psn, u32 msn)
 {
 	struct rxe_qp *qp = responder_qp(resp);
+	struct rxe_receiver *recv = &qp->receiver;
 	struct rxe_packet pkt = {
 		.opcode = IB_OPCODE_RC_ACKNOWLEDGE,
 		.pkey = RXE_DEFAULT_PKEY,
@@ -78,7 +79,11 @@ static bool rc_send_acknowledge(struct rxe_responder *resp, u8 syndrome, u32 psn
 		.msn = msn & RXE_PSN_MASK,
 	};
 
-	return rxe_half_send_control(&qp->receiver.half, &pkt);
+	/* It says nothing new, so the last may have been refused for its UDP checksum. */
+	if (!rxe_psn_before(recv->acknowledged_psn, psn))
+		rxe_tx_end_checksums(&recv->half.tx);
+	recv->acknowledged_psn = psn;
+	return rxe_half_send_control(&recv->half, &pkt);
 }
 
 static void rc_responses_delivered(struct rxe_responder *resp, u32 count)
@@ -119,6 +124,7 @@ void rxe_rc_start_receiving(struct rxe_qp *qp, u32 psn)
 	};
 	struct rxe_receiver *recv = &qp->receiver;
 
+	recv->acknowledged_psn = psn - 1;
 	kfree(rxe_responder_swap_resources(&recv->rc, NULL, 0));
 	rxe_responder_init(&recv->rc, &ops, &recv->half.held.queue, psn, qp->mtu_shift);
 }

@@ -102,7 +102,6 @@ static void rc_place_responses(struct rxe_requester *req, struct rxe_request *re
 	while (pkt->psn != end && !err) {
 		u32 offset = (pkt->psn - request->first_psn) << qp->mtu_shift;
 		u32 count = min(end - pkt->psn, (wqe->length - offset) >> qp->mtu_shift) ?: 1;
-		bool atomic = is_atomic(wqe);
 
 		if (unlikely(!response_fits(qp, wqe, pkt, offset))) {
 			rxe_wqe_fail(wqe, IB_WC_BAD_RESP_ERR);
@@ -112,9 +111,12 @@ static void rc_place_responses(struct rxe_requester *req, struct rxe_request *re
 		if (!cursor->region)
 			rxe_cursor_seek(cursor, qp->pd, wqe->sge, wqe->num_sge, offset,
 					IB_ACCESS_LOCAL_WRITE);
-		count = rxe_cursor_write_range(cursor, atomic ? (u8 *)&pkt->operand : pkt->payload,
-					       atomic ? sizeof(pkt->operand) : pkt->len,
-					       rxe_packet_stride(pkt), count, &err);
+		if (unlikely(is_atomic(wqe))) {
+			err = rxe_cursor_write(cursor, (u8 *)&pkt->operand, sizeof(pkt->operand));
+			count = !err;
+		} else {
+			count = rxe_cursor_write_range(cursor, pkt, count, &err);
+		}
 		rxe_packet_skip(pkt, count);
 	}
 	if (likely(!err))

@@ -65,11 +65,17 @@ static struct switch_attribute ecn = {
 	.offset = offsetof(struct rxe_dev, ecn),
 };
 
+static struct switch_attribute shortcuts = {
+	.attr = __ATTR(shortcuts, 0644, switch_show, switch_store),
+	.offset = offsetof(struct rxe_dev, shortcuts),
+};
+
 static struct attribute *device_attrs[] = {
 	&dev_attr_parent.attr,
 	&batching.attr.attr,
 	&batch_offload.attr.attr,
 	&ecn.attr.attr,
+	&shortcuts.attr.attr,
 	NULL
 };
 

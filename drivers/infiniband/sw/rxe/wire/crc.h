@@ -8,7 +8,6 @@
 
 #include <linux/crc32.h>
 #include <linux/kasan-checks.h>
-#include <linux/sched.h>
 #include <linux/string.h>
 
 /* A CPU that has one has all before it. */
@@ -25,14 +24,13 @@ extern enum rxe_crc_engine rxe_crc_engine;
 void rxe_crc_init(void);
 
 #if defined(CONFIG_X86_64) && !defined(CONFIG_UML)
+#include <asm/cpufeature.h>
 #include <asm/simd.h>
 
 #include "wire/crc_x86.h"
 
 #define RXE_CRC_X86
 #define RXE_CRC_BLOCK		16
-/* Below this, the library is quicker than saving a task's FPU state, if that is still to do. */
-#define RXE_CRC_FPU_FROM	128
 
 /* Direct calls, since an indirect one may go through a retpoline. */
 #define rxe_crc_call(engine, function, ...) ({						\
@@ -44,21 +42,10 @@ void rxe_crc_init(void);
 })
 #endif
 
-/* The quickest engine for about @len bytes in all. */
-static inline enum rxe_crc_engine rxe_crc_pick(u32 len)
+static inline enum rxe_crc_engine rxe_crc_begin(void)
 {
 #ifdef RXE_CRC_X86
-	if (len >= RXE_CRC_FPU_FROM || current->flags & PF_KTHREAD ||
-	    test_thread_flag(TIF_NEED_FPU_LOAD))
-		return READ_ONCE(rxe_crc_engine);
-#endif
-	return RXE_CRC_LIBRARY;
-}
-
-static inline enum rxe_crc_engine rxe_crc_begin(u32 len)
-{
-#ifdef RXE_CRC_X86
-	enum rxe_crc_engine engine = rxe_crc_pick(len);
+	enum rxe_crc_engine engine = READ_ONCE(rxe_crc_engine);
 
 	if (engine && may_use_simd()) {
 		kernel_fpu_begin();

@@ -4,6 +4,7 @@
 #include <linux/cache.h>
 #include <linux/init.h>
 
+#include "wire/copy.h"
 #include "wire/crc.h"
 #include "wire/icrc.h"
 
@@ -96,7 +97,7 @@ void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bo
 	put_unaligned(seed->bth_head, (u64 *)masked->v4.bth);
 	masked->v4.bth[BTH_VARIANT_BYTE] = 0xff;
 
-	seed->summed = !rxe_crc_pick(wire_len);
+	seed->summed = !READ_ONCE(rxe_crc_engine);
 	if (seed->summed)
 		seed->crc = sum_seed(ICRC_AFTER_LRH, masked, ipv4);
 }
@@ -140,7 +141,7 @@ static __always_inline u32 sum_packet(enum rxe_crc_engine engine, const struct r
 /* Here and below, @seed fits @wire. */
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
-	enum rxe_crc_engine engine = rxe_crc_begin(seed->wire_len);
+	enum rxe_crc_engine engine = rxe_crc_begin();
 	u32 icrc = sum_packet(engine, seed, ip_id, wire);
 
 	rxe_crc_end(engine);
@@ -162,7 +163,7 @@ static __always_inline u32 catch_up(enum rxe_crc_engine engine, const struct rxe
 /* Takes the next @len bytes of the payloads, which may begin and end anywhere in a packet. */
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 {
-	enum rxe_crc_engine engine = rxe_crc_begin(len);
+	enum rxe_crc_engine engine = rxe_crc_begin();
 	u32 end = copy->seed->wire_len - RXE_ICRC_LEN;
 
 	while (len) {
@@ -193,19 +194,44 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_copy);
 
-bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
-			   const u8 *wire, u32 count)
+/* The same, but it leaves the ICRCs' places alone. It needs no seed or ID. */
+void rxe_icrc_copy_unsummed(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 {
-	u32 len = seed->wire_len, wrong = 0;
-	enum rxe_crc_engine engine = rxe_crc_begin(count * len);
+	u32 headers_len = copy->headers_len, payload_len = copy->payload_len;
+	u32 end = headers_len + round_up(payload_len, 4), filled = copy->filled;
+	u8 *wire = copy->wire;
 
-	for (; count; count--, ip_id += id_step, wire += len)
-		wrong |= sum_packet(engine, seed, ip_id, wire) ^
-			 get_unaligned_le32(wire + len - RXE_ICRC_LEN);
+	while (len) {
+		u32 piece = min(len, payload_len - filled);
+
+		rxe_copy(wire + headers_len + filled, from, piece);
+		from += piece;
+		len -= piece;
+		filled += piece;
+		if (filled < payload_len)
+			break;
+
+		wire += end + RXE_ICRC_LEN;
+		filled = 0;
+	}
+	copy->wire = wire;
+	copy->filled = filled;
+}
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_copy_unsummed);
+
+bool rxe_icrc_range_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+			     const u8 *const *wires, u32 count)
+{
+	enum rxe_crc_engine engine = rxe_crc_begin();
+	u32 wrong = 0;
+
+	for (; count; count--, ip_id += id_step, wires++)
+		wrong |= sum_packet(engine, seed, ip_id, *wires) ^
+			 get_unaligned_le32(*wires + seed->wire_len - RXE_ICRC_LEN);
 	rxe_crc_end(engine);
 	return !wrong;
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_run_is_right);
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_range_is_right);
 
 /*
  * Mainline's ICRC of a FLUSH is not the standard's: after the headers it sums

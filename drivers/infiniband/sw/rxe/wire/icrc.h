@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The invariant CRC. A range is packets of one length that lie end to end. Up to
+ * The invariant CRC. A range is packets of one length. Up to
  * the end of the BTH they differ only in their IPv4 ID, which rises by a step,
  * and in the word with their PSN. A seed holds the rest. For IPv6, ID and step are 0.
  */
@@ -59,8 +59,8 @@ struct rxe_icrc_seed {
 };
 
 /*
- * Copies the payloads of a range into its packets, whose headers and padding are
- * written, and gives each its ICRC. The caller sets the first six members.
+ * Copies the payloads of a range into its packets, which lie end to end with their headers
+ * and padding written, and gives each its ICRC. The caller sets the first six members.
  */
 struct rxe_icrc_copy {
 	const struct rxe_icrc_seed *seed;
@@ -79,8 +79,9 @@ void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bo
 			 const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
-bool rxe_icrc_run_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
-			   const u8 *wire, u32 count);
+void rxe_icrc_copy_unsummed(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
+bool rxe_icrc_range_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+			     const u8 *const *wires, u32 count);
 void rxe_icrc_sum_twice(u8 *wire, u32 wire_len);
 bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 

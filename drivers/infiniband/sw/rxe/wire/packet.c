@@ -2,7 +2,6 @@
 /* The opcode table, and parsing and building headers by it. */
 #include <kunit/visibility.h>
 #include <linux/bitfield.h>
-#include <linux/log2.h>
 #include <linux/string.h>
 #include <linux/unaligned.h>
 
@@ -300,25 +299,19 @@ void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to)
 	}
 }
 
-/* How many of the @limit packets that lie end to end from @pkt on make a range with it. */
-u32 rxe_packet_count_alike(const struct rxe_packet *pkt, u32 limit)
+/* Makes @pkt, which is at @wires[0], a range with those of the @limit packets that fit. */
+void rxe_packet_extend(struct rxe_packet *pkt, const u8 *const *wires, u32 limit)
 {
-	const u8 *wire = pkt->payload - RXE_BTH_LEN;
-	u32 count, stride = rxe_packet_stride(pkt);
-	u64 head;
+	u64 head = get_unaligned((const u64 *)wires[0]);
+	u32 count;
 
-	if (pkt->traits & (RXE_HAS_EXTENSION | RXE_IS_FIRST | RXE_IS_LAST) || pkt->ack_req ||
-	    pkt->len < RXE_MIN_MTU || pkt->len > RXE_MAX_MTU || !is_power_of_2(pkt->len) ||
-	    ((const struct rxe_bth *)wire)->flags & BTH_PAD)
-		return 1;
-
-	head = get_unaligned((const u64 *)wire);
-	for (count = 1; count < limit; count++) {
-		wire += stride;
-		if (get_unaligned((const u64 *)wire) != head ||
-		    get_unaligned_be32(wire + RXE_BTH_PSN_OFFSET) !=
+	if (pkt->traits & (RXE_HAS_EXTENSION | RXE_IS_FIRST | RXE_IS_LAST) || pkt->ack_req)
+		return;
+	for (count = 1; count < limit; count++)
+		if (get_unaligned((const u64 *)wires[count]) != head ||
+		    get_unaligned_be32(wires[count] + RXE_BTH_PSN_OFFSET) !=
 		    ((pkt->psn + count) & RXE_PSN_MASK))
 			break;
-	}
-	return count;
+	pkt->wires = wires;
+	pkt->count = count;
 }

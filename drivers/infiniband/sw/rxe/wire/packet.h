@@ -83,7 +83,8 @@ struct rxe_packet {
 	u32 count;
 	u32 msn;
 	u32 len;		/* of each payload, without padding */
-	const u8 *payload;	/* the first; a range lies end to end, as on the wire */
+	const u8 *payload;	/* the first */
+	const u8 *const *wires;	/* where each packet begins, if there are several */
 	u64 addr;
 	u32 rkey;
 	u32 dma_len;
@@ -112,10 +113,9 @@ static inline u32 rxe_packet_wire_len(const struct rxe_packet *pkt)
 	return rxe_opcodes[pkt->opcode].headers_len + round_up(pkt->len, 4) + RXE_ICRC_LEN;
 }
 
-/* From one payload of a range to the next. */
-static inline u32 rxe_packet_stride(const struct rxe_packet *pkt)
+static inline const u8 *rxe_packet_payload(const struct rxe_packet *pkt, u32 index)
 {
-	return RXE_BTH_LEN + pkt->len + RXE_ICRC_LEN;
+	return index ? pkt->wires[index] + RXE_BTH_LEN : pkt->payload;
 }
 
 /* Takes the first @count packets off a range. */
@@ -123,8 +123,10 @@ static inline void rxe_packet_skip(struct rxe_packet *pkt, u32 count)
 {
 	pkt->psn += count;
 	pkt->count -= count;
-	if (pkt->count)
-		pkt->payload += count * rxe_packet_stride(pkt);
+	if (pkt->count && count) {
+		pkt->payload = rxe_packet_payload(pkt, count);
+		pkt->wires += count;
+	}
 }
 
 /* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
@@ -140,6 +142,6 @@ static inline u32 rxe_rnr_delay_us(u8 syndrome)
 enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u32 wire_len);
 u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire);
 void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to);
-u32 rxe_packet_count_alike(const struct rxe_packet *pkt, u32 limit);
+void rxe_packet_extend(struct rxe_packet *pkt, const u8 *const *wires, u32 limit);
 
 #endif /* RXE_WIRE_PACKET_H */

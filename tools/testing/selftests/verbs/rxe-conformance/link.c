@@ -71,6 +71,8 @@ void link_open(const union ibv_gid *device_gid)
 	envelope.source.raw[15]++;
 	if (options.no_batches)
 		override_file(device_file(options.peer_device, "batching"), "0");
+	/* The device cannot see that no NIC lies behind its veth. */
+	override_file(device_file(options.peer_device, "batch_offload"), "1");
 }
 
 /* Gives the headers the lengths and the ID of a datagram with @len bytes behind them. */

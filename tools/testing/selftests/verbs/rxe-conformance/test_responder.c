@@ -218,6 +218,22 @@ static void read_is_answered_before_later_acks(void)
 	CHECK_EQ(EXPECT_ANSWER(ACK, last + 1).msn, 2);
 }
 
+/* Some peers drop whatever has a UDP checksum, as packets behind a batch do. */
+static void repeated_ack_has_no_checksum(void)
+{
+	need_batches();
+	peer_start_default(IBV_QPT_RC);
+	peer_read(0, 0, 4 * MTU);
+	for (u32 psn = 0; psn < 4; psn++)
+		peer_next();
+	peer_ask(WRITE_ONLY, 4, 0);
+	CHECK(EXPECT_ANSWER(ACK, 4).udp_checksum);
+	peer_ask(WRITE_ONLY, 4, 0);
+	CHECK(!EXPECT_ANSWER(ACK, 4).udp_checksum);
+	peer_ask(WRITE_ONLY, 5, 0);
+	CHECK(!EXPECT_ANSWER(ACK, 5).udp_checksum);
+}
+
 /* Our own requests go out meanwhile, and no ACK may leave with them. */
 static void stalled_read_holds_back_later_acks(void)
 {
@@ -503,6 +519,7 @@ void suite_responder(void)
 	RUN(mainline_is_never_acknowledged_ahead);
 	RUN_TABLE(not_ready, consumers);
 	RUN(read_is_answered_before_later_acks);
+	RUN(repeated_ack_has_no_checksum);
 	RUN(stalled_read_holds_back_later_acks);
 	RUN(duplicate_read_sees_memory_again);
 	RUN(duplicate_read_rechecks_the_key);
