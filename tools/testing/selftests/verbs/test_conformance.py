@@ -10,7 +10,7 @@ from .conformance import between, scripted_peer
 
 MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
-RHYTHM = "responder/acknowledges_at_once_in_any_rhythm"
+RHYTHM = "responder/acknowledges_at_once_*"
 HOLDING = "congestion/timed/held_packets_are_bounded"
 
 
@@ -115,7 +115,7 @@ def scripted(guest, name):
 
 @test(kernel="stock", count_instructions=True, cpus=1)
 def prompt_acks(guest):
-    """An ACK that was asked for is never delayed."""
+    """An ACK is not delayed if it was asked for, or if messages are few."""
     conformance.run(guest, (*scripted_peer(guest), "-P", "5"), RHYTHM)
 
 
@@ -130,7 +130,7 @@ def no_case_goes_missing(guest):
     """A glob that matches nothing is a failure, and so is a skip that the kernel does not force."""
     options = scripted_peer(guest)
     for glob, complaint in (("responder/renamed", "no case matches responder/renamed"),
-                            (RHYTHM, f"{RHYTHM} was skipped")):
+                            (RHYTHM, "after_a_pause was skipped")):
         try:
             conformance.run(guest, options, "responder/acknowledges_on_request", glob)
         except AssertionError as error:

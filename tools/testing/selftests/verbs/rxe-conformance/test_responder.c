@@ -30,6 +30,19 @@ static void acknowledges_unasked_in_the_end(void)
 	EXPECT_ANSWER(ACK, 0);
 }
 
+/* The wait for the first ACK is the pause before the second message. */
+static void acknowledges_at_once_after_a_pause(void)
+{
+	u64 since;
+
+	need_counted_time();
+	acknowledges_unasked_in_the_end();
+	since = now_us();
+	peer_put(WRITE_ONLY, 1, 8);
+	EXPECT_ANSWER(ACK, 1);
+	CHECK_LE(now_us() - since, 900);
+}
+
 /* However regular the exchange, an ACK that was asked for waits for no request of ours. */
 static void acknowledges_at_once_in_any_rhythm(void)
 {
@@ -509,6 +522,7 @@ void suite_responder(void)
 
 	RUN(acknowledges_on_request);
 	RUN(acknowledges_unasked_in_the_end);
+	RUN(acknowledges_at_once_after_a_pause);
 	RUN(acknowledges_at_once_in_any_rhythm);
 	RUN_TABLE(brief_gap_draws_no_nak, requesters);
 	RUN(accepts_any_source_port_and_limited_pkey);

@@ -209,6 +209,18 @@ static enum rxe_verdict execute_with_resource(struct rxe_responder *resp, struct
 	return RXE_DONE;
 }
 
+/* As with TCP's quick ACK, messages that come far apart are not worth a timer each. */
+static void delay_ack(struct rxe_responder *resp, u64 now)
+{
+	bool sparse = resp->message_at && now - resp->message_at > RXE_ACK_DELAY_NS / 2;
+
+	/* An answer from within a repair would name its next packet as a gap. */
+	if (sparse && resp->state == RXE_RESPONDER_OPEN && !resp->ooo->count)
+		resp->ack_at = now;
+	resp->ack_at = min(resp->ack_at, now + RXE_ACK_DELAY_NS);
+	resp->message_at = now;
+}
+
 static enum rxe_verdict execute_payload(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
 {
 	enum rxe_verdict verdict = resp->ops->execute(resp, pkt, NULL);
@@ -222,7 +234,7 @@ static enum rxe_verdict execute_payload(struct rxe_responder *resp, struct rxe_p
 	if (pkt->traits & RXE_IS_LAST) {
 		resp->msn++;
 		if (!resp->mainline)
-			resp->ack_at = min(resp->ack_at, now + RXE_ACK_DELAY_NS);
+			delay_ack(resp, now);
 	}
 	if (pkt->ack_req)
 		resp->ack_at = now;

@@ -98,6 +98,7 @@ struct rxe_responder {
 	u32 nak_psn;		/* the last that got one */
 	u32 ack_psn;		/* the last SEND or WRITE packet */
 	u64 ack_at;
+	u64 message_at;		/* when the last SEND or WRITE ended, if any has */
 
 	/* The reorder window. */
 	u64 gap_at;
