@@ -74,6 +74,12 @@ def seeds(log):
     log(host_run(build("sim"), "seeds", "1", str(SEEDS)))
 
 
+@test(kernel=None, cases={"every_ack_request_overflows_the_queue": 2885921})
+def seeds_beyond_those(log, seed):
+    """Rare scenarios. A change to how scenarios are drawn gives these numbers other meanings."""
+    log(host_run(build("sim"), "seeds", str(seed), "1"))
+
+
 @test(kernel=None)
 def a_seed_repeats(log):
     """Exactly, with and without the sanitizers; and another seed is another run."""

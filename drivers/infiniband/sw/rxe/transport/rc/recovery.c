@@ -27,6 +27,8 @@
 #define MAX_REO_WND_STEPS	16
 /* For the window, so many probes in a row are a timeout. */
 #define TIMEOUT_PROBES		3
+/* Silence after so many rounds begins a new recovery. */
+#define MAX_SILENT_ROUNDS	8
 /* A peer that went back N gets another chance after so many recoveries. */
 #define PEER_MEMORY		16
 
@@ -215,6 +217,9 @@ static void repair_tail(struct rxe_requester *req, u64 now)
 		/* The peer has dropped it, not the network. */
 		req->peer = req->peer == RXE_PEER_SELECTIVE ? RXE_PEER_UNKNOWN : RXE_PEER_GO_BACK_N;
 	} else if (req->state != RXE_REQUESTER_RNR_RETRY) {
+		/* One recovery takes only so much off the window, and that has not been enough. */
+		if (req->state == RXE_REQUESTER_PROBE && req->rounds >= MAX_SILENT_ROUNDS)
+			req->recovery_point = req->una;
 		declare_loss(req, now);
 		rxe_congestion_repairing(&req->cc, &req->rtt, req->rtx_high - req->una);
 	}
