@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What is remembered of an export that its client did not close. That client will
+ * What is remembered of a handle that its client did not close. That client will
  * ask to resume it, and must be refused if the operator has closed it, or if
  * another client has opened the disk for writing meanwhile.
  */
@@ -48,39 +48,39 @@ static struct rnbd_srv_claim *rnbd_srv_least_needed(void)
 	return list_first_entry(&rnbd_srv_claims, struct rnbd_srv_claim, node);
 }
 
-void rnbd_srv_leave_claim(struct rnbd_srv_export *export, bool fenced)
+void rnbd_srv_leave_claim(struct rnbd_srv_handle *handle, bool fenced)
 {
-	struct rnbd_srv_claim *claim = export->claim;
+	struct rnbd_srv_claim *claim = handle->claim;
 
 	lockdep_assert_held(&rnbd_srv_devices_lock);
 	if (rnbd_srv_nr_claims == RNBD_MAX_CLAIMS)
 		rnbd_srv_forget(rnbd_srv_least_needed());
 
-	export->claim = NULL;
-	claim->span = rnbd_srv_span_of(export->bdev);
-	claim->access = export->access;
+	handle->claim = NULL;
+	claim->span = rnbd_srv_span_of(handle->bdev);
+	claim->access = handle->access;
 	claim->fenced = fenced;
-	strscpy(claim->session, export->sess->name, sizeof(claim->session));
+	strscpy(claim->session, handle->sess->name, sizeof(claim->session));
 	list_add_tail(&claim->node, &rnbd_srv_claims);
 	rnbd_srv_nr_claims++;
 }
 
 static bool rnbd_srv_is_own(const struct rnbd_srv_claim *claim,
-			    const struct rnbd_srv_export *export)
+			    const struct rnbd_srv_handle *handle)
 {
-	struct rnbd_srv_span span = rnbd_srv_span_of(export->bdev);
+	struct rnbd_srv_span span = rnbd_srv_span_of(handle->bdev);
 
 	return claim->span.diskseq == span.diskseq && claim->span.start == span.start &&
-	       !strcmp(claim->session, export->sess->name);
+	       !strcmp(claim->session, handle->sess->name);
 }
 
-bool rnbd_srv_is_fenced(const struct rnbd_srv_export *export)
+bool rnbd_srv_is_fenced(const struct rnbd_srv_handle *handle)
 {
 	const struct rnbd_srv_claim *claim;
 
 	lockdep_assert_held(&rnbd_srv_devices_lock);
 	list_for_each_entry(claim, &rnbd_srv_claims, node)
-		if (claim->fenced && rnbd_srv_is_own(claim, export))
+		if (claim->fenced && rnbd_srv_is_own(claim, handle))
 			return true;
 	return false;
 }
@@ -91,17 +91,17 @@ static bool rnbd_srv_may_share(enum rnbd_access a, enum rnbd_access b)
 	       (a == RNBD_ACCESS_MIGRATION && b == RNBD_ACCESS_MIGRATION);
 }
 
-/* @export has been admitted. A client that resumes may yet find that this is not its disk. */
-void rnbd_srv_settle_claims(const struct rnbd_srv_export *export, bool resume)
+/* @handle has been admitted. A client that resumes may yet find that this is not its disk. */
+void rnbd_srv_settle_claims(const struct rnbd_srv_handle *handle, bool resume)
 {
 	struct rnbd_srv_claim *claim, *next;
 
 	lockdep_assert_held(&rnbd_srv_devices_lock);
 	list_for_each_entry_safe(claim, next, &rnbd_srv_claims, node) {
-		if (rnbd_srv_is_own(claim, export))
+		if (rnbd_srv_is_own(claim, handle))
 			rnbd_srv_forget(claim);
-		else if (!resume && !rnbd_srv_may_share(claim->access, export->access))
-			claim->fenced |= rnbd_srv_span_overlaps(&claim->span, export->bdev);
+		else if (!resume && !rnbd_srv_may_share(claim->access, handle->access))
+			claim->fenced |= rnbd_srv_span_overlaps(&claim->span, handle->bdev);
 	}
 }
 

@@ -13,7 +13,7 @@
 #define RNBD_WATCH_INTERVAL	HZ
 
 struct rnbd_srv_io {
-	struct rnbd_srv_export *export;
+	struct rnbd_srv_handle *handle;
 	struct rtrs_srv_op *op;
 	struct rnbd_srv_io_cmd cmd;
 	/* NULL for an operation without data. */
@@ -40,11 +40,11 @@ void rnbd_srv_io_exit(void)
 }
 
 /* Unloading would wait for a stuck disk, and could not be killed. So it is refused. */
-static void rnbd_srv_set_stuck(struct rnbd_srv_export *export, bool stuck)
+static void rnbd_srv_set_stuck(struct rnbd_srv_handle *handle, bool stuck)
 {
-	if (stuck == export->stuck || (stuck && !try_module_get(THIS_MODULE)))
+	if (stuck == handle->stuck || (stuck && !try_module_get(THIS_MODULE)))
 		return;
-	WRITE_ONCE(export->stuck, stuck);
+	WRITE_ONCE(handle->stuck, stuck);
 	if (!stuck)
 		module_put(THIS_MODULE);
 }
@@ -52,47 +52,47 @@ static void rnbd_srv_set_stuck(struct rnbd_srv_export *export, bool stuck)
 /* A bio of the epoch before this one is at least an interval old. */
 static void rnbd_srv_watch_work(struct work_struct *work)
 {
-	struct rnbd_srv_export *export =
-		container_of(work, struct rnbd_srv_export, watch_work.work);
-	bool stuck = atomic_read(&export->inflight[!export->epoch]);
+	struct rnbd_srv_handle *handle =
+		container_of(work, struct rnbd_srv_handle, watch_work.work);
+	bool stuck = atomic_read(&handle->inflight[!handle->epoch]);
 
-	rnbd_srv_set_stuck(export, stuck);
+	rnbd_srv_set_stuck(handle, stuck);
 	if (!stuck)
-		WRITE_ONCE(export->epoch, !export->epoch);
-	if (stuck || atomic_read(&export->inflight[0]) || atomic_read(&export->inflight[1]))
-		queue_delayed_work(rnbd_srv_wq, &export->watch_work, RNBD_WATCH_INTERVAL);
+		WRITE_ONCE(handle->epoch, !handle->epoch);
+	if (stuck || atomic_read(&handle->inflight[0]) || atomic_read(&handle->inflight[1]))
+		queue_delayed_work(rnbd_srv_wq, &handle->watch_work, RNBD_WATCH_INTERVAL);
 }
 
-int rnbd_srv_export_io_init(struct rnbd_srv_export *export)
+int rnbd_srv_handle_io_init(struct rnbd_srv_handle *handle)
 {
-	INIT_DELAYED_WORK(&export->watch_work, rnbd_srv_watch_work);
-	export->submit_wq = alloc_workqueue("rnbd_%pg", WQ_PERCPU | WQ_MEM_RECLAIM, 1,
-					    export->bdev);
-	return export->submit_wq ? 0 : -ENOMEM;
+	INIT_DELAYED_WORK(&handle->watch_work, rnbd_srv_watch_work);
+	handle->submit_wq = alloc_workqueue("rnbd_%pg", WQ_PERCPU | WQ_MEM_RECLAIM, 1,
+					    handle->bdev);
+	return handle->submit_wq ? 0 : -ENOMEM;
 }
 
 /* It has no bio, and gets none. */
-void rnbd_srv_export_io_exit(struct rnbd_srv_export *export)
+void rnbd_srv_handle_io_exit(struct rnbd_srv_handle *handle)
 {
-	destroy_workqueue(export->submit_wq);
-	cancel_delayed_work_sync(&export->watch_work);
-	rnbd_srv_set_stuck(export, false);
+	destroy_workqueue(handle->submit_wq);
+	cancel_delayed_work_sync(&handle->watch_work);
+	rnbd_srv_set_stuck(handle, false);
 }
 
-static struct rnbd_srv_export *rnbd_srv_enter(struct rnbd_srv_session *sess,
+static struct rnbd_srv_handle *rnbd_srv_enter(struct rnbd_srv_session *sess,
 					      u32 id)
 {
-	struct rnbd_srv_export *export;
+	struct rnbd_srv_handle *handle;
 
 	guard(rcu)();
-	export = xa_load(&sess->exports, id);
-	return export && refcount_inc_not_zero(&export->active) ? export : NULL;
+	handle = xa_load(&sess->handles, id);
+	return handle && refcount_inc_not_zero(&handle->active) ? handle : NULL;
 }
 
-static void rnbd_srv_leave(struct rnbd_srv_export *export)
+static void rnbd_srv_leave(struct rnbd_srv_handle *handle)
 {
-	if (refcount_dec_and_test(&export->active))
-		queue_work(rnbd_srv_wq, &export->close_work);
+	if (refcount_dec_and_test(&handle->active))
+		queue_work(rnbd_srv_wq, &handle->close_work);
 }
 
 static void rnbd_srv_submit_work(struct work_struct *work);
@@ -101,27 +101,27 @@ static void rnbd_srv_submit_later(struct rnbd_srv_io *io)
 {
 	io->nowait = false;
 	INIT_WORK(&io->work, rnbd_srv_submit_work);
-	queue_work(io->export->submit_wq, &io->work);
+	queue_work(io->handle->submit_wq, &io->work);
 }
 
 static void rnbd_srv_end_io(struct bio *bio)
 {
 	struct rnbd_srv_io *io = container_of(bio, struct rnbd_srv_io, bio);
 	int err = blk_status_to_errno(bio->bi_status);
-	struct rnbd_srv_export *export = io->export;
+	struct rnbd_srv_handle *handle = io->handle;
 
 	if (unlikely(err == -EAGAIN) && io->nowait) {
 		rnbd_srv_submit_later(io);
 		return;
 	}
-	if (atomic_dec_and_test(&export->inflight[io->epoch]) && READ_ONCE(export->stuck))
-		mod_delayed_work(rnbd_srv_wq, &export->watch_work, 0);
+	if (atomic_dec_and_test(&handle->inflight[io->epoch]) && READ_ONCE(handle->stuck))
+		mod_delayed_work(rnbd_srv_wq, &handle->watch_work, 0);
 
 	trace_rnbd_srv_complete(io->op, err);
 	rtrs_srv_resp_rdma(io->op, err);
 	bio_put(bio);
-	/* Last, because closing the export is what lets the module go. */
-	rnbd_srv_leave(export);
+	/* Last, because closing the handle is what lets the module go. */
+	rnbd_srv_leave(handle);
 }
 
 static void rnbd_srv_submit_bio(struct rnbd_srv_io *io)
@@ -147,24 +147,24 @@ static void rnbd_srv_submit_work(struct work_struct *work)
 {
 	struct rnbd_srv_io *io = container_of(work, struct rnbd_srv_io, work);
 
-	bio_reset(&io->bio, io->export->bdev, io->cmd.opf);
+	bio_reset(&io->bio, io->handle->bdev, io->cmd.opf);
 	rnbd_srv_submit_bio(io);
 }
 
 static void rnbd_srv_start(struct rnbd_srv_io *io)
 {
-	struct rnbd_srv_export *export = io->export;
+	struct rnbd_srv_handle *handle = io->handle;
 
-	io->epoch = READ_ONCE(export->epoch);
-	atomic_inc(&export->inflight[io->epoch]);
+	io->epoch = READ_ONCE(handle->epoch);
+	atomic_inc(&handle->inflight[io->epoch]);
 	/* Either the work is seen to be pending, or it has seen the count. */
 	smp_mb__after_atomic();
-	if (unlikely(!delayed_work_pending(&export->watch_work)))
-		queue_delayed_work(rnbd_srv_wq, &export->watch_work, RNBD_WATCH_INTERVAL);
+	if (unlikely(!delayed_work_pending(&handle->watch_work)))
+		queue_delayed_work(rnbd_srv_wq, &handle->watch_work, RNBD_WATCH_INTERVAL);
 
 	/* Not for stacked drivers: a mirror may take one leg's refusal for success. */
-	io->nowait = io->data && queue_is_mq(bdev_get_queue(export->bdev));
-	if (io->nowait || bdev_synchronous(export->bdev))
+	io->nowait = io->data && queue_is_mq(bdev_get_queue(handle->bdev));
+	if (io->nowait || bdev_synchronous(handle->bdev))
 		rnbd_srv_submit_bio(io);
 	else
 		rnbd_srv_submit_later(io);
@@ -174,7 +174,7 @@ static void rnbd_srv_start(struct rnbd_srv_io *io)
 int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 		    const struct rnbd_srv_raw *raw, void *data)
 {
-	struct rnbd_srv_export *export;
+	struct rnbd_srv_handle *handle;
 	struct block_device *bdev;
 	struct rnbd_srv_io_cmd cmd;
 	struct rnbd_srv_io *io;
@@ -184,24 +184,24 @@ int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 	err = rnbd_srv_decode_io(raw, READ_ONCE(sess->version), &cmd);
 	if (err)
 		return err;
-	export = rnbd_srv_enter(sess, cmd.device_id);
-	if (!export)
+	handle = rnbd_srv_enter(sess, cmd.device_id);
+	if (!handle)
 		return -ENOTCONN;
 
-	bdev = export->bdev;
+	bdev = handle->bdev;
 	err = rnbd_srv_check_io(&cmd, bdev_nr_sectors(bdev),
 				bdev_logical_block_size(bdev),
-				export->access == RNBD_ACCESS_RO ||
+				handle->access == RNBD_ACCESS_RO ||
 				bdev_read_only(bdev));
 	if (err) {
-		rnbd_srv_leave(export);
+		rnbd_srv_leave(handle);
 		return err;
 	}
 
 	bio = bio_alloc_bioset(bdev, raw->data_len ? 1 : 0, cmd.opf, GFP_NOIO,
 			       &rnbd_srv_bios);
 	io = container_of(bio, struct rnbd_srv_io, bio);
-	io->export = export;
+	io->handle = handle;
 	io->op = op;
 	io->cmd = cmd;
 	io->data = raw->data_len ? data : NULL;

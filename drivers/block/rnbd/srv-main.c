@@ -50,7 +50,7 @@ static int __init rnbd_srv_init(void)
 		.link_ev = rnbd_srv_link_event,
 		.admit = rnbd_srv_admit,
 		.extent = rnbd_srv_extent,
-		.orphaned = rnbd_srv_close_exports,
+		.orphaned = rnbd_srv_close_handles,
 	};
 	int err;
 
@@ -93,7 +93,7 @@ late_initcall(rnbd_srv_init);
 
 static void __exit rnbd_srv_exit(void)
 {
-	/* Ends every session, and with it every export. */
+	/* Ends every session, and with it every handle. */
 	rtrs_srv_close(rnbd_srv_listener);
 	rnbd_srv_sysfs_exit();
 	rnbd_srv_io_exit();

@@ -36,7 +36,7 @@ static int rnbd_srv_open(struct rnbd_srv_session *sess,
 	};
 	int err;
 
-	err = rnbd_srv_export_open(sess, cmd, &rsp);
+	err = rnbd_srv_handle_open(sess, cmd, &rsp);
 	trace_rnbd_srv_open(sess->name, cmd->path, cmd->access,
 			    le32_to_cpu(rsp.device_id), err);
 	if (err) {
@@ -58,7 +58,7 @@ static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
 	} else if (req->cmd.type == RNBD_MSG_OPEN) {
 		rtrs_srv_resp_rdma(req->op, rnbd_srv_open(sess, &req->cmd, req->reply));
 	} else {
-		rnbd_srv_export_close(sess, req->cmd.device_id, RNBD_CLOSED_BY_CLIENT,
+		rnbd_srv_handle_close(sess, req->cmd.device_id, RNBD_CLOSED_BY_CLIENT,
 				      req->op);
 	}
 }
@@ -139,7 +139,7 @@ static void rnbd_srv_session_free(struct kref *kref)
 	struct rnbd_srv_session *sess =
 		container_of(kref, struct rnbd_srv_session, kref);
 
-	xa_destroy(&sess->exports);
+	xa_destroy(&sess->handles);
 	mutex_destroy(&sess->lock);
 	kfree(sess);
 }
@@ -165,7 +165,7 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 
 	kref_init(&sess->kref);
 	mutex_init(&sess->lock);
-	xa_init_flags(&sess->exports, XA_FLAGS_ALLOC);
+	xa_init_flags(&sess->handles, XA_FLAGS_ALLOC);
 	/* Ids that the client kept from an earlier session should match nothing. */
 	sess->next_id = get_random_u32_below(INT_MAX);
 	init_llist_head(&sess->admin_requests);
@@ -174,23 +174,23 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 	return 0;
 }
 
-/* The session's client has gone. An export with I/O left closes after that. */
-void rnbd_srv_close_exports(void *priv)
+/* The session's client has gone. A handle with I/O left closes after that. */
+void rnbd_srv_close_handles(void *priv)
 {
 	struct rnbd_srv_session *sess = priv;
-	struct rnbd_srv_export *export;
+	struct rnbd_srv_handle *handle;
 	unsigned long id;
 
 	flush_work(&sess->admin_work);
-	xa_for_each(&sess->exports, id, export)
-		rnbd_srv_export_close(sess, id, RNBD_CLOSED_BY_OUTAGE, NULL);
+	xa_for_each(&sess->handles, id, handle)
+		rnbd_srv_handle_close(sess, id, RNBD_CLOSED_BY_OUTAGE, NULL);
 }
 
 /* Every request has been answered and no more can come. */
 static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
 {
-	rnbd_srv_close_exports(sess);
-	wait_var_event(&sess->nr_exports, !atomic_read(&sess->nr_exports));
+	rnbd_srv_close_handles(sess);
+	wait_var_event(&sess->nr_handles, !atomic_read(&sess->nr_handles));
 	rnbd_srv_session_put(sess);
 }
 

@@ -9,36 +9,36 @@
 
 static struct rnbd_ctl rnbd_srv_ctl = { .class.name = "rnbd-server" };
 
-static struct rnbd_srv_export *to_export(struct kobject *kobj)
+static struct rnbd_srv_handle *to_handle(struct kobject *kobj)
 {
-	return container_of(kobj, struct rnbd_srv_export, kobj);
+	return container_of(kobj, struct rnbd_srv_handle, kobj);
 }
 
 static ssize_t read_only_show(struct kobject *kobj, struct kobj_attribute *attr,
 			      char *buf)
 {
-	return sysfs_emit(buf, "%d\n", to_export(kobj)->access == RNBD_ACCESS_RO);
+	return sysfs_emit(buf, "%d\n", to_handle(kobj)->access == RNBD_ACCESS_RO);
 }
 
 static ssize_t access_mode_show(struct kobject *kobj,
 				struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%s\n", rnbd_access_name(to_export(kobj)->access));
+	return sysfs_emit(buf, "%s\n", rnbd_access_name(to_handle(kobj)->access));
 }
 
 static ssize_t mapping_path_show(struct kobject *kobj,
 				 struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%s\n", to_export(kobj)->path);
+	return sysfs_emit(buf, "%s\n", to_handle(kobj)->path);
 }
 
 static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
 			  char *buf)
 {
-	struct rnbd_srv_export *export = to_export(kobj);
+	struct rnbd_srv_handle *handle = to_handle(kobj);
 
-	return sysfs_emit(buf, "%s\n", READ_ONCE(export->closing) ? "closing" :
-				       READ_ONCE(export->stuck) ? "stuck" : "open");
+	return sysfs_emit(buf, "%s\n", READ_ONCE(handle->closing) ? "closing" :
+				       READ_ONCE(handle->stuck) ? "stuck" : "open");
 }
 
 static ssize_t force_close_show(struct kobject *kobj,
@@ -51,7 +51,7 @@ static ssize_t force_close_store(struct kobject *kobj,
 				 struct kobj_attribute *attr, const char *buf,
 				 size_t count)
 {
-	struct rnbd_srv_export *export = to_export(kobj);
+	struct rnbd_srv_handle *handle = to_handle(kobj);
 	struct kernfs_node *self;
 	int err;
 
@@ -61,15 +61,15 @@ static ssize_t force_close_store(struct kobject *kobj,
 
 	/*
 	 * Closing removes this very file, so removal must not wait for us. Then
-	 * unloading would not either. sysfs holds the export for us meanwhile.
+	 * unloading would not either. sysfs holds the handle for us meanwhile.
 	 */
 	if (!try_module_get(THIS_MODULE))
 		return -ENODEV;
 	self = sysfs_break_active_protection(kobj, &attr->attr);
 	if (self) {
-		rnbd_srv_export_close(export->sess, export->id,
+		rnbd_srv_handle_close(handle->sess, handle->id,
 				      RNBD_CLOSED_BY_OPERATOR, NULL);
-		err = wait_for_completion_killable(&export->closed) ? -EINTR : 0;
+		err = wait_for_completion_killable(&handle->closed) ? -EINTR : 0;
 		sysfs_unbreak_active_protection(self);
 	}
 	module_put(THIS_MODULE);
@@ -82,7 +82,7 @@ static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
 static struct kobj_attribute state_attr = __ATTR_RO(state);
 static struct kobj_attribute force_close_attr = __ATTR_RW(force_close);
 
-static struct attribute *rnbd_srv_export_attrs[] = {
+static struct attribute *rnbd_srv_handle_attrs[] = {
 	&read_only_attr.attr,
 	&access_mode_attr.attr,
 	&mapping_path_attr.attr,
@@ -90,12 +90,12 @@ static struct attribute *rnbd_srv_export_attrs[] = {
 	&force_close_attr.attr,
 	NULL
 };
-ATTRIBUTE_GROUPS(rnbd_srv_export);
+ATTRIBUTE_GROUPS(rnbd_srv_handle);
 
-const struct kobj_type rnbd_srv_export_ktype = {
-	.release = rnbd_srv_export_release,
+const struct kobj_type rnbd_srv_handle_ktype = {
+	.release = rnbd_srv_handle_release,
 	.sysfs_ops = &kobj_sysfs_ops,
-	.default_groups = rnbd_srv_export_groups,
+	.default_groups = rnbd_srv_handle_groups,
 };
 
 int rnbd_srv_sysfs_add_device(struct rnbd_srv_device *device)

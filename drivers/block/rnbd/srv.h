@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RNBD server. A session is one client. An export is one session's use of
- * one block device, and a device is what the exports of a block device share.
+ * The RNBD server. A session is one client. A handle is one session's use of
+ * one block device, and a device is what the handles of a block device share.
  *
  * Lock order: rnbd_srv_session.lock, then rnbd_srv_devices_lock. I/O takes
- * neither: it finds its export under RCU and holds rnbd_srv_export.active.
+ * neither: it finds its handle under RCU and holds rnbd_srv_handle.active.
  * Nothing waits for a disk's I/O under either.
  */
 #ifndef RNBD_SRV_H
@@ -23,14 +23,14 @@
 #include "srv-message.h"
 
 struct rnbd_srv_session {
-	/* Held by RTRS while connected, and by each export until it is freed. */
+	/* Held by RTRS while connected, and by each handle until it is freed. */
 	struct kref kref;
-	/* Serialises opening and closing; protects @next_id and @exports. */
+	/* Serialises opening and closing; protects @next_id and @handles. */
 	struct mutex lock;
-	struct xarray exports;
+	struct xarray handles;
 	u32 next_id;
-	/* Also those that are closing, and no longer in @exports. */
-	atomic_t nr_exports;
+	/* Also those that are closing, and no longer in @handles. */
+	atomic_t nr_handles;
 	u8 version;
 	/* Admin requests may block for long, so RTRS's threads only queue them. */
 	struct llist_head admin_requests;
@@ -38,11 +38,11 @@ struct rnbd_srv_session {
 	char name[RNBD_NAME_SIZE];
 };
 
-/* Exists while it has exports; protected by rnbd_srv_devices_lock. */
+/* Exists while it has handles; protected by rnbd_srv_devices_lock. */
 struct rnbd_srv_device {
 	struct list_head node;
 	struct block_device *bdev;
-	struct list_head exports;
+	struct list_head handles;
 	struct kobject *dir;
 	struct kobject *sessions_dir;
 };
@@ -60,7 +60,7 @@ enum rnbd_srv_closer {
 	RNBD_CLOSED_BY_OPERATOR,
 };
 
-struct rnbd_srv_export {
+struct rnbd_srv_handle {
 	struct file *file;
 	struct block_device *bdev;
 	/* One for each bio, and one until closing begins. */
@@ -110,24 +110,24 @@ int rnbd_srv_link_event(struct rtrs_srv_sess *rtrs, enum rtrs_srv_link_ev event,
 			void *priv);
 int rnbd_srv_request(void *priv, struct rtrs_srv_op *op, void *data,
 		     size_t data_len, const void *msg, size_t msg_len);
-void rnbd_srv_close_exports(void *priv);
+void rnbd_srv_close_handles(void *priv);
 void rnbd_srv_session_put(struct rnbd_srv_session *sess);
 
-/* srv-export.c */
+/* srv-handle.c */
 extern struct mutex rnbd_srv_devices_lock;
 
-int rnbd_srv_export_open(struct rnbd_srv_session *sess,
+int rnbd_srv_handle_open(struct rnbd_srv_session *sess,
 			 const struct rnbd_srv_admin_cmd *cmd,
 			 struct rnbd_wire_open_rsp *rsp);
-void rnbd_srv_export_close(struct rnbd_srv_session *sess, u32 id,
+void rnbd_srv_handle_close(struct rnbd_srv_session *sess, u32 id,
 			   enum rnbd_srv_closer closer, struct rtrs_srv_op *op);
-void rnbd_srv_export_release(struct kobject *kobj);
+void rnbd_srv_handle_release(struct kobject *kobj);
 
 /* srv-fence.c */
 struct rnbd_srv_claim *rnbd_srv_claim_alloc(void);
-void rnbd_srv_leave_claim(struct rnbd_srv_export *export, bool fenced);
-bool rnbd_srv_is_fenced(const struct rnbd_srv_export *export);
-void rnbd_srv_settle_claims(const struct rnbd_srv_export *export, bool resume);
+void rnbd_srv_leave_claim(struct rnbd_srv_handle *handle, bool fenced);
+bool rnbd_srv_is_fenced(const struct rnbd_srv_handle *handle);
+void rnbd_srv_settle_claims(const struct rnbd_srv_handle *handle, bool resume);
 void rnbd_srv_claims_exit(void);
 
 /* srv-identity.c */
@@ -142,11 +142,11 @@ int rnbd_srv_io_init(void);
 void rnbd_srv_io_exit(void);
 int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 		    const struct rnbd_srv_raw *raw, void *data);
-int rnbd_srv_export_io_init(struct rnbd_srv_export *export);
-void rnbd_srv_export_io_exit(struct rnbd_srv_export *export);
+int rnbd_srv_handle_io_init(struct rnbd_srv_handle *handle);
+void rnbd_srv_handle_io_exit(struct rnbd_srv_handle *handle);
 
 /* srv-sysfs.c */
-extern const struct kobj_type rnbd_srv_export_ktype;
+extern const struct kobj_type rnbd_srv_handle_ktype;
 
 int rnbd_srv_sysfs_init(void);
 void rnbd_srv_sysfs_exit(void);
