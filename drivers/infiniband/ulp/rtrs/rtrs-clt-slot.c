@@ -213,6 +213,14 @@ static const char *rtrs_clt_check_response(struct rtrs_con *con, u32 id,
 	return NULL;
 }
 
+static void rtrs_clt_pass_notice(struct rtrs_clt_sess *sess)
+{
+	void (*notice)(void *priv) = READ_ONCE(sess->notice);
+
+	if (notice)
+		notice(sess->ops.priv);
+}
+
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg)
 {
 	struct rtrs_clt_link *cl = to_clt_link(con->link);
@@ -226,6 +234,9 @@ bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rs
 	case RTRS_IMM_RESPONSE_INVALIDATED:
 		fault = "claims an invalidation that was not asked for";
 		break;
+	case RTRS_IMM_NOTICE:
+		rtrs_clt_pass_notice(cl->path->sess);
+		return true;
 	default:
 		return false;
 	}

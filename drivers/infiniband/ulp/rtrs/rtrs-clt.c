@@ -246,6 +246,18 @@ int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs)
 }
 EXPORT_SYMBOL(rtrs_clt_query);
 
+/**
+ * rtrs_clt_on_notice() - hear of the server's calls of rtrs_srv_notify()
+ * @clt: the session
+ * @notice: gets the session's priv, until rtrs_clt_close() returns. It must not
+ *	sleep.
+ */
+void rtrs_clt_on_notice(struct rtrs_clt_sess *clt, void (*notice)(void *priv))
+{
+	WRITE_ONCE(clt->notice, notice);
+}
+EXPORT_SYMBOL(rtrs_clt_on_notice);
+
 static int __init rtrs_clt_init(void)
 {
 	int err = -ENOMEM;

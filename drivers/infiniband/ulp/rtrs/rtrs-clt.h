@@ -276,6 +276,7 @@ struct rtrs_clt_path {
  * @event_work: calls the user's link_ev, and owns @reported_up
  * @reported_up: what the user believes
  * @ops: the user's
+ * @notice: the user's too, or NULL
  * @permits: by chunk id; set up by the first path
  * @free_permits: which are taken
  * @permit_wait: woken when one is returned
@@ -318,6 +319,7 @@ struct rtrs_clt_sess {
 	struct work_struct event_work;
 	bool reported_up;
 	struct rtrs_clt_ops ops;
+	void (*notice)(void *priv);
 
 	struct rtrs_permit **permits;
 	struct sbitmap free_permits;

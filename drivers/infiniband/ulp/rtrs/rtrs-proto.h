@@ -36,6 +36,8 @@ enum rtrs_imm_type {
 	 * arrives there must not run.
 	 */
 	RTRS_IMM_FENCE			= 15,
+	/* An extension: rtrs_srv_notify(). The payload is reserved. */
+	RTRS_IMM_NOTICE			= 14,
 };
 
 enum rtrs_msg_type {

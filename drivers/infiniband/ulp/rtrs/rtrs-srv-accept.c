@@ -15,6 +15,7 @@
 struct rtrs_srv_caller {
 	struct rtrs_connect req;
 	struct rtrs_route route;
+	struct sockaddr_storage peer;
 	char name[RTRS_LINK_NAME_SIZE];
 };
 
@@ -99,6 +100,7 @@ static struct rtrs_srv_path *rtrs_srv_get_path(struct rtrs_srv_ctx *ctx,
 	path = rtrs_srv_path_alloc(&caller->req, &caller->route);
 	if (!path)
 		return ERR_PTR(rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a path"));
+	path->peer = caller->peer;
 	sess = sess ?: rtrs_srv_sess_create(ctx, &caller->req.sess_uuid);
 	if (!sess) {
 		kobject_put(&path->dir.kobj);
@@ -189,19 +191,16 @@ static int rtrs_srv_add_con(struct rtrs_srv_ctx *ctx, struct rtrs_srv_caller *ca
 	return 0;
 }
 
-/* The client wrote its address into the request. On RoCE, its GID is where packets will go. */
-static int rtrs_srv_admit(struct rtrs_srv_ctx *ctx, struct rdma_cm_id *cm_id)
+static int rtrs_srv_admit(struct rtrs_srv_ctx *ctx, const struct rtrs_srv_caller *caller)
 {
-	struct sockaddr_storage peer;
 	int err;
 
 	if (!ctx->ops.admit)
 		return 0;
-	err = ctx->ops.admit((struct sockaddr *)&cm_id->route.addr.dst_addr);
-	if (err || !rdma_protocol_roce(cm_id->device, cm_id->port_num))
+	err = ctx->ops.admit((const struct sockaddr *)&caller->route.client);
+	if (err || !caller->peer.ss_family)
 		return err;
-	rdma_gid2ip((struct sockaddr *)&peer, &cm_id->route.path_rec->dgid);
-	return ctx->ops.admit((struct sockaddr *)&peer);
+	return ctx->ops.admit((const struct sockaddr *)&caller->peer);
 }
 
 static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id *cm_id,
@@ -215,7 +214,10 @@ static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id 
 	int err;
 
 	rtrs_format_name(caller.name, "", &caller.route);
-	err = rtrs_srv_admit(ctx, cm_id);
+	/* The client wrote its address into the request. On RoCE, packets will go to its GID. */
+	if (rdma_protocol_roce(cm_id->device, cm_id->port_num))
+		rdma_gid2ip((struct sockaddr *)&caller.peer, &cm_id->route.path_rec->dgid);
+	err = rtrs_srv_admit(ctx, &caller);
 	if (err)
 		return rtrs_srv_refuse(&caller, err, "not admitted");
 	fault = rtrs_parse_connect(param->private_data, param->private_data_len, &caller.req);

@@ -102,6 +102,12 @@ void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token)
 	rcu_read_unlock();
 }
 
+static void rtrs_srv_post_notice(struct rtrs_con *con, struct rtrs_send *send)
+{
+	clear_bit_unlock(0, &to_srv_path(con->link)->notice_queued);
+	rtrs_con_post_imm(con, rtrs_imm(RTRS_IMM_NOTICE, 0));
+}
+
 static bool rtrs_srv_has_alternative(struct rtrs_link *link)
 {
 	struct rtrs_srv_path *path;
@@ -178,8 +184,10 @@ static void rtrs_srv_set_up(struct rtrs_srv_path *path)
 	    !rtrs_srv_set_state(path, RTRS_SRV_CONNECTED))
 		return;
 
-	if (!rtrs_con_send_buf(path->link.cons[0], &path->info_rsp))
-		rtrs_heartbeat_start(&path->link);
+	if (rtrs_con_send_buf(path->link.cons[0], &path->info_rsp))
+		return;
+	clear_bit_unlock(0, &path->notice_queued);
+	rtrs_heartbeat_start(&path->link);
 }
 
 /* The client may be this host, with its swap waiting for the path. */
@@ -315,6 +323,9 @@ struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 	path->attempt = req->attempt;
 	path->token = rtrs_srv_next_token();
 	path->born = jiffies;
+	path->notice = (struct rtrs_send) { .nr_wrs = 1, .post = rtrs_srv_post_notice };
+	/* None may overtake the info response. */
+	path->notice_queued = BIT(0);
 	refcount_set(&path->running, 1);
 	refcount_set(&path->users, 2);
 	INIT_DELAYED_WORK(&path->reap_work, rtrs_srv_reap_work);

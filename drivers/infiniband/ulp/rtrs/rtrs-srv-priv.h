@@ -110,6 +110,7 @@ struct rtrs_srv_con {
  * @state: changed by rtrs_srv_set_state(), under the session's lock
  * @uuid: the client's name for it
  * @attempt: the client's count of attempts
+ * @peer: on RoCE, where its packets go; otherwise AF_UNSPEC
  * @token: our name for it, for fences
  * @born: when the first connect request came
  * @charged: bytes of the memory limit that it holds, under rtrs_srv_mutex
@@ -130,6 +131,8 @@ struct rtrs_srv_con {
  * @close_work: frees all but what its running requests need
  * @orphan_work: gives its session up, if those take long
  * @free_work: frees the rest
+ * @notice: for rtrs_srv_notify()
+ * @notice_queued: bit 0 is set until that is posted
  * @stats: per CPU
  * @dir: in sysfs, under the session's mutex
  */
@@ -140,6 +143,7 @@ struct rtrs_srv_path {
 	enum rtrs_srv_state state;
 	uuid_t uuid;
 	u16 attempt;
+	struct sockaddr_storage peer;
 	u32 token;
 	unsigned long born;
 	u64 charged;
@@ -163,6 +167,8 @@ struct rtrs_srv_path {
 	struct work_struct close_work;
 	struct delayed_work orphan_work;
 	struct work_struct free_work;
+	struct rtrs_send notice;
+	unsigned long notice_queued;
 	struct rtrs_io_stats __percpu *stats;
 	struct rtrs_path_dir dir;
 };

@@ -216,6 +216,19 @@ static int rtrs_srv_publish(struct rtrs_srv_path *path)
 	return rtrs_link_error(&path->link) ?: rtrs_path_dir_add(&path->dir, sess->paths_dir);
 }
 
+static int rtrs_srv_join(struct rtrs_srv_path *path)
+{
+	const struct rtrs_srv_ops *ops = &path->sess->ctx->ops;
+	int err;
+
+	if (!ops->join)
+		return 0;
+	err = ops->join(path->sess->priv, (struct sockaddr *)&path->dir.route.client);
+	if (!err && path->peer.ss_family)
+		err = ops->join(path->sess->priv, (struct sockaddr *)&path->peer);
+	return err ? rtrs_link_abort(&path->link, err, "may not join its session") : 0;
+}
+
 /* Shows the path in sysfs, and the session too if it is new; then asks the user. */
 int rtrs_srv_sess_announce(struct rtrs_srv_path *path)
 {
@@ -234,6 +247,7 @@ int rtrs_srv_sess_announce(struct rtrs_srv_path *path)
 		else
 			rtrs_sess_dir_announce(&sess->dev);
 	}
+	err = err ?: rtrs_srv_join(path);
 	mutex_unlock(&sess->mutex);
 	return err;
 }
@@ -304,3 +318,24 @@ int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv)
 	return rtrs_srv_config.queue_depth;
 }
 EXPORT_SYMBOL(rtrs_srv_get_queue_depth);
+
+/**
+ * rtrs_srv_notify() - tell a session's client that it should ask for news
+ * @srv: the session, until %RTRS_SRV_LINK_EV_DISCONNECTED returns
+ *
+ * Only for a client whose user has asked for notices: other clients log them.
+ * Notices may be merged or repeated, and are lost with their paths.
+ *
+ * Context: Any.
+ */
+void rtrs_srv_notify(struct rtrs_srv_sess *srv)
+{
+	struct rtrs_srv_path *path;
+
+	guard(rcu)();
+	list_for_each_entry_rcu(path, &srv->paths, entry)
+		if (rtrs_srv_path_open(path) && !rtrs_link_error(&path->link) &&
+		    !test_and_set_bit(0, &path->notice_queued))
+			rtrs_con_send(path->link.cons[0], &path->notice);
+}
+EXPORT_SYMBOL(rtrs_srv_notify);

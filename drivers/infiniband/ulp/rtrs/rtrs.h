@@ -119,6 +119,7 @@ struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
 				    s16 max_reconnect_attempts, u32 nr_poll_queues);
 void rtrs_clt_close(struct rtrs_clt_sess *clt);
 int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs);
+void rtrs_clt_on_notice(struct rtrs_clt_sess *clt, void (*notice)(void *priv));
 
 struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
 					enum rtrs_clt_con_type con_type, enum wait_type wait);
@@ -170,6 +171,9 @@ enum rtrs_srv_link_ev {
  *	some seconds later requests are still unanswered. Its client can no longer
  *	rejoin it, and on return its name is free: the user itself must keep a
  *	new session from overtaking those requests. DISCONNECTED still follows.
+ * @join: optional, and may sleep. Sees the addresses that @admit saw, once the
+ *	path's session is known and before the path carries a request. A negative
+ *	errno ends the path.
  */
 struct rtrs_srv_ops {
 	int (*rdma_ev)(void *priv, struct rtrs_srv_op *op, void *data, size_t data_len,
@@ -178,6 +182,7 @@ struct rtrs_srv_ops {
 	int (*admit)(const struct sockaddr *client);
 	void (*extent)(const void *usr, size_t usr_len, struct rtrs_extent *extent);
 	void (*orphaned)(void *priv);
+	int (*join)(void *priv, const struct sockaddr *client);
 };
 
 struct rtrs_srv_ctx *rtrs_srv_open(struct rtrs_srv_ops *ops, u16 port);
@@ -186,5 +191,6 @@ bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status);
 void rtrs_srv_set_sess_priv(struct rtrs_srv_sess *srv, void *priv);
 int rtrs_srv_get_path_name(struct rtrs_srv_sess *srv, char *name, size_t len);
 int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv);
+void rtrs_srv_notify(struct rtrs_srv_sess *srv);
 
 #endif /* RTRS_H */
