@@ -8,7 +8,8 @@ rnbd-client-y := clt-admin.o clt-device.o clt-disk.o clt-identity.o clt-io.o \
 		 clt-share.o clt-state.o clt-sysfs.o
 
 obj-$(CONFIG_BLK_DEV_RNBD_SERVER) += rnbd-server.o
-rnbd-server-y := srv-access.o srv-handle.o srv-fence.o srv-identity.o srv-io.o \
-		 srv-main.o srv-message.o srv-session.o srv-sysfs.o
+rnbd-server-y := srv-access.o srv-export.o srv-fence.o srv-handle.o srv-identity.o \
+		 srv-io.o srv-main.o srv-message.o srv-session.o srv-sysfs.o
+rnbd-server-$(CONFIG_CONFIGFS_FS) += srv-configfs.o
 
 obj-$(CONFIG_BLK_DEV_RNBD_KUNIT_TEST) += tests/

@@ -6,6 +6,7 @@
 #undef pr_fmt
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/ctype.h>
 #include <linux/minmax.h>
 #include <linux/printk.h>
 #include <linux/string.h>
@@ -31,6 +32,27 @@ static inline const char *rnbd_access_name(enum rnbd_access access)
 	default:
 		return "unknown";
 	}
+}
+
+static inline int rnbd_parse_access_name(const char *name)
+{
+	for (int access = 0; access < RNBD_ACCESS_COUNT; access++)
+		if (!strcmp(name, rnbd_access_name(access)))
+			return access;
+	return -EINVAL;
+}
+
+#define RNBD_PLAIN_NAME_SYNTAX	"1 to 254 letters, digits and + - . : _"
+
+/* A name that needs no quoting in a list, a log or a link. */
+static inline bool rnbd_is_plain_name(const char *name)
+{
+	size_t len = strnlen(name, RNBD_NAME_SIZE);
+
+	for (size_t i = 0; i < len; i++)
+		if (!isascii(name[i]) || !(isalnum(name[i]) || strchr("+-.:_", name[i])))
+			return false;
+	return len && len < RNBD_NAME_SIZE;
 }
 
 /* Programs may write a string with its NUL, but nothing after that. */

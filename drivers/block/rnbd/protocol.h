@@ -27,6 +27,11 @@ enum rnbd_msg_type {
 	RNBD_MSG_OPEN_RSP	= 3,
 	RNBD_MSG_IO		= 4,
 	RNBD_MSG_CLOSE		= 5,
+	/* Extensions, which other servers answer with -EINVAL. Replies have the same type. */
+	RNBD_MSG_DESCRIBE	= 64,
+	RNBD_MSG_LIST		= 65,
+	RNBD_MSG_CHALLENGE	= 66,
+	RNBD_MSG_AUTH_OPEN	= 67,
 };
 
 enum rnbd_access {
@@ -132,6 +137,61 @@ struct rnbd_wire_io {
 	u8 reserved[6];
 };
 
+/* After this, the server sends RTRS notices when the size changes or a right is lost. */
+struct rnbd_wire_describe {
+	struct rnbd_wire_header header;
+	__le32 device_id;
+};
+
+struct rnbd_wire_describe_rsp {
+	struct rnbd_wire_header header;
+	u8 reserved[4];
+	__le64 sectors;
+	/* The export's, or zero. */
+	u8 uuid[16];
+};
+
+/* Asks for the first export from @cursor on that the session may open; -ENOENT if none. */
+struct rnbd_wire_list {
+	struct rnbd_wire_header header;
+	__le32 cursor;
+};
+
+struct rnbd_wire_list_rsp {
+	struct rnbd_wire_header header;
+	/* This export's. */
+	__le32 cursor;
+	__le64 sectors;
+	u8 uuid[16];
+	/* The most that the session may ask for. */
+	u8 access;
+	u8 needs_secret;
+	char name[RNBD_NAME_SIZE];
+	u8 reserved[7];
+};
+
+#define RNBD_NONCE_SIZE		32
+#define RNBD_PROOF_SIZE		32
+
+/* The request is a header alone. */
+struct rnbd_wire_challenge_rsp {
+	struct rnbd_wire_header header;
+	u8 nonce[RNBD_NONCE_SIZE];
+};
+
+/* An OPEN that uses the session's last challenge up. secret.h defines the proofs. */
+struct rnbd_wire_auth_open {
+	struct rnbd_wire_resume resume;
+	u8 server_nonce[RNBD_NONCE_SIZE];
+	u8 client_nonce[RNBD_NONCE_SIZE];
+	u8 proof[RNBD_PROOF_SIZE];
+};
+
+struct rnbd_wire_auth_open_rsp {
+	struct rnbd_wire_open_rsp open;
+	u8 proof[RNBD_PROOF_SIZE];
+};
+
 #define RNBD_WIRE_IO_MIN_SIZE	offsetof(struct rnbd_wire_io, ioprio)
 
 static_assert(sizeof(struct rnbd_wire_sess_info) == 36);
@@ -139,5 +199,9 @@ static_assert(sizeof(struct rnbd_wire_open) == 264);
 static_assert(sizeof(struct rnbd_wire_open_rsp) == 56);
 static_assert(sizeof(struct rnbd_wire_close) == 8);
 static_assert(sizeof(struct rnbd_wire_io) == 32);
+static_assert(sizeof(struct rnbd_wire_describe_rsp) == 32);
+static_assert(sizeof(struct rnbd_wire_list_rsp) == 296);
+static_assert(sizeof(struct rnbd_wire_auth_open) == 364);
+static_assert(sizeof(struct rnbd_wire_auth_open_rsp) == 88);
 
 #endif /* RNBD_PROTOCOL_H */

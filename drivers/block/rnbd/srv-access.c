@@ -74,41 +74,139 @@ int rnbd_srv_parse_allow_list(const char *text,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_allow_list);
 
-/* An empty list allows everybody. */
-bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
-		     const struct sockaddr *peer)
+bool rnbd_srv_address_of(const struct sockaddr *peer, struct in6_addr *addr)
 {
 	const struct sockaddr_in6 *sin6 = (const struct sockaddr_in6 *)peer;
 	const struct sockaddr_in *sin = (const struct sockaddr_in *)peer;
 	const struct sockaddr_ib *sib = (const struct sockaddr_ib *)peer;
+
+	switch (peer->sa_family) {
+	case AF_INET:
+		ipv6_addr_set_v4mapped(sin->sin_addr.s_addr, addr);
+		return true;
+	case AF_INET6:
+		*addr = sin6->sin6_addr;
+		return true;
+	case AF_IB:
+		memcpy(addr, &sib->sib_addr, sizeof(*addr));
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool rnbd_srv_network_has(const struct rnbd_srv_network *net, const struct in6_addr *addr)
+{
+	return ipv6_prefix_equal(addr, &net->addr, net->prefix_len);
+}
+
+/* An empty list allows everybody. */
+bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
+		     const struct sockaddr *peer)
+{
 	struct in6_addr addr;
 
 	if (!list->count)
 		return true;
-
-	switch (peer->sa_family) {
-	case AF_INET:
-		ipv6_addr_set_v4mapped(sin->sin_addr.s_addr, &addr);
-		break;
-	case AF_INET6:
-		addr = sin6->sin6_addr;
-		break;
-	case AF_IB:
-		memcpy(&addr, &sib->sib_addr, sizeof(addr));
-		break;
-	default:
+	if (!rnbd_srv_address_of(peer, &addr))
 		return false;
-	}
-
-	for (unsigned int i = 0; i < list->count; i++) {
-		const struct rnbd_srv_network *net = &list->networks[i];
-
-		if (ipv6_prefix_equal(&addr, &net->addr, net->prefix_len))
+	for (unsigned int i = 0; i < list->count; i++)
+		if (rnbd_srv_network_has(&list->networks[i], &addr))
 			return true;
-	}
 	return false;
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_allows);
+
+static int rnbd_srv_add_rule(struct rnbd_srv_rights *rights, char *rule)
+{
+	const char *address = strsep(&rule, " \t");
+	const char *word = skip_spaces(rule ?: "");
+	struct rnbd_srv_network net;
+	int right = RNBD_NO_RIGHT;
+
+	if (rnbd_srv_parse_network(address, &net))
+		return rnbd_refuse_value("clients", address, strlen(address),
+					 "ADDRESS or ADDRESS/BITS");
+	if (strcmp(word, "none")) {
+		right = rnbd_parse_access_name(word);
+		if (right < 0)
+			return rnbd_refuse_value("clients", word, strlen(word),
+						 "none, ro, rw or migration");
+	}
+	for (unsigned int i = 0; i < rights->count; i++) {
+		const struct rnbd_srv_network *other = &rights->rules[i].network;
+
+		if (other->prefix_len == net.prefix_len && rnbd_srv_network_has(other, &net.addr))
+			return rnbd_refuse_value("clients", address, strlen(address),
+						 "each network once");
+	}
+	if (rights->count == ARRAY_SIZE(rights->rules)) {
+		pr_err("clients: more than %u entries\n", rights->count);
+		return -EINVAL;
+	}
+	rights->rules[rights->count].network = net;
+	rights->rules[rights->count++].right = right;
+	return 0;
+}
+
+/* Takes "NETWORK RIGHT" rules, with commas or line ends between them. */
+int rnbd_srv_parse_rights(const char *text, struct rnbd_srv_rights *rights)
+{
+	char *copy __free(kfree) = kstrdup(text, GFP_KERNEL);
+	char *rest = copy, *rule;
+	int err = 0;
+
+	if (!copy)
+		return -ENOMEM;
+	rights->count = 0;
+	while (!err && (rule = strsep(&rest, ",\n"))) {
+		rule = strim(rule);
+		if (*rule)
+			err = rnbd_srv_add_rule(rights, rule);
+	}
+	return err;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_rights);
+
+int rnbd_srv_print_rights(const struct rnbd_srv_rights *rights, char *buf, size_t size)
+{
+	const unsigned int mapped_bits = RNBD_IPV6_BITS - RNBD_IPV4_BITS;
+	int len = 0;
+
+	for (unsigned int i = 0; i < rights->count; i++) {
+		const struct rnbd_srv_network *net = &rights->rules[i].network;
+		int right = rights->rules[i].right;
+
+		if (ipv6_addr_v4mapped(&net->addr) && net->prefix_len >= mapped_bits)
+			len += scnprintf(buf + len, size - len, "%pI4/%u",
+					 &net->addr.s6_addr32[3], net->prefix_len - mapped_bits);
+		else
+			len += scnprintf(buf + len, size - len, "%pI6c/%u", &net->addr,
+					 net->prefix_len);
+		len += scnprintf(buf + len, size - len, " %s\n",
+				 right == RNBD_NO_RIGHT ? "none" : rnbd_access_name(right));
+	}
+	return len;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_print_rights);
+
+/* The longest prefix decides, as in routing. */
+int rnbd_srv_right_of(const struct rnbd_srv_rights *rights, const struct in6_addr *addr)
+{
+	int right = RNBD_NO_RIGHT;
+	unsigned int longest = 0;
+
+	for (unsigned int i = 0; i < rights->count; i++) {
+		const struct rnbd_srv_network *net = &rights->rules[i].network;
+
+		if (net->prefix_len >= longest && rnbd_srv_network_has(net, addr)) {
+			longest = net->prefix_len;
+			right = rights->rules[i].right;
+		}
+	}
+	return right;
+}
+EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_right_of);
 
 static void rnbd_merge_slashes(char *path)
 {

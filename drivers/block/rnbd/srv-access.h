@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Who may connect, and which device a client's path means. */
+/* Who may connect, what each client may do, and which device a client's path means. */
 #ifndef RNBD_SRV_ACCESS_H
 #define RNBD_SRV_ACCESS_H
 
@@ -21,6 +21,17 @@ struct rnbd_srv_allow_list {
 	struct rnbd_srv_network networks[RNBD_SRV_MAX_NETWORKS];
 };
 
+/* Each enum rnbd_access is also a right, which includes those before it. */
+#define RNBD_NO_RIGHT		(-1)
+
+struct rnbd_srv_rights {
+	unsigned int count;
+	struct {
+		struct rnbd_srv_network network;
+		int right;
+	} rules[RNBD_SRV_MAX_NETWORKS];
+};
+
 struct rnbd_srv_open_policy {
 	const char *search_path;
 	bool confine;
@@ -31,6 +42,11 @@ int rnbd_srv_parse_allow_list(const char *text,
 			      struct rnbd_srv_allow_list *list);
 bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
 		     const struct sockaddr *peer);
+
+bool rnbd_srv_address_of(const struct sockaddr *peer, struct in6_addr *addr);
+int rnbd_srv_parse_rights(const char *text, struct rnbd_srv_rights *rights);
+int rnbd_srv_print_rights(const struct rnbd_srv_rights *rights, char *buf, size_t size);
+int rnbd_srv_right_of(const struct rnbd_srv_rights *rights, const struct in6_addr *addr);
 
 char *rnbd_srv_full_path(const char *search_path, const char *session,
 			 const char *path);

@@ -8,7 +8,10 @@
 #include <linux/wait_bit.h>
 #include <trace/events/rnbd_srv.h>
 
-/* Protects the list, each device on it, their sysfs directories, and the claims. */
+/* The block layer tells nobody of a new size. */
+#define RNBD_SIZE_INTERVAL	HZ
+
+/* Protects the list, each device on it, their sysfs directories, the claims and the exports. */
 DEFINE_MUTEX(rnbd_srv_devices_lock);
 static LIST_HEAD(rnbd_srv_devices);
 
@@ -79,6 +82,24 @@ static int rnbd_srv_admit_handle(const struct rnbd_srv_handle *handle)
 	return duplicate ? -EEXIST : 0;
 }
 
+/* Returns a handle that reaches @bdev's blocks without an export, if there is one. */
+const struct rnbd_srv_handle *rnbd_srv_find_opened_by_path(struct block_device *bdev)
+{
+	struct rnbd_srv_span span = rnbd_srv_span_of(bdev);
+	const struct rnbd_srv_device *device;
+	const struct rnbd_srv_handle *handle;
+
+	lockdep_assert_held(&rnbd_srv_devices_lock);
+	list_for_each_entry(device, &rnbd_srv_devices, node) {
+		if (!rnbd_srv_span_overlaps(&span, device->bdev))
+			continue;
+		list_for_each_entry(handle, &device->handles, device_node)
+			if (!handle->export)
+				return handle;
+	}
+	return NULL;
+}
+
 static int rnbd_srv_handle_attach(struct rnbd_srv_handle *handle, bool resume)
 {
 	struct rnbd_srv_device *device;
@@ -87,7 +108,8 @@ static int rnbd_srv_handle_attach(struct rnbd_srv_handle *handle, bool resume)
 	guard(mutex)(&rnbd_srv_devices_lock);
 	if (resume && rnbd_srv_is_fenced(handle))
 		return -EPERM;
-	err = rnbd_srv_admit_handle(handle);
+	/* The table may have changed since rnbd_srv_authorize(). */
+	err = rnbd_srv_check_handle(handle) ?: rnbd_srv_admit_handle(handle);
 	if (err)
 		return err;
 	device = rnbd_srv_device_get(handle->bdev);
@@ -114,13 +136,31 @@ static void rnbd_srv_handle_detach(struct rnbd_srv_handle *handle)
 	rnbd_srv_device_drop_if_unused(handle->device);
 }
 
+/* Undoes rnbd_srv_authorize(), or the open that followed it. */
+static void rnbd_srv_handle_put_disk(struct rnbd_srv_handle *handle)
+{
+	struct rnbd_srv_export *export = handle->export;
+
+	if (!export) {
+		bdev_fput(handle->file);
+		return;
+	}
+	scoped_guard(mutex, &rnbd_srv_devices_lock) {
+		list_del(&handle->export_node);
+		if (handle->barred && atomic_dec_and_test(&export->nr_barred))
+			wake_up_var(&export->nr_barred);
+	}
+	rnbd_srv_export_put(export);
+}
+
 static void rnbd_srv_handle_finish(struct rnbd_srv_handle *handle)
 {
 	struct rnbd_srv_session *sess = handle->sess;
 
+	cancel_delayed_work_sync(&handle->size_work);
 	rnbd_srv_handle_io_exit(handle);
 	rnbd_srv_handle_detach(handle);
-	bdev_fput(handle->file);
+	rnbd_srv_handle_put_disk(handle);
 	trace_rnbd_srv_close(sess->name, handle->id);
 	if (handle->close_op)
 		rtrs_srv_resp_rdma(handle->close_op, 0);
@@ -133,6 +173,19 @@ static void rnbd_srv_handle_finish(struct rnbd_srv_handle *handle)
 static void rnbd_srv_close_work(struct work_struct *work)
 {
 	rnbd_srv_handle_finish(container_of(work, struct rnbd_srv_handle, close_work));
+}
+
+/* A notice can be lost, so it is repeated until the client has asked. */
+static void rnbd_srv_size_work(struct work_struct *work)
+{
+	struct rnbd_srv_handle *handle = container_of(work, struct rnbd_srv_handle, size_work.work);
+
+	if (READ_ONCE(handle->closing))
+		return;
+	if (bdev_nr_sectors(handle->bdev) != READ_ONCE(handle->described_sectors))
+		rtrs_srv_notify(handle->sess->rtrs);
+	queue_delayed_work(rnbd_srv_wq, &handle->size_work,
+			   round_jiffies_relative(RNBD_SIZE_INTERVAL));
 }
 
 void rnbd_srv_handle_release(struct kobject *kobj)
@@ -165,14 +218,17 @@ rnbd_srv_handle_alloc(struct rnbd_srv_session *sess, const char *path,
 	strscpy(handle->path, path, sizeof(handle->path));
 	refcount_set(&handle->active, 1);
 	INIT_WORK(&handle->close_work, rnbd_srv_close_work);
+	INIT_DELAYED_WORK(&handle->size_work, rnbd_srv_size_work);
 	init_completion(&handle->closed);
 	kobject_init(&handle->kobj, &rnbd_srv_handle_ktype);
 	return handle;
 }
 
-static int rnbd_srv_handle_describe(const struct rnbd_srv_handle *handle,
-				    struct rnbd_wire_open_rsp *rsp)
+static int rnbd_srv_fill_reply(const struct rnbd_srv_handle *handle,
+			       const struct rnbd_srv_admin_cmd *cmd,
+			       struct rnbd_wire_auth_open_rsp *whole)
 {
+	struct rnbd_wire_open_rsp *rsp = &whole->open;
 	struct block_device *bdev = handle->bdev;
 	int err;
 
@@ -184,12 +240,29 @@ static int rnbd_srv_handle_describe(const struct rnbd_srv_handle *handle,
 	/* The operator may have declared the cache write-through. */
 	if (!bdev_write_cache(bdev))
 		rsp->cache = 0;
-	return err;
+	if (err || cmd->type != RNBD_MSG_AUTH_OPEN)
+		return err;
+	return rnbd_srv_prove(handle, cmd, whole);
+}
+
+static int rnbd_srv_handle_get_disk(struct rnbd_srv_handle *handle,
+				    const struct rnbd_srv_admin_cmd *cmd)
+{
+	int err = rnbd_srv_authorize(handle, cmd);
+
+	if (err || handle->export)
+		return err;
+	handle->file = rnbd_srv_open_bdev(&rnbd_srv_policy, handle->sess->name, cmd->path,
+					  cmd->access != RNBD_ACCESS_RO);
+	if (IS_ERR(handle->file))
+		return PTR_ERR(handle->file);
+	handle->bdev = file_bdev(handle->file);
+	return 0;
 }
 
 static int rnbd_srv_handle_create(struct rnbd_srv_session *sess,
 				  const struct rnbd_srv_admin_cmd *cmd,
-				  struct rnbd_wire_open_rsp *rsp)
+				  struct rnbd_wire_auth_open_rsp *rsp)
 {
 	struct rnbd_srv_handle *handle;
 	int err;
@@ -197,21 +270,16 @@ static int rnbd_srv_handle_create(struct rnbd_srv_session *sess,
 	handle = rnbd_srv_handle_alloc(sess, cmd->path, cmd->access);
 	if (!handle)
 		return -ENOMEM;
-
-	handle->file = rnbd_srv_open_bdev(&rnbd_srv_policy, sess->name, cmd->path,
-					  cmd->access != RNBD_ACCESS_RO);
-	if (IS_ERR(handle->file)) {
-		err = PTR_ERR(handle->file);
+	err = rnbd_srv_handle_get_disk(handle, cmd);
+	if (err)
 		goto put_handle;
-	}
-	handle->bdev = file_bdev(handle->file);
 
 	/* Cyclic, so that late I/O for a closed handle reaches no other. */
 	err = xa_alloc_cyclic(&sess->handles, &handle->id, NULL, xa_limit_31b,
 			      &sess->next_id, GFP_KERNEL);
 	if (err < 0)
-		goto close_bdev;
-	err = rnbd_srv_handle_describe(handle, rsp);
+		goto put_disk;
+	err = rnbd_srv_fill_reply(handle, cmd, rsp);
 	if (err)
 		goto free_id;
 	err = rnbd_srv_handle_io_init(handle);
@@ -230,8 +298,8 @@ exit_io:
 	rnbd_srv_handle_io_exit(handle);
 free_id:
 	xa_erase(&sess->handles, handle->id);
-close_bdev:
-	bdev_fput(handle->file);
+put_disk:
+	rnbd_srv_handle_put_disk(handle);
 put_handle:
 	kobject_put(&handle->kobj);
 	return err;
@@ -240,7 +308,7 @@ put_handle:
 /* Opening a path again describes the same handle, so clients may repeat. */
 int rnbd_srv_handle_open(struct rnbd_srv_session *sess,
 			 const struct rnbd_srv_admin_cmd *cmd,
-			 struct rnbd_wire_open_rsp *rsp)
+			 struct rnbd_wire_auth_open_rsp *rsp)
 {
 	struct rnbd_srv_handle *handle;
 	unsigned long id;
@@ -251,9 +319,30 @@ int rnbd_srv_handle_open(struct rnbd_srv_session *sess,
 			continue;
 		if (handle->access != cmd->access)
 			return -EPERM;
-		return rnbd_srv_handle_describe(handle, rsp);
+		return rnbd_srv_authorize(handle, cmd) ?: rnbd_srv_fill_reply(handle, cmd, rsp);
 	}
 	return rnbd_srv_handle_create(sess, cmd, rsp);
+}
+
+int rnbd_srv_handle_describe(struct rnbd_srv_session *sess, u32 id,
+			     struct rnbd_wire_describe_rsp *rsp)
+{
+	struct rnbd_srv_handle *handle;
+
+	guard(mutex)(&sess->lock);
+	handle = xa_load(&sess->handles, id);
+	if (!handle)
+		return -ENOTCONN;
+
+	handle->described = true;
+	WRITE_ONCE(handle->described_sectors, bdev_nr_sectors(handle->bdev));
+	queue_delayed_work(rnbd_srv_wq, &handle->size_work, RNBD_SIZE_INTERVAL);
+
+	rsp->header.type = cpu_to_le16(RNBD_MSG_DESCRIBE);
+	rsp->sectors = cpu_to_le64(handle->described_sectors);
+	if (handle->export)
+		export_uuid(rsp->uuid, &handle->export->uuid);
+	return 0;
 }
 
 /* Once erased, the handle gets no new I/O. */
@@ -270,7 +359,7 @@ static struct rnbd_srv_handle *rnbd_srv_handle_erase(struct rnbd_srv_session *se
 	guard(mutex)(&rnbd_srv_devices_lock);
 	WRITE_ONCE(handle->closing, true);
 	if (closer != RNBD_CLOSED_BY_CLIENT)
-		rnbd_srv_leave_claim(handle, closer == RNBD_CLOSED_BY_OPERATOR);
+		rnbd_srv_leave_claim(handle, closer != RNBD_CLOSED_BY_OUTAGE);
 	return handle;
 }
 
@@ -289,6 +378,8 @@ void rnbd_srv_handle_close(struct rnbd_srv_session *sess, u32 id,
 			rtrs_srv_resp_rdma(op, 0);
 		return;
 	}
+	if (closer == RNBD_CLOSED_BY_REVOCATION && handle->described)
+		rtrs_srv_notify(sess->rtrs);
 	handle->close_op = op;
 	if (refcount_dec_and_test(&handle->active))
 		rnbd_srv_handle_finish(handle);

@@ -28,6 +28,8 @@ struct rnbd_srv_io {
 /* Its reserve lets I/O go on when memory is short. */
 static struct bio_set rnbd_srv_bios;
 
+atomic_t rnbd_srv_nr_stuck;
+
 int rnbd_srv_io_init(void)
 {
 	return bioset_init(&rnbd_srv_bios, BIO_POOL_SIZE,
@@ -44,6 +46,7 @@ static void rnbd_srv_set_stuck(struct rnbd_srv_handle *handle, bool stuck)
 {
 	if (stuck == handle->stuck || (stuck && !try_module_get(THIS_MODULE)))
 		return;
+	atomic_add(stuck ? 1 : -1, &rnbd_srv_nr_stuck);
 	WRITE_ONCE(handle->stuck, stuck);
 	if (!stuck)
 		module_put(THIS_MODULE);

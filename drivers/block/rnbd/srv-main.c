@@ -11,6 +11,8 @@ struct rnbd_srv_open_policy rnbd_srv_policy;
 struct workqueue_struct *rnbd_srv_wq;
 
 static struct rnbd_srv_allow_list rnbd_srv_allow_list;
+
+static DEFINE_MUTEX(rnbd_srv_listener_lock);
 static struct rtrs_srv_ctx *rnbd_srv_listener;
 
 static ushort port_nr = RNBD_DEFAULT_PORT;
@@ -43,7 +45,7 @@ static int rnbd_srv_admit(const struct sockaddr *client)
 	return -EACCES;
 }
 
-static int __init rnbd_srv_init(void)
+static int rnbd_srv_start_listening(void)
 {
 	struct rtrs_srv_ops ops = {
 		.rdma_ev = rnbd_srv_request,
@@ -51,7 +53,51 @@ static int __init rnbd_srv_init(void)
 		.admit = rnbd_srv_admit,
 		.extent = rnbd_srv_extent,
 		.orphaned = rnbd_srv_close_handles,
+		.join = rnbd_srv_join,
 	};
+	struct rtrs_srv_ctx *listener = rtrs_srv_open(&ops, port_nr);
+
+	if (IS_ERR(listener)) {
+		pr_err("cannot listen on port %u: %pe\n", port_nr, listener);
+		return PTR_ERR(listener);
+	}
+	WRITE_ONCE(rnbd_srv_listener, listener);
+	return 0;
+}
+
+/* Ends every session, and with it every handle. To clients that is an outage. */
+static void rnbd_srv_stop_listening(void)
+{
+	if (rnbd_srv_listener)
+		rtrs_srv_close(rnbd_srv_listener);
+	WRITE_ONCE(rnbd_srv_listener, NULL);
+}
+
+bool rnbd_srv_is_listening(void)
+{
+	return READ_ONCE(rnbd_srv_listener);
+}
+
+int rnbd_srv_set_listening(bool listening)
+{
+	int err = 0;
+
+	if (mutex_lock_killable(&rnbd_srv_listener_lock))
+		return -EINTR;
+	if (listening && !rnbd_srv_listener) {
+		err = rnbd_srv_start_listening();
+	} else if (!listening && atomic_read(&rnbd_srv_nr_stuck)) {
+		pr_err("listen: cannot stop while a disk is stuck\n");
+		err = -EBUSY;
+	} else if (!listening) {
+		rnbd_srv_stop_listening();
+	}
+	mutex_unlock(&rnbd_srv_listener_lock);
+	return err;
+}
+
+static int __init rnbd_srv_init(void)
+{
 	int err;
 
 	dev_search_path[strcspn(dev_search_path, "\r\n")] = '\0';
@@ -70,21 +116,23 @@ static int __init rnbd_srv_init(void)
 	if (err)
 		goto exit_io;
 
-	rnbd_srv_listener = rtrs_srv_open(&ops, port_nr);
-	if (IS_ERR(rnbd_srv_listener)) {
-		pr_err("cannot listen on port %u: %pe\n", port_nr,
-		       rnbd_srv_listener);
-		err = PTR_ERR(rnbd_srv_listener);
+	err = rnbd_srv_start_listening();
+	if (err)
 		goto exit_sysfs;
-	}
+	err = rnbd_srv_configfs_init();
+	if (err)
+		goto stop_listening;
 	return 0;
 
+stop_listening:
+	rnbd_srv_stop_listening();
 exit_sysfs:
 	rnbd_srv_sysfs_exit();
 exit_io:
 	rnbd_srv_io_exit();
 destroy_wq:
 	destroy_workqueue(rnbd_srv_wq);
+	rnbd_srv_claims_exit();
 	return err;
 }
 
@@ -93,8 +141,9 @@ late_initcall(rnbd_srv_init);
 
 static void __exit rnbd_srv_exit(void)
 {
-	/* Ends every session, and with it every handle. */
-	rtrs_srv_close(rnbd_srv_listener);
+	/* The table is empty, since each export holds the module. */
+	rnbd_srv_configfs_exit();
+	rnbd_srv_stop_listening();
 	rnbd_srv_sysfs_exit();
 	rnbd_srv_io_exit();
 	destroy_workqueue(rnbd_srv_wq);

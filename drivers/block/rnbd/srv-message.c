@@ -27,6 +27,26 @@ static const struct rnbd_admin_layout rnbd_admin_layouts[] = {
 		.msg_len = sizeof(struct rnbd_wire_close),
 		.dir = WRITE,
 	},
+	[RNBD_MSG_DESCRIBE] = {
+		.msg_len = sizeof(struct rnbd_wire_describe),
+		.reply_len = sizeof(struct rnbd_wire_describe_rsp),
+		.dir = READ,
+	},
+	[RNBD_MSG_LIST] = {
+		.msg_len = sizeof(struct rnbd_wire_list),
+		.reply_len = sizeof(struct rnbd_wire_list_rsp),
+		.dir = READ,
+	},
+	[RNBD_MSG_CHALLENGE] = {
+		.msg_len = sizeof(struct rnbd_wire_header),
+		.reply_len = sizeof(struct rnbd_wire_challenge_rsp),
+		.dir = READ,
+	},
+	[RNBD_MSG_AUTH_OPEN] = {
+		.msg_len = sizeof(struct rnbd_wire_auth_open),
+		.reply_len = sizeof(struct rnbd_wire_auth_open_rsp),
+		.dir = READ,
+	},
 };
 
 struct rnbd_op_layout {
@@ -70,8 +90,11 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		struct rnbd_wire_sess_info info;
 		struct rnbd_wire_open open;
 		struct rnbd_wire_resume resume;
+		struct rnbd_wire_auth_open auth;
 		struct rnbd_wire_close close;
-	} msg = {};
+		struct rnbd_wire_describe describe;
+		struct rnbd_wire_list list;
+	} msg;
 
 	if (type < 0 || type >= ARRAY_SIZE(rnbd_admin_layouts))
 		return -EINVAL;
@@ -80,12 +103,15 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 	    raw->data_len < layout->reply_len || raw->dir != layout->dir)
 		return -EINVAL;
 
-	memcpy(&msg, raw->msg, min(raw->msg_len, sizeof(msg)));
+	memcpy_and_pad(&msg, sizeof(msg), raw->msg, raw->msg_len, 0);
 	cmd->type = type;
 	switch (type) {
 	case RNBD_MSG_SESS_INFO:
 		cmd->version = msg.info.version;
 		break;
+	case RNBD_MSG_AUTH_OPEN:
+		cmd->auth = msg.auth;
+		fallthrough;
 	case RNBD_MSG_OPEN:
 		if (msg.open.access >= RNBD_ACCESS_COUNT ||
 		    !memchr(msg.open.path, '\0', sizeof(msg.open.path)))
@@ -96,6 +122,12 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		break;
 	case RNBD_MSG_CLOSE:
 		cmd->device_id = le32_to_cpu(msg.close.device_id);
+		break;
+	case RNBD_MSG_DESCRIBE:
+		cmd->device_id = le32_to_cpu(msg.describe.device_id);
+		break;
+	case RNBD_MSG_LIST:
+		cmd->cursor = le32_to_cpu(msg.list.cursor);
 		break;
 	}
 	return 0;

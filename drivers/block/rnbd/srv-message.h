@@ -21,10 +21,13 @@ struct rnbd_srv_admin_cmd {
 	union {
 		u8 version;
 		u32 device_id;
+		u32 cursor;
 		struct {
 			enum rnbd_access access;
 			bool resume;
 			char path[RNBD_NAME_SIZE];
+			/* The whole of an AUTH_OPEN, which its proofs cover. */
+			struct rnbd_wire_auth_open auth;
 		};
 	};
 };

@@ -28,39 +28,77 @@ static void rnbd_srv_sess_info(struct rnbd_srv_session *sess, u8 version,
 	memcpy(reply, &rsp, sizeof(rsp));
 }
 
+static void rnbd_srv_challenge(struct rnbd_srv_session *sess, void *reply)
+{
+	struct rnbd_wire_challenge_rsp rsp = { .header.type = cpu_to_le16(RNBD_MSG_CHALLENGE) };
+
+	get_random_bytes(sess->nonce, sizeof(sess->nonce));
+	sess->challenged = true;
+	memcpy(rsp.nonce, sess->nonce, sizeof(rsp.nonce));
+	memcpy(reply, &rsp, sizeof(rsp));
+}
+
+/* A challenge allows one attempt, right or wrong. */
+static int rnbd_srv_spend_challenge(struct rnbd_srv_session *sess, const u8 *nonce)
+{
+	bool fresh = sess->challenged && !memcmp(nonce, sess->nonce, sizeof(sess->nonce));
+
+	sess->challenged = false;
+	return fresh ? 0 : -ESTALE;
+}
+
 static int rnbd_srv_open(struct rnbd_srv_session *sess,
 			 const struct rnbd_srv_admin_cmd *cmd, void *reply)
 {
-	struct rnbd_wire_open_rsp rsp = {
-		.header.type = cpu_to_le16(RNBD_MSG_OPEN_RSP),
+	struct rnbd_wire_auth_open_rsp rsp = {
+		.open.header.type = cpu_to_le16(RNBD_MSG_OPEN_RSP),
 	};
+	bool with_proof = cmd->type == RNBD_MSG_AUTH_OPEN;
 	int err;
 
-	err = rnbd_srv_handle_open(sess, cmd, &rsp);
+	err = with_proof ? rnbd_srv_spend_challenge(sess, cmd->auth.server_nonce) : 0;
+	err = err ?: rnbd_srv_handle_open(sess, cmd, &rsp);
 	trace_rnbd_srv_open(sess->name, cmd->path, cmd->access,
-			    le32_to_cpu(rsp.device_id), err);
+			    le32_to_cpu(rsp.open.device_id), err);
 	if (err) {
 		rnbd_srv_log(info, sess, "cannot open " RNBD_TEXT_FMT " %s: %pe\n",
 			     (int)strlen(cmd->path), cmd->path,
 			     rnbd_access_name(cmd->access), ERR_PTR(err));
-		return err;
+		/* That tells a client that it is fenced, and must not send what it holds. */
+		return cmd->resume && err == -EACCES ? -EPERM : err;
 	}
-	memcpy(reply, &rsp, sizeof(rsp));
+	memcpy(reply, &rsp, with_proof ? sizeof(rsp) : sizeof(rsp.open));
 	return 0;
 }
 
 static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
 			       const struct rnbd_srv_admin_request *req)
 {
-	if (req->cmd.type == RNBD_MSG_SESS_INFO) {
-		rnbd_srv_sess_info(sess, req->cmd.version, req->reply);
-		rtrs_srv_resp_rdma(req->op, 0);
-	} else if (req->cmd.type == RNBD_MSG_OPEN) {
-		rtrs_srv_resp_rdma(req->op, rnbd_srv_open(sess, &req->cmd, req->reply));
-	} else {
-		rnbd_srv_handle_close(sess, req->cmd.device_id, RNBD_CLOSED_BY_CLIENT,
-				      req->op);
+	const struct rnbd_srv_admin_cmd *cmd = &req->cmd;
+	int err = 0;
+
+	switch (cmd->type) {
+	case RNBD_MSG_SESS_INFO:
+		rnbd_srv_sess_info(sess, cmd->version, req->reply);
+		break;
+	case RNBD_MSG_CHALLENGE:
+		rnbd_srv_challenge(sess, req->reply);
+		break;
+	case RNBD_MSG_OPEN:
+	case RNBD_MSG_AUTH_OPEN:
+		err = rnbd_srv_open(sess, cmd, req->reply);
+		break;
+	case RNBD_MSG_DESCRIBE:
+		err = rnbd_srv_handle_describe(sess, cmd->device_id, req->reply);
+		break;
+	case RNBD_MSG_LIST:
+		err = rnbd_srv_list(sess, cmd->cursor, req->reply);
+		break;
+	default:
+		rnbd_srv_handle_close(sess, cmd->device_id, RNBD_CLOSED_BY_CLIENT, req->op);
+		return;
 	}
+	rtrs_srv_resp_rdma(req->op, err);
 }
 
 static void rnbd_srv_admin_work(struct work_struct *work)
@@ -163,6 +201,7 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 		return err;
 	}
 
+	sess->rtrs = rtrs;
 	kref_init(&sess->kref);
 	mutex_init(&sess->lock);
 	xa_init_flags(&sess->handles, XA_FLAGS_ALLOC);

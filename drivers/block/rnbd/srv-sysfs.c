@@ -32,6 +32,14 @@ static ssize_t mapping_path_show(struct kobject *kobj,
 	return sysfs_emit(buf, "%s\n", to_handle(kobj)->path);
 }
 
+static ssize_t export_show(struct kobject *kobj, struct kobj_attribute *attr,
+			   char *buf)
+{
+	const struct rnbd_srv_export *export = to_handle(kobj)->export;
+
+	return sysfs_emit(buf, "%s\n", export ? export->name : "");
+}
+
 static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
 			  char *buf)
 {
@@ -79,6 +87,7 @@ static ssize_t force_close_store(struct kobject *kobj,
 static struct kobj_attribute read_only_attr = __ATTR_RO(read_only);
 static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
 static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
+static struct kobj_attribute export_attr = __ATTR_RO(export);
 static struct kobj_attribute state_attr = __ATTR_RO(state);
 static struct kobj_attribute force_close_attr = __ATTR_RW(force_close);
 
@@ -86,6 +95,7 @@ static struct attribute *rnbd_srv_handle_attrs[] = {
 	&read_only_attr.attr,
 	&access_mode_attr.attr,
 	&mapping_path_attr.attr,
+	&export_attr.attr,
 	&state_attr.attr,
 	&force_close_attr.attr,
 	NULL

@@ -93,11 +93,67 @@ static void bad_allow_lists(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rnbd_srv_parse_allow_list(many, list), -EINVAL);
 }
 
+static void rights(struct kunit *test)
+{
+	static const struct {
+		const char *client;
+		int right;
+	} rows[] = {
+		{ "::ffff:192.0.2.1", RNBD_ACCESS_RO },
+		{ "::ffff:192.0.2.7", RNBD_NO_RIGHT },
+		{ "::ffff:192.0.2.128", RNBD_ACCESS_RW },
+		{ "::ffff:198.51.100.1", RNBD_NO_RIGHT },
+		{ "2001:db8::9", RNBD_ACCESS_MIGRATION },
+		{ "2001:db8:0:1::9", RNBD_NO_RIGHT },
+	};
+	static const char text[] =
+		" 192.0.2.7\tnone,192.0.2.0/24 ro\r\n\n192.0.2.128/25  rw,2001:db8::/64 migration";
+	struct rnbd_srv_rights *list = kunit_kmalloc(test, sizeof(*list), GFP_KERNEL);
+	char shown[128];
+
+	KUNIT_ASSERT_NOT_NULL(test, list);
+	KUNIT_ASSERT_EQ(test, rnbd_srv_parse_rights(text, list), 0);
+	for (int i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct in6_addr addr;
+
+		KUNIT_ASSERT_EQ(test, in6_pton(rows[i].client, -1, addr.s6_addr, -1, NULL), 1);
+		KUNIT_EXPECT_EQ_MSG(test, rnbd_srv_right_of(list, &addr), rows[i].right,
+				    "for %s", rows[i].client);
+	}
+	rnbd_srv_print_rights(list, shown, sizeof(shown));
+	KUNIT_EXPECT_STREQ(test, shown,
+			   "192.0.2.7/32 none\n192.0.2.0/24 ro\n192.0.2.128/25 rw\n2001:db8::/64 migration\n");
+}
+
+static void bad_rights(struct kunit *test)
+{
+	static const char * const texts[] = {
+		"192.0.2.1", "rw", "192.0.2.1 wo", "192.0.2.1 rw ro", "192.0.2.1/33 rw",
+		"192.0.2.1 rw,192.0.2.1/32 ro", "192.0.2.0/24 rw,::ffff:192.0.2.9/120 none",
+	};
+	struct rnbd_srv_rights *list = kunit_kmalloc(test, sizeof(*list), GFP_KERNEL);
+	char *many = kunit_kzalloc(test, SZ_1K, GFP_KERNEL);
+	int len = 0;
+
+	KUNIT_ASSERT_TRUE(test, list && many);
+	for (int i = 0; i < ARRAY_SIZE(texts); i++)
+		KUNIT_EXPECT_EQ_MSG(test, rnbd_srv_parse_rights(texts[i], list), -EINVAL,
+				    "for \"%s\"", texts[i]);
+
+	for (int i = 0; i < RNBD_SRV_MAX_NETWORKS; i++)
+		len += sprintf(many + len, "::%d ro,", i);
+	KUNIT_EXPECT_EQ(test, rnbd_srv_parse_rights(many, list), 0);
+	strlcat(many, "::f ro", SZ_1K);
+	KUNIT_EXPECT_EQ(test, rnbd_srv_parse_rights(many, list), -EINVAL);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(full_paths),
 	KUNIT_CASE(overlong_path),
 	KUNIT_CASE(allow_list),
 	KUNIT_CASE(bad_allow_lists),
+	KUNIT_CASE(rights),
+	KUNIT_CASE(bad_rights),
 	{}
 };
 

@@ -1,0 +1,386 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The table of exports, and what it lets a session do.
+ *
+ * A request may come on any path, so a session has only the right that all its
+ * addresses have. Rights are checked when a handle is opened, when a path joins,
+ * and when the table changes; never for I/O.
+ */
+
+#include "srv.h"
+
+#include <linux/cleanup.h>
+#include <linux/moduleparam.h>
+#include <linux/wait_bit.h>
+#include <net/ipv6.h>
+
+/* Both are under rnbd_srv_devices_lock. */
+static DEFINE_XARRAY_ALLOC(rnbd_srv_exports);
+static bool exports_only;
+
+static int rnbd_srv_set_exports_only(const char *text, const struct kernel_param *param)
+{
+	bool value;
+
+	if (kstrtobool(text ?: "1", &value))
+		return -EINVAL;
+	guard(mutex)(&rnbd_srv_devices_lock);
+	if (!value && !xa_empty(&rnbd_srv_exports))
+		return -EBUSY;
+	exports_only = value;
+	return 0;
+}
+
+static const struct kernel_param_ops rnbd_srv_exports_only_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = rnbd_srv_set_exports_only,
+	.get = param_get_bool,
+};
+
+module_param_cb(exports_only, &rnbd_srv_exports_only_ops, &exports_only, 0644);
+MODULE_PARM_DESC(exports_only,
+		 "Open nothing but the exports in configfs; the first export sets it (default: N)");
+
+static int rnbd_srv_session_right(const struct rnbd_srv_session *sess,
+				  const struct rnbd_srv_export *export)
+{
+	int right = export->enabled ? RNBD_ACCESS_MIGRATION : RNBD_NO_RIGHT;
+
+	lockdep_assert_held(&rnbd_srv_devices_lock);
+	for (unsigned int i = 0; i < sess->nr_addresses; i++)
+		right = min(right, rnbd_srv_right_of(&export->rights, &sess->addresses[i]));
+	return right;
+}
+
+/* Whether a handle that is being opened, or is an export's, may exist. */
+int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle)
+{
+	const struct rnbd_srv_export *export = handle->export;
+
+	if (!export)
+		return exports_only ? -ENOENT : 0;
+	if (handle->barred || rnbd_srv_session_right(handle->sess, export) < (int)handle->access)
+		return -EACCES;
+	return export->secret && !handle->authenticated ? -ENOKEY : 0;
+}
+
+static struct rnbd_srv_export *rnbd_srv_export_find(const char *path)
+{
+	const char *name = path + strspn(path, "/");
+	struct rnbd_srv_export *export;
+	unsigned long index;
+
+	xa_for_each(&rnbd_srv_exports, index, export)
+		if (export->enabled && !strcmp(export->name, name))
+			return export;
+	return NULL;
+}
+
+static int rnbd_srv_check_open(const struct rnbd_srv_export *export,
+			       const struct rnbd_srv_session *sess,
+			       const struct rnbd_srv_admin_cmd *cmd)
+{
+	/* First, so that strangers cannot try secrets. */
+	if (rnbd_srv_session_right(sess, export) < (int)cmd->access)
+		return -EACCES;
+	if (cmd->access != RNBD_ACCESS_RO && bdev_read_only(file_bdev(export->file)))
+		return -EROFS;
+	if (cmd->type != RNBD_MSG_AUTH_OPEN)
+		return export->secret ? -ENOKEY : 0;
+	if (!export->secret)
+		return -EPROTONOSUPPORT;
+	return rnbd_secret_verify(export->secret, sess->name, &cmd->auth, NULL, cmd->auth.proof);
+}
+
+/*
+ * Judges an OPEN, first or repeated. A new handle that succeeds is on its export's
+ * list, or has none and is to be opened by path.
+ */
+int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd)
+{
+	struct rnbd_srv_export *export = handle->export;
+	int err;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	if (handle->file || !exports_only)
+		return cmd->type == RNBD_MSG_AUTH_OPEN ? -EPROTONOSUPPORT : 0;
+	export = export ?: rnbd_srv_export_find(cmd->path);
+	if (!export)
+		return -ENOENT;
+	err = rnbd_srv_check_open(export, handle->sess, cmd);
+	if (err || handle->export)
+		return err;
+
+	kref_get(&export->kref);
+	handle->export = export;
+	handle->bdev = file_bdev(export->file);
+	handle->authenticated = cmd->type == RNBD_MSG_AUTH_OPEN;
+	list_add(&handle->export_node, &export->handles);
+	return 0;
+}
+
+/* If the secret has just changed, this is no proof for a holder of the old one. */
+int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
+		   struct rnbd_wire_auth_open_rsp *rsp)
+{
+	const struct rnbd_srv_export *export = handle->export;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	return rnbd_srv_check_open(export, handle->sess, cmd) ?:
+	       rnbd_secret_prove(export->secret, handle->sess->name, &cmd->auth, &rsp->open,
+				 rsp->proof);
+}
+
+static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
+				     const struct in6_addr *addr)
+{
+	const struct rnbd_srv_handle *handle;
+	const struct rnbd_srv_export *export;
+	unsigned long index;
+
+	xa_for_each(&rnbd_srv_exports, index, export) {
+		list_for_each_entry(handle, &export->handles, export_node)
+			if (handle->sess == sess && !handle->closing &&
+			    rnbd_srv_right_of(&export->rights, addr) < (int)handle->access)
+				return false;
+	}
+	return true;
+}
+
+int rnbd_srv_join(void *priv, const struct sockaddr *client)
+{
+	struct rnbd_srv_session *sess = priv;
+	struct in6_addr addr;
+
+	if (!rnbd_srv_address_of(client, &addr))
+		return -EAFNOSUPPORT;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	for (unsigned int i = 0; i < sess->nr_addresses; i++)
+		if (ipv6_addr_equal(&sess->addresses[i], &addr))
+			return 0;
+	if (sess->nr_addresses == ARRAY_SIZE(sess->addresses))
+		return -EMLINK;
+	if (!rnbd_srv_may_use_handles(sess, &addr))
+		return -EACCES;
+	sess->addresses[sess->nr_addresses++] = addr;
+	return 0;
+}
+
+int rnbd_srv_list(const struct rnbd_srv_session *sess, u32 cursor, struct rnbd_wire_list_rsp *rsp)
+{
+	const struct rnbd_srv_export *export;
+	unsigned long index;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	if (!exports_only)
+		return -EOPNOTSUPP;
+	xa_for_each_start(&rnbd_srv_exports, index, export, cursor) {
+		int right = rnbd_srv_session_right(sess, export);
+
+		if (right == RNBD_NO_RIGHT)
+			continue;
+		rsp->header.type = cpu_to_le16(RNBD_MSG_LIST);
+		rsp->cursor = cpu_to_le32(index);
+		rsp->sectors = cpu_to_le64(bdev_nr_sectors(file_bdev(export->file)));
+		export_uuid(rsp->uuid, &export->uuid);
+		rsp->access = bdev_read_only(file_bdev(export->file)) ? RNBD_ACCESS_RO : right;
+		rsp->needs_secret = !!export->secret;
+		strscpy(rsp->name, export->name, sizeof(rsp->name));
+		return 0;
+	}
+	return -ENOENT;
+}
+
+/*
+ * Returns, with a reference, a handle that has just lost its right. One that has no
+ * device yet is still being opened, and fails its next check.
+ */
+static struct rnbd_srv_handle *rnbd_srv_bar_next(struct rnbd_srv_export *export)
+{
+	struct rnbd_srv_handle *handle;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	list_for_each_entry(handle, &export->handles, export_node) {
+		if (handle->barred || !handle->device || !rnbd_srv_check_handle(handle))
+			continue;
+		handle->barred = true;
+		atomic_inc(&export->nr_barred);
+		kobject_get(&handle->kobj);
+		return handle;
+	}
+	return NULL;
+}
+
+static void rnbd_srv_close_barred(struct rnbd_srv_export *export)
+{
+	struct rnbd_srv_handle *handle;
+
+	while ((handle = rnbd_srv_bar_next(export))) {
+		rnbd_srv_handle_close(handle->sess, handle->id, RNBD_CLOSED_BY_REVOCATION, NULL);
+		kobject_put(&handle->kobj);
+	}
+}
+
+/* On success, nothing that the export no longer allows can still reach its disk. */
+static int rnbd_srv_enforce(struct rnbd_srv_export *export)
+{
+	rnbd_srv_close_barred(export);
+	if (wait_var_event_killable(&export->nr_barred, !atomic_read(&export->nr_barred)))
+		return -EINTR;
+	return 0;
+}
+
+int rnbd_srv_export_set_rights(struct rnbd_srv_export *export,
+			       const struct rnbd_srv_rights *rights)
+{
+	scoped_guard(mutex, &rnbd_srv_devices_lock)
+		export->rights = *rights;
+	return rnbd_srv_enforce(export);
+}
+
+/* Takes @secret over. Handles that proved an earlier one stay, so that it can be rotated. */
+int rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secret *secret)
+{
+	scoped_guard(mutex, &rnbd_srv_devices_lock)
+		swap(export->secret, secret);
+	rnbd_secret_free(secret);
+	return rnbd_srv_enforce(export);
+}
+
+#define rnbd_export_err(export, fmt, ...) \
+	pr_err("export %s: " fmt "\n", (export)->name, ##__VA_ARGS__)
+
+static int rnbd_srv_export_enable(struct rnbd_srv_export *export)
+{
+	const struct rnbd_srv_handle *handle;
+	const struct rnbd_srv_export *other;
+	unsigned long index;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	if (!export->file) {
+		rnbd_export_err(export, "it has no device");
+		return -ENXIO;
+	}
+	xa_for_each(&rnbd_srv_exports, index, other) {
+		if (other != export && other->enabled && uuid_equal(&other->uuid, &export->uuid)) {
+			rnbd_export_err(export, "%s has the same uuid", other->name);
+			return -EEXIST;
+		}
+	}
+	handle = rnbd_srv_find_opened_by_path(file_bdev(export->file));
+	if (handle) {
+		rnbd_export_err(export, "session " RNBD_TEXT_FMT " has its device open by path",
+				(int)strlen(handle->sess->name), handle->sess->name);
+		return -EBUSY;
+	}
+	export->enabled = true;
+	return 0;
+}
+
+int rnbd_srv_export_set_enabled(struct rnbd_srv_export *export, bool enabled)
+{
+	if (enabled)
+		return rnbd_srv_export_enable(export);
+	scoped_guard(mutex, &rnbd_srv_devices_lock)
+		export->enabled = false;
+	return rnbd_srv_enforce(export);
+}
+
+static int rnbd_srv_check_idle(const struct rnbd_srv_export *export)
+{
+	lockdep_assert_held(&rnbd_srv_devices_lock);
+	if (!export->enabled && list_empty(&export->handles))
+		return 0;
+	rnbd_export_err(export, "disable it first");
+	return -EBUSY;
+}
+
+int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
+{
+	int err;
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	err = rnbd_srv_check_idle(export);
+	if (!err)
+		uuid_copy(&export->uuid, uuid);
+	return err;
+}
+
+/* Claims the device against mounts, and against other exports. */
+int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
+{
+	char *device __free(kfree) = kstrdup(path, GFP_KERNEL);
+	struct file *file;
+	int err;
+
+	if (!device)
+		return -ENOMEM;
+	file = bdev_file_open_by_path(path, BLK_OPEN_READ | BLK_OPEN_WRITE, export, NULL);
+	if (file == ERR_PTR(-EACCES) || file == ERR_PTR(-EROFS))
+		file = bdev_file_open_by_path(path, BLK_OPEN_READ, export, NULL);
+	if (IS_ERR(file)) {
+		rnbd_export_err(export, "cannot claim " RNBD_TEXT_FMT ": %pe",
+				(int)strlen(path), path, file);
+		return PTR_ERR(file);
+	}
+
+	scoped_guard(mutex, &rnbd_srv_devices_lock) {
+		err = rnbd_srv_check_idle(export);
+		if (!err) {
+			swap(export->file, file);
+			swap(export->device, device);
+		}
+	}
+	if (file)
+		bdev_fput(file);
+	return err;
+}
+
+static void rnbd_srv_export_free(struct kref *kref)
+{
+	struct rnbd_srv_export *export = container_of(kref, struct rnbd_srv_export, kref);
+
+	if (export->file)
+		bdev_fput(export->file);
+	rnbd_secret_free(export->secret);
+	kfree(export->device);
+	kfree(export);
+}
+
+void rnbd_srv_export_put(struct rnbd_srv_export *export)
+{
+	kref_put(&export->kref, rnbd_srv_export_free);
+}
+
+struct rnbd_srv_export *rnbd_srv_export_create(const char *name)
+{
+	struct rnbd_srv_export *export __free(kfree) = kzalloc(sizeof(*export), GFP_KERNEL);
+	int err;
+
+	if (!export)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&export->kref);
+	INIT_LIST_HEAD(&export->handles);
+	uuid_gen(&export->uuid);
+	strscpy(export->name, name, sizeof(export->name));
+
+	guard(mutex)(&rnbd_srv_devices_lock);
+	err = xa_alloc(&rnbd_srv_exports, &export->index, export, xa_limit_31b, GFP_KERNEL);
+	if (err)
+		return ERR_PTR(err);
+	/* For good: removing the last export must not open every disk to everybody. */
+	exports_only = true;
+	return_ptr(export);
+}
+
+/* Does not wait for the disk, which stays claimed until its last request has ended. */
+void rnbd_srv_export_destroy(struct rnbd_srv_export *export)
+{
+	scoped_guard(mutex, &rnbd_srv_devices_lock)
+		export->enabled = false;
+	rnbd_srv_close_barred(export);
+	scoped_guard(mutex, &rnbd_srv_devices_lock)
+		xa_erase(&rnbd_srv_exports, export->index);
+	rnbd_srv_export_put(export);
+}
