@@ -1,172 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * SESS_INFO, OPEN and CLOSE, under the admin lock, and reads of our own. Callers
- * wait for the answer, but may leave early: then RTRS has the last reference to
- * the call.
- */
+/* A device's conversations with the server. Opening and closing are under the admin lock. */
 
 #include "clt.h"
 
-#include <linux/slab.h>
-#include <linux/uio.h>
-
-struct rnbd_call {
-	/* One for the caller, and one for RTRS. The last returns the permit. */
-	struct kref kref;
-	struct rnbd_clt_session *sess;
-	struct rtrs_permit *permit;
-	struct completion done;
-	int err;
-	struct scatterlist sg;
-	/* An allocation of its own, because a device writes to it. */
-	void *reply;
-};
-
-struct rnbd_call_args {
-	struct kvec msg;
-	void *reply;
-	size_t reply_len;
-	/* Waits for the answer. */
-	int (*wait)(struct rnbd_clt_device *dev, struct rnbd_call *call);
-};
-
-static void rnbd_call_free(struct kref *kref)
-{
-	struct rnbd_call *call = container_of(kref, struct rnbd_call, kref);
-
-	if (call->permit) {
-		atomic_dec(&call->sess->inflight);
-		rtrs_clt_put_permit(call->sess->rtrs, call->permit);
-	}
-	kfree(call->reply);
-	kfree(call);
-}
-
-static struct rnbd_call *rnbd_call_alloc(struct rnbd_clt_session *sess,
-					 size_t reply_len)
-{
-	struct rnbd_call *call = kzalloc(sizeof(*call), GFP_NOIO);
-
-	if (!call)
-		return NULL;
-	if (reply_len) {
-		call->reply = kzalloc(reply_len, GFP_NOIO);
-		if (!call->reply) {
-			kfree(call);
-			return NULL;
-		}
-		sg_init_one(&call->sg, call->reply, reply_len);
-	}
-	kref_init(&call->kref);
-	init_completion(&call->done);
-	call->sess = sess;
-	return call;
-}
-
-static void rnbd_call_done(void *priv, int err)
-{
-	struct rnbd_call *call = priv;
-
-	call->err = err;
-	complete(&call->done);
-	kref_put(&call->kref, rnbd_call_free);
-}
-
-/* Stuck disks may have them all, and RTRS has no wait with a time limit. */
-static int rnbd_call_get_permit(struct rnbd_clt_device *dev, struct rnbd_call *call)
-{
-	struct rnbd_clt_session *sess = dev->sess;
-	unsigned long start = jiffies;
-
-	for (;;) {
-		unsigned long limit = READ_ONCE(dev->unmapping) ? RNBD_UNMAP_GRACE :
-				      READ_ONCE(rnbd_clt_admin_timeout) * HZ;
-
-		call->permit = rtrs_clt_get_permit(sess->rtrs, RTRS_ADMIN_CON,
-						   RTRS_PERMIT_NOWAIT);
-		if (call->permit) {
-			atomic_inc(&sess->inflight);
-			return 0;
-		}
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		if (jiffies - start > limit)
-			return -EBUSY;
-		schedule_timeout_killable(1);
-	}
-}
-
-static int rnbd_call_send(struct rnbd_clt_device *dev, struct rnbd_call *call,
-			  const struct rnbd_call_args *args)
-{
-	struct rtrs_clt_req_ops ops = { .priv = call, .conf_fn = rnbd_call_done };
-	struct rnbd_clt_session *sess = dev->sess;
-	int err;
-
-	atomic_inc(&sess->admin_waiters);
-	err = rnbd_call_get_permit(dev, call);
-	atomic_dec(&sess->admin_waiters);
-	if (err)
-		return err;
-
-	kref_get(&call->kref);
-	err = rtrs_clt_request(args->reply_len ? READ : WRITE, &ops, sess->rtrs,
-			       call->permit, &args->msg, 1, args->reply_len,
-			       &call->sg, args->reply_len ? 1 : 0);
-	if (err)
-		rnbd_call_done(call, err);
-	return 0;
-}
-
-/* A server that is silent for that long gets a new path. */
-static int rnbd_call_wait_or_reset(struct rnbd_clt_device *dev, struct rnbd_call *call)
-{
-	long left = wait_for_completion_killable_timeout(&call->done,
-							 READ_ONCE(rnbd_clt_admin_timeout) * HZ);
-
-	if (left)
-		return left > 0 ? call->err : -EINTR;
-	rtrs_clt_expire(dev->sess->rtrs, call->permit);
-	return -ETIMEDOUT;
-}
-
-/* A CLOSE waits for the disk, and takes effect without us. */
-static int rnbd_call_wait_briefly(struct rnbd_clt_device *dev, struct rnbd_call *call)
-{
-	long left = wait_for_completion_killable_timeout(&call->done, RNBD_UNMAP_GRACE);
-
-	if (left)
-		return left > 0 ? call->err : -EINTR;
-	return -ETIMEDOUT;
-}
-
-/* A read takes as long as its disk does, and delays only that one. */
-static int rnbd_call_wait_until_unmapped(struct rnbd_clt_device *dev, struct rnbd_call *call)
-{
-	int err;
-
-	do
-		err = rnbd_call_wait_briefly(dev, call);
-	while (err == -ETIMEDOUT && !call->err && !READ_ONCE(dev->unmapping));
-	return err;
-}
-
-static int rnbd_call(struct rnbd_clt_device *dev,
-		     const struct rnbd_call_args *args)
-{
-	struct rnbd_call *call;
-	int err;
-
-	call = rnbd_call_alloc(dev->sess, args->reply_len);
-	if (!call)
-		return -ENOMEM;
-
-	err = rnbd_call_send(dev, call, args) ?: args->wait(dev, call);
-	if (!err && args->reply_len)
-		memcpy(args->reply, call->reply, args->reply_len);
-	kref_put(&call->kref, rnbd_call_free);
-	return err;
-}
+#include <linux/random.h>
 
 static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
 {
@@ -185,7 +22,7 @@ static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
 
 	if (sess->greeted_epoch == epoch)
 		return 0;
-	err = rnbd_call(dev, &args) ?: rnbd_clt_decode_sess_info(&rsp);
+	err = rnbd_call(dev->sess, dev, &args) ?: rnbd_clt_decode_sess_info(&rsp);
 	if (!err)
 		sess->greeted_epoch = epoch;
 	return err;
@@ -197,23 +34,108 @@ static bool rnbd_call_unanswered(int err)
 	return err == -EINTR || err == -ETIMEDOUT || err == -ECONNABORTED;
 }
 
+static int rnbd_clt_call_open(struct rnbd_clt_device *dev, void *msg, size_t msg_len,
+			      void *rsp, size_t rsp_len)
+{
+	const struct rnbd_call_args args = {
+		.msg = { msg, msg_len },
+		.reply = rsp,
+		.reply_len = rsp_len,
+		.wait = rnbd_call_wait_or_reset,
+	};
+	int err = rnbd_call(dev->sess, dev, &args);
+
+	if (!err || rnbd_call_unanswered(err))
+		dev->exported = true;
+	return err;
+}
+
+static int rnbd_clt_get_challenge(struct rnbd_clt_device *dev, u8 nonce[RNBD_NONCE_SIZE])
+{
+	struct rnbd_wire_header msg = { .type = cpu_to_le16(RNBD_MSG_CHALLENGE) };
+	struct rnbd_wire_challenge_rsp rsp;
+	const struct rnbd_call_args args = {
+		.msg = { &msg, sizeof(msg) },
+		.reply = &rsp,
+		.reply_len = sizeof(rsp),
+		.wait = rnbd_call_wait_or_reset,
+	};
+	int err = rnbd_call(dev->sess, dev, &args);
+
+	if (err)
+		return err == -EINVAL ? -EPROTONOSUPPORT : err;
+	memcpy(nonce, rsp.nonce, sizeof(rsp.nonce));
+	return 0;
+}
+
+static int rnbd_clt_authenticate(struct rnbd_clt_device *dev, struct rnbd_wire_auth_open *msg,
+				 struct rnbd_wire_auth_open_rsp *rsp)
+{
+	const char *session = dev->sess->name;
+	int err;
+
+	msg->resume.open.header.type = cpu_to_le16(RNBD_MSG_AUTH_OPEN);
+	get_random_bytes(msg->client_nonce, sizeof(msg->client_nonce));
+	err = rnbd_clt_get_challenge(dev, msg->server_nonce) ?:
+	      rnbd_secret_prove(dev->secret, session, msg, NULL, msg->proof) ?:
+	      rnbd_clt_call_open(dev, msg, sizeof(*msg), rsp, sizeof(*rsp));
+	if (err)
+		return err;
+
+	err = rnbd_secret_verify(dev->secret, session, msg, &rsp->open, rsp->proof);
+	if (err) {
+		rnbd_clt_log(err, dev, "the server has not proved that it has the secret\n");
+		rnbd_clt_send_close(dev, le32_to_cpu(rsp->open.device_id));
+	}
+	return err;
+}
+
+static int rnbd_clt_open(struct rnbd_clt_device *dev, bool resume,
+			 struct rnbd_wire_auth_open_rsp *rsp)
+{
+	struct rnbd_wire_auth_open msg = {
+		.resume.open.header.type = cpu_to_le16(RNBD_MSG_OPEN),
+		.resume.open.access = dev->access,
+		.resume.magic = cpu_to_le32(resume ? RNBD_RESUME_MAGIC : 0),
+	};
+	int err;
+
+	strscpy(msg.resume.open.path, dev->path, sizeof(msg.resume.open.path));
+	if (!dev->secret)
+		return rnbd_clt_call_open(dev, &msg,
+					  resume ? sizeof(msg.resume) : sizeof(msg.resume.open),
+					  &rsp->open, sizeof(rsp->open));
+
+	/* A request that fails over may run twice, and find its own challenge spent. */
+	err = rnbd_clt_authenticate(dev, &msg, rsp);
+	return err == -ESTALE ? rnbd_clt_authenticate(dev, &msg, rsp) : err;
+}
+
+/* Renews @info's size and uuid. Only for a server that has sent an identity. */
+int rnbd_clt_describe(struct rnbd_clt_device *dev, struct rnbd_export_info *info,
+		      int (*wait)(struct rnbd_call *call))
+{
+	struct rnbd_wire_describe msg = {
+		.header.type = cpu_to_le16(RNBD_MSG_DESCRIBE),
+		.device_id = cpu_to_le32(info->id),
+	};
+	struct rnbd_wire_describe_rsp rsp;
+	const struct rnbd_call_args args = {
+		.msg = { &msg, sizeof(msg) },
+		.reply = &rsp,
+		.reply_len = sizeof(rsp),
+		.wait = wait,
+	};
+
+	return rnbd_call(dev->sess, dev, &args) ?: rnbd_clt_decode_describe(&rsp, info);
+}
+
 /* @info is good for as long as the session stays in @epoch. */
 int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 		       struct rnbd_export_info *info, unsigned int *epoch)
 {
 	struct rnbd_clt_session *sess = dev->sess;
-	struct rnbd_wire_resume msg = {
-		.open.header.type = cpu_to_le16(RNBD_MSG_OPEN),
-		.open.access = dev->access,
-		.magic = cpu_to_le32(RNBD_RESUME_MAGIC),
-	};
-	struct rnbd_wire_open_rsp rsp;
-	const struct rnbd_call_args args = {
-		.msg = { &msg, resume ? sizeof(msg) : sizeof(msg.open) },
-		.reply = &rsp,
-		.reply_len = sizeof(rsp),
-		.wait = rnbd_call_wait_or_reset,
-	};
+	struct rnbd_wire_auth_open_rsp rsp;
 	struct rtrs_attrs attrs;
 	int err;
 
@@ -223,25 +145,24 @@ int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 	if (rtrs_clt_query(sess->rtrs, &attrs))
 		return -ECONNABORTED;
 	attrs.max_segments = min(attrs.max_segments, sess->max_segments);
-	err = rnbd_clt_greet(dev, *epoch);
+	err = rnbd_clt_greet(dev, *epoch) ?: rnbd_clt_open(dev, resume, &rsp);
 	if (err)
 		return err;
 
-	strscpy(msg.open.path, dev->path, sizeof(msg.open.path));
-	err = rnbd_call(dev, &args);
-	if (!err || rnbd_call_unanswered(err))
-		dev->exported = true;
-	if (err)
-		return err;
-
-	err = rnbd_clt_decode_open(&rsp, &attrs, info);
+	err = rnbd_clt_decode_open(&rsp.open, &attrs, info);
 	if (err == -EOPNOTSUPP) {
 		rnbd_clt_log(err, dev,
 			     "blocks of %u or requests of %u bytes do not suit pages of %lu\n",
-			     le16_to_cpu(rsp.logical_block_size), attrs.max_io_size, PAGE_SIZE);
+			     le16_to_cpu(rsp.open.logical_block_size), attrs.max_io_size,
+			     PAGE_SIZE);
 		rnbd_clt_send_close(dev, info->id);
 	}
-	return err;
+	if (err || !info->identity.magic)
+		return err;
+
+	/* Another server's leftover bytes can look like an identity. */
+	err = rnbd_clt_describe(dev, info, rnbd_call_wait_or_reset);
+	return err == -EINVAL ? 0 : err;
 }
 
 void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id)
@@ -257,7 +178,7 @@ void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id)
 	int err;
 
 	lockdep_assert_held(&dev->sess->admin_lock);
-	err = rnbd_call(dev, &args);
+	err = rnbd_call(dev->sess, dev, &args);
 	if (!err)
 		dev->exported = false;
 	/* The end of the session closes the last one. */
@@ -284,5 +205,5 @@ int rnbd_clt_read_block(struct rnbd_clt_device *dev, u32 id, sector_t sector,
 		.wait = rnbd_call_wait_until_unmapped,
 	};
 
-	return rnbd_call(dev, &args);
+	return rnbd_call(dev->sess, dev, &args);
 }

@@ -33,17 +33,19 @@ void rnbd_clt_device_release(struct kobject *kobj)
 		container_of(kobj, struct rnbd_clt_device, kobj);
 
 	rnbd_clt_return_index(dev);
+	rnbd_secret_free(dev->secret);
 	kfree(dev);
 }
 
-/* Two mappings clash if their names in ctl/devices would. */
+/* Two mappings clash if their names in ctl/devices would, or their aliases. */
 static int rnbd_clt_device_list(struct rnbd_clt_device *dev)
 {
 	struct rnbd_clt_device *other;
 
 	guard(mutex)(&rnbd_clt_devices_lock);
 	list_for_each_entry(other, &rnbd_clt_devices, node)
-		if (!strcmp(other->link_name, dev->link_name))
+		if (!strcmp(other->link_name, dev->link_name) ||
+		    (*dev->alias && !strcmp(other->alias, dev->alias)))
 			return -EEXIST;
 	list_add(&dev->node, &rnbd_clt_devices);
 	return 0;
@@ -90,6 +92,7 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	if (dev->announced)
 		rnbd_clt_sysfs_del(dev);
 	cancel_delayed_work_sync(&dev->reopen_work);
+	cancel_work_sync(&dev->refresh_work);
 	cancel_work_sync(&dev->limits_work);
 	if (dev->disk && disk_live(dev->disk))
 		del_gendisk(dev->disk);
@@ -157,6 +160,7 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 	dev->access = opts->access;
 	dev->hold_time = opts->hold_time;
 	strscpy(dev->path, opts->device_path, sizeof(dev->path));
+	strscpy(dev->alias, opts->alias, sizeof(dev->alias));
 	dev->object = jhash(dev->path, strlen(dev->path), 0);
 	snprintf(dev->link_name, sizeof(dev->link_name), "%s@%s",
 		 opts->device_path, opts->session);
@@ -218,6 +222,13 @@ static int rnbd_clt_map_device(struct rnbd_clt_device *dev,
 {
 	int err;
 
+	if (*opts->key) {
+		struct rnbd_secret *secret = rnbd_secret_find(opts->key);
+
+		if (IS_ERR(secret))
+			return PTR_ERR(secret);
+		dev->secret = secret;
+	}
 	err = rnbd_clt_device_list(dev);
 	if (err)
 		return err;

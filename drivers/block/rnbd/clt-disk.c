@@ -155,7 +155,7 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 /* Reads the partition table, so the device must be open. */
 int rnbd_clt_disk_add(struct rnbd_clt_device *dev)
 {
-	int err = add_disk(dev->disk);
+	int err = device_add_disk(NULL, dev->disk, rnbd_clt_disk_groups);
 
 	/* Only a disk that was added gets rnbd_clt_disk_free(). */
 	if (!err)

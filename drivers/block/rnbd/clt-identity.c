@@ -3,8 +3,9 @@
  * Whether a disk that is opened again is the same disk.
  *
  * Our server's identity proves it, until that host boots or attaches the disk
- * anew. Beyond that, and with any server, there are samples: the hashes of a few
- * sectors that this mapping has read or written, and that it can read back.
+ * anew. An export's uuid can disprove it, and is the operator's word where nothing
+ * else speaks. Beyond that, and with any server, there are samples: the hashes of
+ * a few sectors that this mapping has read or written, and that it can read back.
  * A sector of zeroes is no sample, since every disk has those.
  */
 
@@ -184,21 +185,25 @@ int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 {
 	const struct rnbd_wire_identity *old = &dev->evidence.identity;
 	bool identified = old->magic && info->identity.magic;
+	bool named = !uuid_is_null(&dev->evidence.uuid) && !uuid_is_null(&info->uuid);
 	int written, read;
 
 	if (info->sectors < get_capacity(dev->disk))
 		return RNBD_SHRUNK;
 	if (identified && !memcmp(old, &info->identity, sizeof(*old)))
 		return RNBD_NOT_REFUSED;
+	if (named && !uuid_equal(&dev->evidence.uuid, &info->uuid))
+		return RNBD_OTHER_EXPORT;
 	/* Another client may rightly have changed every sample. */
-	if (!identified && dev->access != RNBD_ACCESS_RW)
+	if ((!identified && dev->access != RNBD_ACCESS_RW) ||
+	    (named && dev->access == RNBD_ACCESS_RO))
 		return RNBD_NOT_REFUSED;
 
 	written = rnbd_read_back(dev, info, WRITE);
 	read = written < 0 ? written : rnbd_read_back(dev, info, READ);
 	if (read < 0)
 		return read == -EILSEQ ? RNBD_OTHER_DISK : read;
-	if (!identified || written)
+	if (!identified || named || written)
 		return RNBD_NOT_REFUSED;
 
 	/* Within a boot it has been replaced on purpose, and a copy reads the same. */

@@ -56,6 +56,33 @@ static bool rnbd_clt_should_retry(struct request *rq)
 	return jiffies - io->first_failure < rnbd_clt_patience(rq);
 }
 
+/* A disk such as a loop device offers these, and learns only by trying. */
+static bool rnbd_clt_is_optional(const struct request *rq)
+{
+	return req_op(rq) == REQ_OP_WRITE_ZEROES || req_op(rq) == REQ_OP_DISCARD;
+}
+
+static void rnbd_clt_fail_request(struct request *rq, int err)
+{
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+
+	if (err == -EOPNOTSUPP && rnbd_clt_is_optional(rq)) {
+		rq->rq_flags |= RQF_QUIET;
+		if (!test_and_set_bit((__force int)req_op(rq), &dev->unsupported))
+			queue_work(rnbd_clt_recovery_wq, &dev->unsupported_work);
+	} else {
+		atomic_long_inc(&dev->io_errors);
+		rnbd_clt_log(err, dev, "%s failed: %pe\n", blk_op_str(req_op(rq)), ERR_PTR(err));
+	}
+	blk_mq_end_request(rq, rnbd_clt_decode_status(err));
+}
+
+static blk_status_t rnbd_clt_refuse_request(struct rnbd_clt_device *dev, blk_status_t status)
+{
+	atomic_long_inc(&dev->io_errors);
+	return status;
+}
+
 static void rnbd_clt_complete(struct request *rq)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
@@ -75,13 +102,9 @@ static void rnbd_clt_complete(struct request *rq)
 
 	if (io->refused && io->err == -EAGAIN)
 		io->err = -ETIMEDOUT;
-	if (io->err == -ENOTCONN && io->generation == READ_ONCE(dev->generation)) {
-		WRITE_ONCE(dev->revoked, io->generation);
-		queue_work(rnbd_clt_recovery_wq, &dev->revoke_work);
-	}
-	rnbd_clt_log(err, dev, "%s failed: %pe\n", blk_op_str(req_op(rq)),
-		     ERR_PTR(io->err));
-	blk_mq_end_request(rq, rnbd_clt_decode_status(io->err));
+	if (io->err == -ENOTCONN)
+		rnbd_clt_note_revoked(dev, io->generation);
+	rnbd_clt_fail_request(rq, io->err);
 }
 
 static void rnbd_clt_io_put(struct request *rq)
@@ -159,7 +182,7 @@ static blk_status_t rnbd_clt_no_permit(struct rnbd_clt_device *dev)
 	unsigned long since = READ_ONCE(dev->short_since);
 
 	if (since && jiffies - since > patience)
-		return BLK_STS_TIMEOUT;
+		return rnbd_clt_refuse_request(dev, BLK_STS_TIMEOUT);
 	return BLK_STS_RESOURCE;
 }
 
@@ -177,7 +200,8 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 	/* Pairs with rnbd_clt_set_state(): an open device has its id. */
 	state = smp_load_acquire(&dev->state);
 	if (unlikely(state != RNBD_CLT_OPEN))
-		return state == RNBD_CLT_HOLDING ? BLK_STS_RESOURCE : BLK_STS_IOERR;
+		return state == RNBD_CLT_HOLDING ? BLK_STS_RESOURCE :
+		       rnbd_clt_refuse_request(dev, BLK_STS_IOERR);
 	if (unlikely(op_flags < 0))
 		return BLK_STS_NOTSUPP;
 	if (rq_data_dir(rq) == WRITE && unlikely(rnbd_clt_lacks_flushes(dev)))

@@ -46,8 +46,15 @@ static int __init rnbd_clt_init(void)
 	err = rnbd_clt_sysfs_init();
 	if (err)
 		goto exit_disks;
+	err = rnbd_clt_discover_init();
+	if (err)
+		goto exit_sysfs;
 	return 0;
 
+exit_sysfs:
+	rnbd_clt_sysfs_stop_mapping();
+	rnbd_clt_unmap_all();
+	rnbd_clt_sysfs_exit();
 exit_disks:
 	rnbd_clt_disks_exit();
 destroy_disk_wq:
@@ -60,6 +67,7 @@ module_init(rnbd_clt_init);
 
 static void __exit rnbd_clt_exit(void)
 {
+	rnbd_clt_discover_exit();
 	rnbd_clt_sysfs_stop_mapping();
 	rnbd_clt_unmap_all();
 	rnbd_clt_sysfs_exit();

@@ -79,6 +79,28 @@ int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_open);
 
+int rnbd_clt_decode_describe(const struct rnbd_wire_describe_rsp *rsp,
+			     struct rnbd_export_info *info)
+{
+	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_DESCRIBE ||
+	    le64_to_cpu(rsp->sectors) > S64_MAX >> SECTOR_SHIFT)
+		return -EPROTO;
+	info->sectors = le64_to_cpu(rsp->sectors);
+	import_uuid(&info->uuid, rsp->uuid);
+	return 0;
+}
+
+/* @cursor is the request's. A list that goes backwards would never end. */
+int rnbd_clt_check_list(const struct rnbd_wire_list_rsp *rsp, u32 cursor)
+{
+	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_LIST ||
+	    le32_to_cpu(rsp->cursor) < cursor || le32_to_cpu(rsp->cursor) > INT_MAX ||
+	    le64_to_cpu(rsp->sectors) > S64_MAX >> SECTOR_SHIFT ||
+	    rsp->access >= RNBD_ACCESS_COUNT || !rnbd_is_plain_name(rsp->name))
+		return -EPROTO;
+	return 0;
+}
+
 /* Returns rnbd_wire_io.op_flags, or -EOPNOTSUPP. */
 int rnbd_clt_encode_op(blk_opf_t opf)
 {

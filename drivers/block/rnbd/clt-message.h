@@ -4,6 +4,7 @@
 #define RNBD_CLT_MESSAGE_H
 
 #include <linux/blkdev.h>
+#include <linux/uuid.h>
 
 #include "common.h"
 #include "rtrs.h"
@@ -27,14 +28,18 @@ struct rnbd_export_info {
 	u32 id;
 	sector_t sectors;
 	struct rnbd_limits limits;
-	/* All zero if the server gave none. */
+	/* Each is all zero if the server gave none. */
 	struct rnbd_wire_identity identity;
+	uuid_t uuid;
 };
 
 int rnbd_clt_decode_sess_info(const struct rnbd_wire_sess_info *rsp);
 int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 			 const struct rtrs_attrs *attrs,
 			 struct rnbd_export_info *info);
+int rnbd_clt_decode_describe(const struct rnbd_wire_describe_rsp *rsp,
+			     struct rnbd_export_info *info);
+int rnbd_clt_check_list(const struct rnbd_wire_list_rsp *rsp, u32 cursor);
 int rnbd_clt_encode_op(blk_opf_t opf);
 blk_status_t rnbd_clt_decode_status(int err);
 unsigned long rnbd_clt_refusal_patience(int err, unsigned long timeout);

@@ -8,10 +8,14 @@
 #include <linux/ctype.h>
 #include <linux/slab.h>
 
+#include "secret.h"
+
 #define RNBD_PATH_SYNTAX	"[SOURCE@]DESTINATION, each ip:ADDRESS or gid:GID"
 
 struct rnbd_parser {
 	struct rnbd_map_options *opts;
+	/* The options that are allowed: so many, from the start of the table. */
+	unsigned int nr_options;
 	unsigned long seen;
 	/* Converted last, since they need the port. */
 	const char *paths[RNBD_MAX_PATHS];
@@ -23,6 +27,8 @@ struct rnbd_option {
 	const char *expected;
 	bool required;
 	bool repeats;
+	/* A wrong value may be the secret itself, so the log does not get it. */
+	bool hidden;
 };
 
 static int rnbd_copy_name(char name[RNBD_NAME_SIZE], const char *value)
@@ -60,13 +66,22 @@ static int rnbd_parse_port(struct rnbd_parser *parser, const char *value)
 
 static int rnbd_parse_access(struct rnbd_parser *parser, const char *value)
 {
-	for (int access = 0; access < RNBD_ACCESS_COUNT; access++) {
-		if (!strcmp(value, rnbd_access_name(access))) {
-			parser->opts->access = access;
-			return 0;
-		}
-	}
-	return -EINVAL;
+	int access = rnbd_parse_access_name(value);
+
+	if (access < 0)
+		return access;
+	parser->opts->access = access;
+	return 0;
+}
+
+static int rnbd_parse_alias(struct rnbd_parser *parser, const char *value)
+{
+	return rnbd_is_plain_name(value) ? rnbd_copy_name(parser->opts->alias, value) : -EINVAL;
+}
+
+static int rnbd_parse_key(struct rnbd_parser *parser, const char *value)
+{
+	return rnbd_is_key_name(value) ? rnbd_copy_name(parser->opts->key, value) : -EINVAL;
 }
 
 static int rnbd_parse_poll_queues(struct rnbd_parser *parser, const char *value)
@@ -92,18 +107,23 @@ static int rnbd_parse_hold(struct rnbd_parser *parser, const char *value)
 	return rnbd_clt_parse_hold_time(value, &parser->opts->hold_time);
 }
 
+/* These come first, and say where the server is. */
+#define RNBD_SESSION_OPTIONS	3
+
 static const struct rnbd_option rnbd_options[] = {
 	{ "sessname", rnbd_parse_session,
 	  "1 to 254 printable bytes without / or .", .required = true },
-	{ "device_path", rnbd_parse_device_path,
-	  "1 to 254 printable bytes", .required = true },
 	{ "path", rnbd_parse_path,
 	  "at most " __stringify(RNBD_MAX_PATHS) " paths", .repeats = true },
 	{ "dest_port", rnbd_parse_port, "0 to 65535" },
+	{ "device_path", rnbd_parse_device_path,
+	  "1 to 254 printable bytes", .required = true },
 	{ "access_mode", rnbd_parse_access, "ro, rw or migration" },
 	{ "nr_poll_queues", rnbd_parse_poll_queues,
 	  "-1, or 0 to the number of CPUs" },
 	{ "hold_time", rnbd_parse_hold, RNBD_HOLD_TIME_SYNTAX },
+	{ "alias", rnbd_parse_alias, RNBD_PLAIN_NAME_SYNTAX },
+	{ "key", rnbd_parse_key, RNBD_KEY_SYNTAX, .hidden = true },
 };
 
 static int rnbd_parse_option(struct rnbd_parser *parser, char *word)
@@ -111,7 +131,7 @@ static int rnbd_parse_option(struct rnbd_parser *parser, char *word)
 	const char *name = strsep(&word, "=");
 	const char *value = word ?: "";
 
-	for (unsigned int i = 0; i < ARRAY_SIZE(rnbd_options); i++) {
+	for (unsigned int i = 0; i < parser->nr_options; i++) {
 		const struct rnbd_option *option = &rnbd_options[i];
 
 		if (strcmp(name, option->name))
@@ -120,10 +140,13 @@ static int rnbd_parse_option(struct rnbd_parser *parser, char *word)
 			pr_err("%s: given more than once\n", name);
 			return -EINVAL;
 		}
-		if (option->parse(parser, value))
+		if (!option->parse(parser, value))
+			return 0;
+		if (!option->hidden)
 			return rnbd_refuse_value(name, value, strlen(value),
 						 option->expected);
-		return 0;
+		pr_err("%s: expected %s\n", name, option->expected);
+		return -EINVAL;
 	}
 	return rnbd_refuse_value("map_device", name, strlen(name),
 				 "the name of an option");
@@ -131,7 +154,7 @@ static int rnbd_parse_option(struct rnbd_parser *parser, char *word)
 
 static int rnbd_check_required(const struct rnbd_parser *parser)
 {
-	for (unsigned int i = 0; i < ARRAY_SIZE(rnbd_options); i++) {
+	for (unsigned int i = 0; i < parser->nr_options; i++) {
 		if (rnbd_options[i].required && !test_bit(i, &parser->seen)) {
 			pr_err("%s: missing\n", rnbd_options[i].name);
 			return -EINVAL;
@@ -162,11 +185,11 @@ static int rnbd_convert_paths(const struct rnbd_parser *parser)
 }
 
 /* Logs the option that is wrong, and returns -EINVAL for it. */
-int rnbd_clt_parse_options(const char *text, size_t len,
-			   struct rnbd_map_options *opts)
+static int rnbd_parse_options(const char *text, size_t len, unsigned int nr_options,
+			      struct rnbd_map_options *opts)
 {
 	char *copy __free(kfree) = kmemdup_nul(text, len, GFP_KERNEL);
-	struct rnbd_parser parser = { .opts = opts };
+	struct rnbd_parser parser = { .opts = opts, .nr_options = nr_options };
 	char *rest = copy, *word;
 	int err;
 
@@ -186,4 +209,16 @@ int rnbd_clt_parse_options(const char *text, size_t len,
 	}
 	return rnbd_check_required(&parser) ?: rnbd_convert_paths(&parser);
 }
+
+int rnbd_clt_parse_options(const char *text, size_t len,
+			   struct rnbd_map_options *opts)
+{
+	return rnbd_parse_options(text, len, ARRAY_SIZE(rnbd_options), opts);
+}
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_parse_options);
+
+int rnbd_clt_parse_session_options(const char *text, size_t len,
+				   struct rnbd_map_options *opts)
+{
+	return rnbd_parse_options(text, len, RNBD_SESSION_OPTIONS, opts);
+}

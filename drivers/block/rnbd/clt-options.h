@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The text written to map_device. */
+/* The text written to map_device, and to the discovery device. */
 #ifndef RNBD_CLT_OPTIONS_H
 #define RNBD_CLT_OPTIONS_H
 
@@ -16,6 +16,8 @@
 struct rnbd_map_options {
 	char session[RNBD_NAME_SIZE];
 	char device_path[RNBD_NAME_SIZE];
+	char alias[RNBD_NAME_SIZE];
+	char key[RNBD_NAME_SIZE];
 	enum rnbd_access access;
 	unsigned int nr_poll_queues;
 	unsigned int hold_time;
@@ -30,6 +32,8 @@ struct rnbd_map_options {
 
 int rnbd_clt_parse_options(const char *text, size_t len,
 			   struct rnbd_map_options *opts);
+int rnbd_clt_parse_session_options(const char *text, size_t len,
+				   struct rnbd_map_options *opts);
 int rnbd_clt_parse_hold_time(const char *value, unsigned int *seconds);
 
 #endif /* RNBD_CLT_OPTIONS_H */

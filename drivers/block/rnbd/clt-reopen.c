@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Opening a device again: by ourselves, which takes proof, or for the operator. */
+/*
+ * Opening a device again: by ourselves, which takes proof, or for the operator. And
+ * following the server's changes to one that is open.
+ */
 
 #include "clt.h"
 
@@ -111,8 +114,10 @@ static int rnbd_clt_set_size(struct rnbd_clt_device *dev, sector_t sectors)
 	}
 	if (sectors < get_capacity(dev->disk))
 		rnbd_clt_forget_samples(&dev->evidence);
-	info.sectors = sectors;
-	return rnbd_clt_go_open(dev, &info, epoch);
+	swap(info.sectors, sectors);
+	err = rnbd_clt_go_open(dev, &info, epoch);
+	dev->server_sectors = sectors;
+	return err;
 }
 
 int rnbd_clt_resize(struct rnbd_clt_device *dev, sector_t sectors)
@@ -145,7 +150,7 @@ void rnbd_clt_reopen_work(struct work_struct *work)
 		rnbd_clt_log(info, dev, "open again\n");
 	else if (err != dev->reopen_err && rnbd_clt_awaits_reopen(dev))
 		rnbd_clt_log(err, dev, "cannot open again: %pe\n", ERR_PTR(err));
-	dev->reopen_err = err;
+	WRITE_ONCE(dev->reopen_err, err);
 
 	if (!err || !rnbd_clt_awaits_reopen(dev)) {
 		dev->reopen_delay = 0;
@@ -154,4 +159,22 @@ void rnbd_clt_reopen_work(struct work_struct *work)
 	dev->reopen_delay = clamp(2 * dev->reopen_delay, RNBD_REOPEN_MIN_DELAY,
 				  RNBD_REOPEN_MAX_DELAY);
 	queue_delayed_work(rnbd_clt_recovery_wq, &dev->reopen_work, dev->reopen_delay);
+}
+
+void rnbd_clt_refresh_work(struct work_struct *work)
+{
+	struct rnbd_clt_device *dev = container_of(work, struct rnbd_clt_device, refresh_work);
+	struct rnbd_export_info info;
+	int err;
+
+	/* That keeps the id and the generation as they are. */
+	guard(mutex)(&dev->reopen_lock);
+	if (READ_ONCE(dev->state) != RNBD_CLT_OPEN || !dev->evidence.identity.magic)
+		return;
+	info.id = dev->id;
+	err = rnbd_clt_describe(dev, &info, rnbd_call_wait_until_unmapped);
+	if (!err)
+		rnbd_clt_grow(dev, info.sectors);
+	else if (err == -ENOTCONN)
+		rnbd_clt_note_revoked(dev, dev->generation);
 }

@@ -14,6 +14,24 @@ static LIST_HEAD(rnbd_clt_sessions);
 /* Woken when a session has finished connecting or closing. */
 static DECLARE_WAIT_QUEUE_HEAD(rnbd_clt_sessions_wait);
 
+static void rnbd_clt_notice_work(struct work_struct *work)
+{
+	struct rnbd_clt_session *sess = container_of(work, struct rnbd_clt_session, notice_work);
+	struct rnbd_clt_device *dev;
+
+	guard(mutex)(&sess->lock);
+	list_for_each_entry(dev, &sess->devices, session_node)
+		if (dev->state == RNBD_CLT_OPEN && !dev->unmapping)
+			queue_work(rnbd_clt_disk_wq, &dev->refresh_work);
+}
+
+static void rnbd_clt_notice(void *priv)
+{
+	struct rnbd_clt_session *sess = priv;
+
+	queue_work(rnbd_clt_recovery_wq, &sess->notice_work);
+}
+
 static struct rnbd_clt_session *
 rnbd_clt_session_alloc(const struct rnbd_map_options *opts)
 {
@@ -23,7 +41,9 @@ rnbd_clt_session_alloc(const struct rnbd_map_options *opts)
 		return NULL;
 	strscpy(sess->name, opts->session, sizeof(sess->name));
 	sess->nr_poll_queues = opts->nr_poll_queues;
+	sess->port = opts->port;
 	sess->epoch = 1;
+	INIT_WORK(&sess->notice_work, rnbd_clt_notice_work);
 	mutex_init(&sess->admin_lock);
 	mutex_init(&sess->lock);
 	INIT_LIST_HEAD(&sess->devices);
@@ -88,6 +108,7 @@ static int rnbd_clt_session_connect(struct rnbd_clt_session *sess,
 		rtrs_clt_close(sess->rtrs);
 		return err;
 	}
+	rtrs_clt_on_notice(sess->rtrs, rnbd_clt_notice);
 	sess->queue_depth = attrs.queue_depth;
 	/* Only the first and the last segment can be less than 4 KiB. */
 	sess->max_segments = min(attrs.max_segments, attrs.max_io_size / SZ_4K + 2);
@@ -137,5 +158,6 @@ void rnbd_clt_session_put(struct rnbd_clt_session *sess)
 	}
 
 	rtrs_clt_close(sess->rtrs);
+	cancel_work_sync(&sess->notice_work);
 	rnbd_clt_session_unlist(sess);
 }

@@ -72,6 +72,14 @@ void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit
 	rtrs_clt_put_permit(dev->sess->rtrs, permit);
 }
 
+/* Those that have a tag, and no permit. blk-mq's own counts leave them out. */
+unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev)
+{
+	int tags = sbitmap_weight(&dev->tag_set.shared_tags->bitmap_tags.sb);
+
+	return max(tags - atomic_read(&dev->inflight), 0);
+}
+
 const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev)
 {
 	if (READ_ONCE(dev->state) == RNBD_CLT_HOLDING)

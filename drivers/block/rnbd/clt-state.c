@@ -29,6 +29,8 @@ static const struct {
 	[RNBD_UNPROVEN_DISK] = { "unproven-disk",
 				 "the server has attached a disk anew, and it may be another",
 				 -EMEDIUMTYPE },
+	[RNBD_OTHER_EXPORT] = { "other-export", "the server's export has another uuid",
+				-EMEDIUMTYPE },
 };
 
 const char *rnbd_clt_closed_reason(const struct rnbd_clt_device *dev)
@@ -152,10 +154,36 @@ static void rnbd_clt_revoke_work(struct work_struct *work)
 	rnbd_clt_check_revoked(dev);
 }
 
+/* The server no longer knows the id of @generation. For any context. */
+void rnbd_clt_note_revoked(struct rnbd_clt_device *dev, unsigned int generation)
+{
+	if (generation != READ_ONCE(dev->generation))
+		return;
+	WRITE_ONCE(dev->revoked, generation);
+	queue_work(rnbd_clt_recovery_wq, &dev->revoke_work);
+}
+
+/* Then the block layer writes zeroes itself, and file systems stop discarding. */
+static void rnbd_clt_unsupported_work(struct work_struct *work)
+{
+	struct rnbd_clt_device *dev = container_of(work, struct rnbd_clt_device, unsupported_work);
+
+	guard(mutex)(&dev->sess->lock);
+	if (dev->unmapping)
+		return;
+	if (test_bit((__force int)REQ_OP_WRITE_ZEROES, &dev->unsupported))
+		dev->limits.max_write_zeroes_sectors = 0;
+	if (test_bit((__force int)REQ_OP_DISCARD, &dev->unsupported))
+		dev->limits.max_discard_sectors = 0;
+	queue_work(rnbd_clt_disk_wq, &dev->limits_work);
+}
+
 void rnbd_clt_state_init(struct rnbd_clt_device *dev)
 {
 	INIT_DELAYED_WORK(&dev->deadline_work, rnbd_clt_deadline_work);
 	INIT_WORK(&dev->revoke_work, rnbd_clt_revoke_work);
+	INIT_WORK(&dev->unsupported_work, rnbd_clt_unsupported_work);
+	INIT_WORK(&dev->refresh_work, rnbd_clt_refresh_work);
 	INIT_DELAYED_WORK(&dev->reopen_work, rnbd_clt_reopen_work);
 	mutex_init(&dev->reopen_lock);
 	spin_lock_init(&dev->evidence.lock);
@@ -166,18 +194,40 @@ void rnbd_clt_state_exit(struct rnbd_clt_device *dev)
 {
 	cancel_delayed_work_sync(&dev->deadline_work);
 	cancel_work_sync(&dev->revoke_work);
+	cancel_work_sync(&dev->unsupported_work);
+}
+
+static void rnbd_clt_set_capacity(struct rnbd_clt_device *dev, sector_t sectors)
+{
+	unsigned int noio = memalloc_noio_save();
+
+	set_capacity_and_notify(dev->disk, sectors);
+	memalloc_noio_restore(noio);
+}
+
+/* Acts on the reply to a DESCRIBE, under the reopen lock. */
+void rnbd_clt_grow(struct rnbd_clt_device *dev, sector_t sectors)
+{
+	guard(mutex)(&dev->sess->lock);
+	/* After an outage, the id may have meant another disk. */
+	if (dev->state != RNBD_CLT_OPEN || dev->unmapping)
+		return;
+	if (sectors > dev->server_sectors && sectors > get_capacity(dev->disk))
+		rnbd_clt_set_capacity(dev, sectors);
+	dev->server_sectors = sectors;
 }
 
 static void rnbd_clt_adopt(struct rnbd_clt_device *dev,
 			   const struct rnbd_export_info *info)
 {
-	unsigned int noio;
-
 	WRITE_ONCE(dev->id, info->id);
 	/* Pairs with rnbd_clt_queue_rq(). */
 	smp_store_release(&dev->generation, dev->generation + 1);
 	dev->evidence.identity = info->identity;
+	scoped_guard(spinlock_irqsave, &dev->evidence.lock)
+		uuid_copy(&dev->evidence.uuid, &info->uuid);
 	WRITE_ONCE(dev->refusal, RNBD_NOT_REFUSED);
+	WRITE_ONCE(dev->unsupported, 0);
 
 	if (info->limits.cache && !dev->limits.cache)
 		WRITE_ONCE(dev->cache_is_new, true);
@@ -185,9 +235,8 @@ static void rnbd_clt_adopt(struct rnbd_clt_device *dev,
 		dev->limits = info->limits;
 		queue_work(rnbd_clt_disk_wq, &dev->limits_work);
 	}
-	noio = memalloc_noio_save();
-	set_capacity_and_notify(dev->disk, info->sectors);
-	memalloc_noio_restore(noio);
+	dev->server_sectors = info->sectors;
+	rnbd_clt_set_capacity(dev, info->sectors);
 }
 
 /* Acts on the reply to an OPEN that was sent in @epoch. */

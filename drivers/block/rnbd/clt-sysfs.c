@@ -37,6 +37,60 @@ static ssize_t held_reason_show(struct kobject *kobj,
 	return sysfs_emit(buf, "%s\n", rnbd_clt_held_reason(to_device(kobj)));
 }
 
+static ssize_t held_requests_show(struct kobject *kobj,
+				  struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", rnbd_clt_count_held(to_device(kobj)));
+}
+
+static ssize_t reopen_error_show(struct kobject *kobj,
+				 struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_clt_device *dev = to_device(kobj);
+
+	return sysfs_emit(buf, "%d\n",
+			  rnbd_clt_awaits_reopen(dev) ? -READ_ONCE(dev->reopen_err) : 0);
+}
+
+static ssize_t io_errors_show(struct kobject *kobj, struct kobj_attribute *attr,
+			      char *buf)
+{
+	return sysfs_emit(buf, "%lu\n", atomic_long_read(&to_device(kobj)->io_errors));
+}
+
+static ssize_t dest_port_show(struct kobject *kobj, struct kobj_attribute *attr,
+			      char *buf)
+{
+	return sysfs_emit(buf, "%u\n", to_device(kobj)->sess->port);
+}
+
+static ssize_t key_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_clt_device *dev = to_device(kobj);
+
+	guard(mutex)(&dev->sess->lock);
+	return sysfs_emit(buf, "%s\n", dev->secret ? dev->secret->name : "");
+}
+
+static ssize_t key_store(struct kobject *kobj, struct kobj_attribute *attr,
+			 const char *buf, size_t count)
+{
+	struct rnbd_secret *secret = rnbd_secret_from_text(buf, count);
+	struct rnbd_clt_device *dev = to_device(kobj);
+	int err = -EINTR;
+
+	if (IS_ERR(secret))
+		return PTR_ERR(secret);
+	if (!mutex_lock_killable(&dev->sess->admin_lock)) {
+		scoped_guard(mutex, &dev->sess->lock)
+			swap(dev->secret, secret);
+		mutex_unlock(&dev->sess->admin_lock);
+		err = 0;
+	}
+	rnbd_secret_free(secret);
+	return err ?: count;
+}
+
 static ssize_t stale_requests_show(struct kobject *kobj,
 				   struct kobj_attribute *attr, char *buf)
 {
@@ -171,6 +225,11 @@ static ssize_t resize_store(struct kobject *kobj, struct kobj_attribute *attr,
 static struct kobj_attribute state_attr = __ATTR_RO(state);
 static struct kobj_attribute closed_reason_attr = __ATTR_RO(closed_reason);
 static struct kobj_attribute held_reason_attr = __ATTR_RO(held_reason);
+static struct kobj_attribute held_requests_attr = __ATTR_RO(held_requests);
+static struct kobj_attribute reopen_error_attr = __ATTR_RO(reopen_error);
+static struct kobj_attribute io_errors_attr = __ATTR_RO(io_errors);
+static struct kobj_attribute dest_port_attr = __ATTR_RO(dest_port);
+static struct kobj_attribute key_attr = __ATTR_RW(key);
 static struct kobj_attribute stale_requests_attr = __ATTR_RO(stale_requests);
 static struct kobj_attribute session_attr = __ATTR_RO(session);
 static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
@@ -185,6 +244,11 @@ static struct attribute *rnbd_clt_device_attrs[] = {
 	&state_attr.attr,
 	&closed_reason_attr.attr,
 	&held_reason_attr.attr,
+	&held_requests_attr.attr,
+	&reopen_error_attr.attr,
+	&io_errors_attr.attr,
+	&dest_port_attr.attr,
+	&key_attr.attr,
 	&stale_requests_attr.attr,
 	&session_attr.attr,
 	&mapping_path_attr.attr,
@@ -203,6 +267,45 @@ const struct kobj_type rnbd_clt_device_ktype = {
 	.sysfs_ops = &kobj_sysfs_ops,
 	.default_groups = rnbd_clt_device_groups,
 };
+
+static struct rnbd_clt_device *disk_to_device(struct device *disk_dev)
+{
+	return dev_to_disk(disk_dev)->private_data;
+}
+
+static ssize_t serial_show(struct device *disk_dev, struct device_attribute *attr, char *buf)
+{
+	struct rnbd_evidence *evidence = &disk_to_device(disk_dev)->evidence;
+	uuid_t uuid;
+
+	scoped_guard(spinlock_irqsave, &evidence->lock)
+		uuid_copy(&uuid, &evidence->uuid);
+	return uuid_is_null(&uuid) ? sysfs_emit(buf, "\n") : sysfs_emit(buf, "%pUb\n", &uuid);
+}
+static DEVICE_ATTR_RO(serial);
+
+static ssize_t alias_show(struct device *disk_dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", disk_to_device(disk_dev)->alias);
+}
+static DEVICE_ATTR_RO(alias);
+
+static ssize_t mapping_show(struct device *disk_dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", disk_to_device(disk_dev)->link_name);
+}
+static DEVICE_ATTR_RO(mapping);
+
+/* For udev, which hears of the disk before its rnbd directory can be made. */
+static struct attribute *rnbd_clt_disk_attrs[] = {
+	&dev_attr_serial.attr,
+	&dev_attr_alias.attr,
+	&dev_attr_mapping.attr,
+	NULL
+};
+
+static const struct attribute_group rnbd_clt_disk_group = { .attrs = rnbd_clt_disk_attrs };
+const struct attribute_group *rnbd_clt_disk_groups[] = { &rnbd_clt_disk_group, NULL };
 
 int rnbd_clt_sysfs_add(struct rnbd_clt_device *dev)
 {

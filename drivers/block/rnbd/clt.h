@@ -17,11 +17,13 @@
 #include <linux/completion.h>
 #include <linux/kobject.h>
 #include <linux/mutex.h>
+#include <linux/uio.h>
 #include <linux/workqueue.h>
 
 #include "clt-message.h"
 #include "clt-options.h"
 #include "rtrs.h"
+#include "secret.h"
 
 #define RNBD_MINORS		64
 
@@ -40,6 +42,9 @@ struct rnbd_clt_session {
 	unsigned long starved_at;
 	unsigned int max_segments;
 	unsigned int nr_poll_queues;
+	u16 port;
+	/* Has each device ask the server what has changed. */
+	struct work_struct notice_work;
 
 	/* Allows one conversation with the server at a time. */
 	struct mutex admin_lock;
@@ -84,6 +89,7 @@ enum rnbd_clt_refusal {
 	RNBD_SHRUNK,
 	RNBD_OTHER_DISK,
 	RNBD_UNPROVEN_DISK,
+	RNBD_OTHER_EXPORT,
 };
 
 /* Of reads, and as many of writes. */
@@ -108,6 +114,8 @@ struct rnbd_evidence {
 	unsigned int turn;
 	/* From the last OPEN; under the reopen lock. */
 	struct rnbd_wire_identity identity;
+	/* Likewise, but changed under @lock too. */
+	uuid_t uuid;
 };
 
 struct rnbd_clt_device {
@@ -142,9 +150,13 @@ struct rnbd_clt_device {
 
 	/* The server may hold an export for us; under the admin lock. */
 	bool exported;
+	/* Changed under the admin lock and the session's, so either allows its use. */
+	struct rnbd_secret *secret;
 
-	/* Allows one attempt to open it again at a time, and protects the next two. */
+	/* Allows one attempt to open it again at a time, and protects the next three. */
 	struct mutex reopen_lock;
+	/* As last heard. The operator may have chosen a smaller capacity. */
+	sector_t server_sectors;
 	unsigned long reopen_delay;
 	int reopen_err;
 	struct delayed_work reopen_work;
@@ -152,11 +164,16 @@ struct rnbd_clt_device {
 	unsigned int hold_time;
 	/* The newest generation whose I/O the server answered with -ENOTCONN. */
 	unsigned int revoked;
+	/* By enum req_op: what the server has offered, and then refused. */
+	unsigned long unsupported;
+	atomic_long_t io_errors;
 	/* Negative once a normal unmap has found none. */
 	atomic_t openers;
 
 	struct delayed_work deadline_work;
 	struct work_struct revoke_work;
+	struct work_struct unsupported_work;
+	struct work_struct refresh_work;
 	struct work_struct limits_work;
 	struct work_struct remove_work;
 	struct completion mapped;
@@ -171,6 +188,7 @@ struct rnbd_clt_device {
 	bool index_returned;
 	enum rnbd_access access;
 	char path[RNBD_NAME_SIZE];
+	char alias[RNBD_NAME_SIZE];
 	char link_name[2 * RNBD_NAME_SIZE];
 };
 
@@ -185,6 +203,7 @@ extern struct workqueue_struct *rnbd_clt_disk_wq;
 
 /* clt-sysfs.c */
 extern const struct kobj_type rnbd_clt_device_ktype;
+extern const struct attribute_group *rnbd_clt_disk_groups[];
 
 int rnbd_clt_sysfs_init(void);
 void rnbd_clt_sysfs_stop_mapping(void);
@@ -212,6 +231,8 @@ int rnbd_clt_refuse(struct rnbd_clt_device *dev, enum rnbd_clt_refusal refusal,
 		    unsigned int epoch);
 int rnbd_clt_go_open(struct rnbd_clt_device *dev,
 		     const struct rnbd_export_info *info, unsigned int epoch);
+void rnbd_clt_grow(struct rnbd_clt_device *dev, sector_t sectors);
+void rnbd_clt_note_revoked(struct rnbd_clt_device *dev, unsigned int generation);
 void rnbd_clt_announce(struct rnbd_clt_device *dev);
 int rnbd_clt_begin_unmap(struct rnbd_clt_device *dev);
 void rnbd_clt_link_event(void *priv, enum rtrs_clt_link_ev event);
@@ -227,6 +248,7 @@ static inline bool rnbd_clt_awaits_reopen(const struct rnbd_clt_device *dev)
 int rnbd_clt_remap(struct rnbd_clt_device *dev);
 int rnbd_clt_resize(struct rnbd_clt_device *dev, sector_t sectors);
 void rnbd_clt_reopen_work(struct work_struct *work);
+void rnbd_clt_refresh_work(struct work_struct *work);
 
 /* clt-identity.c */
 bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq);
@@ -239,6 +261,7 @@ int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 /* clt-share.c */
 struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev);
 void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit);
+unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev);
 const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev);
 
 /* clt-disk.c */
@@ -250,7 +273,30 @@ int rnbd_clt_disk_add(struct rnbd_clt_device *dev);
 int rnbd_clt_disk_bar_openers(struct rnbd_clt_device *dev);
 void rnbd_clt_limits_work(struct work_struct *work);
 
+/* clt-discover.c */
+int rnbd_clt_discover_init(void);
+void rnbd_clt_discover_exit(void);
+
+/* clt-call.c */
+struct rnbd_call;
+
+struct rnbd_call_args {
+	struct kvec msg;
+	void *reply;
+	size_t reply_len;
+	/* One of the three below. */
+	int (*wait)(struct rnbd_call *call);
+};
+
+int rnbd_call_wait_or_reset(struct rnbd_call *call);
+int rnbd_call_wait_briefly(struct rnbd_call *call);
+int rnbd_call_wait_until_unmapped(struct rnbd_call *call);
+int rnbd_call(struct rnbd_clt_session *sess, const struct rnbd_clt_device *dev,
+	      const struct rnbd_call_args *args);
+
 /* clt-admin.c */
+int rnbd_clt_describe(struct rnbd_clt_device *dev, struct rnbd_export_info *info,
+		      int (*wait)(struct rnbd_call *call));
 int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 		       struct rnbd_export_info *info, unsigned int *epoch);
 void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id);
