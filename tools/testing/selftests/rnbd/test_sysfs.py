@@ -17,7 +17,8 @@ CLIENT_FILES = {
     "state": ("444", "open"), "session": ("444", "s"), "mapping_path": ("444", "/dev/ram0"),
     "access_mode": ("444", "rw"), "nr_poll_queues": ("444", "0"), "hold_time": ("644", "0"),
     "closed_reason": ("444", "none"), "held_reason": ("444", "none"),
-    "stale_requests": ("444", "0"),
+    "stale_requests": ("444", "0"), "held_requests": ("444", "0"), "io_errors": ("444", "0"),
+    "reopen_error": ("444", "0"), "dest_port": ("444", "1234"), "key": ("644", ""),
     "unmap_device": ("644", "Usage: echo <normal|force> > unmap_device"),
     "remap_device": ("644", "Usage: echo <1> > remap_device"),
     "resize": ("644", "Usage: echo <new size in sectors> > resize"),
@@ -25,6 +26,7 @@ CLIENT_FILES = {
 SERVER_FILES = {
     "read_only": ("444", "0"), "access_mode": ("444", "rw"), "mapping_path": ("444", "/dev/ram0"),
     "force_close": ("644", "Usage: echo 1 > force_close"), "state": ("444", "open"),
+    "export": ("444", ""),
 }
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """RNBD's messages, written out independently of the driver's header."""
+import hmac
 import struct
 
 READ, WRITE = 0, 1
 SESS_INFO, OPEN, IO, CLOSE = 0, 2, 4, 5
-RO, RW = 0, 1
+DESCRIBE, LIST, CHALLENGE, AUTH_OPEN = range(64, 68)
+RO, RW, MIGRATION = 0, 1, 2
 OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_SECURE_ERASE, OP_WRITE_ZEROES = range(6)
 
 
@@ -27,3 +29,25 @@ def io(device: int, op: int, sector: int = 0, length: int = 512, priority: int =
 
 def close(device: int) -> bytes:
     return struct.pack("<H2xI", CLOSE, device)
+
+
+def header(kind: int) -> bytes:
+    return struct.pack("<H2x", kind)
+
+
+def with_number(kind: int, number: int) -> bytes:
+    """A DESCRIBE or a LIST."""
+    return struct.pack("<H2xI", kind, number)
+
+
+def list_reply(name: bytes, cursor: int = 0, access: int = RW, kind: int = LIST) -> bytes:
+    return struct.pack("<H2xIQ16sBB255s7x", kind, cursor, 8, b"u" * 16, access, 0, name)
+
+
+def proof(secret: bytes, side: bytes, session: bytes, covered: bytes) -> bytes:
+    return hmac.digest(secret, b"RNBD " + side + b"\0" + session + b"\0" + covered, "sha256")
+
+
+def auth_open(secret: bytes, session: bytes, path: bytes, nonce: bytes, access: int = RW) -> bytes:
+    covered = struct.pack("<H2xBx255s7x32s32s", AUTH_OPEN, access, path, nonce, b"c" * 32)
+    return covered + proof(secret, b"client", session, covered)

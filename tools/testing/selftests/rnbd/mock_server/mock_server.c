@@ -12,13 +12,13 @@
 
 #include "rtrs.h"
 
-#define MOCK_TYPES	6
+#define MOCK_TYPES	68
 #define MOCK_PORT	4321
 #define MOCK_MAX_HELD	16
 
 static struct mock_type {
-	u8 request[264];
-	u8 reply[56];
+	u8 request[364];
+	u8 reply[296];
 	struct debugfs_blob_wrapper request_blob;
 	u32 errno;
 	u32 count;
@@ -94,9 +94,14 @@ static int __init mock_init(void)
 
 	root = debugfs_create_dir("mock_server", NULL);
 	for (int i = 0; i < MOCK_TYPES; i++) {
-		struct dentry *dir = debugfs_create_dir((char[]){ '0' + i, 0 }, root);
 		struct mock_type *type = &types[i];
+		struct dentry *dir;
+		char name[12];
 
+		if (i >= 6 && i < 64)
+			continue;
+		snprintf(name, sizeof(name), "%d", i);
+		dir = debugfs_create_dir(name, root);
 		type->request_blob.data = type->request;
 		debugfs_create_blob("request", 0400, dir, &type->request_blob);
 		debugfs_create_file("reply", 0200, dir, type, &mock_reply_ops);
