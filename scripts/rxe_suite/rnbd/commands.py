@@ -1,0 +1,280 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What each of rnbdctl's commands does."""
+import os
+import time
+from argparse import Namespace
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Callable, Optional
+from uuid import uuid4
+
+from .. import text
+from ..errors import Error
+from ..system import Supervisor, is_shutting_down, locked, run
+from . import client, config, devices, edit, secret, server, status, values
+from .edit import Edit
+from .plan import Outcome, Plan
+
+MAX_RETRY_DELAY = 8
+
+
+@dataclass
+class Result:
+    data: dict[str, Any]
+    text: str
+    errors: list[Error] = field(default_factory=list)
+
+
+def _result(outcome: Outcome) -> Result:
+    lines = [" ".join(filter(None, (change["action"], change["kind"], change["name"]))) +
+             (f": {change['detail']}" if change["detail"] else "") for change in outcome.changes]
+    return Result({"changes": outcome.changes}, "\n".join(map(text.printable, lines)) or
+                  ("" if outcome.errors else "Nothing to change."), outcome.errors)
+
+
+def _one_step(action: str, kind: str, name: str, step: Callable[[], object]) -> Result:
+    plan = Plan()
+    plan.add(action, kind, name, step)
+    return _result(plan.carry_out())
+
+
+def _given(args: Namespace, *names: str) -> dict[str, object]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _plan_for(change: Edit, wanted: config.Config, force: bool) -> Plan:
+    plan = Plan()
+    if change.kind == "export":
+        server.plan_changes(plan, wanted.exports, force, only=[change.name])
+    else:
+        client.plan_changes(plan, wanted.mappings, force, only=[change.name])
+    return plan
+
+
+def _commit(change: Edit, force: bool) -> Result:
+    """The file follows the kernel, so that what has failed is not tried at every boot."""
+    before = edit.load(change.path)
+    plan = _plan_for(change, change.preview(), force)
+    outcome = plan.carry_out()
+    # A mapping stands even if its second path is down.
+    if not outcome.errors or any(done["kind"] == "mapping" for done in outcome.changes):
+        if change.save() and not outcome.changes:
+            outcome.changes.append({"action": "change", "kind": "file", "name": str(change.path),
+                                    "detail": ""})
+    elif (change.kind, change.name) in before.sections and \
+            any(step.action == "replace" for step in plan.steps):
+        outcome.errors += _plan_for(change, before, force=False).carry_out().errors
+    return _result(outcome)
+
+
+def export(args: Namespace) -> Result:
+    with locked("rnbdctl-exports"):
+        old = edit.load(args.config).exports.get(args.name)
+        settings: dict[str, object] = {}
+        if args.device and old and os.path.realpath(args.device) != os.path.realpath(old.device):
+            raise Error(f"export {args.name} is {old.device}",
+                        f"choose another name, or first run: rnbdctl unexport {args.name}")
+        if not old:
+            if not args.device or not args.client:
+                raise Error("a new export needs a device and a client",
+                            f"rnbdctl export {args.name} DEVICE --client ADDRESS=rw")
+            settings = {"device": devices.stable_name(args.device), "uuid": uuid4()}
+        if args.client:
+            clients = dict(old.clients if old else {})
+            for rules in args.client:
+                clients.update(rules)
+            settings["clients"] = values.format_clients(clients)
+        settings.update(_given(args, "uuid", "secret_file"))
+        return _commit(Edit(args.config, "export", args.name, settings), force=False)
+
+
+def _no_export(name: str) -> Error:
+    return Error(f"there is no export {name}", "rnbdctl status lists them")
+
+
+def unexport(args: Namespace) -> Result:
+    with locked("rnbdctl-exports"):
+        if args.name not in (*edit.load(args.config).exports, *server.live_exports()):
+            raise _no_export(args.name)
+        return _commit(Edit(args.config, "export", args.name, None), args.force)
+
+
+def _without(clients: values.Clients, network: values.Network) -> values.Clients:
+    """It stays as "none", so that a wider prefix cannot let it in, now or later."""
+    kept = {net: right for net, right in clients.items() if not values.contains(network, net)}
+    return {**kept, network: "none"}
+
+
+def _revoke_in_file(args: Namespace, old: Optional[config.Export]) -> None:
+    if old:
+        clients = values.format_clients(_without(old.clients, args.address))
+        change = Edit(args.config, "export", args.name, {"clients": clients})
+        change.preview()
+        change.save()
+
+
+def revoke(args: Namespace) -> Result:
+    """A wrong or full file must not keep a failed node from being fenced."""
+    address, old, plan = values.format_network(args.address), None, Plan()
+    with locked("rnbdctl-exports"):
+        with plan.entry():
+            old = edit.load(args.config).exports.get(args.name)
+        live = server.live_exports().get(args.name)
+        if not old and not live:
+            raise (plan.problems or [_no_export(args.name)])[0]
+        if not any(values.contains(net, args.address) or values.contains(args.address, net)
+                   for each in (old, live) if each for net in each.clients):
+            raise Error(f"{address} is not a client of export {args.name}",
+                        "rnbdctl status lists its clients")
+        # The file first: the kernel's answer waits for the disk, and the wait may be killed.
+        with plan.entry():
+            _revoke_in_file(args, old)
+        for problem in plan.problems:
+            problem.hint = "mend that and revoke again, or the next apply lets the client back in"
+        if live:
+            plan.add("change", "export", args.name,
+                     partial(server.restrict, args.name, _without(live.clients, args.address)))
+        return _result(plan.carry_out(despite_problems=True))
+
+
+def make_secret(args: Namespace) -> Result:
+    return _one_step("add", "secret", args.file, lambda: secret.create(args.file))
+
+
+def discover(args: Namespace) -> Result:
+    offers = client.discover(args.path, args.port)
+    rows = [(offer["name"], text.size(offer["size"]), offer["access"],
+             "yes" if offer["needs_secret"] else "no", offer["uuid"]) for offer in offers]
+    return Result({"exports": offers}, text.table("EXPORT SIZE ACCESS SECRET UUID", rows) or
+                  "The server offers this host nothing.")
+
+
+def map_export(args: Namespace) -> Result:
+    try:
+        name = args.name or values.name(os.path.basename(args.export))
+    except ValueError:
+        raise Error(f"{args.export} will not do as the mapping's name", "give --name") from None
+    with locked("rnbdctl-mappings"):
+        old = edit.load(args.config).mappings.get(name)
+        if old and (old.export, old.paths[0].destination) != (args.export,
+                                                              args.path[0].destination):
+            raise Error(f"mapping {name} is {old.export} on {values.format_routes(old.paths)}",
+                        f"give another --name, or first run: rnbdctl unmap {name}")
+        settings: dict[str, object] = {"paths": values.format_routes(args.path)}
+        if args.export != name:
+            settings["export"] = args.export
+        settings.update(_given(args, "port", "access", "hold_time", "session", "secret_file"))
+        return _commit(Edit(args.config, "map", name, settings), force=False)
+
+
+def _no_mapping(name: str) -> Error:
+    return Error(f"there is no mapping {name}", "rnbdctl status lists them")
+
+
+def unmap(args: Namespace) -> Result:
+    with locked("rnbdctl-mappings"):
+        name = args.name
+        if name not in edit.load(args.config).mappings:
+            disk = client.find(name)
+            if not disk:
+                raise _no_mapping(name)
+            if not (name := disk.alias):
+                return _one_step("remove", "mapping", disk.node,
+                                 partial(client.unmap, disk, args.force))
+        return _commit(Edit(args.config, "map", name, None), args.force)
+
+
+def remap(args: Namespace) -> Result:
+    disk = client.find(args.name)
+    if not disk:
+        raise _no_mapping(args.name)
+    return _one_step("reopen", "mapping", disk.alias or disk.node, partial(client.remap, disk))
+
+
+def show_status(args: Namespace) -> Result:
+    """A wrong file must not hide what is running."""
+    errors, wanted = [], config.Config()
+    try:
+        wanted = edit.load(args.config)
+    except Error as error:
+        errors.append(error)
+    data = status.collect(wanted, at_boot=args.config == config.DEFAULT_PATH)
+    return Result(data, status.render(data), errors)
+
+
+def _table(kind: str, entries: list[dict[str, Any]]) -> str:
+    header = " ".join(entries[0]).upper().replace("NAME", kind) if entries else ""
+    return text.table(header, [["" if value is None else value for value in each.values()]
+                               for each in entries])
+
+
+def check(args: Namespace) -> Result:
+    wanted = config.load(args.config)
+    exports = [{"name": each.name, "device": each.device, "uuid": each.uuid,
+                "secret_file": each.secret_file, "clients": values.format_clients(each.clients)}
+               for each in wanted.exports.values()]
+    mappings = [{"name": each.name, "export": each.export, "port": each.port, "access": each.access,
+                 "hold_time": each.hold_time, "session": each.session,
+                 "secret_file": each.secret_file, "paths": values.format_routes(each.paths)}
+                for each in wanted.mappings.values()]
+    tables = filter(None, (_table("EXPORT", exports), _table("MAPPING", mappings)))
+    return Result({"exports": exports, "mappings": mappings},
+                  "\n\n".join(tables) or "The file has no exports or mappings.")
+
+
+def _apply_once(args: Namespace) -> Outcome:
+    plan = Plan()
+    sides = [args.only] if args.only else ["exports", "mappings"]
+    with ExitStack() as locks:
+        for side in () if args.dry_run else sides:
+            locks.enter_context(locked(f"rnbdctl-{side}"))
+        wanted = config.load(args.config)
+        if "exports" in sides:
+            server.plan_changes(plan, wanted.exports, args.force)
+        if "mappings" in sides:
+            client.plan_changes(plan, wanted.mappings, args.force)
+        outcome = plan.carry_out(despite_problems=args.retry, dry_run=args.dry_run)
+    return outcome
+
+
+def apply(args: Namespace) -> Result:
+    """With --retry, each round reads the file anew, and news is reported as it comes."""
+    if not args.retry:
+        return _result(_apply_once(args))
+    supervisor = Supervisor()
+    reported: Optional[list[str]] = None
+    delay = 1
+    while True:
+        try:
+            outcome = _apply_once(args) if args.config.exists() else Outcome()
+        except Error as error:
+            outcome = Outcome(errors=[error])
+        messages = [error.message for error in outcome.errors]
+        supervisor.notify("READY=1", f"STATUS={text.printable('; '.join(messages)):.1000}")
+        # systemd gives a mount up if its disk is late.
+        if supervisor.address and any(change["kind"] == "mapping" for change in outcome.changes):
+            run("systemctl", "--no-block", "start", "remote-fs.target")
+        if not messages:
+            return _result(outcome)
+        if outcome.changes or messages != reported:
+            args.report(_result(outcome))
+        reported = messages
+        time.sleep(delay)
+        delay = min(delay + 1, MAX_RETRY_DELAY)
+
+
+def stop(args: Namespace) -> Result:
+    outcome = Outcome()
+    for side in [args.only] if args.only else ["mappings", "exports"]:
+        plan = Plan()
+        with locked(f"rnbdctl-{side}"):
+            if side == "exports":
+                server.plan_stop(plan)
+            else:
+                # Once the network has gone, held I/O would only keep the host from halting.
+                client.plan_stop(plan, args.force or is_shutting_down())
+            done = plan.carry_out()
+        outcome.changes += done.changes
+        outcome.errors += done.errors
+    return _result(outcome)

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The difference between the file and the kernel, as steps."""
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Callable, Iterator
+
+from ..errors import Error
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    kind: str
+    name: str
+    # Returns what a person would want to know of the result, if anything.
+    run: Callable[[], object]
+
+
+@dataclass
+class Outcome:
+    changes: list[dict[str, str]] = field(default_factory=list)
+    errors: list[Error] = field(default_factory=list)
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    # Why some entries have no step.
+    problems: list[Error] = field(default_factory=list)
+
+    def add(self, action: str, kind: str, name: str, run: Callable[[], object]) -> None:
+        self.steps.append(Step(action, kind, name, run))
+
+    @contextmanager
+    def entry(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            self.problems.append(error)
+
+    def carry_out(self, despite_problems: bool = False, dry_run: bool = False) -> Outcome:
+        """A step that fails does not stop the others."""
+        outcome = Outcome(errors=list(self.problems))
+        for step in self.steps if despite_problems or not self.problems else ():
+            try:
+                detail = None if dry_run else step.run()
+            except Error as error:
+                outcome.errors.append(error)
+            else:
+                outcome.changes.append({"action": step.action, "kind": step.kind,
+                                        "name": step.name, "detail": str(detail or "")})
+        return outcome

@@ -1,0 +1,203 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The server's table of exports, in configfs."""
+import errno
+import os
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Collection, Optional
+from uuid import UUID, uuid5
+
+from ..errors import Error, explained
+from ..system import children, machine_id, read, run, write
+from . import devices, secret, values
+from .config import Export
+from .plan import Plan
+
+MODULE = Path("/sys/module/rnbd_server")
+ROOT = Path("/sys/kernel/config/rnbd-server")
+EXPORTS = ROOT / "exports"
+OPEN_DEVICES = Path("/sys/class/rnbd-server/ctl/devices")
+# Part of the file's format: the uuid of an export that names none must never change.
+UUID_NAMESPACE = UUID("7d1c6b0e-52a4-4f0b-9a53-3c1e8f6d2b47")
+
+
+@dataclass(frozen=True)
+class LiveExport:
+    name: str
+    device: str
+    dev: str
+    uuid: str
+    clients: values.Clients
+    key: str
+    enabled: bool
+
+
+def live_exports() -> dict[str, LiveExport]:
+    return {path.name: LiveExport(path.name, read(path / "device"), read(path / "dev"),
+                                  read(path / "uuid"), _live_clients(path), read(path / "key"),
+                                  read(path / "enable") == "1")
+            for path in children(EXPORTS)}
+
+
+def _live_clients(export: Path) -> values.Clients:
+    """The kernel takes a prefix with bits beyond its length, and ignores them."""
+    rules = (line.split() for line in read(export / "clients").splitlines())
+    return {values.network(network, strict=False): right for network, right in rules}
+
+
+def handles() -> list[Path]:
+    """The directory of each session's use of each device."""
+    return [handle for device in children(OPEN_DEVICES) for handle in children(device / "sessions")]
+
+
+def _load_module() -> None:
+    """With exports_only, so that no disk is open to everybody for even a moment."""
+    if EXPORTS.is_dir():
+        return
+    if not MODULE.exists():
+        run("modprobe", "rnbd_server", "exports_only=Y",
+            hint="install rxe-suite's modules for this kernel")
+        if not (MODULE / "parameters/exports_only").exists():
+            run("rmmod", "rnbd_server")
+    if not (MODULE / "parameters/exports_only").exists():
+        raise Error("this rnbd_server has no table of exports",
+                    "install rxe-suite's modules for this kernel, and run: rmmod rnbd_server")
+    if not EXPORTS.is_dir():
+        raise Error(f"there is no {EXPORTS}", "mount -t configfs none /sys/kernel/config")
+
+
+def _uuid_of(export: Export) -> str:
+    seed = os.fsencode("\0".join((machine_id(), export.name, export.device)))
+    return export.uuid or str(uuid5(UUID_NAMESPACE, seed.hex()))
+
+
+def _set_rights(export: Export, key: Optional[secret.Secret]) -> None:
+    """In the order in which the export is never more open than before or after."""
+    directory = EXPORTS / export.name
+    if key:
+        write(directory / "key", key.load())
+    write(directory / "clients", values.format_clients(export.clients, " "))
+    if not key and read(directory / "key"):
+        write(directory / "key", "")
+
+
+def _set_device(export: Export, loops: devices.Loops) -> None:
+    directory = EXPORTS / export.name
+    advice = {errno.EBUSY: (f"{export.device} is mounted, or otherwise claimed",
+                            "lsblk and rnbdctl status show by what")}
+    with explained(f"cannot export {export.name}", advice), loops.node_for(export.device) as node:
+        write(directory / "device", node)
+    if not devices.is_same(export.device, read(directory / "dev")):
+        raise Error(f"cannot export {export.name}: {export.device} changed meanwhile", "try again")
+
+
+def _publish(export: Export, live: Optional[LiveExport], key: Optional[secret.Secret],
+             loops: devices.Loops) -> None:
+    directory = EXPORTS / export.name
+    advice = {errno.EBUSY: (f"a client has {export.device} open by its path",
+                            "rnbdctl status shows which; unmap it there first"),
+              errno.EEXIST: ("another export has its uuid", "rnbdctl status shows which")}
+    _load_module()
+    with explained(f"cannot export {export.name}", advice), ExitStack() as undo:
+        if live:
+            write(directory / "enable", 0)
+        else:
+            directory.mkdir()
+            undo.callback(directory.rmdir)
+        if not live or not devices.is_same(export.device, live.dev):
+            try:
+                _set_device(export, loops)
+            except Error:
+                if live and live.enabled and read(directory / "dev") == live.dev:
+                    write(directory / "enable", 1)
+                raise
+        write(directory / "uuid", _uuid_of(export))
+        _set_rights(export, key)
+        write(directory / "enable", 1)
+        undo.pop_all()
+
+
+def _update(export: Export, key: Optional[secret.Secret]) -> None:
+    with explained(f"cannot change export {export.name}"):
+        _set_rights(export, key)
+
+
+def _grow(live: LiveExport) -> None:
+    with explained(f"cannot grow export {live.name}"):
+        devices.grow(live.device)
+
+
+def _remove(live: LiveExport) -> None:
+    """Flushes the disk's cache, which its clients can no longer ask for."""
+    with explained(f"cannot remove export {live.name}"):
+        write(EXPORTS / live.name / "enable", 0)
+        try:
+            with suppress(FileNotFoundError), open(live.device, "rb", buffering=0) as device:
+                os.fsync(device.fileno())
+        finally:
+            (EXPORTS / live.name).rmdir()
+
+
+def _listen(listening: bool) -> None:
+    advice = {errno.EBUSY: ("a disk is stuck", "rnbdctl status shows which")}
+    with explained(f"cannot {'start' if listening else 'stop'} listening", advice):
+        write(ROOT / "listen", int(listening))
+
+
+def _check_unused(name: str, users: dict[str, str]) -> None:
+    if name in users:
+        raise Error(f"export {name} is in use by session {users[name]}",
+                    "unmap it there, or add --force to fail that client's I/O")
+
+
+def _plan_export(plan: Plan, export: Export, live: Optional[LiveExport], users: dict[str, str],
+                 loops: devices.Loops) -> None:
+    where = export.section.where
+    key = secret.read(export.secret_file, where("secret_file")) if export.secret_file else None
+    # A disk that has gone from /dev must not keep its clients from being fenced.
+    if not live or not live.enabled or live.uuid != _uuid_of(export) or not (
+            export.device in (live.device, devices.backing_file(live.dev)) or
+            devices.is_same(export.device, live.dev)):
+        devices.check(export.device, where("device"))
+        _check_unused(export.name, users)
+        plan.add("replace" if live else "add", "export", export.name,
+                 partial(_publish, export, live, key, loops))
+        return
+    if (export.clients, key.key_name if key else "") != (live.clients, live.key):
+        plan.add("change", "export", export.name, partial(_update, export, key))
+    if devices.has_grown(export.device, live.dev):
+        plan.add("grow", "export", export.name, partial(_grow, live))
+
+
+def plan_changes(plan: Plan, wanted: dict[str, Export], force: bool,
+                 only: Optional[Collection[str]] = None) -> None:
+    live, loops = live_exports(), devices.Loops()
+    users = {} if force else {read(handle / "export"): handle.name for handle in handles()}
+    for name in live:
+        if name not in wanted and (only is None or name in only):
+            with plan.entry():
+                _check_unused(name, users)
+                plan.add("remove", "export", name, partial(_remove, live[name]))
+    for name in wanted:
+        if only is None or name in only:
+            with plan.entry():
+                _plan_export(plan, wanted[name], live.get(name), users, loops)
+    if only is None and read(ROOT / "listen") == "0":
+        plan.add("start", "listener", "", partial(_listen, True))
+
+
+def restrict(name: str, clients: values.Clients) -> None:
+    """For fencing, which nothing else that is wrong with the export may hold up."""
+    with explained(f"cannot change export {name}"):
+        write(EXPORTS / name / "clients", values.format_clients(clients, " "))
+
+
+def plan_stop(plan: Plan) -> None:
+    """The sessions end first, so that clients hold their I/O and are not fenced."""
+    live = live_exports()
+    if live:
+        _listen(False)
+    for name in live:
+        plan.add("remove", "export", name, partial(_remove, live[name]))

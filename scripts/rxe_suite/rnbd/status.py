@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What this host exports and maps, as data and as tables."""
+import os
+from pathlib import Path
+from typing import Any, Optional
+
+from .. import text
+from ..system import children, has_systemd, number, read, run
+from . import client, devices, server, values
+from .config import Config
+
+Data = dict[str, Any]
+
+SERVER_SESSIONS = Path("/sys/class/rtrs-server")
+REMAP = "unmount it, check the server, and run: rnbdctl remap {}"
+HELD = {"reopen": "no path is up, or the server has not opened the disk again",
+        "stale-write": "the server may still make an earlier write to the same blocks",
+        "queue-full": "the disk has used up its share of the session's queue"}
+CLOSED = {"outage": "the hold time is over; it opens by itself when the server is back",
+          "fenced": f"the server has taken the disk away; {REMAP}",
+          "shrunk": f"the server's disk has shrunk; {REMAP}",
+          "other-disk": f"the server's disk lacks data that this one had; {REMAP}",
+          "other-export": f"the server's export has another uuid; {REMAP}",
+          "unproven-disk": f"the server's disk may be another one; {REMAP}",
+          "block-size": "the server's disk has another block size; unmap it and map it anew"}
+
+
+def _path(route: values.Route, directory: Path) -> Data:
+    return {"source": route.source, "destination": route.destination,
+            "state": read(directory / "state"), "device": read(directory / "hca_name"),
+            "latency_ns": number(directory / "cur_latency"),
+            "in_flight": number(directory / "stats/rdma", 4),
+            "reconnects": number(directory / "stats/reconnects"),
+            "failed_reconnects": number(directory / "stats/reconnects", 1)}
+
+
+def _explain(mapping: Data) -> Optional[str]:
+    if mapping["held_reason"] in HELD:
+        words = f"I/O is held: {HELD[mapping['held_reason']]}"
+    elif mapping["closed_reason"] in CLOSED:
+        words = "I/O fails: " + CLOSED[mapping["closed_reason"]].format(
+            mapping["name"] or mapping["device"])
+    else:
+        return None
+    if code := mapping["reopen_error"]:
+        words += "; at the last try, " + "; ".join(client.ADVICE.get(code, [os.strerror(code)]))
+    return words
+
+
+def _mapping(disk: client.Disk) -> Data:
+    # Of reads and of writes: how many, and their milliseconds.
+    count, time = (sum(number(disk.directory / "stat", field) for field in fields)
+                   for fields in ((0, 4), (3, 7)))
+    mapping = {
+        "name": disk.alias or None, "device": disk.node, "export": disk.get("mapping_path"),
+        "session": disk.get("session"), "access": disk.get("access_mode"),
+        "state": disk.get("state"), "size": number(disk.directory / "size") * devices.SECTOR,
+        "serial": read(disk.directory / "serial") or None, "has_secret": bool(disk.get("key")),
+        "mean_latency_ns": time * 1000000 // count if count else 0,
+        **{name: disk.get(name) for name in ("closed_reason", "held_reason")},
+        **{name: number(disk.directory / "rnbd" / name) for name in (
+            "hold_time", "held_requests", "stale_requests", "io_errors", "reopen_error")},
+        "paths": [_path(*item) for item in client.live_paths(disk.get("session")).items()]}
+    return {**mapping, "explanation": _explain(mapping)}
+
+
+def _export(live: server.LiveExport) -> Data:
+    return {"name": live.name, "device": devices.backing_file(live.dev) or live.device,
+            "uuid": live.uuid, "size": devices.size(live.dev), "enabled": live.enabled,
+            "has_secret": bool(live.key),
+            "clients": {values.format_network(net): right for net, right in live.clients.items()}}
+
+
+def _user(handle: Path) -> Data:
+    paths = children(SERVER_SESSIONS / handle.name / "paths")
+    return {"session": handle.name, "export": read(handle / "export") or None,
+            "device": f"/dev/{handle.parents[1].name}", "access": read(handle / "access_mode"),
+            "state": read(handle / "state"),
+            "addresses": [read(path / "src_addr") for path in paths]}
+
+
+def _disabled_units(config: Config) -> list[str]:
+    needed = {"rnbd-server": config.exports, "rnbd-client": config.mappings}
+    return [unit for unit, entries in needed.items()
+            if entries and has_systemd() and run("systemctl", "is-enabled", unit) != "enabled"]
+
+
+def collect(config: Config, at_boot: bool) -> Data:
+    """at_boot says that the units read this file."""
+    exports, mappings = server.live_exports(), [_mapping(disk) for disk in client.disks()]
+    mapped = {mapping["name"] for mapping in mappings}
+    return {"exports": [_export(live) for live in exports.values()],
+            "exports_only": read(server.MODULE / "parameters/exports_only") == "Y",
+            "listening": server.MODULE.exists() and read(server.ROOT / "listen") != "0",
+            "users": [_user(handle) for handle in server.handles()], "mappings": mappings,
+            "disabled_units": _disabled_units(config) if at_boot else [],
+            "missing_exports": [name for name in config.exports if name not in exports],
+            "missing_mappings": [name for name in config.mappings if name not in mapped]}
+
+
+def _notes(data: Data) -> list[str]:
+    notes = [f"{each['name'] or each['device']}: {each['explanation']}"
+             for each in data["mappings"] if each["explanation"]]
+    notes += [f"{each['name']}: this export is disabled; run: rnbdctl apply"
+              for each in data["exports"] if not each["enabled"]]
+    notes += [f"{name}: this {kind} is only in the file; run: rnbdctl apply"
+              for kind in ("export", "mapping") for name in data[f"missing_{kind}s"]]
+    notes += [f"A reboot would undo this; run: systemctl enable --now {unit}"
+              for unit in data["disabled_units"]]
+    if data["exports"] and not data["listening"]:
+        notes.append("The server is not listening; run: rnbdctl apply")
+    if data["listening"] and not data["exports_only"]:
+        notes.append("The server has no table of exports, so clients open devices by path.")
+    return notes
+
+
+def _bare(address: str) -> str:
+    return address.removeprefix("ip:")
+
+
+def render(data: Data) -> str:
+    sessions = {mapping["session"]: mapping["paths"] for mapping in data["mappings"]}
+    parts = [
+        text.table("EXPORT DEVICE SIZE SECRET CLIENTS", [
+            (each["name"], each["device"], text.size(each["size"]),
+             "yes" if each["has_secret"] else "no",
+             ", ".join(map("=".join, each["clients"].items()))) for each in data["exports"]]),
+        text.table("EXPORT OPENED-BY ACCESS STATE ADDRESSES", [
+            (each["export"] or f"({each['device']})", each["session"], each["access"],
+             each["state"], ", ".join(map(_bare, each["addresses"]))) for each in data["users"]]),
+        text.table("MAPPING DEVICE SIZE ACCESS STATE LATENCY ERRORS HELD SESSION", [
+            (each["name"] or f"({each['export']})", each["device"], text.size(each["size"]),
+             each["access"], each["state"], text.duration(each["mean_latency_ns"]),
+             each["io_errors"], each["held_requests"], each["session"])
+            for each in data["mappings"]]),
+        text.table("SESSION SOURCE SERVER STATE LATENCY IN-FLIGHT RECONNECTS FAILED", [
+            (session, _bare(path["source"]), _bare(path["destination"]), path["state"],
+             text.duration(path["latency_ns"]), path["in_flight"], path["reconnects"],
+             path["failed_reconnects"]) for session, paths in sessions.items() for path in paths]),
+        "\n".join(map(text.printable, _notes(data)))]
+    return "\n\n".join(filter(None, parts)) or "Nothing is exported or mapped."

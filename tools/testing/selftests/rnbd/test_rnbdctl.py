@@ -1,0 +1,229 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""rnbdctl on a host that is its own server. lab/test_service.py has two hosts, and reboots."""
+import errno
+
+from harness import test, wait_until
+
+from . import wire
+from .table import CONFIG, EXPORTS, Export, Tool
+from .test_bad_server import MockServer
+from .util import SMALL_SESSIONS, Disk, Rig, first_bytes
+
+PATH = "192.0.2.1@192.0.2.2"
+SECOND = "198.51.100.1@198.51.100.2"
+KEY = "/run/work/a.key"
+
+
+def disk_of(tool, name: str) -> Disk:
+    device, = (each["device"] for each in tool("status")["mappings"] if each["name"] == name)
+    return Disk(tool.guest, device.removeprefix("/dev/"))
+
+
+@test(kernel="stock")
+def life_of_a_disk(guest):
+    """From export to unexport, with what each error advises, and the file's comments kept."""
+    rig, tool = Rig(guest), Tool(guest)
+    guest.load("loop")
+    guest.run(["hostname", "host.example.org"])
+    guest.defer(["hostname", "guest"])
+    tool.write("# Mine.\n")
+    guest.run("truncate -s 1M 'my $(image)'")
+    tool.fails("discover", PATH, saying="no table of exports")
+    tool("secret", KEY)
+    assert tool.changes("export", "a", "my $(image)", "--client", "192.0.2.0/24=ro",
+                        "--secret-file", KEY) == ["add export a"]
+    Export(guest, "hidden", "/dev/ram1", "192.0.2.9 rw")
+    offer, = tool("discover", PATH)["exports"]
+    assert offer == {"name": "a", "uuid": guest.read(f"{EXPORTS}/a/uuid").strip(), "size": 1 << 20,
+                     "access": "ro", "needs_secret": True}
+
+    tool.fails("map", "a", PATH, saying="does not give", hint="--client")
+    tool.fails("map", "a", PATH, "--access", "ro", saying="needs a secret", hint="--secret-file")
+    tool.fails("map", "a", PATH, "--port", 9, saying="refuses", hint="port")
+    assert "\n[map" not in guest.read(CONFIG)
+    guest.write(CONFIG, guest.read(CONFIG).replace("/24=ro", "/24=ro # Readers."))
+    tool("export", "a", "--client", "192.0.2.1=rw")
+    assert tool.text("map", "a", PATH, "--secret-file", KEY) == "add mapping a: /dev/rnbd0\n"
+    disk = Disk(guest, "rnbd0")
+    assert disk.do("write") == 0 and guest.read_bytes("/run/work/my $(image)")[:4096] == b"w" * 4096
+    assert "clients = 192.0.2.0/24=ro, 192.0.2.1=rw # Readers.\n" in guest.read(CONFIG)
+
+    # A replacement that fails leaves the mapping that there was.
+    tool.fails("map", "a", PATH, "--access", "migration", saying="does not give")
+    status = tool("status")
+    mapping, = status["mappings"]
+    assert (mapping["state"], mapping["hold_time"], mapping["serial"]) == ("open", 600,
+                                                                           offer["uuid"])
+    assert mapping["paths"][0]["latency_ns"] and status["users"][0]["addresses"] == ["ip:192.0.2.1"]
+    rig.disconnect(mapping["session"])
+    writer = disk.start_held("write")
+    text = tool.text("status")
+    assert "a: I/O is held: no path is up" in text and "disconnected" in text, text
+    assert guest.read(KEY).strip() not in text + str(status) + guest.read(CONFIG)
+    rig.reconnect(mapping["session"])
+    writer.wait()
+
+    tool.fails("unexport", "a", saying="in use", hint="--force")
+    tool.fails("revoke", "a", "192.0.3.1", saying="not a client")
+    text = guest.read(CONFIG)
+    guest.write(CONFIG, f"{text}wrong")
+    tool.fails("revoke", "a", "192.0.2.1", saying="SETTING = VALUE", hint="revoke again")
+    assert disk.do("write") == errno.EIO
+    guest.write(CONFIG, text)
+    tool("revoke", "a", "192.0.2.1")
+    assert "192.0.2.1=none" in guest.read(CONFIG)
+    mapping, = tool("status")["mappings"]
+    assert mapping["io_errors"] == 1 and "rnbdctl remap a" in mapping["explanation"]
+    tool("export", "a", "--client", "192.0.2.1=rw")
+    tool("remap", "a")
+    holder = disk.hold_open()
+    tool.fails("unmap", "a", saying="in use", hint="lsblk")
+    holder.kill()
+    assert tool.changes("unmap", "/dev/rnbd0") == ["remove mapping a"]
+    assert tool.changes("unexport", "a") == ["remove export a"]
+    assert guest.read(CONFIG) == "[rnbd]\nversion = 1\n# Mine.\n"
+    assert not guest.run(["losetup", "--list"]).out
+
+
+@test(kernel="stock")
+def apply(guest):
+    """It changes the difference alone, and a wrong file changes nothing."""
+    rig, tool = Rig(guest), Tool(guest)
+    guest.wire(index=1)
+    guest.load("loop")
+    guest.run("truncate -s 1M image")
+    text = ("[export a]\ndevice = /run/work/image\nclients = 0.0.0.0/0=rw\n"
+            "[export b]\ndevice = /dev/ram1\nclients = 0.0.0.0/0=rw\n"
+            f"[map a]\npaths = {PATH}\n")
+    tool.write(text)
+    first = ["add export a", "add export b", "add mapping a"]
+    assert tool.changes("apply", "--dry-run") == first and not guest.listdir(EXPORTS)
+    assert tool.changes("apply") == first
+    by_hand, disk = rig.map("b"), disk_of(tool, "a")
+    disk.hold_open()
+    assert tool.changes("apply") == []
+
+    closed = text.replace("0.0.0.0/0=rw", "")
+    for wrong, saying in ((f"{closed}port = x", ":11: port"),
+                          (f"{closed}secret_file = {KEY}", ":11: cannot read"),
+                          (f"{closed}[export c]\ndevice = /dev/absent", ":12: there is no"),
+                          (closed.replace("ram1", "ram2"), "export b is in use")):
+        tool.write(wrong)
+        tool.fails("apply", saying=saying)
+    guest.write(KEY, "x" * 32)
+    tool.write(f"{closed}secret_file = {KEY}")
+    tool.fails("apply", saying="other users", hint="chmod 600")
+    tool.write(f"{text}access = ro")
+    tool.fails("apply", saying="cannot unmap a")
+    assert disk.do("write") == 0 and by_hand.do("write") == 0
+
+    guest.run("truncate -s 2M image")
+    tool.write(text.replace(PATH, f"{PATH}, {SECOND}") + "hold_time = 5")
+    session = disk.get("session")
+    assert tool.changes("apply") == ["grow export a", "change mapping a",
+                                     f"change session {session}"]
+    paths = f"/sys/class/rtrs-client/{session}/paths"
+    assert len(guest.listdir(paths)) == 2 and disk.get("hold_time") == "5"
+    wait_until(lambda: disk.number("size") == 4096, "the disk to grow")
+    tool.write(text)
+    tool("apply")
+    assert guest.listdir(paths) == [rig.path]
+
+    # A restart of the server, with the file attached anew.
+    tool("stop", "--only", "exports")
+    writer = disk.start_held("write", 8192)
+    assert tool.changes("apply") == ["add export a", "add export b", "start listener"]
+    writer.wait()
+    assert first_bytes(guest, disk.node, 12288) == b"w" * 4096 + bytes(4096) + b"w" * 4096
+
+    tool.write("")
+    assert tool.changes("apply", "--force") == ["remove export a", "remove export b",
+                                                "remove mapping a"]
+    assert guest.exists(by_hand.dir) and not guest.exists(disk.dir)
+
+
+@test(kernel="stock")
+def retry(guest):
+    """A mapping starts on the path that works, and the rest follows when it can."""
+    Rig(guest)
+    tool = Tool(guest)
+    tool.write(f"[map a]\npaths = {SECOND}, {PATH}\n")
+    process = guest.start(tool.argv("apply", "--only", "mappings", "--retry"))
+    process.wait_for("no such export")
+    Export(guest, "a", "/dev/ram0", "0.0.0.0/0 rw")
+    process.wait_for("add mapping a")
+    process.wait_for(f"cannot add path {SECOND}")
+    assert Disk(guest, "rnbd0").do("write") == 0 and process.running
+    guest.wire(index=1)
+    process.wait()
+    assert len(tool("status")["mappings"][0]["paths"]) == 2
+
+
+@test()
+def bad_lists(guest):
+    """A server's list cannot go on for ever, or put other text before the reader."""
+    server = MockServer(guest)
+    script = f"exec 3<>/dev/discover-rnbd; echo sessname=d path={server.rig.path} " \
+             "dest_port=4321 >&3; cat <&3"
+    server.set(wire.LIST, "reply", wire.list_reply(b"a"))
+    result = guest.run(script, check=False)
+    assert result.out.startswith("name=a uuid=7575") and result.out.count("\n") == 1, result
+    assert "Protocol error" in result.err
+    for reply in (wire.list_reply(b"a\nname=b"), wire.list_reply(b"a" * 255), wire.list_reply(b""),
+                  wire.list_reply(b"a", access=3), wire.list_reply(b"a", cursor=2**32 - 1),
+                  wire.list_reply(b"a", kind=wire.OPEN)):
+        server.set(wire.LIST, "reply", reply)
+        result = guest.run(script, check=False)
+        assert not result.out and "Protocol error" in result.err, result
+
+
+@test(kernel="stock", count_instructions=True, cpus=1, timeout=1800)
+def two_hundred(guest):
+    """Four times the exports and mappings take at most five times the instructions."""
+    tool = Tool(guest)
+    guest.load("brd", "rd_nr=200", "rd_size=64")
+    guest.wire()
+    for module in ("rnbd_server", "rnbd_client"):
+        guest.load(module)
+    command = " ".join(map(str, tool.argv("apply"))) + " >out"
+    costs = {}
+    # The first round fills the caches, and the second is what any run costs.
+    for count in (1, 1, 51, 200):
+        tool.write("".join(f"[export e{n}]\ndevice = /dev/ram{n}\nclients = 192.0.2.1=rw\n"
+                           f"[map e{n}]\npaths = {PATH}\n" for n in range(count)))
+        first = guest.seconds_for(command)
+        assert len(guest.listdir("/sys/class/rnbd-client/ctl/devices")) == count
+        again = guest.seconds_for(command)
+        assert guest.read("/run/work/out") == "Nothing to change.\n"
+        assert Disk(guest, f"rnbd{count - 1}").do("write") == 0
+        assert first_bytes(guest, f"/dev/ram{count - 1}", 512) == b"w" * 512
+        costs[count] = first, again
+        tool("stop")
+    for base, few, many in zip(*costs.values()):
+        assert many - base < 5 * (few - base), costs
+
+
+def check_other_server(guest, peer):
+    """It has no list to give, and its devices are mapped by path."""
+    net, tool = guest.connect(peer), Tool(guest)
+    peer.load("brd", "rd_nr=1", "rd_size=4096")
+    peer.load("rtrs_server", *SMALL_SESSIONS)
+    peer.load("rnbd_server")
+    guest.load("rnbd_client")
+    tool.fails("discover", net.b.ip, saying="no table of exports", hint="path")
+    tool("secret", KEY)
+    tool.fails("map", "/dev/ram0", net.b.ip, "--secret-file", KEY, saying="cannot prove")
+    assert tool.changes("map", "/dev/ram0", net.b.ip) == ["add mapping ram0"]
+    assert disk_of(tool, "ram0").do("write") == 0
+    assert first_bytes(peer, "/dev/ram0", 4096) == b"w" * 4096
+    assert tool.changes("unmap", "ram0") == ["remove mapping ram0"]
+
+
+@test(kernel="stock", peer="mainline")
+def mainline_server(guest, peer):
+    check_other_server(guest, peer)
+
+
+@test(kernel="stock", peer="release")
+def release_server(guest, peer):
+    check_other_server(guest, peer)
