@@ -5,9 +5,10 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MINUTES ?= 30
 SEEDS ?= 20000
+PREFIX ?= /usr/local
 
 # Recipes read these from the environment, so that the shell never parses them.
-export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED SEEDS ACCEL SHARD
+export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED SEEDS ACCEL SHARD PREFIX
 
 setup := scripts/setup.sh base
 run := set -f; tools/testing/run $$T $${SEED:+--seed "$$SEED"} $${KERNEL:+--kernel "$$KERNEL"} \
@@ -20,6 +21,8 @@ Build
   make install     put them under updates/, ahead of the distribution's
                    (KDIR=, INSTALL_MOD_PATH=)
   make uninstall   remove them again
+  make install-tools, make uninstall-tools
+                   rnbdctl, rxe-doctor, the units and the udev rule (PREFIX=)
   make deb         a DKMS package, in build/
   make docs        the manual, in build/html
   make clean       remove what was built; the cache stays
@@ -69,6 +72,9 @@ install: all
 
 uninstall: check-kdir
 	@scripts/install.sh uninstall
+
+install-tools uninstall-tools:
+	@scripts/install-tools.sh $(@:-tools=) "$$PREFIX"
 
 deb:
 	@scripts/package/build-deb.sh build
@@ -135,10 +141,10 @@ test-in-tree:
 
 test-install:
 	@$(setup) test package
-	@tools/testing/run --soak --jobs 1 lab.install
+	@tools/testing/run --soak --jobs 1 lab.install lab.service
 
 help:
 	@echo "$$HELP"
 
 .PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint sim soak coverage \
-	bench bench-native test-full test-cross test-in-tree test-install help
+	bench bench-native test-full test-cross test-in-tree test-install help install-tools uninstall-tools

@@ -16,6 +16,7 @@ RELEASE=fa6dd06
 DEBUG=$TOP/tools/testing/configs/debug
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
 ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
+ROOT_PACKAGES+=,dbus,e2fsprogs,fdisk,libkeyutils1,lvm2,mdadm,rdmacm-utils,systemd,systemd-sysv,udev
 
 # QEMU 7.2 of Debian 12 cannot run two emulated CPUs in parallel while the
 # guest patches its own code.

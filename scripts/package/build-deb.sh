@@ -26,10 +26,9 @@ fill dkms.conf 644 "$source/dkms.conf"
 fill control 644 DEBIAN/control
 fill postinst 755 DEBIAN/postinst
 fill prerm 755 DEBIAN/prerm
+fill postrm 755 DEBIAN/postrm
 fill copyright 644 usr/share/doc/rxe-suite-dkms/copyright
-install -D -t "$root/usr/bin" scripts/rxe-doctor
-gzip -9n <Documentation/man/rxe-doctor.8 |
-	install -D -m 644 /dev/stdin "$root/usr/share/man/man8/rxe-doctor.8.gz"
+scripts/install-tools.sh install "$root/usr"
 find README* Documentation -type f ! -name conf.py ! -path '*/man/*' \
 	-exec install -D -m 644 {} "$root/usr/share/doc/rxe-suite-dkms/{}" \;
 

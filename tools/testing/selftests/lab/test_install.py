@@ -3,14 +3,14 @@
 import os
 import shutil
 import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
-from harness import TOP, Skip, build, test
-from harness.host import BUILD, JOBS, Kernel, host_run, prepare, suite_version
+from harness import TOP, build, test
+from harness.host import BUILD, JOBS, Kernel, host_run, suite_version
 from harness.qemu import Hardware
 from harness.session import booted
 from harness.tour import Tour
+
+from .debian_root import chroot, fresh_root
 
 MAINLINE = "kernel/drivers/infiniband/sw/rxe"
 
@@ -41,22 +41,20 @@ def takes_precedence(log):
         assert MAINLINE in chosen(root, kernel, "rdma-link-rxe")
 
 
-def chroot(root, script):
-    """Compiling happens outside the emulator, which would take an hour. Nothing is loaded."""
-    return host_run("unshare", "--mount", "--net", "sh", "-c",
-                    'mount -t proc proc "$0/proc" && exec chroot "$0" bash -ec "$1"', root, script)
-
-
-@contextmanager
-def fresh_root():
-    if os.geteuid():
-        raise Skip("a chroot needs root")
-    with tempfile.TemporaryDirectory(prefix="rxe-suite-") as directory:
-        host_run("cp", "-a", prepare("root") / "root", directory)
-        root = Path(directory) / "root"
-        host_run("git", "clone", "--bare", f"file://{TOP}", root / "srv/rxe-suite.git")
-        chroot(root, "git clone file:///srv/rxe-suite.git /root/rxe-suite")
-        yield root
+@test(kernel=None)
+def tools(log):
+    """make install-tools gives working commands, and uninstall-tools leaves no file."""
+    with tempfile.TemporaryDirectory(prefix="a prefix ") as prefix:
+        host_run("make", "install-tools", f"PREFIX={prefix}")
+        assert "unexport" in host_run(f"{prefix}/sbin/rnbdctl", "--help")
+        assert "rnbd.conf.5.gz" in os.listdir(f"{prefix}/share/man/man5")
+        completed = host_run("bash", "-c", '. "$0"; COMP_WORDS=("$1" map --ho) COMP_CWORD=2; '
+                             '_rnbdctl "$1" --ho map; echo "${COMPREPLY[0]}"',
+                             f"{prefix}/share/bash-completion/completions/rnbdctl",
+                             f"{prefix}/sbin/rnbdctl")
+        assert completed == "--hold-time\n", completed
+        host_run("make", "uninstall-tools", f"PREFIX={prefix}")
+        assert not host_run("find", prefix, "!", "-type", "d")
 
 
 def use_then_remove(log, root, kernel, removal):
@@ -92,10 +90,12 @@ def package(log):
     kernel = Kernel.named("stock")
     with fresh_root() as root:
         log(chroot(root, "cd /root/rxe-suite; make deb; apt-get -y install ./build/*.deb; "
-                         "rm -r /root/rxe-suite; rxe-doctor --help; man -w rxe-doctor"))
+                         "rm -r /root/rxe-suite; rxe-doctor --help; man -w rxe-doctor; "
+                         "rnbdctl --help; man -w rnbdctl rnbd.conf"))
         check_signatures(log, root, kernel)
         use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
         assert not list((root / "usr/src").glob("rxe-suite*"))
+        assert not (root / "usr/lib/rxe-suite").exists()
 
 
 @test(kernel=None, on_request=True)

@@ -1,0 +1,44 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Usage: install-tools.sh install | uninstall PREFIX
+# The commands, their manual pages, the systemd units and the udev rule.
+set -euo pipefail
+
+usage="usage: install-tools.sh install | uninstall PREFIX"
+action=${1:?$usage}
+prefix=$(realpath -m -- "${2:?$usage}")
+cd "$(dirname "$0")/.."
+
+# place SOURCE DESTINATION MODE
+place() {
+	if [[ $action == uninstall ]]; then
+		rm -f "$prefix/$2"
+	elif [[ $2 == *.gz ]]; then
+		gzip -9n <"$1" | install -D -m "$3" /dev/stdin "$prefix/$2"
+	else
+		install -D -m "$3" "$1" "$prefix/$2"
+	fi
+}
+
+[[ $action == install || $action == uninstall ]] || {
+	echo "$usage" >&2
+	exit 2
+}
+rm -rf "$prefix/lib/rxe-suite" "$prefix/sbin/rnbdctl"
+if [[ $action == install ]]; then
+	# Python finds the package beside the command's real file.
+	(cd scripts && find rxe_suite -name '*.py' -exec install -D -m 644 {} "$prefix/lib/rxe-suite/{}" \;)
+	place scripts/rnbdctl lib/rxe-suite/rnbdctl 755
+	install -d "$prefix/sbin"
+	ln -s ../lib/rxe-suite/rnbdctl "$prefix/sbin/rnbdctl"
+fi
+place scripts/rxe-doctor bin/rxe-doctor 755
+place scripts/system/60-rnbd.rules lib/udev/rules.d/60-rnbd.rules 644
+place scripts/system/rnbdctl.bash share/bash-completion/completions/rnbdctl 644
+for file in scripts/system/*.service; do
+	place "$file" "lib/systemd/system/${file##*/}" 644
+done
+for file in Documentation/man/*; do
+	place "$file" "share/man/man${file##*.}/${file##*/}.gz" 644
+done
