@@ -4,6 +4,7 @@
 #include "clt.h"
 
 #include <linux/cleanup.h>
+#include <linux/nsproxy.h>
 #include <linux/slab.h>
 
 #define RNBD_RECONNECT_DELAY	30
@@ -42,6 +43,7 @@ rnbd_clt_session_alloc(const struct rnbd_map_options *opts)
 	strscpy(sess->name, opts->session, sizeof(sess->name));
 	sess->nr_poll_queues = opts->nr_poll_queues;
 	sess->port = opts->port;
+	sess->net = current->nsproxy->net_ns;
 	sess->epoch = 1;
 	INIT_WORK(&sess->notice_work, rnbd_clt_notice_work);
 	mutex_init(&sess->admin_lock);
@@ -119,6 +121,20 @@ static int rnbd_clt_session_connect(struct rnbd_clt_session *sess,
 	return 0;
 }
 
+static int rnbd_clt_check_sharing(const struct rnbd_clt_session *sess,
+				  const struct rnbd_map_options *opts)
+{
+	if (sess->net != current->nsproxy->net_ns) {
+		pr_err("sessname: that session is in another network namespace\n");
+		return -EXDEV;
+	}
+	if (sess->nr_poll_queues || opts->nr_poll_queues) {
+		pr_err("nr_poll_queues: a device with poll queues needs a session of its own\n");
+		return -EINVAL;
+	}
+	return 0;
+}
+
 struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opts)
 {
 	struct rnbd_clt_session *new, *sess;
@@ -142,10 +158,10 @@ struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opt
 	}
 
 	rnbd_clt_session_free(new);
-	if (sess->nr_poll_queues || opts->nr_poll_queues) {
-		pr_err("nr_poll_queues: a device with poll queues needs a session of its own\n");
+	err = rnbd_clt_check_sharing(sess, opts);
+	if (err) {
 		rnbd_clt_session_put(sess);
-		return ERR_PTR(-EINVAL);
+		return ERR_PTR(err);
 	}
 	return sess;
 }

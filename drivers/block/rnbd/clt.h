@@ -43,6 +43,8 @@ struct rnbd_clt_session {
 	unsigned int max_segments;
 	unsigned int nr_poll_queues;
 	u16 port;
+	/* Only ever compared. RTRS holds it. */
+	const struct net *net;
 	/* Has each device ask the server what has changed. */
 	struct work_struct notice_work;
 

@@ -193,7 +193,9 @@ static const struct config_item_type rnbd_exports_type = {
 
 static ssize_t rnbd_root_listen_show(struct config_item *item, char *buf)
 {
-	return sprintf(buf, "%d\n", rnbd_srv_is_listening());
+	int listening = rnbd_srv_is_listening();
+
+	return listening < 0 ? listening : sprintf(buf, "%d\n", listening);
 }
 
 static ssize_t rnbd_root_listen_store(struct config_item *item, const char *buf, size_t count)

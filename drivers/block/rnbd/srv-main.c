@@ -2,7 +2,9 @@
 
 #include "srv.h"
 
+#include <linux/cleanup.h>
 #include <linux/module.h>
+#include <linux/nsproxy.h>
 
 #define CREATE_TRACE_POINTS
 #include <trace/events/rnbd_srv.h>
@@ -12,8 +14,17 @@ struct workqueue_struct *rnbd_srv_wq;
 
 static struct rnbd_srv_allow_list rnbd_srv_allow_list;
 
-static DEFINE_MUTEX(rnbd_srv_listener_lock);
-static struct rtrs_srv_ctx *rnbd_srv_listener;
+/* At most one in each network namespace. All serve the same disks. */
+struct rnbd_srv_listener {
+	struct list_head node;
+	struct rtrs_srv_ctx *rtrs;
+	/* Only ever compared. RTRS holds it. */
+	const struct net *net;
+};
+
+/* Protects the list while configfs is registered. */
+static DEFINE_MUTEX(rnbd_srv_listeners_lock);
+static LIST_HEAD(rnbd_srv_listeners);
 
 static ushort port_nr = RNBD_DEFAULT_PORT;
 module_param(port_nr, ushort, 0444);
@@ -45,8 +56,20 @@ static int rnbd_srv_admit(const struct sockaddr *client)
 	return -EACCES;
 }
 
+static bool rnbd_srv_listens_here(void)
+{
+	const struct rnbd_srv_listener *listener;
+
+	lockdep_assert_held(&rnbd_srv_listeners_lock);
+	list_for_each_entry(listener, &rnbd_srv_listeners, node)
+		if (listener->net == current->nsproxy->net_ns)
+			return true;
+	return false;
+}
+
 static int rnbd_srv_start_listening(void)
 {
+	struct rnbd_srv_listener *listener __free(kfree) = kzalloc(sizeof(*listener), GFP_KERNEL);
 	struct rtrs_srv_ops ops = {
 		.rdma_ev = rnbd_srv_request,
 		.link_ev = rnbd_srv_link_event,
@@ -55,36 +78,53 @@ static int rnbd_srv_start_listening(void)
 		.orphaned = rnbd_srv_close_handles,
 		.join = rnbd_srv_join,
 	};
-	struct rtrs_srv_ctx *listener = rtrs_srv_open(&ops, port_nr);
 
-	if (IS_ERR(listener)) {
-		pr_err("cannot listen on port %u: %pe\n", port_nr, listener);
-		return PTR_ERR(listener);
+	if (!listener)
+		return -ENOMEM;
+	listener->net = current->nsproxy->net_ns;
+	listener->rtrs = rtrs_srv_open(&ops, port_nr);
+	if (IS_ERR(listener->rtrs)) {
+		pr_err("cannot listen on port %u: %pe\n", port_nr, listener->rtrs);
+		return PTR_ERR(listener->rtrs);
 	}
-	WRITE_ONCE(rnbd_srv_listener, listener);
+	list_add(&no_free_ptr(listener)->node, &rnbd_srv_listeners);
 	return 0;
 }
 
-/* Ends every session, and with it every handle. To clients that is an outage. */
+/*
+ * In every namespace, since a deleted one cannot be entered. Ends every session, and
+ * with it every handle. To clients that is an outage.
+ */
 static void rnbd_srv_stop_listening(void)
 {
-	if (rnbd_srv_listener)
-		rtrs_srv_close(rnbd_srv_listener);
-	WRITE_ONCE(rnbd_srv_listener, NULL);
+	struct rnbd_srv_listener *listener, *next;
+
+	list_for_each_entry_safe(listener, next, &rnbd_srv_listeners, node) {
+		rtrs_srv_close(listener->rtrs);
+		list_del(&listener->node);
+		kfree(listener);
+	}
 }
 
-bool rnbd_srv_is_listening(void)
+/* Returns whether it does in the caller's namespace, or -EINTR. */
+int rnbd_srv_is_listening(void)
 {
-	return READ_ONCE(rnbd_srv_listener);
+	bool listening;
+
+	if (mutex_lock_killable(&rnbd_srv_listeners_lock))
+		return -EINTR;
+	listening = rnbd_srv_listens_here();
+	mutex_unlock(&rnbd_srv_listeners_lock);
+	return listening;
 }
 
 int rnbd_srv_set_listening(bool listening)
 {
 	int err = 0;
 
-	if (mutex_lock_killable(&rnbd_srv_listener_lock))
+	if (mutex_lock_killable(&rnbd_srv_listeners_lock))
 		return -EINTR;
-	if (listening && !rnbd_srv_listener) {
+	if (listening && !rnbd_srv_listens_here()) {
 		err = rnbd_srv_start_listening();
 	} else if (!listening && atomic_read(&rnbd_srv_nr_stuck)) {
 		pr_err("listen: cannot stop while a disk is stuck\n");
@@ -92,7 +132,7 @@ int rnbd_srv_set_listening(bool listening)
 	} else if (!listening) {
 		rnbd_srv_stop_listening();
 	}
-	mutex_unlock(&rnbd_srv_listener_lock);
+	mutex_unlock(&rnbd_srv_listeners_lock);
 	return err;
 }
 

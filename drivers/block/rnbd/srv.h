@@ -147,7 +147,7 @@ struct rnbd_srv_handle {
 extern struct rnbd_srv_open_policy rnbd_srv_policy;
 extern struct workqueue_struct *rnbd_srv_wq;
 
-bool rnbd_srv_is_listening(void);
+int rnbd_srv_is_listening(void);
 int rnbd_srv_set_listening(bool listening);
 
 /* srv-configfs.c */

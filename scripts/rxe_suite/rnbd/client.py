@@ -42,6 +42,7 @@ REFUSED: Advice = {
     errno.EBUSY: ("the server's disk is still busy for an earlier session",
                   "try again; rnbdctl status on the server shows a stuck disk"),
     errno.EEXIST: ("this host has it mapped already", "rnbdctl status shows under which name"),
+    errno.EXDEV: ("its session is in another network namespace", "choose another --session"),
     errno.ENOKEY: ("the export needs a secret", "copy the server's, and give it as --secret-file"),
     errno.EKEYREJECTED: ("the server has another secret", "compare the two hosts' secret files"),
     errno.EPROTONOSUPPORT: ("the server has no secret for it, so it cannot prove who it is",

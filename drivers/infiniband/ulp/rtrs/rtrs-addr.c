@@ -2,8 +2,9 @@
 /* Addresses to and from text. */
 
 #include <linux/ctype.h>
+#include <linux/nsproxy.h>
+#include <linux/sched.h>
 #include <linux/string.h>
-#include <net/net_namespace.h>
 #include <rdma/ib.h>
 #include <rdma/rdma_cm.h>
 
@@ -40,18 +41,18 @@ static int rtrs_parse_gid(const char *text, struct sockaddr_storage *addr)
 	return 0;
 }
 
-static int rtrs_parse_ip(const char *text, struct sockaddr_storage *addr)
+static int rtrs_parse_ip(struct net *net, const char *text, struct sockaddr_storage *addr)
 {
 	/* Unless told the family, the parser leaves a failed IPv4 attempt behind. */
 	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
 
 	/* The parser takes a newline for the end, whatever follows it. */
-	if (strchr(text, '\n') || inet_pton_with_scope(&init_net, family, text, NULL, addr))
+	if (strchr(text, '\n') || inet_pton_with_scope(net, family, text, NULL, addr))
 		return -EINVAL;
 	return 0;
 }
 
-static int rtrs_parse_sockaddr(const char *str, size_t len, u16 port,
+static int rtrs_parse_sockaddr(struct net *net, const char *str, size_t len, u16 port,
 			       struct sockaddr_storage *addr)
 {
 	char text[RTRS_ADDR_TEXT_SIZE + IFNAMSIZ];
@@ -64,7 +65,7 @@ static int rtrs_parse_sockaddr(const char *str, size_t len, u16 port,
 
 	memset(addr, 0, sizeof(*addr));
 	if (str_has_prefix(text, "ip:"))
-		err = rtrs_parse_ip(text + strlen("ip:"), addr);
+		err = rtrs_parse_ip(net, text + strlen("ip:"), addr);
 	else if (str_has_prefix(text, "gid:"))
 		err = rtrs_parse_gid(text + strlen("gid:"), addr);
 	else
@@ -74,20 +75,8 @@ static int rtrs_parse_sockaddr(const char *str, size_t len, u16 port,
 	return err;
 }
 
-/**
- * rtrs_addr_to_sockaddr() - parse a path
- * @str: ``dst``, ``src,dst`` or ``src@dst``, where an address is ``ip:`` and an
- *	IPv4 or IPv6 address, or ``gid:`` and a GID. White space around the
- *	whole is ignored.
- * @len: the most bytes of @str to read
- * @port: the server's port
- * @addr: points at storage for both addresses. Its src becomes NULL if @str
- *	has none.
- *
- * Context: May sleep.
- * Return: 0, -EPROTONOSUPPORT if the destination has neither prefix, or -EINVAL.
- */
-int rtrs_addr_to_sockaddr(const char *str, size_t len, u16 port, struct rtrs_addr *addr)
+/* A scope names an interface of @net. */
+int rtrs_parse_path(struct net *net, const char *str, size_t len, u16 port, struct rtrs_addr *addr)
 {
 	const char *end = str + strnlen(str, len);
 	const char *sep;
@@ -100,11 +89,32 @@ int rtrs_addr_to_sockaddr(const char *str, size_t len, u16 port, struct rtrs_add
 	sep = memchr(str, ',', end - str) ?: memchr(str, '@', end - str);
 	if (!sep) {
 		addr->src = NULL;
-		return rtrs_parse_sockaddr(str, end - str, port, addr->dst);
+		return rtrs_parse_sockaddr(net, str, end - str, port, addr->dst);
 	}
-	if (rtrs_parse_sockaddr(str, sep - str, 0, addr->src))
+	if (rtrs_parse_sockaddr(net, str, sep - str, 0, addr->src))
 		return -EINVAL;
-	return rtrs_parse_sockaddr(sep + 1, end - sep - 1, port, addr->dst);
+	return rtrs_parse_sockaddr(net, sep + 1, end - sep - 1, port, addr->dst);
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_path);
+
+/**
+ * rtrs_addr_to_sockaddr() - parse a path
+ * @str: ``dst``, ``src,dst`` or ``src@dst``, where an address is ``ip:`` and an
+ *	IPv4 or IPv6 address, or ``gid:`` and a GID. White space around the
+ *	whole is ignored.
+ * @len: the most bytes of @str to read
+ * @port: the server's port
+ * @addr: points at storage for both addresses. Its src becomes NULL if @str
+ *	has none.
+ *
+ * A scope, as in ``ip:fe80::1%eth0``, is one of the caller's network namespace.
+ *
+ * Context: May sleep.
+ * Return: 0, -EPROTONOSUPPORT if the destination has neither prefix, or -EINVAL.
+ */
+int rtrs_addr_to_sockaddr(const char *str, size_t len, u16 port, struct rtrs_addr *addr)
+{
+	return rtrs_parse_path(current->nsproxy->net_ns, str, len, port, addr);
 }
 EXPORT_SYMBOL(rtrs_addr_to_sockaddr);
 

@@ -16,6 +16,7 @@ struct rtrs_route {
 	struct sockaddr_storage server;
 };
 
+int rtrs_parse_path(struct net *net, const char *str, size_t len, u16 port, struct rtrs_addr *addr);
 void rtrs_sockaddr_set_port(struct sockaddr_storage *addr, u16 port);
 bool rtrs_route_equal(const struct rtrs_route *a, const struct rtrs_route *b);
 void rtrs_route_to_str(const struct rtrs_route *route, char buf[RTRS_ROUTE_TEXT_SIZE]);

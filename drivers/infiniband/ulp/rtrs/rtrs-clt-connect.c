@@ -168,7 +168,7 @@ static int rtrs_clt_con_connect(struct rtrs_clt_link *cl, unsigned int cid,
 	struct rdma_cm_id *cm_id;
 	int err;
 
-	cm_id = rdma_create_id(&init_net, rtrs_clt_cm_event, cc,
+	cm_id = rdma_create_id(path->sess->net, rtrs_clt_cm_event, cc,
 			       path->dir.route.server.ss_family == AF_IB ? RDMA_PS_IB : RDMA_PS_TCP,
 			       IB_QPT_RC);
 	if (IS_ERR(cm_id))

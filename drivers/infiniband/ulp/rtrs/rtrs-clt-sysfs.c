@@ -102,7 +102,7 @@ static ssize_t add_path_store(struct device *dev, struct device_attribute *attr,
 	struct rtrs_route route;
 	struct rtrs_addr addr = { .src = &route.client, .dst = &route.server };
 
-	if (rtrs_addr_to_sockaddr(buf, count, sess->port, &addr)) {
+	if (rtrs_parse_path(sess->net, buf, count, sess->port, &addr)) {
 		pr_err_ratelimited("add_path: expected [ADDR@]ADDR, each with ip: or gid:\n");
 		return -EINVAL;
 	}

@@ -4,7 +4,9 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
+#include <linux/nsproxy.h>
 #include <linux/sched/mm.h>
+#include <net/net_namespace.h>
 #include <rxe_suite_compat.h>
 
 #include "rtrs-clt.h"
@@ -86,6 +88,7 @@ static void rtrs_clt_sess_release(struct device *dev)
 {
 	struct rtrs_clt_sess *sess = container_of(dev, struct rtrs_clt_sess, dev);
 
+	put_net(sess->net);
 	free_percpu(sess->last_used);
 	kfree(sess);
 }
@@ -112,6 +115,7 @@ static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)
 	sess->policy = RTRS_CLT_MIN_INFLIGHT;
 	sess->attrs.max_io_size = U32_MAX;
 	sess->attrs.max_segments = U32_MAX;
+	sess->net = get_net(current->nsproxy->net_ns);
 	uuid_gen(&sess->uuid);
 	strscpy(sess->name, name, sizeof(sess->name));
 
@@ -151,6 +155,8 @@ static int rtrs_clt_start_reporting(struct rtrs_clt_sess *sess)
  *	themselves start at once, and are at most 5 s apart.
  * @max_reconnect_attempts: 0 for never, -1 for ever
  * @nr_poll_queues: extra connections per path, for rtrs_clt_set_polled()
+ *
+ * The session connects in the caller's network namespace, and keeps that alive.
  *
  * Context: Sleeps, until a fatal signal at the latest.
  * Return: the session, or an ERR_PTR(): -EINVAL for a bad argument, -EEXIST for

@@ -295,6 +295,7 @@ struct rtrs_clt_path {
  * @max_reconnect_attempts: as in sysfs
  * @reconnect_delay: in seconds
  * @port: the server's, for added paths
+ * @net: its opener's network namespace, in which every path connects
  * @uuid: names the session to the server
  * @name: likewise, and to the operator
  * @entry: in the list of names in use
@@ -340,6 +341,7 @@ struct rtrs_clt_sess {
 	int max_reconnect_attempts;
 	unsigned int reconnect_delay;
 	u16 port;
+	struct net *net;
 
 	uuid_t uuid;
 	char name[RTRS_NAME_SIZE];

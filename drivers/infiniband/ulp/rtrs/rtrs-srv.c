@@ -4,7 +4,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
-#include <net/net_namespace.h>
+#include <linux/nsproxy.h>
 #include <rdma/ib.h>
 #include <rxe_suite_compat.h>
 
@@ -56,7 +56,7 @@ static struct rdma_cm_id *rtrs_srv_listen(struct rtrs_srv_ctx *ctx, int family, 
 	if (family == AF_IB)
 		((struct sockaddr_ib *)&addr)->sib_pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
 
-	cm_id = rdma_create_id(&init_net, rtrs_srv_listener_event, ctx,
+	cm_id = rdma_create_id(current->nsproxy->net_ns, rtrs_srv_listener_event, ctx,
 			       family == AF_IB ? RDMA_PS_IB : RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(cm_id))
 		return cm_id;
@@ -78,10 +78,10 @@ static struct rdma_cm_id *rtrs_srv_listen(struct rtrs_srv_ctx *ctx, int family, 
  * rtrs_srv_open() - start a server
  * @ops: the user's callbacks; copied
  * @port: where to listen, on every address of every present and future device
- *	in the initial network namespace
+ *	in the caller's network namespace, which the server keeps alive
  *
- * There may be several servers, on different ports. They share the module's
- * parameters, and one set of session names.
+ * There may be several servers, on different ports or in different namespaces.
+ * They share the module's parameters, and one set of session names.
  *
  * Context: Sleeps.
  * Return: the server, or an ERR_PTR() such as -EADDRINUSE.
