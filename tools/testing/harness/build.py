@@ -122,6 +122,10 @@ def build_external(kernel: Kernel, name: str, sources: Mapping[str, Union[str, P
                          f"-idirafter {TOP}/scripts/compat/include -include {suite}/probes.h"])
     with locked(f"{kernel.directory.name}/external/{name}") as directory:
         link_sources(directory, sources)
+        # kbuild does not notice that the versions of the suite's symbols have changed.
+        own = directory / "Module.symvers"
+        if own.exists() and own.stat().st_mtime < (suite / own.name).stat().st_mtime:
+            own.unlink()
         kbuild(kernel, directory, f"KBUILD_EXTRA_SYMBOLS={suite}/Module.symvers", *arguments,
                flags=includes)
         return directory
