@@ -74,7 +74,8 @@ def seeds(log):
     log(host_run(build("sim"), "seeds", "1", str(SEEDS)))
 
 
-@test(kernel=None, cases={"every_ack_request_overflows_the_queue": 2885921})
+@test(kernel=None, cases={"every_ack_request_overflows_the_queue": 2885921,
+                          "timeout_is_below_the_round_trip": 6652834})
 def seeds_beyond_those(log, seed):
     """Rare scenarios. A change to how scenarios are drawn gives these numbers other meanings."""
     log(host_run(build("sim"), "seeds", str(seed), "1"))

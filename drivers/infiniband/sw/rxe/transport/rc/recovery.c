@@ -19,6 +19,7 @@
 #define MIN_TIMEOUT_NS		(16 * NSEC_PER_MSEC)
 #define MAX_BACKOFF_NS		NSEC_PER_SEC
 #define MAX_DOUBLINGS		16
+#define KARN_DOUBLINGS		2
 /* While a path has lost nothing lately, silence more likely means a busy peer. */
 #define LOSS_MEMORY_NS		(2 * NSEC_PER_SEC)
 #define MIN_PROBE_NS_LOSSY	(100 * NSEC_PER_USEC)
@@ -40,8 +41,12 @@ static u64 backed_off(u64 interval, u8 doublings)
 static void restart_timeout(struct rxe_requester *req, u64 now)
 {
 	u64 least = clamp_t(u64, rxe_rtt_rto(&req->rtt), MIN_TIMEOUT_NS, MAX_BACKOFF_NS);
-	u64 wait = max(4096ULL << req->attr.timeout, least);
+	u64 wait;
 
+	/* Karn's algorithm: if only what was sent twice has been answered, give the next longer. */
+	if (!req->probes)
+		least = backed_off(least, min_t(u8, req->probe_backoff, KARN_DOUBLINGS));
+	wait = max(4096ULL << req->attr.timeout, least);
 	req->timeout_at = req->attr.timeout ? now + backed_off(wait, req->timeout_backoff) :
 					      RXE_NEVER;
 }
