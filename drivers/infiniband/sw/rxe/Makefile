@@ -5,8 +5,8 @@ ccflags-y += -I$(src) -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 obj-$(CONFIG_RDMA_RXE) += rdma_rxe.o
 
 rdma_rxe-y := main.o link.o counters.o log.o pool.o
-rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o modify_qp.o mr.o \
-		multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
+rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o limits.o modify_qp.o \
+		mr.o multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
 rdma_rxe-y += $(addprefix transport/, dispatch.o execute.o half.o held.o multicast.o qp.o \
 		recv_queue.o reliable_recv.o reliable_send.o run.o send_queue.o unreliable.o wqe.o)
 rdma_rxe-y += $(addprefix transport/rc/, congestion.o ooo.o recovery.o requester.o responder.o \

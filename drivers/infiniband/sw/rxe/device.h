@@ -26,6 +26,17 @@
 #define RXE_MAX_MCAST_GROUPS	8192
 #define RXE_MAX_MCAST_QPS	64	/* per group */
 
+/* Those that can be set in sysfs, up to the constants above. */
+enum rxe_limit {
+	RXE_LIMIT_SGE,
+	RXE_LIMIT_INLINE,
+	RXE_LIMIT_RD_ATOMIC,
+	RXE_LIMIT_QP_WR,
+	RXE_LIMIT_SRQ_WR,
+	RXE_LIMIT_CQE,
+	RXE_NUM_LIMITS
+};
+
 struct rxe_dev {
 	struct ib_device ibdev;
 	struct rxe_counters __percpu *counters;
@@ -49,6 +60,7 @@ struct rxe_dev {
 	enum ib_port_state port_state;	/* as last announced; under the RTNL */
 	u64 qkey_violations_base;	/* the counter when it was last reset */
 	__be64 sys_image_guid;
+	u32 limits[RXE_NUM_LIMITS];
 
 	/* Switches in sysfs. */
 	bool batching;
@@ -56,6 +68,9 @@ struct rxe_dev {
 	bool ecn;
 	bool shortcuts;
 };
+
+/* Every device, by the core's index. Lookups run under RCU. */
+extern struct xarray rxe_devices;
 
 /* Runs what cannot be done by whoever brought the work. It is bound to CPUs. */
 extern struct workqueue_struct *rxe_wq;

@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Creating a device on a netdev, following that netdev, and removing the device. */
 #include <kunit/visibility.h>
+#include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <net/addrconf.h>
 #include <rdma/rdma_netlink.h>
 
 #include "link.h"
 #include "net/socket.h"
+#include "verbs/limits.h"
 #include "verbs/port.h"
 #include "verbs/verbs.h"
 
 /* The library refuses any other, so it can never change. */
 #define RXE_UVERBS_ABI_VERSION	2
 
-/* Makes "this netdev has no device yet" stay true until it has one. */
+DEFINE_XARRAY(rxe_devices);
+
+/* Makes "no device has this netdev, or this GUID" stay true until the new one has. */
 static DEFINE_MUTEX(link_add_lock);
 
 /* The netdev may have left while the device could not yet be found from it. */
@@ -30,7 +34,7 @@ static int rxe_enable_driver(struct ib_device *ibdev)
 	}
 	rtnl_unlock();
 	dev_put(ndev);
-	return err;
+	return err ?: xa_err(xa_store(&rxe_devices, ibdev->index, dev, GFP_KERNEL));
 }
 
 /* Every object and every GID is gone, so no new packet can find the device. */
@@ -38,6 +42,7 @@ static void rxe_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rxe_dev *dev = to_rxe_dev(ibdev);
 
+	xa_cmpxchg(&rxe_devices, ibdev->index, dev, NULL, 0);
 	synchronize_net();
 	rxe_pool_destroy(&dev->keys);
 	rxe_pool_destroy(&dev->qps);
@@ -66,6 +71,35 @@ static const struct ib_device_ops * const all_ops[] = {
 	&rxe_modify_qp_ops, &rxe_post_ops, &rxe_mr_ops, &rxe_mw_ops, &rxe_multicast_ops,
 };
 
+static bool guid_is_taken(__be64 guid)
+{
+	unsigned long index;
+	struct rxe_dev *dev;
+
+	guard(rcu)();
+	xa_for_each(&rxe_devices, index, dev)
+		if (dev->ibdev.node_guid == guid)
+			return true;
+	return false;
+}
+
+/* The CM tells connections apart by it, and the children of an ipvlan share one MAC address. */
+static __be64 choose_guid(const struct net_device *ndev)
+{
+	u8 mac[ETH_ALEN];
+	__be64 guid;
+
+	if (ndev->addr_len == ETH_ALEN)
+		memcpy(mac, ndev->dev_addr, sizeof(mac));
+	else
+		eth_random_addr(mac);
+	addrconf_addr_eui48((u8 *)&guid, mac);
+	/* These two bytes are not from the MAC address. */
+	while (guid_is_taken(guid))
+		get_random_bytes((u8 *)&guid + 3, 2);
+	return guid;
+}
+
 static void init_device(struct rxe_dev *dev, const struct net_device *ndev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
@@ -83,9 +117,10 @@ static void init_device(struct rxe_dev *dev, const struct net_device *ndev)
 	dev->port_state = IB_PORT_DOWN;
 	dev->batching = true;
 	dev->shortcuts = true;
+	rxe_limits_init(dev);
 
 	strscpy(ibdev->node_desc, "rxe", sizeof(ibdev->node_desc));
-	addrconf_addr_eui48((u8 *)&ibdev->node_guid, ndev->dev_addr);
+	ibdev->node_guid = choose_guid(ndev);
 	dev->sys_image_guid = ibdev->node_guid;
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	ibdev->phys_port_cnt = 1;

@@ -31,6 +31,28 @@ def stacked(guest, stack):
     assert hosts[0].packets("top") > before + 10
 
 
+@test(kernel="debug", cases=["l2", "l3"])
+def ipvlan(guest, mode):
+    """Two children of one parent have one MAC address, and a node GUID each."""
+    guest.run("ip link add parent up type veth peer name other; ip link set other up")
+    hosts = namespaces(guest)
+    for host in hosts:
+        guest.run(f"ip link add link parent name top netns {host.netns} type ipvlan mode {mode}")
+        host.ip_batch(f"link set top up; address add {host.ip}/24 dev top")
+        host.add_link("top")
+        host.wait_gid()
+    rping(*hosts)
+
+
+@test(cases=["dummy", "lo", "macvlan"])
+def unknown_speed(guest, kind):
+    """Querying the port of a netdev that has no speed logs nothing."""
+    guest.run("ip link add dummy up type dummy; ip link add link dummy name macv up type macvlan")
+    guest.run(f"rdma link add rxe0 type rxe netdev {kind.removesuffix('lan')}")
+    assert "SDR" in guest.read("/sys/class/infiniband/rxe0/ports/1/rate")
+    assert "speed is unknown" not in guest.dmesg()
+
+
 @test()
 def bond(guest):
     """A connection over a bond outlives the loss of the active link."""

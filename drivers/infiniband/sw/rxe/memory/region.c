@@ -49,7 +49,7 @@ static int check_no_windows(const struct rxe_region *region)
 	int windows = atomic_read(&region->windows);
 
 	if (windows)
-		return rxe_refuse(&region->id, -EINVAL, "%d memory windows are bound to it",
+		return rxe_refuse(&region->id, -EBUSY, "%d memory windows are bound to it",
 				  windows);
 	return 0;
 }

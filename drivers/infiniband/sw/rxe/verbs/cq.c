@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The verbs of completion queues. */
 #include "queue/cq.h"
+#include "verbs/limits.h"
 #include "verbs/verbs.h"
 
 static int create_cq(struct rxe_cq *cq, const struct ib_cq_init_attr *attr, struct ib_udata *udata)
@@ -11,7 +12,7 @@ static int create_cq(struct rxe_cq *cq, const struct ib_cq_init_attr *attr, stru
 
 	err = rxe_check_udata(id, udata, sizeof(response)) ?:
 	      rxe_check_flags(id, "flags", attr->flags, IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) ?:
-	      rxe_check_limit(id, "cqe", attr->cqe, 1, RXE_MAX_CQE) ?:
+	      rxe_check_limit(id, "cqe", attr->cqe, 1, rxe_limit(id->dev, RXE_LIMIT_CQE)) ?:
 	      rxe_pool_reserve(&id->dev->cqs, id, GFP_KERNEL);
 	if (err)
 		return err;
@@ -47,7 +48,7 @@ static int resize_cq(struct rxe_cq *cq, int cqe, struct ib_udata *udata)
 	int err;
 
 	err = rxe_check_udata(&cq->id, udata, sizeof(response)) ?:
-	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, RXE_MAX_CQE) ?:
+	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE)) ?:
 	      rxe_ring_create(&ring, &cq->id, cqe, rxe_cq_slot_size(udata),
 			      rxe_udata_context(udata), &response.mi);
 	granted = ring.mask;

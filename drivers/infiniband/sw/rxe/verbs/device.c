@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What the device says about itself. */
+#include "verbs/limits.h"
 #include "verbs/verbs.h"
 
 #define RXE_VENDOR_ID	0xffffff
@@ -26,17 +27,7 @@ static const struct ib_device_attr device_attr = {
 	.max_srq = RXE_MAX_OBJECTS,
 	.max_mr = RXE_MAX_KEYS,
 	.max_mw = RXE_MAX_KEYS,
-	.max_cqe = RXE_MAX_CQE,
-	.max_qp_wr = RXE_MAX_WR,
-	.max_srq_wr = RXE_MAX_WR,
-	.max_send_sge = RXE_MAX_SGE,
-	.max_recv_sge = RXE_MAX_SGE,
-	.max_sge_rd = RXE_MAX_SGE,
-	.max_srq_sge = RXE_MAX_SGE,
 	.max_fast_reg_page_list_len = RXE_MAX_FAST_REG_PAGES,
-	.max_qp_rd_atom = RXE_MAX_RD_ATOMIC,
-	.max_qp_init_rd_atom = RXE_MAX_RD_ATOMIC,
-	.max_res_rd_atom = RXE_MAX_RD_ATOMIC * RXE_MAX_OBJECTS,
 	.atomic_cap = IB_ATOMIC_HCA,
 	.max_mcast_grp = RXE_MAX_MCAST_GROUPS,
 	.max_mcast_qp_attach = RXE_MAX_MCAST_QPS,
@@ -60,6 +51,7 @@ static int rxe_query_device(struct ib_device *ibdev, struct ib_device_attr *attr
 	struct rxe_id id = RXE_ID(to_rxe_dev(ibdev), "device");
 
 	*attr = device_attr;
+	rxe_limits_advertise(id.dev, attr);
 	attr->sys_image_guid = id.dev->sys_image_guid;
 	if (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING)) {
 		attr->kernel_cap_flags |= IBK_ON_DEMAND_PAGING;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Changing a QP. Everything that can fail comes before the first change. */
+#include "verbs/limits.h"
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
 
@@ -16,6 +17,7 @@ struct qp_change {
 
 static int check_values(const struct rxe_id *id, const struct ib_qp_attr *attr, int mask)
 {
+	u32 max_reads = rxe_limit(id->dev, RXE_LIMIT_RD_ATOMIC);
 	const struct {
 		int bit;
 		const char *name;
@@ -28,10 +30,9 @@ static int check_values(const struct rxe_id *id, const struct ib_qp_attr *attr, 
 		{ IB_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, MAX_TIMER_CODE },
 		{ IB_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, MAX_RETRY_COUNT },
 		{ IB_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, MAX_RETRY_COUNT },
-		{ IB_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
-		  RXE_MAX_RD_ATOMIC },
+		{ IB_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0, max_reads },
 		{ IB_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
-		  RXE_MAX_RD_ATOMIC },
+		  max_reads },
 		{ IB_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, RXE_QPN_MASK },
 	};
 	int i, err;

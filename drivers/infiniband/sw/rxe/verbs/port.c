@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The port, which mirrors its netdev, and its GIDs. */
+#include <linux/ethtool.h>
 #include <linux/moduleparam.h>
 #include <linux/rtnetlink.h>
 
@@ -55,6 +56,19 @@ void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev)
 	ib_dispatch_port_state_event(&dev->ibdev, ndev);
 }
 
+/* The core would log every query of a netdev that has none, such as a dummy or lo. */
+static bool has_link_settings(struct net_device *ndev)
+{
+	struct ethtool_link_ksettings settings;
+	bool known;
+
+	rtnl_lock();
+	known = ndev->reg_state == NETREG_REGISTERED &&
+		!__ethtool_get_link_ksettings(ndev, &settings);
+	rtnl_unlock();
+	return known;
+}
+
 static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 {
 	struct rxe_dev *dev = id->dev;
@@ -88,10 +102,11 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 		attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
 	else if (netif_running(ndev))
 		attr->phys_state = IB_PORT_PHYS_STATE_POLLING;
-	dev_put(ndev);
 
-	/* If this fails, the lowest speed stands. */
-	ib_get_eth_speed(&dev->ibdev, RXE_PORT, &attr->active_speed, &attr->active_width);
+	/* Otherwise the lowest speed stands. */
+	if (has_link_settings(ndev))
+		ib_get_eth_speed(&dev->ibdev, RXE_PORT, &attr->active_speed, &attr->active_width);
+	dev_put(ndev);
 	return 0;
 }
 

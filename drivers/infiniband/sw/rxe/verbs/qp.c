@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Creating, querying and destroying queue pairs. */
 #include "transport/multicast.h"
+#include "verbs/limits.h"
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
 
@@ -22,23 +23,26 @@ static int check_type(const struct rxe_id *id, const struct ib_qp_init_attr *ini
 static int check_init_attr(const struct rxe_id *id, const struct ib_qp_init_attr *init,
 			   const struct ib_udata *udata)
 {
+	u32 max_wr = rxe_limit(id->dev, RXE_LIMIT_QP_WR);
+	u32 max_sge = rxe_limit(id->dev, RXE_LIMIT_SGE);
 	const struct ib_qp_cap *cap = &init->cap;
 	int err;
 
 	err = check_type(id, init) ?:
 	      rxe_check_flags(id, "create_flags", init->create_flags, 0) ?:
 	      rxe_check_udata(id, udata, sizeof(struct rxe_create_qp_resp)) ?:
-	      rxe_check_limit(id, "max_send_wr", cap->max_send_wr, 0, RXE_MAX_WR) ?:
-	      rxe_check_limit(id, "max_send_sge", cap->max_send_sge, 0, RXE_MAX_SGE) ?:
-	      rxe_check_limit(id, "max_inline_data", cap->max_inline_data, 0, RXE_MAX_INLINE);
+	      rxe_check_limit(id, "max_send_wr", cap->max_send_wr, 0, max_wr) ?:
+	      rxe_check_limit(id, "max_send_sge", cap->max_send_sge, 0, max_sge) ?:
+	      rxe_check_limit(id, "max_inline_data", cap->max_inline_data, 0,
+			      rxe_limit(id->dev, RXE_LIMIT_INLINE));
 	if (err)
 		return err;
 	if (!init->send_cq || !init->recv_cq)
 		return rxe_refuse(id, -EINVAL, "it needs both a send CQ and a receive CQ");
 	if (init->srq)
 		return 0;
-	return rxe_check_limit(id, "max_recv_wr", cap->max_recv_wr, 0, RXE_MAX_WR) ?:
-	       rxe_check_limit(id, "max_recv_sge", cap->max_recv_sge, 0, RXE_MAX_SGE);
+	return rxe_check_limit(id, "max_recv_wr", cap->max_recv_wr, 0, max_wr) ?:
+	       rxe_check_limit(id, "max_recv_sge", cap->max_recv_sge, 0, max_sge);
 }
 
 static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
@@ -48,15 +52,17 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 	struct rxe_receiver *recv = &qp->receiver;
 	struct rxe_create_qp_resp response = {};
 	struct ib_qp_cap *cap = &qp->attr.cap;
+	u32 room;
 	int err;
 
 	/* SGEs and inline data share their room, and programs count on having all of it. */
-	cap->max_inline_data = max_t(u32, init->cap.max_inline_data,
-				     (init->cap.max_send_sge ?: 1) * sizeof(struct rxe_sge));
-	cap->max_send_sge = cap->max_inline_data / sizeof(struct rxe_sge);
+	room = max_t(u32, init->cap.max_inline_data,
+		     (init->cap.max_send_sge ?: 1) * sizeof(struct rxe_sge));
+	cap->max_inline_data = min(room, rxe_limit(qp->id.dev, RXE_LIMIT_INLINE));
+	cap->max_send_sge = min_t(u32, room / sizeof(struct rxe_sge),
+				  rxe_limit(qp->id.dev, RXE_LIMIT_SGE));
 	err = rxe_ring_create(&qp->sender.ring, &qp->id, init->cap.max_send_wr,
-			      sizeof(struct rxe_send_wqe) + cap->max_inline_data, context,
-			      &response.sq_mi);
+			      sizeof(struct rxe_send_wqe) + room, context, &response.sq_mi);
 	if (err)
 		return err;
 	cap->max_send_wr = qp->sender.ring.mask;

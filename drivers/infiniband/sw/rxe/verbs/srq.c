@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Shared receive queues. */
+#include "verbs/limits.h"
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
 
@@ -36,8 +37,8 @@ static int create_srq(struct rxe_srq *srq, struct ib_srq_init_attr *init, struct
 				  init->srq_type);
 
 	err = rxe_check_udata(id, udata, sizeof(response)) ?:
-	      rxe_check_limit(id, "max_wr", attr->max_wr, 1, RXE_MAX_WR) ?:
-	      rxe_check_limit(id, "max_sge", attr->max_sge, 0, RXE_MAX_SGE) ?:
+	      rxe_check_limit(id, "max_wr", attr->max_wr, 1, rxe_limit(id->dev, RXE_LIMIT_SRQ_WR)) ?:
+	      rxe_check_limit(id, "max_sge", attr->max_sge, 0, rxe_limit(id->dev, RXE_LIMIT_SGE)) ?:
 	      rxe_pool_reserve(&id->dev->srqs, id, GFP_KERNEL);
 	if (err)
 		return err;
@@ -106,7 +107,8 @@ static int modify_srq(struct rxe_srq *srq, const struct ib_srq_attr *attr, u32 m
 	err = rxe_check_flags(&srq->id, "attribute mask", mask, IB_SRQ_MAX_WR | IB_SRQ_LIMIT) ?:
 	      rxe_check_limit(&srq->id, "srq_limit", limit, 0, max_wr);
 	if (!err && mask & IB_SRQ_MAX_WR)
-		err = rxe_check_limit(&srq->id, "max_wr", max_wr, 1, RXE_MAX_WR) ?:
+		err = rxe_check_limit(&srq->id, "max_wr", max_wr, 1,
+				      rxe_limit(srq->id.dev, RXE_LIMIT_SRQ_WR)) ?:
 		      resize_srq(srq, max_wr, udata);
 
 	if (!err && mask & IB_SRQ_LIMIT) {

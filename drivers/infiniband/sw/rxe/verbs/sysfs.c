@@ -2,6 +2,7 @@
 /* The device's own files in sysfs. */
 #include <linux/netdevice.h>
 
+#include "verbs/limits.h"
 #include "verbs/verbs.h"
 
 static struct rxe_dev *device_to_rxe(struct device *device)
@@ -70,12 +71,55 @@ static struct switch_attribute shortcuts = {
 	.offset = offsetof(struct rxe_dev, shortcuts),
 };
 
+struct limit_attribute {
+	struct device_attribute attr;
+	enum rxe_limit limit;
+};
+
+static enum rxe_limit limit_of(struct device_attribute *attr)
+{
+	return container_of(attr, struct limit_attribute, attr)->limit;
+}
+
+static ssize_t limit_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", rxe_limit(device_to_rxe(device), limit_of(attr)));
+}
+
+static ssize_t limit_store(struct device *device, struct device_attribute *attr, const char *buf,
+			   size_t count)
+{
+	u32 value = rxe_limit_default(limit_of(attr));
+
+	if (!sysfs_streq(buf, "default") && kstrtou32(buf, 10, &value))
+		return -EINVAL;
+	return rxe_limit_set(device_to_rxe(device), limit_of(attr), value) ?: count;
+}
+
+#define LIMIT_ATTR(name, which) struct limit_attribute limit_##name = {	\
+	.attr = __ATTR(name, 0644, limit_show, limit_store),		\
+	.limit = (which),						\
+}
+
+static LIMIT_ATTR(max_sge, RXE_LIMIT_SGE);
+static LIMIT_ATTR(max_inline_data, RXE_LIMIT_INLINE);
+static LIMIT_ATTR(max_qp_rd_atom, RXE_LIMIT_RD_ATOMIC);
+static LIMIT_ATTR(max_qp_wr, RXE_LIMIT_QP_WR);
+static LIMIT_ATTR(max_srq_wr, RXE_LIMIT_SRQ_WR);
+static LIMIT_ATTR(max_cqe, RXE_LIMIT_CQE);
+
 static struct attribute *device_attrs[] = {
 	&dev_attr_parent.attr,
 	&batching.attr.attr,
 	&batch_offload.attr.attr,
 	&ecn.attr.attr,
 	&shortcuts.attr.attr,
+	&limit_max_sge.attr.attr,
+	&limit_max_inline_data.attr.attr,
+	&limit_max_qp_rd_atom.attr.attr,
+	&limit_max_qp_wr.attr.attr,
+	&limit_max_srq_wr.attr.attr,
+	&limit_max_cqe.attr.attr,
 	NULL
 };
 

@@ -211,7 +211,7 @@ static const struct refusal refusals[] = {
 	REFUSAL(srq_limit, "srq", "modify_srq", EINVAL, "srq_limit 8 .* limit of 7"),
 	REFUSAL(unmapped_memory, "mr", "reg_user_mr", EFAULT, "cannot pin 0x1000\\+100"),
 	REFUSAL(not_persistent, "mr", "reg_user_mr", EINVAL, "not all persistent memory"),
-	REFUSAL(bound_windows, "mr", "dereg_mr", EINVAL, "1 memory windows are bound"),
+	REFUSAL(bound_windows, "mr", "dereg_mr", EBUSY, "1 memory windows are bound"),
 	REFUSAL(mixed_families, "ah", "create_ah", EINVAL, "of another family than ff0e::1"),
 	REFUSAL(unknown_ring, "context", "mmap", EINVAL, "no shared ring"),
 };

@@ -32,7 +32,9 @@ static void at_least_mainline(void)
 	start(IBV_QPT_RC);
 	CHECK_EQ(limits.device_cap_flags & flags, flags);
 	CHECK_GE(limits.max_qp, 1048560);
-	CHECK_GE(MIN(limits.max_qp_wr, limits.max_srq_wr), 1048576);
+	/* The deepest QP takes 2 KiB an entry, in a power of two of them, and a third of memory. */
+	CHECK_GE(MIN(limits.max_qp_wr, limits.max_srq_wr),
+		 MIN(1048576, meminfo_kib("MemTotal:") / 12 - 1));
 	CHECK_GE(MIN(limits.max_cq, limits.max_pd), 1048576);
 	CHECK_GE(MIN(limits.max_sge, limits.max_sge_rd), 32);
 	CHECK_GE(limits.max_srq_sge, 27);
@@ -117,18 +119,41 @@ static void largest_cq(void)
 	pair_check_works(&a, &b);
 }
 
-/* Within the limits, but gigabytes: more than the guest has. */
-static void queue_larger_than_memory(void)
+/* Each object has all of its limits at once, and the three exist together. */
+static void every_limit_together(void)
 {
+	struct ibv_srq_init_attr srq = {};
 	struct ibv_qp_init_attr attr;
 
 	start(IBV_QPT_RC);
+	srq.attr.max_wr = limits.max_srq_wr;
+	srq.attr.max_sge = limits.max_srq_sge;
+	CHECK(ibv_create_srq(a.pd, &srq));
 	attr = endpoint_qp_attr(&a);
-	attr.cap.max_send_wr = limits.max_qp_wr;
+	attr.cap = (struct ibv_qp_cap){
+		limits.max_qp_wr, limits.max_qp_wr, limits.max_sge, limits.max_sge, 512
+	};
+	CHECK(ibv_create_qp(a.pd, &attr));
+	CHECK(ibv_create_cq(a.context, limits.max_cqe, NULL, NULL, 0));
+	pair_check_works(&a, &b);
+}
+
+/* The limit is raised to gigabytes: more than the guest has. */
+static void queue_larger_than_memory(void)
+{
+	const char *limit = text("/sys/class/infiniband/%s/max_qp_wr", options.near_device);
+	struct ibv_qp_init_attr attr;
+	int error;
+
+	start(IBV_QPT_RC);
+	attr = endpoint_qp_attr(&a);
+	attr.cap.max_send_wr = MIB;
 	attr.cap.max_send_sge = limits.max_sge;
 	CHECK_LE(meminfo_kib("MemTotal:"), 2048 * KIB);
-	CHECK(!ibv_create_qp(a.pd, &attr));
-	CHECK_EQ(errno, ENOMEM);
+	write_file(limit, "1048576");
+	error = ibv_create_qp(a.pd, &attr) ? 0 : errno;
+	write_file(limit, "default");
+	CHECK_EQ(error, ENOMEM);
 	pair_check_works(&a, &b);
 }
 
@@ -252,6 +277,7 @@ void suite_limits(void)
 	RUN(request_sizes);
 	RUN(queue_lengths_past_the_limit);
 	RUN(largest_cq);
+	RUN(every_limit_together);
 	RUN(queue_larger_than_memory);
 	RUN(most_reads_in_flight);
 	RUN(members_of_a_group);

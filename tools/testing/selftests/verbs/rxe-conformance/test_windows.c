@@ -134,7 +134,7 @@ static void holds_its_region_until_freed(const void *row)
 	pair_open_default(&a, &b, IBV_QPT_RC);
 	mw = bound_window(type_of(row), ACCESS_REMOTE);
 	key = mw->rkey;
-	CHECK_EQ(ibv_dereg_mr(b.mr), EINVAL);
+	CHECK_EQ(ibv_dereg_mr(b.mr), EBUSY);
 	check_usable(a.remote.buffer + START, key);
 	CHECK_EQ(ibv_dealloc_mw(mw), 0);
 	check_refused(key);
@@ -222,7 +222,7 @@ static void type_1_cannot_be_invalidated(void)
 	rq.wr.invalidate_rkey = bound_window(IBV_MW_TYPE_1, ACCESS_REMOTE)->rkey;
 	post(&b, &rq);
 	CHECK(next_completion(b.send_cq).status != IBV_WC_SUCCESS);
-	CHECK_EQ(ibv_dereg_mr(b.mr), EINVAL);
+	CHECK_EQ(ibv_dereg_mr(b.mr), EBUSY);
 }
 
 static void bind_follows_queue_order(void)
@@ -301,7 +301,7 @@ static void bad_bind(const void *row)
 	submit_send_slot(&b);
 	EXPECT_SEND(&b, IBV_WC_MW_BIND_ERR);
 	CHECK_EQ(qp_state(&b), IBV_QPS_ERR);
-	CHECK_EQ(ibv_dereg_mr(b.mr), row_is(row, "already_bound") ? EINVAL : 0);
+	CHECK_EQ(ibv_dereg_mr(b.mr), row_is(row, "already_bound") ? EBUSY : 0);
 }
 
 void suite_windows(void)
