@@ -56,6 +56,7 @@ struct rxe_dev {
 
 	atomic_t held_bytes;		/* in packets that wait their turn */
 	atomic_t holders;		/* halves of QPs that have some */
+	atomic_t forced_down;		/* injected faults that keep the port down */
 	u32 active_mtu;			/* in bytes */
 	enum ib_port_state port_state;	/* as last announced; under the RTNL */
 	u64 qkey_violations_base;	/* the counter when it was last reset */
@@ -67,6 +68,7 @@ struct rxe_dev {
 	bool batch_offload;
 	bool ecn;
 	bool shortcuts;
+	bool strict;
 };
 
 /* Every device, by the core's index. Lookups run under RCU. */

@@ -40,7 +40,10 @@ static const char * const status_names[] = {
 	NAMED(IB_WC_, REM_OP_ERR),
 	NAMED(IB_WC_, RETRY_EXC_ERR),
 	NAMED(IB_WC_, RNR_RETRY_EXC_ERR),
+	NAMED(IB_WC_, REM_ABORT_ERR),
 	NAMED(IB_WC_, FATAL_ERR),
+	NAMED(IB_WC_, RESP_TIMEOUT_ERR),
+	NAMED(IB_WC_, GENERAL_ERR),
 };
 
 static const char * const state_names[] = {

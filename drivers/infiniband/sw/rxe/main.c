@@ -3,6 +3,7 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
+#include "debug/debugfs.h"
 #include "link.h"
 #include "memory/odp.h"
 #include "net/receive.h"
@@ -37,6 +38,7 @@ static int __init rxe_init(void)
 	err = rxe_links_init();
 	if (err)
 		goto exit_qp_cache;
+	rxe_debugfs_init();
 	return 0;
 
 exit_qp_cache:
@@ -54,6 +56,7 @@ destroy_wq:
 
 static void __exit rxe_exit(void)
 {
+	rxe_debugfs_exit();
 	rxe_links_exit();
 	rxe_qp_cache_exit();
 	rxe_sockets_exit();

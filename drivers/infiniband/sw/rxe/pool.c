@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Numbered objects. AHs come and go in any context, hence the IRQ-safe locking. */
+#include "debug/fault.h"
 #include "log.h"
 #include "pool.h"
 
@@ -21,6 +22,10 @@ int rxe_pool_reserve(struct rxe_pool *pool, struct rxe_id *id, gfp_t gfp)
 	unsigned long flags;
 	u32 num;
 	int err;
+
+	err = rxe_faults_on() ? rxe_inject_create(id) : 0;
+	if (err)
+		return err;
 
 	xa_lock_irqsave(&pool->objects, flags);
 	err = __xa_alloc_cyclic(&pool->objects, &num, NULL, pool->limit, &pool->next, gfp);

@@ -44,6 +44,20 @@ def ipvlan(guest, mode):
     rping(*hosts)
 
 
+@test(cases=[1, 0])
+def default_gid_is_no_address(guest, shortcuts):
+    """GID 0 comes from the MAC address, and is the device's own even if the netdev lacks it."""
+    guest.run("""ip link add d0 type dummy; ip link set d0 addrgenmode none; ip link set d0 up
+                 ip address add fe80::1234/64 dev d0 nodad
+                 rdma link add rxe0 type rxe netdev d0""")
+    guest.write("/sys/class/infiniband/rxe0/shortcuts", shortcuts)
+    command = "ibv_rc_pingpong -g 0 -e -c -n 20"
+    server = guest.start(command)
+    guest.wait_listening(stock_tools.EXCHANGE_PORT)
+    assert "20 iters" in guest.run(f"{command} localhost").out
+    assert "invalid data" not in server.wait().out
+
+
 @test(cases=["dummy", "lo", "macvlan"])
 def unknown_speed(guest, kind):
     """Querying the port of a netdev that has no speed logs nothing."""

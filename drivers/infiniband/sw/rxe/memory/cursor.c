@@ -11,15 +11,24 @@
 
 #define WRITE_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
 
-#define deny(cursor, reason, fmt, ...) ({						\
+static const char * const denials[] = {
+	[RXE_CAUSE_BAD_KEY] = "bad key",
+	[RXE_CAUSE_BAD_RANGE] = "bad range",
+	[RXE_CAUSE_BAD_RIGHTS] = "bad rights",
+	[RXE_CAUSE_BAD_PD] = "bad PD",
+	[RXE_CAUSE_BAD_PAGE] = "bad page",
+};
+
+#define deny(cursor, cause, fmt, ...) ({						\
 	const struct rxe_cursor *__cursor = (cursor);					\
 	const struct rxe_sge *__sge = __cursor->next_sge - 1;				\
-	const char *__reason = (reason);						\
+	enum rxe_cause __cause = (cause);						\
 											\
 	trace_mr_translate_failed(__cursor->who.id, __sge->lkey, __sge->addr,		\
-				  __sge->length, __reason);				\
-	rxe_refuse(__cursor->who.id, -EACCES, "%s: key %#x for %#llx+%u " fmt,		\
-		   __reason, __sge->lkey, __sge->addr, __sge->length, ##__VA_ARGS__);	\
+				  __sge->length, denials[__cause]);			\
+	rxe_blame(&__cursor->who, __cause, -EACCES, "%s: key %#x for %#llx+%u " fmt,	\
+		  denials[__cause], __sge->lkey, __sge->addr, __sge->length,		\
+		  ##__VA_ARGS__);							\
 })
 
 void rxe_cursor_leave_region(struct rxe_cursor *cursor)
@@ -51,22 +60,22 @@ static int check_region(const struct rxe_cursor *cursor, const struct rxe_region
 {
 	/* Pairs with the release in rxe_region_change(). */
 	if (!smp_load_acquire(&region->valid) || region->key != sge->lkey)
-		return deny(cursor, "bad key", "is stale or not valid");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is stale or not valid");
 	if (region->pd != cursor->pd)
-		return deny(cursor, "bad PD", "belongs to another PD");
+		return deny(cursor, RXE_CAUSE_BAD_PD, "belongs to another PD");
 	if (cursor->access & ~region->access)
-		return deny(cursor, "bad rights", "has rights %#x, needs %#x",
+		return deny(cursor, RXE_CAUSE_BAD_RIGHTS, "has rights %#x, needs %#x",
 			    region->access, cursor->access);
 	if (!rxe_region_covers(region, sge->addr, sge->length))
-		return deny(cursor, "bad range", "covers only %#llx+%llu",
+		return deny(cursor, RXE_CAUSE_BAD_RANGE, "covers only %#llx+%llu",
 			    region->iova, region->length);
 
 	if (region->kind == RXE_REGION_DMA && cursor->who.user)
-		return deny(cursor, "bad key", "is the kernel's");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is the kernel's");
 	if (rxe_region_is_window(region) && !(cursor->access & RXE_ACCESS_REMOTE))
-		return deny(cursor, "bad key", "is a window's, and not for local use");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is a window's, and not for local use");
 	if (region->kind == RXE_REGION_WINDOW_2 && region->window.qp_serial != cursor->who.serial)
-		return deny(cursor, "bad key", "is a window bound to another QP");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is a window bound to another QP");
 	return 0;
 }
 
@@ -79,7 +88,7 @@ static int open_sge(struct rxe_cursor *cursor)
 	rxe_cursor_release(cursor);
 	region = rxe_region_find(cursor->who.id->dev, sge->lkey);
 	if (!region)
-		return deny(cursor, "bad key", "names no region");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "names no region");
 
 	rxe_region_enter(region);
 	err = check_region(cursor, region, sge);
@@ -132,8 +141,8 @@ static int map_offset(struct rxe_cursor *cursor)
 		if (cursor->addr == ERR_PTR(-EAGAIN))
 			return -EAGAIN;
 		if (IS_ERR(cursor->addr))
-			return deny(cursor, "bad page", "has nothing usable mapped at %#llx",
-				    cursor->offset);
+			return deny(cursor, RXE_CAUSE_BAD_PAGE,
+				    "has nothing usable mapped at %#llx", cursor->offset);
 		break;
 	default:
 		cursor->addr = ib_virt_dma_to_ptr(cursor->offset);
@@ -173,8 +182,8 @@ int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)
 	if (taken < 0)
 		return taken;
 	if (taken != sizeof(u64) || !IS_ALIGNED((unsigned long)addr, sizeof(u64)))
-		return rxe_refuse(cursor->who.id, -EINVAL,
-				  "the atomic's target is not 8 aligned bytes of memory");
+		return rxe_blame(&cursor->who, RXE_CAUSE_MISALIGNED, -EINVAL,
+				 "the atomic's target is not 8 aligned bytes of memory");
 	*word = (atomic64_t *)addr;
 	return 0;
 }

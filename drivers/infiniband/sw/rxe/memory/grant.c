@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The work requests that give a key its meaning, or take it away. */
-#include "log.h"
 #include "memory/region.h"
 
 #define WINDOW_ACCESS	(RXE_ACCESS_REMOTE | IB_ZERO_BASED)
+
+#define refuse(who, result, fmt, ...) \
+	rxe_blame(who, RXE_CAUSE_BAD_KEY_CHANGE, result, fmt, ##__VA_ARGS__)
 
 static struct rxe_region *lock_for_change(const struct rxe_accessor *who,
 					  const struct ib_pd *pd, u32 key)
@@ -11,16 +13,16 @@ static struct rxe_region *lock_for_change(const struct rxe_accessor *who,
 	struct rxe_region *region = rxe_region_find(who->id->dev, key);
 
 	if (!region)
-		return rxe_refuse(who->id, NULL, "key %#x names no region", key);
+		return refuse(who, NULL, "key %#x names no region", key);
 
 	spin_lock(&region->lock);
 	if (region->pd == pd)
 		return region;
 	spin_unlock(&region->lock);
-	return rxe_refuse(who->id, NULL, "key %#x belongs to another PD", key);
+	return refuse(who, NULL, "key %#x belongs to another PD", key);
 }
 
-static int register_fast(const struct rxe_id *qp, struct rxe_region *mr,
+static int register_fast(const struct rxe_accessor *who, struct rxe_region *mr,
 			 const struct rxe_grant *grant)
 {
 	const struct rxe_extent_list *staged = &mr->fast.staged;
@@ -28,10 +30,10 @@ static int register_fast(const struct rxe_id *qp, struct rxe_region *mr,
 	u64 mapped;
 
 	if (mr->kind != RXE_REGION_FAST)
-		return rxe_refuse(qp, -EINVAL, "key %#x is not for fast registration", grant->key);
+		return refuse(who, -EINVAL, "key %#x is not for fast registration", grant->key);
 	if (mr->valid)
-		return rxe_refuse(qp, -EINVAL, "mr#%u is still valid, with key %#x",
-				  mr->id.num, mr->key);
+		return refuse(who, -EINVAL, "mr#%u is still valid, with key %#x",
+			      mr->id.num, mr->key);
 
 	count = READ_ONCE(staged->count);
 	memcpy(mr->fast.live.extents, staged->extents, count * sizeof(*staged->extents));
@@ -39,8 +41,8 @@ static int register_fast(const struct rxe_id *qp, struct rxe_region *mr,
 	mr->offset = mr->fast.staged_offset;
 	mapped = count ? mr->fast.live.extents[count - 1].end : 0;
 	if (mr->offset + grant->length > mapped)
-		return rxe_refuse(qp, -EINVAL, "mr#%u has length %llu, but maps %llu bytes",
-				  mr->id.num, grant->length, mapped - mr->offset);
+		return refuse(who, -EINVAL, "mr#%u has length %llu, but maps %llu bytes",
+			      mr->id.num, grant->length, mapped - mr->offset);
 
 	mr->key = grant->key;
 	mr->access = grant->access;
@@ -58,7 +60,7 @@ int rxe_key_register(const struct rxe_accessor *who, const struct ib_pd *pd,
 
 	if (!mr)
 		return -EINVAL;
-	err = register_fast(who->id, mr, grant);
+	err = register_fast(who, mr, grant);
 	spin_unlock(&mr->lock);
 	return err;
 }
@@ -72,27 +74,27 @@ void rxe_window_unbind(struct rxe_region *window)
 	window->valid = false;
 }
 
-static int check_window(const struct rxe_id *qp, const struct rxe_region *window,
+static int check_window(const struct rxe_accessor *who, const struct rxe_region *window,
 			const struct rxe_grant *grant)
 {
 	if (!rxe_region_is_window(window) || window->key != grant->window_key)
-		return rxe_refuse(qp, -EINVAL, "key %#x names no window", grant->window_key);
+		return refuse(who, -EINVAL, "key %#x names no window", grant->window_key);
 	if (grant->access & ~(WINDOW_ACCESS | IB_ACCESS_LOCAL_WRITE))
-		return rxe_refuse(qp, -EINVAL, "window access %#x is outside %#x",
-				  grant->access, WINDOW_ACCESS);
+		return refuse(who, -EINVAL, "window access %#x is outside %#x",
+			      grant->access, WINDOW_ACCESS);
 
 	if (window->kind == RXE_REGION_WINDOW_1) {
 		if (grant->access & IB_ZERO_BASED)
-			return rxe_refuse(qp, -EINVAL, "a type 1 window cannot be zero-based");
+			return refuse(who, -EINVAL, "a type 1 window cannot be zero-based");
 	} else if (window->valid) {
-		return rxe_refuse(qp, -EINVAL, "type 2 window %#x is bound already", window->key);
+		return refuse(who, -EINVAL, "type 2 window %#x is bound already", window->key);
 	} else if (!grant->length) {
-		return rxe_refuse(qp, -EINVAL, "a type 2 window cannot have length 0");
+		return refuse(who, -EINVAL, "a type 2 window cannot have length 0");
 	}
 	return 0;
 }
 
-static int check_window_mr(const struct rxe_id *qp, const struct ib_pd *pd,
+static int check_window_mr(const struct rxe_accessor *who, const struct ib_pd *pd,
 			   const struct rxe_region *mr, const struct rxe_grant *grant)
 {
 	int needed = IB_ACCESS_MW_BIND | (grant->access & IB_ACCESS_FLUSH_PERSISTENT);
@@ -101,17 +103,17 @@ static int check_window_mr(const struct rxe_id *qp, const struct ib_pd *pd,
 		needed |= IB_ACCESS_LOCAL_WRITE;
 
 	if (!mr->valid || mr->key != grant->mr_key || mr->kind == RXE_REGION_DMA)
-		return rxe_refuse(qp, -EINVAL, "key %#x names no valid MR", grant->mr_key);
+		return refuse(who, -EINVAL, "key %#x names no valid MR", grant->mr_key);
 	if (mr->pd != pd)
-		return rxe_refuse(qp, -EINVAL, "key %#x belongs to another PD", mr->key);
+		return refuse(who, -EINVAL, "key %#x belongs to another PD", mr->key);
 	if (mr->access & IB_ZERO_BASED)
-		return rxe_refuse(qp, -EINVAL, "MR %#x is zero-based", mr->key);
+		return refuse(who, -EINVAL, "MR %#x is zero-based", mr->key);
 	if (needed & ~mr->access)
-		return rxe_refuse(qp, -EINVAL, "MR %#x has rights %#x, the window needs %#x",
-				  mr->key, mr->access, needed);
+		return refuse(who, -EINVAL, "MR %#x has rights %#x, the window needs %#x",
+			      mr->key, mr->access, needed);
 	if (!rxe_region_covers(mr, grant->addr, grant->length))
-		return rxe_refuse(qp, -EINVAL, "window %#llx+%llu is outside the MR's %#llx+%llu",
-				  grant->addr, grant->length, mr->iova, mr->length);
+		return refuse(who, -EINVAL, "window %#llx+%llu is outside the MR's %#llx+%llu",
+			      grant->addr, grant->length, mr->iova, mr->length);
 	return 0;
 }
 
@@ -122,10 +124,10 @@ static int bind_to_mr(const struct rxe_accessor *who, struct rxe_region *window,
 	int err;
 
 	if (!mr || rxe_region_is_window(mr))
-		return rxe_refuse(who->id, -EINVAL, "key %#x names no MR", grant->mr_key);
+		return refuse(who, -EINVAL, "key %#x names no MR", grant->mr_key);
 
 	guard(spinlock)(&mr->lock);
-	err = check_window_mr(who->id, window->pd, mr, grant);
+	err = check_window_mr(who, window->pd, mr, grant);
 	if (err)
 		return err;
 
@@ -150,7 +152,7 @@ int rxe_key_bind(const struct rxe_accessor *who, const struct ib_pd *pd,
 	if (!window)
 		return -EINVAL;
 
-	err = check_window(who->id, window, grant);
+	err = check_window(who, window, grant);
 	if (!err && grant->length)
 		err = bind_to_mr(who, window, grant);
 	else if (!err)
@@ -164,20 +166,20 @@ int rxe_key_bind(const struct rxe_accessor *who, const struct ib_pd *pd,
 static int invalidate(const struct rxe_accessor *who, struct rxe_region *region, u32 key)
 {
 	if (region->kind != RXE_REGION_FAST && region->kind != RXE_REGION_WINDOW_2)
-		return rxe_refuse(who->id, -EINVAL,
-				  "key %#x is neither a fast MR's nor a type 2 window's", key);
+		return refuse(who, -EINVAL,
+			      "key %#x is neither a fast MR's nor a type 2 window's", key);
 	if (region->kind == RXE_REGION_FAST && !region->valid)
 		return 0;
 	if (region->key != key)
-		return rxe_refuse(who->id, -EINVAL, "key %#x is stale", key);
+		return refuse(who, -EINVAL, "key %#x is stale", key);
 	if (atomic_read(&region->windows))
-		return rxe_refuse(who->id, -EINVAL, "%d memory windows are bound to key %#x",
-				  atomic_read(&region->windows), key);
+		return refuse(who, -EINVAL, "%d memory windows are bound to key %#x",
+			      atomic_read(&region->windows), key);
 
 	if (region->kind == RXE_REGION_WINDOW_2) {
 		if (region->valid && region->window.qp_serial != who->serial)
-			return rxe_refuse(who->id, -EINVAL, "window %#x is bound to another QP",
-					  key);
+			return refuse(who, -EINVAL, "window %#x is bound to another QP",
+				      key);
 		rxe_window_unbind(region);
 	}
 	region->valid = false;

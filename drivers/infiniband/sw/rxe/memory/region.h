@@ -18,7 +18,7 @@
 
 #include <linux/kref.h>
 
-#include "device.h"
+#include "reason.h"
 
 #define RXE_KEY_TAG_BITS	8
 #define RXE_KEY_TAG		GENMASK(RXE_KEY_TAG_BITS - 1, 0)
@@ -96,6 +96,7 @@ struct rxe_grant {
 /* On whose behalf a key is used. */
 struct rxe_accessor {
 	const struct rxe_id *id;
+	struct rxe_notes **notes;	/* keep what is refused, unless this is NULL */
 	u64 serial;		/* never reused, unlike a QP number */
 	bool user;
 };

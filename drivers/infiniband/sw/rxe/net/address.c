@@ -100,6 +100,20 @@ bool rxe_address_is_behind(const struct in6_addr *ip, struct net_device *port)
 	return false;
 }
 
+/* Walks the GIDs that are @ip, in every namespace. @previous is NULL for the first. */
+struct rxe_address *rxe_address_next(const struct in6_addr *ip, struct rxe_address *previous)
+{
+	struct rxe_address *address;
+
+	hash_for_each_possible_rcu(ip_table, address, by_ip, ipv6_addr_hash(ip)) {
+		if (!previous && ipv6_addr_equal(&address->ip, ip))
+			return address;
+		if (address == previous)
+			previous = NULL;
+	}
+	return NULL;
+}
+
 struct rxe_address *rxe_address_any_on(const struct net_device *ndev)
 {
 	struct rxe_address *address;

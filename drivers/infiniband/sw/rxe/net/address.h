@@ -24,6 +24,7 @@ void rxe_address_free(struct rxe_address *address);
 struct rxe_address *rxe_address_find(const struct in6_addr *ip, const struct net_device *ndev);
 struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct net *net);
 bool rxe_address_is_behind(const struct in6_addr *ip, struct net_device *port);
+struct rxe_address *rxe_address_next(const struct in6_addr *ip, struct rxe_address *previous);
 struct rxe_address *rxe_address_any_on(const struct net_device *ndev);
 
 int rxe_group_join(struct rxe_dev *dev, const struct in6_addr *group);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Paths, their IP and UDP headers, and their routes. */
+#include <net/addrconf.h>
 #include <net/inet_ecn.h>
 #include <net/ip6_fib.h>
 #include <net/route.h>
@@ -95,12 +96,13 @@ static struct dst_entry *route_ipv4(struct rxe_flow *flow, int ifindex, bool any
 	return IS_ERR(rt) ? NULL : &rt->dst;
 }
 
-static struct dst_entry *route_ipv6(struct rxe_flow *flow, int ifindex, bool any_source)
+static struct dst_entry *route_ipv6(struct rxe_flow *flow, const struct in6_addr *daddr,
+				    int ifindex, bool any_source)
 {
 	struct flowi6 key = {
 		.flowi6_oif = ifindex,
 		.flowi6_proto = IPPROTO_UDP,
-		.daddr = flow->path.daddr,
+		.daddr = *daddr,
 		.flowlabel = ip6_flowinfo(&flow->headers.v6.ip),
 		.fl6_sport = flow_udp(flow)->source,
 		.fl6_dport = flow_udp(flow)->dest,
@@ -122,7 +124,23 @@ static struct dst_entry *route_ipv6(struct rxe_flow *flow, int ifindex, bool any
 static void route_through(struct rxe_flow *flow, const struct net_device *ndev, bool any_source)
 {
 	flow->dst = flow->ipv4 ? route_ipv4(flow, ndev->ifindex, any_source) :
-				 route_ipv6(flow, ndev->ifindex, any_source);
+				 route_ipv6(flow, &flow->path.daddr, ndev->ifindex, any_source);
+}
+
+static bool route_is_local(const struct rxe_flow *flow)
+{
+	return flow->dst && flow->dst->dev->flags & IFF_LOOPBACK;
+}
+
+/* The core makes GID 0 from the MAC address, which the netdev need not have as an address. */
+static void borrow_local_route(struct rxe_flow *flow, struct net_device *ndev)
+{
+	struct in6_addr own;
+
+	rxe_flow_forget_route(flow);
+	if (IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled() &&
+	    !ipv6_dev_get_saddr(flow->net, ndev, &flow->path.daddr, 0, &own))
+		flow->dst = route_ipv6(flow, &own, ndev->ifindex, true);
 }
 
 /*
@@ -141,7 +159,9 @@ static bool route_to_self(struct rxe_flow *flow, const struct rxe_address *sourc
 		return false;
 
 	route_through(flow, target->ndev, true);
-	if (flow->dst && flow->dst->dev->flags & IFF_LOOPBACK) {
+	if (!flow->ipv4 && !route_is_local(flow))
+		borrow_local_route(flow, target->ndev);
+	if (route_is_local(flow)) {
 		flow->loop_ndev = target->ndev;
 		return true;
 	}

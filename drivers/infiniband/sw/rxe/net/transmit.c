@@ -124,8 +124,8 @@ static bool may_batch(struct rxe_tx *tx)
 {
 	const struct rxe_flow *flow = &tx->flow;
 
-	if (tx->flags & (RXE_TX_PLAIN | RXE_TX_SUM_TWICE) || !READ_ONCE(flow->dev->batching) ||
-	    (flow->in_host && !READ_ONCE(flow->dev->shortcuts)))
+	if (tx->flags & (RXE_TX_PLAIN | RXE_TX_SUM_TWICE | RXE_TX_TAKEN) ||
+	    !READ_ONCE(flow->dev->batching) || (flow->in_host && !READ_ONCE(flow->dev->shortcuts)))
 		return false;
 	return tx->flags & RXE_TX_RELIABLE ? rxe_guard_allows_batch(&tx->guard) : flow->in_host;
 }
@@ -139,15 +139,15 @@ static bool meets_queue(const struct rxe_flow *flow)
 	       rcu_dereference_bh(netdev_get_tx_queue(flow->dst->dev, 0)->qdisc)->enqueue;
 }
 
-static bool waits_for_neighbour(const struct rxe_flow *flow)
+static u8 neighbour_state(const struct rxe_flow *flow)
 {
 	const __be32 *daddr = flow->path.daddr.s6_addr32 + (flow->ipv4 ? 3 : 0);
 	struct neighbour *neighbour = dst_neigh_lookup(flow->dst, daddr);
-	bool waits = neighbour && !(READ_ONCE(neighbour->nud_state) & NUD_VALID);
+	u8 state = neighbour ? READ_ONCE(neighbour->nud_state) : NUD_NOARP;
 
 	if (neighbour)
 		neigh_release(neighbour);
-	return waits;
+	return state;
 }
 
 /* How many bytes the next skb may have, or 0 if it must wait. */
@@ -158,7 +158,7 @@ static u32 room_in_host(struct rxe_tx *tx)
 	/* Behind a veth there may be a bridge, whose port has the queue. */
 	tx->charged = !(tx->flags & RXE_TX_CONTROL) &&
 		      (tx->flags & RXE_TX_NO_WINDOW ? !flow->in_host : meets_queue(flow)) &&
-		      !(tx->flags & RXE_TX_DATAGRAM && waits_for_neighbour(flow));
+		      (!(tx->flags & RXE_TX_DATAGRAM) || neighbour_state(flow) & NUD_VALID);
 	if (!tx->charged)
 		return MAX_BATCH_BYTES;
 
@@ -183,6 +183,12 @@ static struct sk_buff *alloc_linear(u32 len)
 	return skb;
 }
 
+static bool takes_shortcut(const struct rxe_flow *flow)
+{
+	return flow->loop_ndev &&
+	       (READ_ONCE(flow->dev->shortcuts) || !netif_running(flow->dst->dev));
+}
+
 static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
 {
 	struct rxe_flow *flow = &tx->flow;
@@ -192,11 +198,11 @@ static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_t
 		return -ENOBUFS;
 	if (!rxe_flow_route(flow)) {
 		rxe_count(flow->dev, RXE_SEND_ERR, 1);
+		WRITE_ONCE(tx->error, -ENETUNREACH);
 		return -ENETUNREACH;
 	}
 	tx->flags = flags;
-	tx->shortcut = flow->loop_ndev && (READ_ONCE(flow->dev->shortcuts) ||
-					   !netif_running(flow->dst->dev));
+	tx->shortcut = takes_shortcut(flow) && !(flags & RXE_TX_TAKEN);
 	tx->room = room_in_host(tx);
 	if (!tx->room)
 		return -ENOBUFS;
@@ -378,6 +384,7 @@ static bool send_skb(struct rxe_tx *tx, struct sk_buff *skb)
 		rxe_sndbuf_charge(tx->sndbuf, skb);
 	tx->cpu = smp_processor_id();
 	result = tx->shortcut ? rxe_output_to_self(&tx->flow, skb) : rxe_output(&tx->flow, skb);
+	WRITE_ONCE(tx->error, result);
 	if (unlikely(net_xmit_eval(result))) {
 		rxe_count(dev, RXE_SEND_ERR, 1);
 		if (tx->charged)
@@ -448,6 +455,56 @@ bool rxe_tx_flush(struct rxe_tx *tx)
 	return likely(!tx->requeued) || send_requeued(tx);
 }
 
+/* The packet that has just been committed, from its IP header on, instead of sending it. */
+struct sk_buff *rxe_tx_take(struct rxe_tx *tx)
+{
+	struct sk_buff *skb = tx->skb;
+
+	push_net_headers(tx);
+	tx->skb = NULL;
+	tx->packets = 0;
+	return skb;
+}
+
+/* Consumes @skb. One that is @damaged takes no shortcut, so that its ICRC is checked. */
+void rxe_tx_send_taken(struct rxe_tx *tx, struct sk_buff *skb, bool damaged)
+{
+	if (!rxe_tx_flush(tx) || !rxe_flow_route(&tx->flow)) {
+		kfree_skb(skb);
+		return;
+	}
+	tx->shortcut = takes_shortcut(&tx->flow) && !damaged;
+	if (tx->shortcut) {
+		u8 *wire = skb_transport_header(skb) + sizeof(struct udphdr);
+		u32 wire_len = skb_tail_pointer(skb) - wire;
+
+		memmove(wire + RXE_SHORTCUT_PREFIX, wire, wire_len - RXE_ICRC_LEN);
+		write_lengths(wire, wire_len, 1);
+	}
+	tx->charged = false;
+	send_skb(tx, skb);
+}
+
+/* What keeps the flow's packets from leaving this host, as an errno. 0 if nothing is known to. */
+int rxe_tx_obstacle(struct rxe_tx *tx)
+{
+	struct rxe_flow *flow = &tx->flow;
+	bool routed;
+
+	/* An open skb counts on the route that it has. */
+	if (tx->skb)
+		rxe_tx_flush(tx);
+	routed = rxe_flow_route(flow);
+	if (atomic_read(&flow->dev->forced_down) ||
+	    (READ_ONCE(flow->dev->port_state) != IB_PORT_ACTIVE && !(routed && flow->in_host)))
+		return -ENETDOWN;
+	if (!routed)
+		return -ENETUNREACH;
+	if (!flow->in_host && neighbour_state(flow) & (NUD_INCOMPLETE | NUD_FAILED))
+		return -EHOSTUNREACH;
+	return min_t(int, tx->error, 0);
+}
+
 /* Gives up all that the flow holds. After this, its work is not queued again. */
 void rxe_tx_reset(struct rxe_tx *tx)
 {
@@ -461,4 +518,5 @@ void rxe_tx_reset(struct rxe_tx *tx)
 	tx->guard = (struct rxe_guard){};
 	tx->checksums = false;
 	tx->dropping_since = 0;
+	WRITE_ONCE(tx->error, 0);
 }

@@ -26,6 +26,8 @@ enum rxe_tx_flags {
 	RXE_TX_SUM_TWICE	= BIT(4),
 	/* Its flow serves other destinations too, which must not wait for this one. */
 	RXE_TX_DATAGRAM		= BIT(5),
+	/* It goes alone and with its ICRC, and rxe_tx_take() follows its commit. */
+	RXE_TX_TAKEN		= BIT(6),
 };
 
 struct rxe_tx {
@@ -34,6 +36,7 @@ struct rxe_tx {
 	struct rxe_sndbuf *sndbuf;	/* made when it is first needed */
 	struct work_struct *resume;
 	int cpu;			/* that last sent */
+	s16 error;			/* with which the last skb was lost in this host, or 0 */
 	bool checksums;			/* a batch has left, and no plain packet since */
 
 	/* An skb that a queue has dropped a clone of. Nothing may overtake it. */
@@ -61,6 +64,9 @@ struct rxe_tx {
 int rxe_tx_reserve(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags);
 void rxe_tx_commit(struct rxe_tx *tx, u32 count);
 bool rxe_tx_flush(struct rxe_tx *tx);
+struct sk_buff *rxe_tx_take(struct rxe_tx *tx);
+void rxe_tx_send_taken(struct rxe_tx *tx, struct sk_buff *skb, bool damaged);
+int rxe_tx_obstacle(struct rxe_tx *tx);
 void rxe_tx_reset(struct rxe_tx *tx);
 void rxe_tx_exit(void);
 

@@ -31,9 +31,9 @@ static void notify_consumer(struct work_struct *work)
 	local_bh_enable();
 }
 
-static void report_overflow(struct work_struct *work)
+static void report_error(struct work_struct *work)
 {
-	struct ib_cq *ibcq = &container_of(work, struct rxe_cq, overflow_work)->ibcq;
+	struct ib_cq *ibcq = &container_of(work, struct rxe_cq, error_work)->ibcq;
 	struct ib_event event = {
 		.device = ibcq->device,
 		.element.cq = ibcq,
@@ -48,7 +48,7 @@ int rxe_cq_init(struct rxe_cq *cq, u32 capacity, struct ib_ucontext *context, st
 {
 	spin_lock_init(&cq->lock);
 	INIT_WORK(&cq->notify_work, notify_consumer);
-	INIT_WORK(&cq->overflow_work, report_overflow);
+	INIT_WORK(&cq->error_work, report_error);
 	return rxe_ring_create(&cq->ring, &cq->id, capacity, rxe_cq_slot_size(context), context,
 			       info);
 }
@@ -57,7 +57,7 @@ int rxe_cq_init(struct rxe_cq *cq, u32 capacity, struct ib_ucontext *context, st
 void rxe_cq_cleanup(struct rxe_cq *cq)
 {
 	cancel_work_sync(&cq->notify_work);
-	cancel_work_sync(&cq->overflow_work);
+	cancel_work_sync(&cq->error_work);
 	rxe_ring_destroy(&cq->ring);
 }
 
@@ -70,6 +70,23 @@ u32 rxe_cq_count(struct rxe_cq *cq)
 {
 	guard(spinlock_irqsave)(&cq->lock);
 	return unpolled(cq);
+}
+
+/* Also tells where the consumer stands, which moves when it polls. */
+u32 rxe_cq_backlog(struct rxe_cq *cq, u32 *consumer)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	*consumer = rxe_ring_consumer(&cq->ring);
+	return unpolled(cq);
+}
+
+/* Raises CQ_ERR. The caller has a QP that uses the CQ. */
+void rxe_cq_fail(struct rxe_cq *cq)
+{
+	guard(spinlock_irqsave)(&cq->lock);
+	if (!cq->failed)
+		queue_work(rxe_wq, &cq->error_work);
+	WRITE_ONCE(cq->failed, true);
 }
 
 /* Moves the CQ into @ring, made for @capacity, and leaves the old ring there. */
@@ -95,6 +112,7 @@ static void write_user_cqe(struct ib_uverbs_wc *slot, const struct ib_wc *wc)
 		.wr_id = wc->wr_id,
 		.status = wc->status,
 		.opcode = wc->opcode,
+		.vendor_err = wc->vendor_err,
 		.byte_len = wc->byte_len,
 		.ex.invalidate_rkey = wc->ex.invalidate_rkey,
 		.qp_num = wc->qp->qp_num,
@@ -116,7 +134,7 @@ static int overflow(struct rxe_cq *cq)
 		cq->overflowed = true;
 		rxe_dbg(&cq->id, "all %u entries are unpolled", cq->ring.mask);
 		rxe_err(&cq->id, "overflowed: CQ_ERR");
-		queue_work(rxe_wq, &cq->overflow_work);
+		queue_work(rxe_wq, &cq->error_work);
 	}
 	return -ENOSPC;
 }

@@ -10,13 +10,14 @@ struct rxe_cq {
 	struct rxe_id id;
 	bool ignore_overrun;
 
-	spinlock_t lock;		/* the next three; taken from any context */
+	spinlock_t lock;		/* the next four; taken from any context */
 	struct rxe_ring ring;
 	enum ib_cq_notify_flags armed;	/* 0 if it is not */
 	bool overflowed;
+	bool failed;			/* by an injected fault */
 
 	struct work_struct notify_work;
-	struct work_struct overflow_work;
+	struct work_struct error_work;
 };
 
 static inline struct rxe_cq *to_rxe_cq(struct ib_cq *ibcq)
@@ -30,6 +31,8 @@ int rxe_cq_swap_ring(struct rxe_cq *cq, struct rxe_ring *ring, u32 capacity);
 int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
 int rxe_cq_pop(struct rxe_cq *cq, int wanted, struct ib_wc *wc);
 u32 rxe_cq_count(struct rxe_cq *cq);
+u32 rxe_cq_backlog(struct rxe_cq *cq, u32 *consumer);
+void rxe_cq_fail(struct rxe_cq *cq);
 bool rxe_cq_arm(struct rxe_cq *cq, enum ib_cq_notify_flags type);
 
 static inline size_t rxe_cq_slot_size(bool user)

@@ -118,6 +118,12 @@ bool rxe_rq_take(struct rxe_rq *rq, struct rxe_receive *receive)
 	return true;
 }
 
+bool rxe_rq_is_empty(struct rxe_rq *rq)
+{
+	guard(spinlock_irqsave)(&rq->lock);
+	return !rxe_ring_posted(&rq->ring);
+}
+
 void rxe_rq_discard(struct rxe_rq *rq)
 {
 	guard(spinlock_irqsave)(&rq->lock);

@@ -35,6 +35,7 @@ int rxe_rq_init(struct rxe_rq *rq, const struct rxe_id *owner, const struct ib_p
 int rxe_rq_swap_ring(struct rxe_rq *rq, struct rxe_ring *ring, u32 capacity);
 int rxe_rq_post(struct rxe_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr);
 bool rxe_rq_take(struct rxe_rq *rq, struct rxe_receive *receive);
+bool rxe_rq_is_empty(struct rxe_rq *rq);
 void rxe_rq_discard(struct rxe_rq *rq);
 
 #endif /* RXE_QUEUE_RQ_H */

@@ -5,6 +5,8 @@
  */
 #include <net/ipv6.h>
 
+#include "debug/fault.h"
+#include "debug/watch.h"
 #include "transport/multicast.h"
 #include "transport/run.h"
 
@@ -38,7 +40,8 @@ static bool is_from_peer(const struct rxe_rx *rx, const struct rxe_path *path)
 	       ipv6_addr_equal(&rx->daddr, &path->saddr) && (!rx->ndev || rx->ndev == path->ndev);
 }
 
-static bool admit_range(struct rxe_qp *qp, const struct rxe_packet *pkt, bool from_peer)
+static bool admit_range(struct rxe_qp *qp, const struct rxe_packet *pkt, const struct rxe_rx *rx,
+			bool from_peer)
 {
 	enum rxe_counter reason;
 
@@ -54,6 +57,8 @@ static bool admit_range(struct rxe_qp *qp, const struct rxe_packet *pkt, bool fr
 		return true;
 
 	rxe_drop(qp->id.dev, reason, pkt);
+	if (!(pkt->traits & RXE_IS_RESPONSE))
+		rxe_watch_drop(qp, reason, pkt, rx);
 	return false;
 }
 
@@ -73,8 +78,8 @@ static void answer_mark(struct rxe_qp *qp, struct rxe_half *half, const struct r
 		rxe_count(qp->id.dev, RXE_SENT_CNPS, 1);
 }
 
-static void receive_range(struct rxe_qp *qp, struct rxe_half *half, const struct rxe_rx *rx,
-			  struct rxe_packet *pkt)
+static __always_inline void receive_range(struct rxe_qp *qp, struct rxe_half *half,
+					  const struct rxe_rx *rx, struct rxe_packet *pkt)
 {
 	if (unlikely(rx->congested) && pkt->opcode != RXE_OPCODE_CNP)
 		answer_mark(qp, half, pkt);
@@ -91,6 +96,19 @@ static void receive_range(struct rxe_qp *qp, struct rxe_half *half, const struct
 	qp->service->receive_request(qp, pkt, rx);
 }
 
+/* An injected fault may lose any packet of a range. */
+static __cold void receive_singly(struct rxe_qp *qp, struct rxe_half *half, const struct rxe_rx *rx,
+				  struct rxe_packet *pkt)
+{
+	for (; pkt->count && rxe_qp_state(qp) != IB_QPS_ERR; rxe_packet_skip(pkt, 1)) {
+		struct rxe_packet single = *pkt;
+
+		single.count = 1;
+		if (!rxe_impair_incoming(half, &single))
+			receive_range(qp, half, rx, &single);
+	}
+}
+
 /* Starts with @pkt, and returns whether that has become the first range of another run. */
 static bool deliver_to_qp(struct rxe_qp *qp, struct rxe_rx *rx, struct rxe_packet *pkt)
 {
@@ -101,11 +119,14 @@ static bool deliver_to_qp(struct rxe_qp *qp, struct rxe_rx *rx, struct rxe_packe
 	guard(spinlock)(&half->lock);
 	from_peer = rxe_qp_is_datagram(qp) || is_from_peer(rx, &half->tx.flow.path);
 	do {
-		if (admit_range(qp, pkt, from_peer)) {
+		if (admit_range(qp, pkt, rx, from_peer)) {
 			if (!running)
 				rxe_half_begin(half);
 			running = true;
-			receive_range(qp, half, rx, pkt);
+			if (rxe_faults_on() && rxe_impair_wants(half))
+				receive_singly(qp, half, rx, pkt);
+			else
+				receive_range(qp, half, rx, pkt);
 		}
 		more = !rx->multicast && next_range(rx, pkt);
 	} while (more && pkt->qpn == qp->id.num && (pkt->traits & RXE_IS_RESPONSE) == response);

@@ -5,13 +5,15 @@
  */
 #include <linux/unaligned.h>
 
-#include "log.h"
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
 
 #define FLUSH_BYTES_PER_RUN	SZ_1M
 
-#define invalid(qp, fmt, ...)	rxe_refuse(&(qp)->id, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
+#define refuse(qp, cause, verdict, fmt, ...) \
+	rxe_blame(&(qp)->receiver.half.cursor.who, cause, verdict, fmt, ##__VA_ARGS__)
+#define invalid(qp, fmt, ...) \
+	refuse(qp, RXE_CAUSE_BAD_PACKET, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
 
 static enum rxe_verdict verdict_of(int err, enum rxe_verdict denial)
 {
@@ -23,8 +25,9 @@ static enum rxe_verdict verdict_of(int err, enum rxe_verdict denial)
 static enum rxe_verdict check_enabled(struct rxe_qp *qp, const struct rxe_packet *pkt, int access)
 {
 	if (access & ~qp->attr.qp_access_flags)
-		return invalid(qp, "%s needs QP access flags %#x, which are %#x",
-			       rxe_opcodes[pkt->opcode].name, access, qp->attr.qp_access_flags);
+		return refuse(qp, RXE_CAUSE_NOT_ENABLED, RXE_INVALID_REQUEST,
+			      "%s needs QP access flags %#x, which are %#x",
+			      rxe_opcodes[pkt->opcode].name, access, qp->attr.qp_access_flags);
 	return RXE_DONE;
 }
 
@@ -58,6 +61,7 @@ static void finish_message(struct rxe_qp *qp, struct rxe_packet *pkt)
 	struct ib_wc wc;
 
 	qp->receiver.message = 0;
+	rxe_traffic_add(&qp->receiver.traffic, qp->receiver.offset + pkt->len);
 	rxe_packet_skip(pkt, 1);
 	if (!(pkt->traits & (RXE_IS_SEND | RXE_HAS_IMM)))
 		return;
@@ -93,9 +97,9 @@ static enum rxe_verdict execute_send(struct rxe_qp *qp, struct rxe_packet *pkt)
 	}
 	room = receive->length - recv->offset;
 	if (pkt->len > room)
-		return rxe_refuse(&qp->id, RXE_TOO_LONG,
-				  "a SEND of at least %u bytes is above the receive's length of %u",
-				  recv->offset + pkt->len, receive->length);
+		return refuse(qp, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
+			      "a SEND of at least %u bytes is above the receive's length of %u",
+			      recv->offset + pkt->len, receive->length);
 
 	if (!cursor->region)
 		rxe_cursor_seek(cursor, recv->rq->pd, receive->sge, receive->num_sge, recv->offset,
@@ -172,6 +176,10 @@ static enum rxe_verdict execute_read(struct rxe_qp *qp, const struct rxe_packet 
 		return invalid(qp, "READ length %u is above the limit of %llu", pkt->dma_len,
 			       RXE_MAX_MESSAGE_LEN);
 
+	if (unlikely(rxe_qp_mtu_is_above_port(qp)) &&
+	    rxe_qp_route_is_too_small(qp, &qp->receiver.half, IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY,
+				      pkt->dma_len))
+		return RXE_INVALID_REQUEST;
 	aim_at(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_READ);
 	return verdict_of(rxe_cursor_check(&qp->receiver.half.cursor), RXE_ACCESS_DENIED);
 }
@@ -185,7 +193,8 @@ static enum rxe_verdict find_word(struct rxe_qp *qp, const struct rxe_packet *pk
 	if (verdict)
 		return verdict;
 	if (!IS_ALIGNED(pkt->addr, sizeof(u64)))
-		return invalid(qp, "atomic address %#llx is not aligned to 8", pkt->addr);
+		return refuse(qp, RXE_CAUSE_MISALIGNED, RXE_INVALID_REQUEST,
+			      "atomic address %#llx is not aligned to 8", pkt->addr);
 
 	aim_at(qp, pkt, sizeof(u64), access);
 	err = rxe_cursor_word(&qp->receiver.half.cursor, word);
@@ -268,9 +277,11 @@ static enum rxe_verdict execute_with_response(struct rxe_qp *qp, struct rxe_pack
 		verdict = execute_flush(qp, pkt);
 	else
 		verdict = execute_atomic(qp, pkt, original);
-	if (!verdict)
-		rxe_packet_skip(pkt, 1);
-	return verdict;
+	if (verdict)
+		return verdict;
+	rxe_traffic_add(&qp->receiver.traffic, pkt->traits & RXE_IS_READ ? pkt->dma_len : 0);
+	rxe_packet_skip(pkt, 1);
+	return RXE_DONE;
 }
 
 static bool length_fits(const struct rxe_packet *pkt, u32 mtu)
@@ -280,6 +291,12 @@ static bool length_fits(const struct rxe_packet *pkt, u32 mtu)
 	if (!(pkt->traits & RXE_IS_LAST))
 		return pkt->len == mtu;
 	return pkt->len <= mtu && (pkt->len || pkt->traits & RXE_IS_FIRST);
+}
+
+static enum rxe_cause length_cause(const struct rxe_packet *pkt)
+{
+	return pkt->traits & RXE_HAS_PAYLOAD && pkt->len ? RXE_CAUSE_MTU_MISMATCH :
+							   RXE_CAUSE_BAD_PACKET;
 }
 
 /* Skips the packets of @pkt that it executes. An atomic's old value goes to @original. */
@@ -294,8 +311,9 @@ enum rxe_verdict rxe_execute(struct rxe_qp *qp, struct rxe_packet *pkt, u64 *ori
 		return invalid(qp, "%s is out of order in its message",
 			       rxe_opcodes[pkt->opcode].name);
 	if (unlikely(!length_fits(pkt, mtu)))
-		return invalid(qp, "%s cannot have %u bytes at path MTU %u",
-			       rxe_opcodes[pkt->opcode].name, pkt->len, mtu);
+		return refuse(qp, length_cause(pkt), RXE_INVALID_REQUEST,
+			      "%s cannot have %u bytes at path MTU %u",
+			      rxe_opcodes[pkt->opcode].name, pkt->len, mtu);
 
 	/* A range that runs past its message's end goes round again, to be refused there. */
 	while (pkt->count && !verdict)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Running a half from its timer and its work item, and sending within a run. */
+#include "debug/fault.h"
 #include "transport/half.h"
 
 #include <trace/events/rxe.h>
@@ -24,6 +25,8 @@ static enum hrtimer_restart run_from_timer(struct hrtimer *timer)
 
 	spin_lock(&half->lock);
 	half->timer_at = RXE_NEVER;
+	if (unlikely(half->notes))
+		rxe_impair_release(half, false);
 	half->run(half);
 	spin_unlock(&half->lock);
 	return HRTIMER_NORESTART;
@@ -38,6 +41,7 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who,
 	hrtimer_setup(&half->timer, run_from_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	half->timer_at = RXE_NEVER;
 	half->cursor.who = *who;
+	half->cursor.who.notes = &half->notes;
 	half->cursor.waiter.resume = &half->work;
 	half->tx.flow.dev = who->id->dev;
 	half->tx.resume = &half->work;
@@ -51,6 +55,8 @@ void rxe_half_reset(struct rxe_half *half)
 	rxe_cursor_release(&half->cursor);
 	rxe_fault_abandon(&half->cursor.waiter);
 	rxe_ooo_clear(&half->held.queue);
+	if (half->notes)
+		rxe_impair_release(half, true);
 	rxe_tx_reset(&half->tx);
 	half->blocked = false;
 }
@@ -117,6 +123,11 @@ bool rxe_half_keys_are_due(struct rxe_half *half)
 	return due;
 }
 
+static enum rxe_tx_flags fault_flags(struct rxe_half *half)
+{
+	return rxe_faults_on() && rxe_impair_wants(half) ? RXE_TX_TAKEN : 0;
+}
+
 static void commit_range(struct rxe_half *half, struct rxe_packet *pkt, u32 count)
 {
 	u32 i;
@@ -125,6 +136,8 @@ static void commit_range(struct rxe_half *half, struct rxe_packet *pkt, u32 coun
 	for (i = 0; trace_packet_tx_enabled() && i < count; i++)
 		trace_packet_tx(half->tx.flow.dev, rxe_opcodes[pkt->opcode].name, pkt->qpn,
 				pkt->psn + i, pkt->len);
+	if (unlikely(half->tx.flags & RXE_TX_TAKEN))
+		rxe_impair_outgoing(half, pkt);
 	pkt->psn += count;
 	pkt->count -= count;
 }
@@ -184,7 +197,7 @@ static int send_range(struct rxe_half *half, struct rxe_packet *pkt, const u8 **
 int rxe_half_send(struct rxe_half *half, struct rxe_packet *pkt,
 		  const struct rxe_message_part *part, u32 *count)
 {
-	enum rxe_tx_flags flags = part->flags;
+	enum rxe_tx_flags flags = part->flags | fault_flags(half);
 	const u8 *data = part->data;
 	bool first = part->first;
 	int err = 0;
@@ -217,7 +230,7 @@ bool rxe_half_send_control(struct rxe_half *half, struct rxe_packet *pkt)
 	int room;
 
 	pkt->count = 1;
-	room = rxe_tx_reserve(&half->tx, pkt, RXE_TX_CONTROL | RXE_TX_RELIABLE);
+	room = rxe_tx_reserve(&half->tx, pkt, RXE_TX_CONTROL | RXE_TX_RELIABLE | fault_flags(half));
 	if (room > 0)
 		commit_range(half, pkt, 1);
 	half->blocked |= room == -ENOBUFS;

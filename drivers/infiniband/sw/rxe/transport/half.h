@@ -12,6 +12,7 @@
 
 #include <linux/hrtimer.h>
 
+#include "debug/state.h"
 #include "memory/cursor.h"
 #include "net/transmit.h"
 #include "transport/held.h"
@@ -37,6 +38,7 @@ struct rxe_half {
 	struct rxe_cursor cursor;
 	struct rxe_tx tx;
 	struct rxe_held held;
+	struct rxe_notes *notes;	/* NULL at first; they stay until the QP is freed */
 };
 
 /* Consecutive packets of one message, whose payload is at the cursor or at @data. */
@@ -72,6 +74,18 @@ static inline void rxe_half_begin(struct rxe_half *half)
 	half->budget = RXE_BUDGET;
 	half->blocked = false;
 	half->unfinished = false;
+}
+
+/* For reading, also by those who do not own the half. */
+static inline const struct rxe_notes *rxe_half_notes(const struct rxe_half *half)
+{
+	/* Pairs with the release in rxe_notes_get(). */
+	return smp_load_acquire(&half->notes) ?: &rxe_no_notes;
+}
+
+static inline const struct rxe_reason *rxe_half_reason(const struct rxe_half *half)
+{
+	return &rxe_half_notes(half)->reason;
 }
 
 /* For those who do not own the half. */

@@ -2,7 +2,7 @@
 /* A QP's state, its events and its completions. */
 #include <linux/rcupdate_wait.h>
 
-#include "log.h"
+#include "debug/history.h"
 #include "transport/qp.h"
 
 #include <trace/events/rxe.h>
@@ -26,6 +26,10 @@ static void free_after_grace(struct rcu_head *rcu)
 {
 	struct rxe_qp *qp = container_of(rcu, struct rxe_qp, rcu);
 
+	put_pid(qp->owner.pid);
+	kfree(qp->strict);
+	kfree(qp->sender.half.notes);
+	kfree(qp->receiver.half.notes);
 	kfree(qp->receiver.receive.sge);
 	kmem_cache_free(qp_cache, qp);
 }
@@ -77,10 +81,20 @@ void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event)
 	queue_work(rxe_wq, &qp->event_work);
 }
 
-/* For an error that has no completion to carry it. */
-void rxe_qp_report(struct rxe_qp *qp, enum ib_event_type event, const char *name)
+/* The status or event @name, a constant, has come from @half's reason. */
+void rxe_qp_note_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name)
 {
+	const struct rxe_reason *reason = rxe_half_reason(half);
+
 	WRITE_ONCE(qp->last_error, name);
+	rxe_history_add(qp, name, rxe_cause_name(reason->cause), reason);
+}
+
+/* For an error that has no completion to carry it. */
+void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event_type event,
+		   const char *name)
+{
+	rxe_qp_note_error(qp, half, name);
 	rxe_err(&qp->id, "failed with %s", name);
 	rxe_qp_raise(qp, event);
 }
@@ -105,11 +119,15 @@ void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_
 		trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
 }
 
-/* Moves the QP to ERR. Returns false if it was there already, and so has its cause. */
-bool rxe_qp_fail(struct rxe_qp *qp)
+/* Moves the QP to ERR for @half's reason. Returns false if it was there already. */
+bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half)
 {
-	enum ib_qp_state old = xchg(&qp->state, IB_QPS_ERR);
+	enum ib_qp_state old;
 
+	/* The other half flushes as soon as it sees the state. */
+	if (rxe_qp_state(qp) != IB_QPS_ERR)
+		cmpxchg(&qp->failure, NULL, half);
+	old = xchg(&qp->state, IB_QPS_ERR);
 	if (old == IB_QPS_ERR)
 		return false;
 	rxe_qp_trace_state(qp, old, IB_QPS_ERR);
@@ -125,8 +143,61 @@ bool rxe_qp_fail_sends(struct rxe_qp *qp)
 
 	if (old == IB_QPS_ERR || cmpxchg(&qp->state, old, IB_QPS_SQE) != old)
 		return false;
+	cmpxchg(&qp->failure, NULL, &qp->sender.half);
 	rxe_qp_trace_state(qp, old, IB_QPS_SQE);
 	return true;
+}
+
+/* Whether a message of @length, whose first packet has @opcode, cannot leave @half's netdev. */
+bool rxe_qp_route_is_too_small(struct rxe_qp *qp, struct rxe_half *half, u8 opcode, u32 length)
+{
+	struct rxe_packet pkt = { .opcode = opcode, .len = min_t(u32, length, BIT(qp->mtu_shift)) };
+	struct rxe_flow *flow = &half->tx.flow;
+	u32 size = rxe_net_headers_len(flow->ipv4) + rxe_packet_wire_len(&pkt), mtu;
+
+	/* An open skb counts on the route that it has. */
+	if (!(half->tx.skb || rxe_flow_route(flow)) || flow->in_host)
+		return false;
+	guard(rcu)();
+	mtu = READ_ONCE(flow->dst->dev->mtu);
+	if (size <= mtu)
+		return false;
+	rxe_reason_set(rxe_reason_in(&half->notes), RXE_CAUSE_MTU_TOO_LARGE,
+		       "path MTU %lu makes a packet of %u bytes, above %s's MTU of %u; the port's active MTU is %u",
+		       BIT(qp->mtu_shift), size, flow->dst->dev->name, mtu, qp->id.dev->active_mtu);
+	rxe_err(&qp->id, "%s", rxe_half_reason(half)->text);
+	return true;
+}
+
+static struct rxe_half *half_of(struct rxe_qp *qp, const struct ib_wc *wc)
+{
+	return wc->opcode & IB_WC_RECV ? &qp->receiver.half : &qp->sender.half;
+}
+
+/* A flush has the cause of the QP's failure, if it was not the consumer that asked for ERR. */
+static __cold void explain_status(struct rxe_qp *qp, struct ib_wc *wc, const char *opcode)
+{
+	const struct rxe_half *failure = READ_ONCE(qp->failure);
+	const struct rxe_half *half = half_of(qp, wc);
+
+	if (wc->status == IB_WC_WR_FLUSH_ERR) {
+		wc->vendor_err = failure ? READ_ONCE(rxe_half_reason(failure)->cause) : 0;
+		return;
+	}
+	wc->vendor_err = rxe_half_reason(half)->cause;
+	rxe_qp_note_error(qp, half, rxe_status_name(wc->status));
+	rxe_err(&qp->id, "%s completed with %s", opcode, rxe_status_name(wc->status));
+}
+
+static __cold void fail_for_overflow(struct rxe_qp *qp, struct rxe_half *half, struct rxe_cq *cq)
+{
+	if (rxe_qp_state(qp) == IB_QPS_ERR)
+		return;
+	rxe_reason_set(rxe_reason_in(&half->notes), RXE_CAUSE_CQ_OVERFLOW,
+		       "cq %u has overflowed, with all %d entries unpolled", cq->id.num,
+		       cq->ibcq.cqe);
+	if (rxe_qp_fail(qp, half))
+		rxe_qp_report(qp, half, IB_EVENT_QP_FATAL, "QP_FATAL");
 }
 
 void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, const char *opcode,
@@ -134,13 +205,10 @@ void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, con
 {
 	wc->qp = qp->ibqp;
 	trace_complete_wr(&qp->id, wc->wr_id, opcode, rxe_status_name(wc->status));
-	if (unlikely(wc->status && wc->status != IB_WC_WR_FLUSH_ERR)) {
-		WRITE_ONCE(qp->last_error, rxe_status_name(wc->status));
-		rxe_err(&qp->id, "%s completed with %s", opcode, rxe_status_name(wc->status));
-	}
-
-	if (unlikely(rxe_cq_push(cq, wc, solicited)) && rxe_qp_fail(qp))
-		rxe_qp_report(qp, IB_EVENT_QP_FATAL, "QP_FATAL");
+	if (unlikely(wc->status))
+		explain_status(qp, wc, opcode);
+	if (unlikely(rxe_cq_push(cq, wc, solicited)))
+		fail_for_overflow(qp, half_of(qp, wc), cq);
 }
 
 static void forget_route(struct rxe_half *half)

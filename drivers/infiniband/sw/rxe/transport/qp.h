@@ -58,10 +58,13 @@ struct rxe_sender {
 	bool draining;
 	s8 peer_migreq;			/* 1 or -1 for set or clear, and 0 before any response */
 
+	struct rxe_traffic traffic;
 	union {
 		struct rxe_requester rc;
 		u32 next_psn;		/* of UC and UD */
 	};
+
+	struct rxe_sender_watch watch;
 };
 
 /* The receive half. */
@@ -69,14 +72,15 @@ struct rxe_receiver {
 	struct rxe_half half;		/* its lock covers the rest */
 	struct rxe_rq *rq;		/* the SRQ's, or @own_rq */
 	struct rxe_rq own_rq;
+	struct rxe_traffic traffic;
 	bool established;
 
 	/* The message in progress. */
+	bool has_receive;
 	u16 message;			/* RXE_IS_SEND, RXE_IS_WRITE or 0 */
 	u32 offset;
 	u64 flushed;			/* bytes that a stalled FLUSH has written back */
 	struct rxe_sge target;		/* of a WRITE */
-	bool has_receive;
 	struct rxe_receive receive;
 
 	/* In ERR. */
@@ -99,18 +103,24 @@ struct rxe_qp {
 	struct rxe_cq *send_cq;
 	struct rxe_cq *recv_cq;
 	enum ib_qp_type type;
-	const struct rxe_service *service;
 	bool user;
 	bool signal_all;
+	u16 ordinal;			/* among the QPs of its context */
+	const struct rxe_service *service;
+	struct rxe_strict *strict;	/* NULL without that profile */
+	struct rxe_owner owner;
 
 	enum ib_qp_state state;
 	u8 mtu_shift;
-	struct ib_qp_attr attr;		/* its states and PSNs are not kept up to date */
+	struct ib_qp_attr attr;		/* its states are not kept, and its PSNs are the first */
 	const char *last_error;
+	const struct rxe_half *failure;	/* whose reason has moved it to ERR or SQE */
 
 	unsigned long events;		/* a bit for each enum ib_event_type to raise */
-	struct work_struct event_work;
-	struct rcu_head rcu;
+	union {
+		struct work_struct event_work;
+		struct rcu_head rcu;	/* once that is cancelled */
+	};
 
 	struct rxe_sender sender ____cacheline_aligned_in_smp;
 	struct rxe_receiver receiver ____cacheline_aligned_in_smp;
@@ -140,6 +150,12 @@ static inline bool rxe_qp_is_datagram(const struct rxe_qp *qp)
 	return qp->service->opcode_bits == IB_OPCODE_UD;
 }
 
+/* Only then can a packet be too large for the port's netdev. */
+static inline bool rxe_qp_mtu_is_above_port(const struct rxe_qp *qp)
+{
+	return READ_ONCE(qp->id.dev->active_mtu) >> qp->mtu_shift == 0;
+}
+
 static inline u32 rxe_qp_qkey(const struct rxe_qp *qp)
 {
 	return qp->type == IB_QPT_GSI ? IB_QP1_QKEY : qp->attr.qkey;
@@ -152,10 +168,13 @@ void rxe_qp_free(struct rxe_qp *qp);
 void rxe_qp_lock(struct rxe_qp *qp);
 void rxe_qp_unlock(struct rxe_qp *qp);
 void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to);
-bool rxe_qp_fail(struct rxe_qp *qp);
+bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half);
 bool rxe_qp_fail_sends(struct rxe_qp *qp);
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event);
-void rxe_qp_report(struct rxe_qp *qp, enum ib_event_type event, const char *name);
+void rxe_qp_note_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name);
+void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event_type event,
+		   const char *name);
+bool rxe_qp_route_is_too_small(struct rxe_qp *qp, struct rxe_half *half, u8 opcode, u32 length);
 void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, const char *opcode,
 		     bool solicited);
 void rxe_qps_forget_routes(struct rxe_dev *dev);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Taking receive WQEs, and completing them. */
+#include "debug/fault.h"
 #include "transport/recv_queue.h"
 
 #include <trace/events/rxe.h>
@@ -16,12 +17,17 @@ enum rxe_verdict rxe_receive_take(struct rxe_qp *qp)
 	struct rxe_receiver *recv = &qp->receiver;
 
 	if (!recv->has_receive) {
-		if (!rxe_rq_take(recv->rq, &recv->receive))
+		if ((rxe_faults_on() && rxe_qp_receives(qp) && !rxe_rq_is_empty(recv->rq) &&
+		     rxe_inject_rnr(qp)) || !rxe_rq_take(recv->rq, &recv->receive))
 			return RXE_NOT_READY;
 		recv->has_receive = true;
 		trace_post_wr(&qp->id, recv->receive.wr_id, "RECV", recv->receive.length);
 	}
-	return recv->receive.malformed ? RXE_BAD_RECEIVE_WQE : RXE_DONE;
+	if (likely(!recv->receive.malformed) || !rxe_qp_receives(qp))
+		return RXE_DONE;
+	rxe_reason_set(rxe_reason_in(&recv->half.notes), RXE_CAUSE_BAD_WQE,
+		       "a receive has more SGEs than the limit of %u", recv->rq->max_sge);
+	return RXE_BAD_RECEIVE_WQE;
 }
 
 /* Completes the receive that is in use. */
@@ -32,6 +38,11 @@ void rxe_receive_complete(struct rxe_qp *qp, struct ib_wc *wc, bool solicited)
 	qp->receiver.has_receive = false;
 	wc->wr_id = qp->receiver.receive.wr_id;
 	wc->port_num = RXE_PORT;
+	if (rxe_faults_on() && !wc->status) {
+		wc->status = rxe_inject_request(qp, &qp->receiver.half, "RECV");
+		if (wc->status)
+			rxe_qp_fail(qp, &qp->receiver.half);
+	}
 	if (!wc->status)
 		rxe_count(qp->id.dev, RXE_RDMA_RECVS, 1);
 	rxe_qp_complete(qp, qp->recv_cq, wc, write ? "RECV_RDMA_WITH_IMM" : "RECV", solicited);
@@ -59,9 +70,9 @@ void rxe_receive_report(struct rxe_qp *qp, enum rxe_verdict verdict)
 	if (qp->receiver.has_receive)
 		complete_with_error(qp, statuses[verdict]);
 	else if (verdict == RXE_ACCESS_DENIED)
-		rxe_qp_report(qp, IB_EVENT_QP_ACCESS_ERR, "QP_ACCESS_ERR");
+		rxe_qp_report(qp, &qp->receiver.half, IB_EVENT_QP_ACCESS_ERR, "QP_ACCESS_ERR");
 	else
-		rxe_qp_report(qp, IB_EVENT_QP_REQ_ERR, "QP_REQ_ERR");
+		rxe_qp_report(qp, &qp->receiver.half, IB_EVENT_QP_REQ_ERR, "QP_REQ_ERR");
 }
 
 /* Returns when to look again. */

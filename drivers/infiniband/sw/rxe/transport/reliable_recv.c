@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The ops of the RC responder. */
-#include "log.h"
+#include "debug/strict.h"
+#include "debug/watch.h"
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
 #include "transport/reliable.h"
@@ -17,7 +18,11 @@ static enum rxe_verdict rc_execute_request(struct rxe_responder *resp, struct rx
 	struct rxe_qp *qp = responder_qp(resp);
 
 	/* A CQ may have overflowed meanwhile. The flush will follow. */
-	return likely(rxe_qp_receives(qp)) ? rxe_execute(qp, pkt, original) : RXE_STALLED;
+	if (unlikely(!rxe_qp_receives(qp)))
+		return RXE_STALLED;
+	if (unlikely(qp->strict) && !rxe_strict_admits(qp, pkt))
+		return RXE_NO_RESOURCE;
+	return rxe_execute(qp, pkt, original);
 }
 
 static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
@@ -50,6 +55,8 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 	};
 	int err;
 
+	if (unlikely(qp->strict) && !responses->replay && rxe_strict_holds_responses(qp))
+		return RXE_STALLED;
 	if (responses->replay && res->length && !(qp->attr.qp_access_flags & IB_ACCESS_REMOTE_READ))
 		return RXE_INVALID_REQUEST;
 	if (responses->replay && responses->first) {
@@ -96,11 +103,16 @@ static void rc_fail_responder(struct rxe_responder *resp, enum rxe_verdict verdi
 	struct rxe_qp *qp = responder_qp(resp);
 
 	if (verdict == RXE_NO_RESOURCE)
-		rxe_dbg(&qp->id, "too many reads and atomics; max_dest_rd_atomic is %u",
-			qp->attr.max_dest_rd_atomic);
+		rxe_blame(&qp->receiver.half.cursor.who, RXE_CAUSE_TOO_MANY_READS, 0,
+			  "too many reads and atomics; max_dest_rd_atomic is %u",
+			  qp->attr.max_dest_rd_atomic);
+	if (verdict == RXE_NO_RESOURCE && qp->strict)
+		rxe_strict_log(qp, RXE_MISTAKE_TOO_MANY_READS,
+			       "got more READs and atomics at once than its max_dest_rd_atomic of %u",
+			       qp->attr.max_dest_rd_atomic);
 	/* The NAK leaves before the program can learn of the error, and end the QP. */
 	rxe_tx_flush(&qp->receiver.half.tx);
-	if (rxe_qp_fail(qp))
+	if (rxe_qp_fail(qp, &qp->receiver.half))
 		rxe_receive_report(qp, verdict);
 }
 
@@ -110,6 +122,10 @@ static void rc_count_at_responder(struct rxe_responder *resp, enum rxe_counter c
 	struct rxe_qp *qp = responder_qp(resp);
 
 	rxe_count_packets(qp->id.dev, counter, qp->id.num, psn, packets);
+	if (counter == RXE_SEND_RNR_ERR)
+		rxe_watch_no_receive(qp);
+	else if (counter == RXE_DUPLICATE_REQUEST || counter == RXE_DROP_OUT_OF_SEQUENCE)
+		rxe_watch_stray_psn(qp, psn);
 }
 
 void rxe_rc_start_receiving(struct rxe_qp *qp, u32 psn)
@@ -136,6 +152,8 @@ void rxe_rc_receive_request(struct rxe_qp *qp, struct rxe_packet *pkt, const str
 
 void rxe_rc_resume_receiver(struct rxe_qp *qp)
 {
+	if (qp->strict)
+		rxe_strict_resume(qp);
 	rxe_responder_set_rnr_timer(&qp->receiver.rc, qp->attr.min_rnr_timer);
 	rxe_responder_resume(&qp->receiver.rc, qp->receiver.half.now);
 }
@@ -145,10 +163,10 @@ static void fail_message_without_key(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
 
-	if (recv->message == RXE_IS_WRITE && rxe_sges_lost_key(qp, &recv->target, 1))
+	if (recv->message == RXE_IS_WRITE && rxe_sges_lost_key(&recv->half, &recv->target, 1))
 		rxe_responder_abort(&recv->rc, RXE_ACCESS_DENIED);
 	else if (recv->message == RXE_IS_SEND &&
-		 rxe_sges_lost_key(qp, recv->receive.sge, recv->receive.num_sge))
+		 rxe_sges_lost_key(&recv->half, recv->receive.sge, recv->receive.num_sge))
 		rxe_responder_abort(&recv->rc, RXE_BAD_RECEIVE_KEY);
 }
 

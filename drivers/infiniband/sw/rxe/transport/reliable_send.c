@@ -2,7 +2,9 @@
 /* The ops of the RC requester. */
 #include <linux/moduleparam.h>
 
-#include "log.h"
+#include "debug/explain.h"
+#include "debug/strict.h"
+#include "debug/watch.h"
 #include "transport/reliable.h"
 #include "transport/send_queue.h"
 
@@ -86,8 +88,10 @@ static bool response_fits(const struct rxe_qp *qp, const struct rxe_wqe *wqe,
 
 	if (wqe->kind->awaits_reply && pkt->len == len && is_atomic(wqe) == atomic_answer)
 		return true;
-	return rxe_refuse(&qp->id, false, "%s with %u bytes is no answer to %s, which wants %u",
-			  rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode), len);
+	return rxe_blame(&qp->sender.half.cursor.who, len && pkt->len ? RXE_CAUSE_MTU_MISMATCH :
+									RXE_CAUSE_BAD_PACKET,
+			 false, "%s with %u bytes is no answer to %s, which wants %u",
+			 rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode), len);
 }
 
 static void rc_place_responses(struct rxe_requester *req, struct rxe_request *request,
@@ -154,6 +158,10 @@ static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
 		rxe_dbg(&qp->id, "no progress at PSN %u to %pI6c qp#%u; retry_cnt is %u", psn,
 			&qp->sender.half.tx.flow.path.daddr, qp->attr.dest_qp_num,
 			qp->attr.retry_cnt);
+		if (qp->strict && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE)
+			rxe_strict_log(qp, RXE_MISTAKE_RETRY_COUNT,
+				       "has spent its %u retries at timeout %u, and gets no more",
+				       qp->attr.retry_cnt, qp->attr.timeout);
 	} else if (error == RXE_RNR_RETRY_EXCEEDED) {
 		rxe_count(qp->id.dev, RXE_RETRY_RNR_EXCEEDED_ERR, 1);
 		rxe_dbg(&qp->id, "the peer has no receive posted; rnr_retry is %u",
@@ -163,15 +171,18 @@ static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
 			rxe_wr_name(wqe->opcode),
 			RXE_NAK_INVALID_REQUEST + error - RXE_REMOTE_INVALID_REQUEST);
 	}
-	if (rxe_qp_fail(qp))
+	if (rxe_qp_state(qp) != IB_QPS_ERR)
+		rxe_explain_failure(qp, error, wqe->opcode);
+	if (rxe_qp_fail(qp, &qp->sender.half))
 		rxe_sq_blame(qp, wqe, statuses[error] ?: wqe->status);
 }
 
 static bool rc_in_grace(struct rxe_requester *req, u64 silent_ns)
 {
+	struct rxe_qp *qp = requester_qp(req);
 	int seconds = READ_ONCE(retry_grace);
 
-	return requester_qp(req)->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
+	return !qp->strict && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
 	       (seconds < 0 || silent_ns < (u64)seconds * NSEC_PER_SEC);
 }
 
@@ -201,6 +212,7 @@ static void rc_count_at_requester(struct rxe_requester *req, enum rxe_counter co
 	struct rxe_qp *qp = requester_qp(req);
 
 	rxe_count_packets(qp->id.dev, counter, qp->id.num, psn, packets);
+	rxe_watch_count(qp, counter, psn, packets);
 }
 
 void rxe_rc_start_sending(struct rxe_qp *qp, u32 psn)
@@ -247,12 +259,13 @@ static void fail_wqe_without_key(struct rxe_qp *qp)
 	struct rxe_wqe *wqe;
 
 	list_for_each_entry(wqe, &qp->sender.wqes, request.node) {
-		if (wqe->status || !rxe_sges_lost_key(qp, wqe->sge, wqe->num_sge))
+		if (wqe->status || wqe->bad_key)
 			continue;
 		/* One that has asked for no ACK has probably arrived, and its consumer may know. */
-		if (rxe_psn_within(wqe->request.end_psn - 1, status.asked_psn, status.next_psn))
+		if (rxe_psn_within(wqe->request.end_psn - 1, status.asked_psn, status.next_psn) ||
+		    !rxe_sges_lost_key(&qp->sender.half, wqe->sge, wqe->num_sge))
 			continue;
-		if (rxe_qp_fail(qp))
+		if (rxe_qp_fail(qp, &qp->sender.half))
 			rxe_sq_blame(qp, wqe, IB_WC_LOC_PROT_ERR);
 		return;
 	}
@@ -268,7 +281,10 @@ u64 rxe_rc_run_sender(struct rxe_qp *qp)
 	});
 	deadline = rxe_requester_run(&sender->rc, sender->half.now);
 	rxe_half_wake_at(&sender->half, deadline);
-	if (sender->num_wqes && unlikely(rxe_half_keys_are_due(&sender->half)))
+	if (sender->num_wqes && unlikely(rxe_half_keys_are_due(&sender->half)) &&
+	    rxe_qp_sends(qp)) {
+		rxe_watch_sender(qp);
 		fail_wqe_without_key(qp);
+	}
 	return deadline;
 }

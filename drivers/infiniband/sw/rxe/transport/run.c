@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Choosing a QP's service, and running its halves. */
-#include "log.h"
+#include "debug/strict.h"
+#include "debug/watch.h"
 #include "transport/recv_queue.h"
 #include "transport/reliable.h"
 #include "transport/run.h"
@@ -36,6 +37,8 @@ void rxe_sender_finish(struct rxe_qp *qp)
 
 	lockdep_assert_held(&sender->half.lock);
 
+	if (unlikely(qp->strict))
+		rxe_strict_complete(qp, sender->half.now);
 	if (likely(rxe_qp_sends(qp)))
 		deadline = qp->service->run_sender(qp);
 
@@ -43,7 +46,8 @@ void rxe_sender_finish(struct rxe_qp *qp)
 	if (unlikely(state == IB_QPS_ERR || state == IB_QPS_SQE)) {
 		rxe_sq_flush(qp);
 		deadline = RXE_NEVER;
-	} else if (unlikely(sender->draining) && !sender->num_wqes) {
+	} else if (unlikely(sender->draining) && !sender->num_wqes &&
+		   (!qp->strict || list_empty(&qp->strict->late))) {
 		sender->draining = false;
 		if (qp->attr.en_sqd_async_notify)
 			rxe_qp_raise(qp, IB_EVENT_SQ_DRAINED);
@@ -91,6 +95,7 @@ static void run_receiver(struct rxe_half *half)
 	rxe_half_begin(half);
 	if (rxe_qp_receives(qp))
 		qp->service->resume_receiver(qp);
+	rxe_watch_receiver(qp);
 	rxe_receiver_finish(qp);
 }
 
@@ -133,6 +138,7 @@ static void reset_qp(struct rxe_qp *qp)
 	qp->service->start_sending(qp, 0);
 	qp->service->start_receiving(qp, 0);
 	qp->sender.half.unfinished = false;
+	rxe_watch_reset(qp);
 }
 
 /* Both halves are locked, and the transition is legal. */
@@ -147,6 +153,8 @@ void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
 		reset_qp(qp);
 		return;
 	}
+	if (old == IB_QPS_SQE && state == IB_QPS_RTS)
+		WRITE_ONCE(qp->failure, NULL);
 	if (old != state)
 		qp->sender.draining = state == IB_QPS_SQD;
 	run_sender(&qp->sender.half);
@@ -189,6 +197,8 @@ int rxe_qp_doorbell(struct rxe_qp *qp)
 		return rxe_refuse(&qp->id, -EINVAL, "cannot send in state %s, before RTS",
 				  rxe_state_name(state));
 	}
+	if (unlikely(qp->strict))
+		rxe_strict_stage(qp);
 	if (half->unfinished)
 		return 0;
 	if (rxe_tx_would_overtake(&half->tx, sender->num_wqes))

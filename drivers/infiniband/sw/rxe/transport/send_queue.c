@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Fetching send WQEs, turning them into packets, and completing them in order. */
-#include "log.h"
+#include "debug/fault.h"
+#include "debug/strict.h"
 #include "transport/send_queue.h"
 
 #include <trace/events/rxe.h>
@@ -17,7 +18,7 @@ static u32 psns_for(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
 	return rxe_psn_span(wqe->length, qp->mtu_shift);
 }
 
-/* A message with a bad key is not begun. */
+/* A message with a bad key is not begun. A READ or an atomic is, as on hardware. */
 static void check_local_keys(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	struct rxe_cursor *cursor = &qp->sender.half.cursor;
@@ -26,11 +27,27 @@ static void check_local_keys(struct rxe_qp *qp, struct rxe_wqe *wqe)
 		return;
 	rxe_cursor_seek(cursor, qp->pd, wqe->sge, wqe->num_sge, 0,
 			wqe->kind->carries_data ? 0 : IB_ACCESS_LOCAL_WRITE);
-	if (rxe_cursor_check(cursor))
-		wqe->status = IB_WC_LOC_PROT_ERR;
+	if (unlikely(rxe_cursor_check(cursor))) {
+		wqe->bad_key = true;
+		if (wqe->kind->carries_data)
+			wqe->status = IB_WC_LOC_PROT_ERR;
+	}
 	/* With one SGE to send, the cursor is where the first packet needs it. */
 	if (wqe->num_sge > 1 || !wqe->kind->carries_data)
 		rxe_cursor_release(cursor);
+}
+
+/* Otherwise its packets would be lost, and sent again, until the retries were spent. */
+static void check_mtu(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	u8 opcode = wqe->kind->opcodes[true][wqe->length <= BIT(qp->mtu_shift)];
+
+	if (wqe->opcode == IB_WR_RDMA_READ)
+		opcode = IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY;
+	else if (!wqe->kind->carries_data)
+		return;
+	if (!wqe->status && rxe_qp_route_is_too_small(qp, &qp->sender.half, opcode, wqe->length))
+		wqe->status = IB_WC_LOC_LEN_ERR;
 }
 
 /* Copies the next WQE to the end of the list, with PSNs from @psn on. */
@@ -44,13 +61,18 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 	    sender->num_wqes >= MAX_COPIED_WQES || sender->half.budget <= 0)
 		return NULL;
 
-	wqe = rxe_wqe_copy(qp, rxe_ring_slot(&sender->ring, slot));
+	wqe = unlikely(qp->strict) ? rxe_strict_fetch(qp) :
+				     rxe_wqe_copy(qp, rxe_ring_slot(&sender->ring, slot));
 	if (!wqe) {
-		sender->half.blocked = true;
+		sender->half.blocked |= !qp->strict;
 		return NULL;
 	}
 
 	trace_post_wr(&qp->id, wqe->wr_id, rxe_wr_name(wqe->opcode), wqe->length);
+	if (rxe_faults_on() && !wqe->status)
+		wqe->status = rxe_inject_request(qp, &sender->half, rxe_wr_name(wqe->opcode));
+	if (unlikely(rxe_qp_mtu_is_above_port(qp)) && !rxe_qp_is_datagram(qp))
+		check_mtu(qp, wqe);
 	check_local_keys(qp, wqe);
 	wqe->slot = slot;
 	sender->num_wqes++;
@@ -60,7 +82,7 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 		.reads = wqe->kind->awaits_reply,
 		.fenced = wqe->flags & IB_SEND_FENCE,
 		/* The program will soon wait for room in its ring. */
-		.urgent = wqe->flags & IB_SEND_SIGNALED || qp->signal_all ||
+		.urgent = rxe_wqe_is_signaled(qp, wqe) ||
 			  2 * sender->num_wqes >= min(sender->ring.mask, MAX_COPIED_WQES),
 		.failed = wqe->status,
 	};
@@ -165,26 +187,19 @@ u32 rxe_sq_send(struct rxe_qp *qp, const struct rxe_segment *segment, enum rxe_t
 	return wqe->request.reads && left ? 0 : segment->count - left;
 }
 
-static void forget_oldest(struct rxe_qp *qp)
+static struct rxe_wqe *take_oldest(struct rxe_qp *qp)
 {
 	struct rxe_wqe *wqe = rxe_sq_oldest(qp);
 
 	list_del(&wqe->request.node);
 	qp->sender.num_wqes--;
-	kfree(wqe);
+	return wqe;
 }
 
-/* The oldest WQE's slot is free before its CQE is seen, so the consumer can post at once. */
-void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
+/* Gives @wqe its completion, if it wants one, and frees it. */
+void rxe_sq_report(struct rxe_qp *qp, struct rxe_wqe *wqe, enum ib_wc_status status)
 {
-	struct rxe_wqe *wqe = rxe_sq_oldest(qp);
-
-	rxe_cursor_release(&qp->sender.half.cursor);
-	rxe_ring_consume(&qp->sender.ring, 1);
-	if (!status && wqe->kind->wc_opcode == IB_WC_SEND)
-		rxe_count(qp->id.dev, RXE_RDMA_SENDS, 1);
-
-	if (status || wqe->flags & IB_SEND_SIGNALED || qp->signal_all) {
+	if (status || rxe_wqe_is_signaled(qp, wqe)) {
 		struct ib_wc wc = {
 			.wr_id = wqe->wr_id,
 			.status = status,
@@ -192,11 +207,29 @@ void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
 			.byte_len = status ? 0 : wqe->length,
 		};
 
+		qp->sender.watch.signaled_at = qp->sender.traffic.messages;
 		rxe_qp_complete(qp, qp->send_cq, &wc, rxe_wr_name(wqe->opcode), false);
 	} else {
 		trace_complete_wr(&qp->id, wqe->wr_id, rxe_wr_name(wqe->opcode), "SUCCESS");
 	}
-	forget_oldest(qp);
+	kfree(wqe);
+}
+
+/* The oldest WQE's slot is free before its CQE is seen, so the consumer can post at once. */
+void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
+{
+	struct rxe_wqe *wqe = take_oldest(qp);
+
+	rxe_cursor_release(&qp->sender.half.cursor);
+	if (!status) {
+		rxe_traffic_add(&qp->sender.traffic, wqe->length);
+		if (wqe->kind->wc_opcode == IB_WC_SEND)
+			rxe_count(qp->id.dev, RXE_RDMA_SENDS, 1);
+	}
+	if (unlikely(qp->strict) && rxe_strict_takes_over(qp, wqe, status))
+		return;
+	rxe_ring_consume(&qp->sender.ring, 1);
+	rxe_sq_report(qp, wqe, status);
 }
 
 /* The QP has just stopped sending. @wqe will get @status, and the others are flushed. */
@@ -235,6 +268,8 @@ void rxe_sq_flush(struct rxe_qp *qp)
 
 	rxe_half_reset(&sender->half);
 	sender->draining = false;
+	if (qp->strict)
+		rxe_strict_flush(qp);
 	for (; sender->half.budget > 0; sender->half.budget--) {
 		if (sender->num_wqes)
 			rxe_sq_complete(qp, flush_status(sender));
@@ -252,7 +287,9 @@ void rxe_sq_discard(struct rxe_qp *qp)
 
 	rxe_half_reset(&sender->half);
 	while (sender->num_wqes)
-		forget_oldest(qp);
+		kfree(take_oldest(qp));
+	if (qp->strict)
+		rxe_strict_discard(qp);
 	rxe_ring_consume(&sender->ring, rxe_ring_posted(&sender->ring));
 	sender->failed_status = IB_WC_SUCCESS;
 	sender->draining = false;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A send is done when it has left. A message that is dropped leaves its receive to the next. */
-#include "log.h"
+#include "debug/strict.h"
+#include "debug/watch.h"
 #include "net/address.h"
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
@@ -22,17 +23,32 @@ static bool uc_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
 	return wqe->kind->local ? rxe_sq_run_local(qp, wqe) : send_rest(qp, wqe, 0);
 }
 
+/* It succeeds without a packet, unless the QP is strict. */
+static bool skip_long_datagram(struct rxe_qp *qp, struct rxe_wqe *wqe)
+{
+	u32 mtu = READ_ONCE(qp->id.dev->active_mtu);
+
+	qp->sender.half.budget--;
+	WRITE_ONCE(qp->sender.watch.last_qpn, 0);
+	if (qp->strict) {
+		rxe_strict_log(qp, RXE_MISTAKE_DATAGRAM_TOO_LONG,
+			       "posted a datagram of %u bytes, above the MTU of %u",
+			       wqe->length, mtu);
+		wqe->status = IB_WC_LOC_LEN_ERR;
+	}
+	return rxe_blame(&qp->sender.half.cursor.who, RXE_CAUSE_MTU_TOO_LARGE, true,
+			 "a datagram of %u bytes is above the MTU of %u, and was not sent",
+			 wqe->length, mtu);
+}
+
 static bool ud_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	struct rxe_half *half = &qp->sender.half;
 
-	/* A datagram that does not fit succeeds without a packet. */
-	if (wqe->length > READ_ONCE(qp->id.dev->active_mtu)) {
-		half->budget--;
-		return rxe_refuse(&qp->id, true,
-				  "a datagram of %u bytes is above the MTU of %u, and was not sent",
-				  wqe->length, qp->id.dev->active_mtu);
-	}
+	if (unlikely(wqe->length > READ_ONCE(qp->id.dev->active_mtu)))
+		return skip_long_datagram(qp, wqe);
+
+	WRITE_ONCE(qp->sender.watch.last_qpn, wqe->ud.qpn);
 	if (!rxe_path_equal(&half->tx.flow.path, &wqe->ud.path)) {
 		if (!rxe_tx_flush(&half->tx))
 			return false;
@@ -121,7 +137,9 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 	if (verdict)
 		return verdict;
 	if (sizeof(origin->header) + pkt->len > receive->length)
-		return RXE_TOO_LONG;
+		return rxe_blame(&cursor->who, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
+				 "a datagram of %u bytes and its GRH of 40 are above the receive's length of %u",
+				 pkt->len, receive->length);
 
 	rxe_cursor_seek(cursor, qp->receiver.rq->pd, receive->sge, receive->num_sge, 0,
 			IB_ACCESS_LOCAL_WRITE);
@@ -131,6 +149,7 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 	if (err)
 		return err == -EAGAIN ? RXE_STALLED : RXE_BAD_RECEIVE_KEY;
 
+	rxe_traffic_add(&qp->receiver.traffic, pkt->len);
 	complete_datagram(qp, pkt, origin);
 	return RXE_DONE;
 }
@@ -149,17 +168,20 @@ static bool execute_or_drop(struct rxe_qp *qp, struct rxe_packet *pkt,
 		return false;
 	case RXE_NOT_READY:
 		rxe_drop(qp->id.dev, RXE_DROP_NO_RECEIVE, pkt);
+		rxe_watch_no_receive(qp);
 		break;
 	case RXE_TOO_LONG:
 		rxe_drop(qp->id.dev, RXE_DROP_TOO_LONG, pkt);
+		rxe_watch_refusal(qp);
 		break;
 	case RXE_INVALID_REQUEST:
 	case RXE_ACCESS_DENIED:
 		rxe_drop(qp->id.dev, RXE_DROP_BAD_REQUEST, pkt);
+		rxe_watch_refusal(qp);
 		break;
 	default:
 		/* The fault is the receive's, and would meet every later message too. */
-		if (qp->type == IB_QPT_GSI || rxe_qp_fail(qp))
+		if (qp->type == IB_QPT_GSI || rxe_qp_fail(qp, &qp->receiver.half))
 			rxe_receive_report(qp, verdict);
 	}
 	qp->receiver.message = 0;
@@ -191,6 +213,7 @@ static void ud_receive(struct rxe_qp *qp, struct rxe_packet *pkt, const struct r
 
 	if (pkt->qkey != rxe_qp_qkey(qp)) {
 		rxe_drop(qp->id.dev, RXE_DROP_BAD_QKEY, pkt);
+		rxe_watch_drop(qp, RXE_DROP_BAD_QKEY, pkt, rx);
 		return;
 	}
 	rxe_rx_origin(rx, &origin);

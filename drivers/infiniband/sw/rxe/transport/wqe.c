@@ -6,12 +6,14 @@
 #include <linux/nospec.h>
 #include <rdma/ib_cache.h>
 
-#include "log.h"
 #include "transport/wqe.h"
 
 #define RC		BIT(IB_QPT_RC)
 #define CONNECTED	(RC | BIT(IB_QPT_UC))
 #define ANY		(CONNECTED | BIT(IB_QPT_UD) | BIT(IB_QPT_GSI))
+
+#define malformed(qp, result, fmt, ...) \
+	rxe_blame(&(qp)->sender.half.cursor.who, RXE_CAUSE_BAD_WQE, result, fmt, ##__VA_ARGS__)
 
 #define MESSAGE(op, with) .carries_data = true, .opcodes = {			\
 	{ IB_OPCODE_RC_##op##_MIDDLE, IB_OPCODE_RC_##op##_LAST##with },		\
@@ -62,9 +64,9 @@ struct wqe_shape {
 	u32 tail_len;
 };
 
-static enum ib_wc_status shape_inline(const struct ib_qp_cap *cap, struct wqe_shape *shape)
+static enum ib_wc_status shape_inline(struct wqe_shape *shape, u32 limit)
 {
-	if (shape->length > cap->max_inline_data)
+	if (shape->length > limit)
 		return IB_WC_LOC_LEN_ERR;
 	shape->flags |= IB_SEND_INLINE;
 	shape->tail_len = shape->length;
@@ -89,12 +91,13 @@ static enum ib_wc_status read_shape(const struct rxe_qp *qp, const struct rxe_se
 		return IB_WC_SUCCESS;
 
 	if (shape->opcode == IB_WR_ATOMIC_WRITE) {
+		/* A slot has room for an SGE, whatever its inline size. */
 		shape->length = sizeof(u64);
-		return shape_inline(cap, shape);
+		return shape_inline(shape, sizeof(struct rxe_sge));
 	}
 	/* ibv_wr_set_inline_data() does not set the flag. */
 	if (shape->kind->carries_data && (flags & IB_SEND_INLINE || (!num_sge && shape->length)))
-		return shape_inline(cap, shape);
+		return shape_inline(shape, cap->max_inline_data);
 
 	if (num_sge > cap->max_send_sge || flags & IB_SEND_INLINE) {
 		shape->refused_num_sge = num_sge;
@@ -112,17 +115,17 @@ static void explain_shape(const struct rxe_qp *qp, const struct wqe_shape *shape
 	const struct ib_qp_cap *cap = &qp->attr.cap;
 
 	if (!shape->kind)
-		rxe_dbg(&qp->id, "opcode %u (%s) is not supported on this type of QP",
-			shape->opcode, rxe_wr_name(shape->opcode));
+		malformed(qp, 0, "opcode %u (%s) is not supported on this type of QP",
+			  shape->opcode, rxe_wr_name(shape->opcode));
 	else if (status == IB_WC_LOC_LEN_ERR)
-		rxe_dbg(&qp->id, "inline length %u is above the limit of %u", shape->length,
-			cap->max_inline_data);
+		malformed(qp, 0, "inline length %u is above the limit of %u", shape->length,
+			  cap->max_inline_data);
 	else if (shape->refused_num_sge > cap->max_send_sge)
-		rxe_dbg(&qp->id, "num_sge %u is above the limit of %u", shape->refused_num_sge,
-			cap->max_send_sge);
+		malformed(qp, 0, "num_sge %u is above the limit of %u", shape->refused_num_sge,
+			  cap->max_send_sge);
 	else
-		rxe_dbg(&qp->id, "the inline flag is not supported with %s",
-			rxe_wr_name(shape->opcode));
+		malformed(qp, 0, "the inline flag is not supported with %s",
+			  rxe_wr_name(shape->opcode));
 }
 
 /* The library's own total is wrong in some versions. */
@@ -134,9 +137,9 @@ static enum ib_wc_status sum_sges(const struct rxe_qp *qp, struct rxe_wqe *wqe)
 	for (i = 0; i < wqe->num_sge; i++)
 		length += wqe->sge[i].length;
 	if (length > RXE_MAX_MESSAGE_LEN && wqe->opcode != IB_WR_FLUSH)
-		return rxe_refuse(&qp->id, IB_WC_LOC_LEN_ERR,
-				  "message length %llu is above the limit of %llu",
-				  length, RXE_MAX_MESSAGE_LEN);
+		return malformed(qp, IB_WC_LOC_LEN_ERR,
+				 "message length %llu is above the limit of %llu",
+				 length, RXE_MAX_MESSAGE_LEN);
 	wqe->length = length;
 	return IB_WC_SUCCESS;
 }
@@ -155,16 +158,16 @@ static int read_embedded_address(struct rxe_qp *qp, const struct rxe_av *av, str
 	int err;
 
 	if (port != RXE_PORT)
-		return rxe_refuse(&qp->id, -EINVAL, "port %u is not %u", port, RXE_PORT);
+		return malformed(qp, -EINVAL, "port %u is not %u", port, RXE_PORT);
 
 	sgid = rdma_get_gid_attr(&qp->id.dev->ibdev, port, grh.sgid_index);
 	if (IS_ERR(sgid))
-		return rxe_refuse(&qp->id, -EINVAL, "GID %u does not exist", grh.sgid_index);
+		return malformed(qp, -EINVAL, "GID %u does not exist", grh.sgid_index);
 
 	memcpy(&grh.dgid, &av->grh.dgid, sizeof(grh.dgid));
 	err = rxe_path_init(path, &qp->id, sgid, &grh, 0);
 	rdma_put_gid_attr(sgid);
-	return err;
+	return err ? malformed(qp, err, "GID %u cannot send to that address", grh.sgid_index) : 0;
 }
 
 static enum ib_wc_status read_destination(struct rxe_qp *qp, const struct rxe_send_wr *wr,
@@ -185,8 +188,8 @@ static enum ib_wc_status read_destination(struct rxe_qp *qp, const struct rxe_se
 	guard(rcu)();
 	handle = rxe_pool_find(&qp->id.dev->ahs, ah_num);
 	if (!handle || handle->pd != qp->pd)
-		return rxe_refuse(&qp->id, IB_WC_LOC_QP_OP_ERR, "ah#%u does not exist in this PD",
-				  ah_num);
+		return malformed(qp, IB_WC_LOC_QP_OP_ERR, "ah#%u does not exist in this PD",
+				 ah_num);
 	wqe->ud.path = handle->path;
 	return IB_WC_SUCCESS;
 }
@@ -205,8 +208,8 @@ static enum ib_wc_status read_atomic(const struct rxe_qp *qp, const struct rxe_s
 	}
 
 	if (wqe->length < sizeof(u64))
-		return rxe_refuse(&qp->id, IB_WC_LOC_LEN_ERR, "atomic length %u is not 8",
-				  wqe->length);
+		return malformed(qp, IB_WC_LOC_LEN_ERR, "atomic length %u is not 8",
+				 wqe->length);
 	/* Programs offer larger buffers for the result, and hardware takes them. */
 	wqe->length = sizeof(u64);
 	return IB_WC_SUCCESS;
@@ -263,6 +266,7 @@ struct rxe_wqe *rxe_wqe_copy(struct rxe_qp *qp, const struct rxe_send_wqe *slot)
 	wqe->flags = shape.flags;
 	wqe->length = status || wqe->kind->local ? 0 : shape.length;
 	wqe->num_sge = shape.num_sge;
+	wqe->bad_key = false;
 	wqe->invalidate_rkey = READ_ONCE(slot->wr.ex.invalidate_rkey);
 	memcpy(wqe->data, slot->dma.inline_data, shape.tail_len);
 	/* From here on only the copy of the SGEs may be read. */
@@ -286,14 +290,15 @@ bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key)
 }
 
 /* Whether a key of these has been deregistered. */
-bool rxe_sges_lost_key(struct rxe_qp *qp, const struct rxe_sge *sges, u32 num_sge)
+bool rxe_sges_lost_key(const struct rxe_half *half, const struct rxe_sge *sges, u32 num_sge)
 {
+	const struct rxe_accessor *who = &half->cursor.who;
 	u32 i;
 
 	for (i = 0; i < num_sge; i++)
-		if (sges[i].length && !rxe_region_find(qp->id.dev, sges[i].lkey))
-			return rxe_refuse(&qp->id, true,
-					  "bad key: %#x was deregistered while a message needed it",
-					  sges[i].lkey);
+		if (sges[i].length && !rxe_region_find(who->id->dev, sges[i].lkey))
+			return rxe_blame(who, RXE_CAUSE_BAD_KEY, true,
+					 "bad key: %#x was deregistered while a message needed it",
+					 sges[i].lkey);
 	return false;
 }

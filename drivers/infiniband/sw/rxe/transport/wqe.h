@@ -29,6 +29,11 @@ struct rxe_wqe {
 	enum ib_wc_status status;	/* an error, reported when its turn comes */
 	u32 length;
 	u32 num_sge;
+	bool bad_key;			/* for its result; it fails when that comes */
+	/* In the strict profile. */
+	bool summed;
+	u32 crc;
+	u64 due;
 	union {
 		__be32 imm;
 		u32 invalidate_rkey;
@@ -67,9 +72,14 @@ static inline struct rxe_wqe *to_rxe_wqe(struct rxe_request *request)
 	return container_of(request, struct rxe_wqe, request);
 }
 
+static inline bool rxe_wqe_is_signaled(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
+{
+	return wqe->flags & IB_SEND_SIGNALED || qp->signal_all;
+}
+
 const struct rxe_wr_kind *rxe_wr_kind(const struct rxe_qp *qp, u32 opcode);
 struct rxe_wqe *rxe_wqe_copy(struct rxe_qp *qp, const struct rxe_send_wqe *slot);
 bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key);
-bool rxe_sges_lost_key(struct rxe_qp *qp, const struct rxe_sge *sges, u32 num_sge);
+bool rxe_sges_lost_key(const struct rxe_half *half, const struct rxe_sge *sges, u32 num_sge);
 
 #endif /* RXE_TRANSPORT_WQE_H */

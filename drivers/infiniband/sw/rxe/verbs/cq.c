@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The verbs of completion queues. */
+#include "debug/strict.h"
 #include "queue/cq.h"
 #include "verbs/limits.h"
 #include "verbs/verbs.h"
@@ -47,6 +48,8 @@ static int resize_cq(struct rxe_cq *cq, int cqe, struct ib_udata *udata)
 	u32 granted;
 	int err;
 
+	if (READ_ONCE(cq->id.dev->strict))
+		rxe_strict_settle();
 	err = rxe_check_udata(&cq->id, udata, sizeof(response)) ?:
 	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE)) ?:
 	      rxe_ring_create(&ring, &cq->id, cqe, rxe_cq_slot_size(udata),

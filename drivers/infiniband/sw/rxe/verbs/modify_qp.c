@@ -83,6 +83,10 @@ static void store_attributes(struct ib_qp_attr *to, const struct ib_qp_attr *fro
 		to->path_mig_state = from->path_mig_state;
 	if (mask & IB_QP_DEST_QPN)
 		to->dest_qp_num = from->dest_qp_num;
+	if (mask & IB_QP_RQ_PSN)
+		to->rq_psn = from->rq_psn & RXE_PSN_MASK;
+	if (mask & IB_QP_SQ_PSN)
+		to->sq_psn = from->sq_psn & RXE_PSN_MASK;
 	if (mask & IB_QP_TIMEOUT)
 		to->timeout = from->timeout;
 	if (mask & IB_QP_RETRY_CNT)
@@ -121,9 +125,9 @@ static void apply(struct rxe_qp *qp, struct qp_change *change, enum ib_qp_state 
 			     qp->attr.dest_qp_num);
 	}
 	if (mask & IB_QP_RQ_PSN)
-		qp->service->start_receiving(qp, attr->rq_psn & RXE_PSN_MASK);
+		qp->service->start_receiving(qp, qp->attr.rq_psn);
 	if (mask & IB_QP_SQ_PSN)
-		qp->service->start_sending(qp, attr->sq_psn & RXE_PSN_MASK);
+		qp->service->start_sending(qp, qp->attr.sq_psn);
 	if (change->resources)
 		change->resources = rxe_responder_swap_resources(&qp->receiver.rc,
 								 change->resources,

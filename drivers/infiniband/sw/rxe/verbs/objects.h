@@ -23,6 +23,8 @@ struct rxe_srq {
 	struct rxe_id id;
 	struct rxe_rq rq;
 	struct work_struct limit_work;
+	struct work_struct error_work;
+	bool failed;			/* by an injected fault; set under @rq's lock */
 };
 
 struct rxe_qp_handle {
@@ -61,6 +63,7 @@ static inline struct rxe_region *to_rxe_region(struct ib_mr *ibmr)
 	return container_of(ibmr, struct rxe_mr, ibmr)->region;
 }
 
+void rxe_srq_fail(struct rxe_srq *srq);
 int rxe_path_from_attr(struct rxe_path *path, const struct rxe_id *id,
 		       const struct rdma_ah_attr *attr);
 

@@ -35,25 +35,46 @@ static enum ib_mtu active_mtu(const struct net_device *ndev)
 	return ib_mtu_int_to_enum((int)READ_ONCE(ndev->mtu) - PACKET_OVERHEAD);
 }
 
-static enum ib_port_state port_state(const struct net_device *ndev)
+static enum ib_port_state port_state(const struct rxe_dev *dev, const struct net_device *ndev)
 {
-	return netif_running(ndev) && netif_carrier_ok(ndev) ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+	return netif_running(ndev) && netif_carrier_ok(ndev) && !atomic_read(&dev->forced_down) ?
+	       IB_PORT_ACTIVE : IB_PORT_DOWN;
+}
+
+/* Returns whether it is news. */
+static bool update_state(struct rxe_dev *dev, const struct net_device *ndev)
+{
+	enum ib_port_state old = dev->port_state, state = port_state(dev, ndev);
+
+	ASSERT_RTNL();
+	WRITE_ONCE(dev->port_state, state);
+	if (state != old && old == IB_PORT_ACTIVE)
+		rxe_count(dev, RXE_LINK_DOWNED, 1);
+	return state != old;
 }
 
 /* QPs are left alone when the link goes down: to them it is loss, and may pass. */
 void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev)
 {
-	enum ib_port_state old = dev->port_state, state = port_state(ndev);
-
-	ASSERT_RTNL();
-
 	WRITE_ONCE(dev->active_mtu, ib_mtu_enum_to_int(active_mtu(ndev)));
-	dev->port_state = state;
-	if (state == old)
-		return;
-	if (old == IB_PORT_ACTIVE)
-		rxe_count(dev, RXE_LINK_DOWNED, 1);
-	ib_dispatch_port_state_event(&dev->ibdev, ndev);
+	if (update_state(dev, ndev))
+		ib_dispatch_port_state_event(&dev->ibdev, ndev);
+}
+
+/* An injected fault has begun or ended, of which the netdev knows nothing. */
+void rxe_port_announce(struct rxe_dev *dev)
+{
+	struct net_device *ndev = ib_device_get_netdev(&dev->ibdev, RXE_PORT);
+	struct ib_event event = { .device = &dev->ibdev, .element.port_num = RXE_PORT };
+
+	rtnl_lock();
+	if (ndev && update_state(dev, ndev)) {
+		event.event = dev->port_state == IB_PORT_ACTIVE ? IB_EVENT_PORT_ACTIVE :
+								  IB_EVENT_PORT_ERR;
+		ib_dispatch_event(&event);
+	}
+	rtnl_unlock();
+	dev_put(ndev);
 }
 
 /* The core would log every query of a netdev that has none, such as a dummy or lo. */
@@ -95,7 +116,7 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 	if (!ndev)
 		return 0;
 
-	attr->state = port_state(ndev);
+	attr->state = port_state(dev, ndev);
 	attr->active_mtu = active_mtu(ndev);
 	attr->phys_mtu = READ_ONCE(ndev->mtu);
 	if (attr->state == IB_PORT_ACTIVE)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Creating, querying and destroying queue pairs. */
+#include "debug/strict.h"
 #include "transport/multicast.h"
 #include "verbs/limits.h"
 #include "verbs/objects.h"
@@ -96,6 +97,23 @@ static void describe(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_i
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->mtu_shift = ilog2(RXE_MAX_MTU);
 	qp->attr.port_num = RXE_PORT;
+	qp->sender.watch.depth = init->cap.max_send_wr;
+}
+
+static void name_owner(struct rxe_qp *qp, struct ib_udata *udata)
+{
+	struct rxe_owner *owner = &qp->owner;
+	struct rxe_context *context;
+
+	if (!udata) {
+		qp->ordinal = qp->id.num;
+		strscpy(owner->comm, qp->ibqp->res.kern_name ?: "kernel", sizeof(owner->comm));
+		return;
+	}
+	context = container_of(rxe_udata_context(udata), struct rxe_context, ibcontext);
+	owner->pid = get_pid(task_tgid(current));
+	qp->ordinal = atomic_inc_return(&context->qps_created);
+	get_task_comm(owner->comm, current->group_leader);
 }
 
 static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_qp_init_attr *init,
@@ -121,8 +139,9 @@ static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_
 	qp->id = *id;
 	qp->user = udata;
 	describe(qp, &handle->ibqp, init);
+	name_owner(qp, udata);
 	rxe_qp_init(qp);
-	err = create_queues(qp, init, udata);
+	err = rxe_strict_init(qp) ?: create_queues(qp, init, udata);
 	if (err)
 		goto destroy_queues;
 

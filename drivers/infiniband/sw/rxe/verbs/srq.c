@@ -4,23 +4,39 @@
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
 
-static void report_limit(struct work_struct *work)
+static void raise_event(struct ib_srq *ibsrq, enum ib_event_type type)
 {
-	struct ib_srq *ibsrq = &container_of(work, struct rxe_srq, limit_work)->ibsrq;
-	struct ib_event event = {
-		.device = ibsrq->device,
-		.element.srq = ibsrq,
-		.event = IB_EVENT_SRQ_LIMIT_REACHED,
-	};
+	struct ib_event event = { .device = ibsrq->device, .element.srq = ibsrq, .event = type };
 
 	if (ibsrq->event_handler)
 		ibsrq->event_handler(&event, ibsrq->srq_context);
+}
+
+static void report_limit(struct work_struct *work)
+{
+	raise_event(&container_of(work, struct rxe_srq, limit_work)->ibsrq,
+		    IB_EVENT_SRQ_LIMIT_REACHED);
+}
+
+static void report_error(struct work_struct *work)
+{
+	raise_event(&container_of(work, struct rxe_srq, error_work)->ibsrq, IB_EVENT_SRQ_ERR);
+}
+
+/* Raises SRQ_ERR. The caller has a QP that uses the SRQ. */
+void rxe_srq_fail(struct rxe_srq *srq)
+{
+	guard(spinlock_irqsave)(&srq->rq.lock);
+	if (!srq->failed)
+		queue_work(rxe_wq, &srq->error_work);
+	WRITE_ONCE(srq->failed, true);
 }
 
 /* No QP is left that could queue the work again. */
 static void remove_srq(struct rxe_srq *srq)
 {
 	cancel_work_sync(&srq->limit_work);
+	cancel_work_sync(&srq->error_work);
 	rxe_ring_destroy(&srq->rq.ring);
 	rxe_pool_remove(&srq->id.dev->srqs, &srq->id);
 }
@@ -37,13 +53,15 @@ static int create_srq(struct rxe_srq *srq, struct ib_srq_init_attr *init, struct
 				  init->srq_type);
 
 	err = rxe_check_udata(id, udata, sizeof(response)) ?:
-	      rxe_check_limit(id, "max_wr", attr->max_wr, 1, rxe_limit(id->dev, RXE_LIMIT_SRQ_WR)) ?:
+	      rxe_check_limit(id, "max_wr", attr->max_wr, 1,
+			      rxe_limit(id->dev, RXE_LIMIT_SRQ_WR)) ?:
 	      rxe_check_limit(id, "max_sge", attr->max_sge, 0, rxe_limit(id->dev, RXE_LIMIT_SGE)) ?:
 	      rxe_pool_reserve(&id->dev->srqs, id, GFP_KERNEL);
 	if (err)
 		return err;
 
 	INIT_WORK(&srq->limit_work, report_limit);
+	INIT_WORK(&srq->error_work, report_error);
 	srq->rq.limit_work = &srq->limit_work;
 	response.srq_num = id->num;
 	err = rxe_rq_init(&srq->rq, id, srq->ibsrq.pd, attr->max_wr, attr->max_sge ?: 1,

@@ -71,6 +71,11 @@ static struct switch_attribute shortcuts = {
 	.offset = offsetof(struct rxe_dev, shortcuts),
 };
 
+static struct switch_attribute strict = {
+	.attr = __ATTR(strict, 0644, switch_show, switch_store),
+	.offset = offsetof(struct rxe_dev, strict),
+};
+
 struct limit_attribute {
 	struct device_attribute attr;
 	enum rxe_limit limit;
@@ -114,6 +119,7 @@ static struct attribute *device_attrs[] = {
 	&batch_offload.attr.attr,
 	&ecn.attr.attr,
 	&shortcuts.attr.attr,
+	&strict.attr.attr,
 	&limit_max_sge.attr.attr,
 	&limit_max_inline_data.attr.attr,
 	&limit_max_qp_rd_atom.attr.attr,

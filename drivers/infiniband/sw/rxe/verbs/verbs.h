@@ -43,6 +43,7 @@ extern const struct ib_device_ops rxe_sysfs_ops;
 struct rxe_context {
 	struct ib_ucontext ibcontext;
 	struct rxe_id id;
+	atomic_t qps_created;
 };
 
 /* NULL for a kernel consumer. */

@@ -253,10 +253,12 @@ const struct mistake mistakes[] = {
 	ROW(WRITE, lkey_foreign, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, lkey_stale, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, lkey_of_a_window, IBV_WC_LOC_PROT_ERR),
-	ROW(READ, lkey_read_only, IBV_WC_LOC_PROT_ERR),
-	ROW(ADD, lkey_read_only, IBV_WC_LOC_PROT_ERR),
+	/* These are sent, and so is the WRITE behind them. */
+	ROW(READ, lkey_read_only, IBV_WC_LOC_PROT_ERR, .may_land = 8),
+	ROW(ADD, lkey_read_only, IBV_WC_LOC_PROT_ERR, .may_land = 8),
+	ROW(READ, local_beyond, IBV_WC_LOC_PROT_ERR, .may_land = 8),
+
 	ROW(SEND, local_before, IBV_WC_LOC_PROT_ERR),
-	ROW(READ, local_beyond, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, local_beyond, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, local_wraps, IBV_WC_LOC_PROT_ERR),
 	ROW(WRITE, too_long, IBV_WC_LOC_LEN_ERR),

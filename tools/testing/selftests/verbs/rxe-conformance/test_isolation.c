@@ -70,12 +70,15 @@ static void ring_belongs_to_its_context(void)
 	pair_check_works(&a, &b);
 }
 
+#define RECEIVE_TOO_SHORT	12	/* a vendor_err */
+
 /* The debug kernel fills its stack with a pattern, which would show here. */
 static void check_unused_fields(const struct ring *ring, u32 index)
 {
 	const struct ib_uverbs_wc *wc = ring_slot(ring, index);
 
-	CHECK_EQ(wc->vendor_err | wc->ex.imm_data | wc->pkey_index | wc->slid | wc->sl, 0);
+	CHECK_EQ(wc->vendor_err, wc->status ? RECEIVE_TOO_SHORT : 0);
+	CHECK_EQ(wc->ex.imm_data | wc->pkey_index | wc->slid | wc->sl, 0);
 	CHECK_EQ(wc->dlid_path_bits | wc->reserved, 0);
 	CHECK_LE(wc->port_num, 1);
 	CHECK_LE(wc->wc_flags, IBV_WC_GRH);

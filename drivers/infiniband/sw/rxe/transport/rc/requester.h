@@ -176,6 +176,12 @@ static inline void rxe_requester_configure(struct rxe_requester *req,
 	req->attr = attr;
 }
 
+/* The last that was heard from the peer is an RNR NAK. */
+static inline bool rxe_requester_awaits_receive(const struct rxe_requester *req)
+{
+	return req->state == RXE_REQUESTER_RNR_WAIT || req->state == RXE_REQUESTER_RNR_RETRY;
+}
+
 struct rxe_requester_status {
 	u32 unacked_psn;
 	u32 next_psn;

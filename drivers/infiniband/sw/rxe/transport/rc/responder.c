@@ -44,6 +44,17 @@ static bool resource_answered(const struct rxe_responder *resp, const struct rxe
 	return !rxe_psn_before(resp->sent_psn, resource_end(resp, res));
 }
 
+/* The request that came @age before the newest, unless all its responses have been sent. */
+const struct rxe_resource *rxe_responder_unanswered(const struct rxe_responder *resp, u32 age)
+{
+	const struct rxe_resource *res;
+
+	if (age >= resp->accepted - resp->oldest)
+		return NULL;
+	res = resource_at(resp, resp->accepted - 1 - age);
+	return resource_answered(resp, res) ? NULL : res;
+}
+
 /* Takes @resources if they are more than it has, or NULL to give its own up. Returns the spare. */
 struct rxe_resource *rxe_responder_swap_resources(struct rxe_responder *resp,
 						  struct rxe_resource *resources, u32 count)

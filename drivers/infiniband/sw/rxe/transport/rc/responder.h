@@ -126,6 +126,7 @@ void rxe_responder_resume(struct rxe_responder *resp, u64 now);
 void rxe_responder_abort(struct rxe_responder *resp, enum rxe_verdict verdict);
 u64 rxe_responder_run(struct rxe_responder *resp, u64 now);
 void rxe_responder_stop(struct rxe_responder *resp);
+const struct rxe_resource *rxe_responder_unanswered(const struct rxe_responder *resp, u32 age);
 
 static inline void rxe_responder_set_rnr_timer(struct rxe_responder *resp, u8 code)
 {

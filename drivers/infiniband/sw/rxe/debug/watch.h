@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Noticing that a half has stopped. The half in question is locked. */
+#ifndef RXE_DEBUG_WATCH_H
+#define RXE_DEBUG_WATCH_H
+
+#include "transport/qp.h"
+
+void rxe_watch_reset(struct rxe_qp *qp);
+void rxe_watch_count(struct rxe_qp *qp, enum rxe_counter counter, u32 psn, u32 packets);
+void rxe_watch_sender(struct rxe_qp *qp);
+void rxe_watch_receiver(struct rxe_qp *qp);
+void rxe_watch_refusal(struct rxe_qp *qp);
+void rxe_watch_drop(struct rxe_qp *qp, enum rxe_counter counter, const struct rxe_packet *pkt,
+		    const struct rxe_rx *rx);
+void rxe_watch_no_receive(struct rxe_qp *qp);
+void rxe_watch_stray_psn(struct rxe_qp *qp, u32 psn);
+const char *rxe_watch_verdict(struct rxe_qp *qp, struct rxe_reason *reason);
+
+#endif /* RXE_DEBUG_WATCH_H */
