@@ -22,7 +22,7 @@ Build
                    (KDIR=, INSTALL_MOD_PATH=)
   make uninstall   remove them again
   make install-tools, make uninstall-tools
-                   rnbdctl, rxe-doctor, the units and the udev rule (PREFIX=)
+                   rxe, rxe-doctor, rnbdctl, the units and the udev rule (PREFIX=)
   make deb         a DKMS package, in build/
   make docs        the manual, in build/html
   make clean       remove what was built; the cache stays

@@ -25,17 +25,19 @@ place() {
 	echo "$usage" >&2
 	exit 2
 }
-rm -rf "$prefix/lib/rxe-suite" "$prefix/sbin/rnbdctl"
+rm -rf "$prefix/lib/rxe-suite" "$prefix"/{sbin/rnbdctl,sbin/rxe,bin/rxe-doctor}
 if [[ $action == install ]]; then
 	# Python finds the package beside the command's real file.
 	(cd scripts && find rxe_suite -name '*.py' -exec install -D -m 644 {} "$prefix/lib/rxe-suite/{}" \;)
-	place scripts/rnbdctl lib/rxe-suite/rnbdctl 755
-	install -d "$prefix/sbin"
-	ln -s ../lib/rxe-suite/rnbdctl "$prefix/sbin/rnbdctl"
+	install -d "$prefix"/{bin,sbin}
+	for command in sbin/rnbdctl sbin/rxe bin/rxe-doctor; do
+		place "scripts/${command#*/}" "lib/rxe-suite/${command#*/}" 755
+		ln -s "../lib/rxe-suite/${command#*/}" "$prefix/$command"
+	done
 fi
-place scripts/rxe-doctor bin/rxe-doctor 755
 place scripts/system/60-rnbd.rules lib/udev/rules.d/60-rnbd.rules 644
 place scripts/system/rnbdctl.bash share/bash-completion/completions/rnbdctl 644
+place scripts/system/rxe.bash share/bash-completion/completions/rxe 644
 for file in scripts/system/*.service; do
 	place "$file" "lib/systemd/system/${file##*/}" 644
 done

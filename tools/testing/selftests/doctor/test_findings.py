@@ -13,11 +13,11 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def examine(guest, *arguments, prefix=()):
     """Return the findings, having checked that the exit status agrees with them."""
-    if not guest.exists("/run/work/doctor"):
+    if not guest.exists("/run/work/rxe-doctor"):
         # Where an unprivileged user can read it.
-        guest.write("/run/work/doctor", DOCTOR.read_bytes())
-    result = guest.run([*prefix, "/usr/bin/python3", "-S", "doctor", "--json", "--interval=0",
-                        *arguments], check=False)
+        guest.run(["cp", "-r", DOCTOR, DOCTOR.with_name("rxe_suite"), "."])
+    result = guest.run([*prefix, "/usr/bin/python3", "-S", "rxe-doctor", "--json",
+                        "--interval=0", *arguments], check=False)
     assert not result.err, result.err
     report = json.loads(result.out)
     assert report["problems"] == sum(found["status"] == "problem" for found in report["findings"])
@@ -189,6 +189,66 @@ def counter_causes(guest, cause):
     guest.start(PROVOCATIONS[cause])
     wait_until(lambda: any(cause in found["message"] for found in
                            problems(guest, "rxe0", "--interval=1").get("counters", [])), cause)
+
+
+@test()
+def rnr_is_no_loss(guest):
+    """A missing receive makes the sender repeat itself, and is not reported as loss."""
+    guest.wire()
+    guest.start(["buggy", "no_receive", "rxe0", "rxe1"]).wait_for("^done")
+    found = problems(guest, "--interval=1")["counters"]
+    assert [(each["device"], each["message"].split(": ")[1]) for each in found] == \
+        [(device, "a receiver has no receive posted") for device in ("rxe0", "rxe1")], found
+
+
+@test(kernel="stock", cases=["tun", "lo"])
+def not_ethernet(guest, kind):
+    """rdma_cm finds no device there. The doctor says so, and what works instead."""
+    if kind == "tun":
+        guest.load("tun")
+        guest.run("ip tuntap add t0 mode tun; ip link set t0 up; "
+                  "ip address add 192.0.2.1/24 dev t0")
+        guest.start(["python3", "-c", "import fcntl, signal; f = open('/dev/net/tun', 'r+b', 0); "
+                     "fcntl.ioctl(f, 0x400454ca, b't0'.ljust(16, bytes(1)) + bytes([1]) + "
+                     "bytes(23)); print('open', flush=True); signal.pause()"]).wait_for("open")
+    guest.run(f"rdma link add first type rxe netdev {'t0' if kind == 'tun' else 'lo'}")
+    address = "192.0.2.1" if kind == "tun" else "127.0.0.1"
+    assert guest.run(f"rping -c -a {address} -C 1", check=False).status
+    found, = problems(guest)["type"]
+    assert "is not Ethernet, so rdma_cm" in found["message"]
+    if kind == "tun":
+        assert "type vxlan id 1 dstport 4789 dev t0" in found["fix"]
+        return
+
+    guest.defer([DOCTOR.with_name("rxe"), "down"])
+    address = re.search(r"GID index \d+ is (.*)\. Try", guest.run(
+        f"{DOCTOR.parent}/{found['fix']}").out)[1]
+    end = guest.start(f"rping -s -a {address} -C 3 -V")
+    guest.wait_rdma_listening(stock_tools.RPING_PORT)
+    guest.run(f"rping -c -a {address} -C 3 -V")
+    end.wait()
+
+
+@test()
+def connectx(guest):
+    """A card with its own RoCE on, below a bridge. sysfs and devlink are stand-ins here."""
+    guest.run("""ip link add br0 up type bridge; ip link add c0 up master br0 type veth peer name c1
+                 rdma link add rxe0 type rxe netdev br0
+                 mkdir -p bin 0000:03:00.0 mlx5_core; ln -s ../mlx5_core 0000:03:00.0/driver""")
+    guest.write("/run/work/bin/devlink", '#!/bin/sh\necho "$*" >asked; cat answer\n')
+    guest.run("chmod +x bin/devlink")
+    fake = ["unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /sys/class/net/c0/; '
+            'ln -s "$PWD/0000:03:00.0" /sys/class/net/c0/device; PATH=$PWD/bin:$PATH exec "$@"',
+            "-"]
+    answer = "pci/0000:03:00.0:\n  name enable_roce type generic\n    values:\n" \
+             "      cmode driverinit value "
+    guest.write("/run/work/answer", answer + "false\n")
+    assert "card" not in problems(guest, prefix=fake)
+    guest.write("/run/work/answer", answer + "true\n")
+    found, = problems(guest, prefix=fake)["card"]
+    assert guest.read("/run/work/asked") == "dev param show pci/0000:03:00.0 name enable_roce\n"
+    assert found["fix"] in " ".join((TOP / "Documentation/admin-guide/troubleshooting.rst")
+                                    .read_text().replace("\\\n", "").split())
 
 
 @test()

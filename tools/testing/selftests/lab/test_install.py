@@ -47,6 +47,8 @@ def tools(log):
     with tempfile.TemporaryDirectory(prefix="a prefix ") as prefix:
         host_run("make", "install-tools", f"PREFIX={prefix}")
         assert "unexport" in host_run(f"{prefix}/sbin/rnbdctl", "--help")
+        assert "capture" in host_run(f"{prefix}/sbin/rxe", "--help")
+        assert "--interval" in host_run(f"{prefix}/bin/rxe-doctor", "--help")
         assert "rnbd.conf.5.gz" in os.listdir(f"{prefix}/share/man/man5")
         completed = host_run("bash", "-c", '. "$0"; COMP_WORDS=("$1" map --ho) COMP_CWORD=2; '
                              '_rnbdctl "$1" --ho map; echo "${COMPREPLY[0]}"',

@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Running the user's command."""
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+
+from ..errors import Error, explained
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def check(command: list[str]) -> None:
+    if not shutil.which(command[0]):
+        raise Error(f"there is no program {command[0]}", "check what follows --")
+
+
+def start(command: list[str]) -> "subprocess.Popen[bytes]":
+    """From here on a signal ends the command and not us, since we have to clean up after it."""
+    # What the command leaves in the background remains our descendant.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with explained(f"cannot run {command[0]}"):
+        process = subprocess.Popen(command, close_fds=False)
+
+    def forward(number: int, frame: object) -> None:
+        # A terminal has sent its own to the whole group.
+        if number not in (signal.SIGINT, signal.SIGQUIT) or not in_foreground():
+            process.send_signal(number)
+
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, forward)
+    return process
+
+
+def in_foreground() -> bool:
+    try:
+        with open("/dev/tty") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def wait(process: "subprocess.Popen[bytes]") -> int:
+    """Its status, as a shell gives it."""
+    status = process.wait()
+    return 128 - status if status < 0 else status

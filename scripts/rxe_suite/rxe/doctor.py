@@ -1,0 +1,289 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Check a host's Soft-RoCE set-up, and print each problem with the command that mends it."""
+import argparse
+import json
+import os
+import re
+import resource
+import shlex
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Iterator, Optional
+
+from ..system import children, read
+from ..text import printable
+from .devices import (ARPHRD_ETHER, MODULE, NETDEVS, ROCE_PORT, SUITE_MARK, Device, all_devices,
+                      output_of)
+from .firewall import Firewall, read_ruleset
+
+MIB = 1 << 20
+WANTED_MEMLOCK = 64 * MIB
+CAP_IPC_LOCK = 14
+IFF_UP = 1
+# What the netdev's MTU must hold beside a payload.
+HEADER_ROOM = 84
+PATH_MTUS = (256, 512, 1024, 2048, 4096)
+
+NODES = Path("/dev/infiniband")
+
+# The first pattern that matches a counter's name says what its rise means.
+COUNTER_CAUSES = (
+    ("icrc", "packets arrive damaged, or something on the way rewrites their headers",
+     "ethtool -S {netdev}"),
+    ("rnr|no_receive", "a receiver has no receive posted", "rxe why"),
+    ("stale_response", "answers come for PSNs that are not outstanding: they are duplicated, or "
+     "the two ends were given different PSNs", "rxe why"),
+    ("retry|retrans|seq|duplicate|send_err|hold_full",
+     "packets are lost, or the peer does not answer",
+     "tc -s qdisc show dev {netdev}; ip -s link show dev {netdev}"),
+    ("link_downed", "the link is flapping", "ip monitor link dev {netdev}"),
+    ("drop|_err$", "packets are refused",
+     "echo 1 >/sys/kernel/tracing/events/rxe/drop/enable; cat /sys/kernel/tracing/trace_pipe"),
+)
+# These rise with every RNR NAK as well, when nothing is lost.
+RNR_COMPANIONS = ("completer_retry_err", "retransmitted_pkts", "drop_out_of_sequence",
+                  "duplicate_request", "sent_probes")
+
+
+@dataclass
+class Finding:
+    check: str
+    device: Optional[str]
+    status: str
+    message: str
+    fix: Optional[str] = None
+
+
+def ok(device: Device, check: str, message: str) -> Finding:
+    return Finding(check, device.name, "ok", message)
+
+
+def problem(device: Device, check: str, message: str, fix: str) -> Finding:
+    """The names that replace {device} and {netdev} in fix are quoted for a shell."""
+    return Finding(check, device.name, "problem", message,
+                   fix.format(device=shlex.quote(device.name), netdev=shlex.quote(device.netdev)))
+
+
+def check_module() -> Finding:
+    version = read(MODULE / "version")
+    if SUITE_MARK in version:
+        return Finding("module", None, "ok", f"rdma_rxe {version} is loaded")
+
+    installed = SUITE_MARK in (output_of("modinfo", "-F", "version", "rdma_rxe") or "")
+    steps = [] if installed else ["make -C RXE_SUITE_SOURCE install"]
+    if MODULE.exists():
+        message = "the kernel's own rdma_rxe is loaded, not rxe-suite's"
+        steps.append("modprobe -r rdma_rxe")
+    else:
+        message = "rdma_rxe is not loaded"
+    return Finding("module", None, "problem", message, " && ".join(steps + ["modprobe rdma_rxe"]))
+
+
+def roce_port_is_bound() -> bool:
+    sockets = read(Path("/proc/net/udp")) + "\n" + read(Path("/proc/net/udp6"))
+    return bool(re.search(rf"^ *\d+: \w+:{ROCE_PORT:04X} ", sockets, re.M))
+
+
+def explain_no_device(wanted: Optional[str], others: list[Device]) -> Iterator[Finding]:
+    taken = {device.netdev for device in others}
+    free = [path.name for path in children(NETDEVS)
+            if read(path / "type") == ARPHRD_ETHER and read(path / "carrier") == "1" and
+            "DEVTYPE=vlan" not in read(path / "uevent") and path.name not in taken]
+    message = f"there is no rxe device {wanted}" if wanted else "there is no rxe device"
+    if others:
+        message += f" (only {', '.join(device.name for device in others)})"
+    yield Finding("device", wanted, "problem", message,
+                  shlex.join(["rdma", "link", "add", wanted or "rxe0", "type", "rxe", "netdev",
+                              free[0] if free else "NETDEV"]))
+    if not others and roce_port_is_bound():
+        yield Finding("port", None, "problem",
+                      f"something else holds UDP port {ROCE_PORT}; find it and stop it",
+                      f"ss -ulpn 'sport = :{ROCE_PORT}'")
+
+
+def check_link(device: Device) -> Finding:
+    if read(device.port / "state").endswith("ACTIVE"):
+        return ok(device, "link", f"active on {device.netdev}")
+    if not int(read(NETDEVS / device.netdev / "flags") or "0", 16) & IFF_UP:
+        return problem(device, "link", f"{device.netdev} is down", "ip link set dev {netdev} up")
+    return problem(device, "link", f"{device.netdev} has no carrier; connect its cable, or bring "
+                   "up its other end", "ip -d link show dev {netdev}")
+
+
+def check_gids(device: Device) -> Finding:
+    usable = device.usable_gids()
+    if not usable:
+        return problem(device, "gid", f"no GID is usable, because {device.netdev} has no address",
+                       "ip address add ADDRESS/BITS dev {netdev}")
+    index, address = next(iter(usable.items()))
+    message = f"use GID index {index} ({address}): " \
+              f"-g {index} for ibv_rc_pingpong, -x {index} for perftest"
+    if 0 not in usable:
+        message += f"; index 0 is no address of {device.netdev}, and gives " \
+                   '"Failed to modify QP to RTR"'
+    return ok(device, "gid", message)
+
+
+def check_type(device: Device) -> Iterator[Finding]:
+    if not device.is_ethernet():
+        yield problem(device, "type", f"{device.netdev} is not Ethernet, so rdma_cm (rping, NVMe, "
+                      "NFS, RNBD) finds no device on it; within one host use the netdev that "
+                      '"rxe up" makes, and between hosts a VXLAN over this one',
+                      "rxe up" if device.netdev == "lo" else
+                      "ip link add vxlan0 up type vxlan id 1 dstport 4789 dev {netdev} remote PEER "
+                      "&& rxe up vxlan0 --address ADDRESS/BITS")
+
+
+def cards_below(netdev: Path) -> Iterator[Path]:
+    """A bond or a bridge has several."""
+    yield netdev / "device"
+    for lower in netdev.glob("lower_*"):
+        yield from cards_below(lower)
+
+
+def check_cards(device: Device) -> Iterator[Finding]:
+    for card in cards_below(NETDEVS / device.netdev):
+        if (card / "driver").resolve().name != "mlx5_core":
+            continue
+        handle = f"pci/{card.resolve().name}"
+        setting = output_of("devlink", "dev", "param", "show", handle, "name", "enable_roce")
+        if "value true" in (setting or ""):
+            yield problem(device, "card", f"the ConnectX {handle} has its own RoCE on, and takes "
+                          f"UDP port {ROCE_PORT} before this host sees it; the reload takes its "
+                          "netdev away for a moment", f"devlink dev param set {handle} name "
+                          f"enable_roce value false cmode driverinit "
+                          f"&& devlink dev reload {handle}")
+
+
+def check_mtu(device: Device) -> Finding:
+    mtu = int(read(NETDEVS / device.netdev / "mtu") or "0")
+    active = max((size for size in PATH_MTUS if size + HEADER_ROOM <= mtu), default=PATH_MTUS[0])
+    message = f"the active MTU is {active}, from {device.netdev}'s {mtu}"
+    if active < 1024:
+        return problem(device, "mtu", f"{message}; many programs assume 1024",
+                       "ip link set dev {netdev} mtu 1500")
+    return ok(device, "mtu", message)
+
+
+def check_node(device: Optional[str], name: str, numbers: str, module: str) -> Finding:
+    """numbers is the node's MAJOR:MINOR in sysfs; without them, its module is missing."""
+    node = NODES / name
+    if not numbers:
+        message, fix = f"{module} is not loaded", f"modprobe {module}"
+    elif not node.exists():
+        message = f"{node} is missing; a container needs --device {NODES}"
+        fix = f"mkdir -p {NODES} && mknod -m 666 {node} c {numbers.replace(':', ' ')}"
+    else:
+        try:
+            os.close(os.open(node, os.O_RDWR))
+            return Finding("access", device, "ok", f"{node} can be opened")
+        except OSError as error:
+            message, fix = f"{node} cannot be opened: {error.strerror}", f"chmod 666 {node}"
+    return Finding("access", device, "problem", message, fix)
+
+
+def check_verbs_node(device: Device) -> Finding:
+    for path in children(Path("/sys/class/infiniband_verbs")):
+        if read(path / "ibdev") == device.name:
+            return check_node(device.name, path.name, read(path / "dev"), "ib_uverbs")
+    return check_node(device.name, "uverbs", "", "ib_uverbs")
+
+
+def check_memlock() -> Finding:
+    soft, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    effective = re.search(r"^CapEff:\s*(\w+)", read(Path("/proc/self/status")), re.M)
+    # The capability counts only in the initial user namespace, which maps every id.
+    everybody = read(Path("/proc/self/uid_map")).split() in ([], ["0", "0", str(2**32 - 1)])
+    if soft == resource.RLIM_INFINITY or \
+            (effective and int(effective[1], 16) >> CAP_IPC_LOCK & 1 and everybody):
+        return Finding("memlock", None, "ok", "locked memory is unlimited")
+    message = f"locked memory is limited to {soft // 1024} KiB"
+    if soft >= WANTED_MEMLOCK:
+        return Finding("memlock", None, "ok", message)
+    return Finding("memlock", None, "problem", f"{message}, so registering more fails with ENOMEM",
+                   "ulimit -l unlimited" if hard == resource.RLIM_INFINITY else
+                   "sudo prlimit --memlock=unlimited --pid $$")
+
+
+def check_firewall(devices: list[Device]) -> Iterator[Finding]:
+    ruleset = read_ruleset()
+    if ruleset is None:
+        yield Finding("firewall", None, "skipped", "reading the rules needs nft, and root")
+        return
+    blocking = sorted({where for device in devices
+                       for where in Firewall(ruleset, device.netdev).blocking_chains()})
+    for where in blocking:
+        yield Finding("firewall", None, "problem",
+                      f"chain {' '.join(where)} stops UDP port {ROCE_PORT}",
+                      f"nft insert rule {shlex.join(where)} udp dport {ROCE_PORT} accept")
+    if not blocking:
+        yield Finding("firewall", None, "ok", f"no nftables rule stops UDP port {ROCE_PORT}")
+
+
+def check_counters(device: Device, before: dict[str, int], seconds: float) -> list[Finding]:
+    rises = {name: value - before.get(name, value) for name, value in device.counters().items()}
+    rising = [name for name, rise in rises.items() if rise > 0]
+    if any("rnr" in name for name in rising):
+        rising = [name for name in rising if name not in RNR_COMPANIONS]
+    findings = []
+    for pattern, cause, command in COUNTER_CAUSES:
+        names = [name for name in rising if re.search(pattern, name)]
+        rising = [name for name in rising if name not in names]
+        if names:
+            figures = ", ".join(f"{name} +{rises[name]}" for name in names)
+            findings.append(problem(device, "counters", f"{figures}: {cause}", command))
+    return findings or [ok(device, "counters", f"no error counter rose in {seconds:g} s")]
+
+
+def examine(wanted: Optional[str], interval: float) -> Iterator[Finding]:
+    yield check_module()
+    everything = all_devices()
+    devices = [device for device in everything if wanted in (None, device.name)]
+    if not devices:
+        yield from explain_no_device(wanted, everything)
+    yield check_memlock()
+    if not devices:
+        return
+
+    before = [device.counters() for device in devices]
+    yield check_node(None, "rdma_cm", read(Path("/sys/class/misc/rdma_cm/dev")), "rdma_ucm")
+    yield from check_firewall([device for device in devices if device.netdev_is_here()])
+    time.sleep(interval)
+    for device, counters in zip(devices, before):
+        yield check_verbs_node(device)
+        if device.netdev_is_here():
+            yield from (check_link(device), check_gids(device), check_mtu(device))
+            yield from (*check_type(device), *check_cards(device))
+        else:
+            yield Finding("link", device.name, "skipped",
+                          f"{device.netdev} is in another network namespace; run rxe-doctor there")
+        yield from check_counters(device, counters, interval)
+
+
+def seconds(text: str) -> float:
+    if not 0 <= float(text) <= 3600:
+        raise argparse.ArgumentTypeError("must be from 0 to 3600")
+    return float(text)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", nargs="?", metavar="DEVICE", help="check only this rxe device")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--interval", type=seconds, default=1.0, metavar="SECONDS",
+                        help="how long to watch the error counters (default: 1)")
+    arguments = parser.parse_args()
+
+    findings = list(examine(arguments.device, arguments.interval))
+    problems = sum(finding.status == "problem" for finding in findings)
+    if arguments.json:
+        print(json.dumps({"problems": problems, "findings": list(map(asdict, findings))}, indent=2))
+        return bool(problems)
+    for finding in findings:
+        status = "PROBLEM" if finding.status == "problem" else finding.status
+        subject = f"{finding.device} {finding.check}" if finding.device else finding.check
+        print(printable(f"{status:8}{subject}: {finding.message}"))
+        if finding.fix:
+            print(printable(f"{'':8}run: {finding.fix}"))
+    return bool(problems)

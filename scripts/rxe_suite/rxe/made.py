@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The record of what "rxe up" has made, and removing it."""
+import json
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from ..errors import explained
+from ..system import locked, read, run
+from .devices import DEVICES, NETDEVS, all_devices
+from .netns import NAMED
+
+RECORD = Path("/run/rxe-up.json")
+HINT = "the kernel log may say more: dmesg | tail"
+
+
+def identity(kind: str, name: str) -> str:
+    """Empty if it is gone. It tells ours from another that has taken the name since."""
+    if kind == "namespace":
+        return inode(NAMED / name)
+    if kind == "module":
+        return inode(Path("/sys/module") / name / "initstate")
+    if kind == "device":
+        return inode(DEVICES / name / "parent")
+    if kind == "netdev":
+        return read(NETDEVS / name / "ifindex")
+    address, netdev = name.split(" on ")
+    listed = run("ip", "-brief", "address", "show", "dev", netdev).split()
+    return identity("netdev", netdev) if address in listed else ""
+
+
+def inode(path: Path) -> str:
+    return str(path.stat().st_ino) if path.exists() else ""
+
+
+def remove(kind: str, name: str) -> bool:
+    """Returns False for a module that something else has come to need."""
+    if kind == "module":
+        if not all_devices():
+            run("rmmod", name)
+        return not identity(kind, name)
+    if kind == "device":
+        run("rdma", "link", "delete", name, hint=HINT)
+    elif kind == "netdev":
+        run("ip", "link", "delete", "dev", name, hint=HINT)
+    elif kind == "address":
+        address, netdev = name.split(" on ")
+        run("ip", "address", "delete", address, "dev", netdev, hint=HINT)
+    else:
+        # A process that is still inside would keep the namespace, and so its veth.
+        run("ip", "-netns", name, "link", "delete", "dev", name)
+        run("ip", "netns", "delete", name, hint=HINT)
+    return True
+
+
+class Made:
+    def __init__(self) -> None:
+        self.things: list[list[str]] = [
+            [kind, name, known] for kind, name, known in json.loads(read(RECORD) or "[]")
+            if identity(kind, name) == known]
+
+    def save(self) -> None:
+        if self.things:
+            RECORD.with_suffix(".new").write_text(json.dumps(self.things))
+            RECORD.with_suffix(".new").replace(RECORD)
+        else:
+            RECORD.unlink(missing_ok=True)
+
+    def has(self, kind: str, name: str) -> bool:
+        return any(thing[:2] == [kind, name] for thing in self.things)
+
+    def add(self, kind: str, name: str) -> None:
+        self.things.append([kind, name, identity(kind, name)])
+        self.save()
+
+    def undo(self, keep: int = 0) -> list[tuple[str, str]]:
+        """Removes all but the oldest, and returns what that was."""
+        removed = []
+        while len(self.things) > keep:
+            kind, name, known = self.things[-1]
+            if identity(kind, name) == known and remove(kind, name):
+                removed.append((kind, name))
+            self.things.pop()
+            self.save()
+        self.save()
+        return removed
+
+
+@contextmanager
+def recording() -> Iterator[Made]:
+    """After an error, what was added inside is gone again."""
+    with locked("rxe-up"), explained("failed"):
+        made = Made()
+        before = len(made.things)
+        try:
+            yield made
+        except BaseException:
+            made.undo(before)
+            raise

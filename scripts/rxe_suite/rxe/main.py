@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""rxe's command line and output."""
+import argparse
+import errno
+import ipaddress
+import json
+import os
+import re
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+from ..errors import Error, explained
+from ..text import printable
+from . import capture, child, fault, links, strict, top, why
+from .result import Result
+
+MAX_COUNT = (1 << 31) - 1
+
+
+def integer(low: int, high: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,20}", text) or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"expected {low} to {high}, not {text!r}")
+        return int(text)
+    return convert
+
+
+def share(text: str) -> int:
+    """In parts per million."""
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+%", text) or not 1e-4 <= float(text[:-1]) <= 100:
+        raise argparse.ArgumentTypeError(f"expected 0.0001% to 100%, not {text!r}")
+    return round(float(text[:-1]) * 1e4)
+
+
+def seconds(text: str) -> float:
+    if not 0.1 <= float(text) <= 3600:
+        raise argparse.ArgumentTypeError(f"expected 0.1 to 3600, not {text!r}")
+    return float(text)
+
+
+def address(text: str) -> str:
+    if "/" not in text:
+        raise argparse.ArgumentTypeError(f"expected ADDRESS/BITS, not {text!r}")
+    return str(ipaddress.ip_interface(text))
+
+
+def error_number(text: str) -> int:
+    for number, name in errno.errorcode.items():
+        if name == text.upper():
+            return number
+    raise argparse.ArgumentTypeError(f"expected a name such as ENOMEM, not {text!r}")
+
+
+FAULT_OPTIONS: dict[str, dict[str, Any]] = {
+    "qp": dict(type=integer(1, (1 << 24) - 1), metavar="N", help="only this QP"),
+    "nth": dict(type=integer(1, MAX_COUNT), metavar="N", help="only the Nth"),
+    "share": dict(type=share, metavar="PERCENT", help="only this share, such as 1%%"),
+    "seed": dict(type=integer(0, (1 << 32) - 1), metavar="N", help="chooses the share"),
+    "times": dict(type=integer(1, MAX_COUNT), metavar="N", help="at most this often"),
+    "opcode": dict(type=str.upper, metavar="NAME", help="only opcodes with this in their name"),
+    "incoming": dict(action="store_true", help="those that arrive, not those that leave"),
+    "ms": dict(type=integer(1, 3600000), metavar="N", help="for this many milliseconds"),
+    "status": dict(type=str.upper, choices=fault.STATUSES, metavar="STATUS",
+                   help="such as RETRY_EXC_ERR (default: GENERAL_ERR)"),
+    "object": dict(choices=fault.OBJECTS, help="only this kind"),
+    "errno": dict(type=error_number, metavar="NAME", help="default: ENOMEM"),
+}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    common.add_argument("--json", action="store_true", help="print JSON")
+    parser = argparse.ArgumentParser(prog="rxe", parents=[common], allow_abbrev=False,
+                                     description="Set up, explain and test programs on Soft-RoCE.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    pid = integer(1, MAX_COUNT)
+
+    def command(parent: Any, word: str, function: Callable[..., Result], summary: str,
+                usage: Optional[str] = None) -> Any:
+        subparser = parent.add_parser(word, parents=[common], help=summary, description=summary,
+                                      allow_abbrev=False, usage=usage)
+        subparser.set_defaults(function=function, parser=subparser)
+        return subparser
+
+    add = command(commands, "up", links.up, "load the modules and add a device").add_argument
+    add("netdev", nargs="?", metavar="NETDEV", help="default: a new, private one")
+    add("--address", type=address, metavar="ADDRESS/BITS", help="give the netdev this address")
+    add("--pair", action="store_true", help="make two namespaces with a device each")
+    command(commands, "down", links.down, 'remove what "rxe up" has made')
+
+    add = command(commands, "why", why.why, "say why QPs are stuck or have failed").add_argument
+    add("pid", type=pid, nargs="?", metavar="PID")
+    add = command(commands, "top", top.top, "show rates by process and by QP").add_argument
+    add("pid", type=pid, nargs="?", metavar="PID")
+    add("--interval", type=seconds, default=1.0, metavar="SECONDS", help="default: 1")
+    add("--count", type=integer(1, MAX_COUNT), metavar="N", help="end after N screens")
+
+    kinds = command(commands, "fault", fault.show, "inject a fault, or list them").add_subparsers(
+        title="faults", metavar="FAULT", dest="kind")
+    for word, kind in fault.KINDS.items():
+        add = command(kinds, word, fault.add, kind.summary,
+                      f"rxe fault {word} [OPTION...] [-- COMMAND...]").add_argument
+        add("--device", help="only this device")
+        add("--pid", type=pid, help="only this process and its descendants")
+        for name in kind.options:
+            add(f"--{name}", **FAULT_OPTIONS[name])
+    add = command(kinds, "clear", fault.clear, "remove one fault, or all").add_argument
+    add("id", type=integer(1, MAX_COUNT), nargs="?", metavar="NUMBER")
+
+    add = command(commands, "strict", strict.strict, "be as strict as hardware").add_argument
+    add("switch", nargs="?", choices=("on", "off"), help="off also restores the limits")
+    add("--device", help="default: all")
+    add("--like", type=Path, metavar="FILE", help="the limits in a card's ibv_devinfo -v")
+    for name, most in strict.LIMITS.items():
+        add(f"--{name.replace('_', '-')}", type=integer(int(name != "max_inline_data"), most),
+            metavar="N")
+
+    add = command(commands, "capture", capture.capture, "write the packets to a pcap file",
+                  "rxe capture [--device DEVICE] FILE -- COMMAND...").add_argument
+    add("file", type=Path, metavar="FILE")
+    add("--device", help="default: all")
+    return parser
+
+
+def conflict(args: argparse.Namespace) -> Optional[str]:
+    def given(name: str) -> bool:
+        return getattr(args, name, None) is not None
+
+    if args.command == [] or (args.function is capture.capture and not args.command):
+        return "give the program to run after --"
+    if args.command and args.function not in (capture.capture, fault.add):
+        return "this takes no program to run"
+    if args.command and (given("pid") or given("qp")):
+        return "--pid and --qp are for programs that are running already"
+    if args.function is links.up and args.pair and (given("netdev") or given("address")):
+        return "--pair makes its own netdevs and addresses"
+    if given("nth") and given("share"):
+        return "give either --nth or --share"
+    if getattr(args, "kind", None) == "reorder" and not any(map(given, fault.SELECTORS)):
+        return "say which packets fall behind, with --nth, --share, --opcode or --times"
+    if given("seed") and not given("share"):
+        return "--seed needs --share"
+    if given("opcode") and not given("nth") and not args.command and args.kind in fault.AT_ONCE:
+        return "--opcode needs --nth"
+    return None
+
+
+def report(args: argparse.Namespace, result: Result) -> None:
+    """The standard output is the command's, if there is one."""
+    print(json.dumps(result.data) if "json" in args else result.text, flush=True,
+          file=sys.stderr if args.command else sys.stdout)
+
+
+def main() -> int:
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    args = make_parser().parse_args(words[:end])
+    args.command = words[end + 1:] if end < len(words) else None
+    args.report = partial(report, args)
+    if message := conflict(args):
+        args.parser.error(message)
+    try:
+        if args.command:
+            child.check(args.command)
+        else:
+            os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+        with explained("failed"):
+            result: Result = args.function(args)
+    except Error as error:
+        print(f"rxe: {printable(error.message)}\n  next: {printable(error.hint)}", file=sys.stderr)
+        return 1
+    args.report(result)
+    return result.status

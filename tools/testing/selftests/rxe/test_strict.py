@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""rxe strict: programs that pass without it fail with it, and correct ones still pass."""
+import errno
+import re
+
+from harness import test
+
+from ..consumers import test_clients, test_kernel, test_pyverbs
+from ..lab import stock_tools
+from ..rnbd import test_io
+from .util import (LOC_LEN_ERR, REM_INV_REQ_ERR, RETRY_EXC_ERR, completions, refused, rxe, values)
+
+GOOD = (0, 0)
+# For each program: the mistake that is logged, and its result without the profile and with it.
+MISTAKES = {
+    "slow_peer": ("retry_count", completions, [GOOD], [(RETRY_EXC_ERR, "not_ready")]),
+    "long_datagram": ("datagram_too_long", completions, [GOOD], [(LOC_LEN_ERR, "mtu_too_large")]),
+    "too_many_reads": ("too_many_reads", completions, 4 * [GOOD],
+                       [*3 * [GOOD], (REM_INV_REQ_ERR, "too_many_reads")]),
+    "reused_buffer": ("buffer_reused", "received", "A", "B"),
+    "completion_assumed": ("completion_not_awaited", "completions", 1, 0),
+    "unfenced_write": ("missing_fence", "read", "O", "N"),
+    "unfenced_send": ("missing_fence", "received", "O", "O"),
+    "never_signaled": ("send_queue_full", "posted", 100, 31),
+    "fenced_write": (None, "read", "O", "O"),
+    "fenced_send": (None, "received", "N", "N"),
+    "messages": (None, "good", 10, 10),
+}
+CARD = """hca_id:\tmlx5_0
+\tmax_qp_wr:\t\t\t100
+\tmax_sge:\t\t\t3
+\tmax_sge_rd:\t\t\t30
+\tmax_cqe:\t\t\t1000
+\tmax_qp_rd_atom:\t\t\t16
+\tmax_srq_wr:\t\t\t16777216
+"""
+
+
+@test(count_instructions=True, cpus=1)
+def mistakes(guest):
+    """Each is forgiven by default, and shows and is logged by name under the profile."""
+    guest.host()
+    for strict in (0, 1):
+        guest.write("/sys/class/infiniband/rxe0/strict", strict)
+        for name, (mistake, result, *expected) in MISTAKES.items():
+            guest.clear_dmesg()
+            out = guest.run(["buggy", name]).out
+            assert (result(out) if callable(result) else values(out)[result]) == expected[strict], \
+                (name, strict, out)
+            assert re.findall(r"strict: (\w+): it ", guest.dmesg()) == \
+                ([mistake] if strict and mistake else []), (name, guest.dmesg())
+    assert "cause=buffer_reused " in guest.read("/sys/kernel/debug/rdma_rxe/failures")
+
+
+@test()
+def limits(guest):
+    """A card's limits are advertised and enforced, without the profile too; off restores ours."""
+    guest.wire()
+    before = rxe(guest, "strict")["devices"]
+    guest.write("/run/work/card", CARD)
+    changed, = rxe(guest, "strict", "--device=rxe0", "--like=card", "--max-srq-wr=50",
+                   "--max-inline-data=8")["devices"]
+    assert not changed["strict"]
+    out = guest.run("buggy limits").out
+    assert values(out)["advertised"] == "3,16,100,50,1000" and values(out)["granted_inline"] == 8
+    for name in ("send_sge", "recv_sge", "inline", "send_wr", "recv_wr", "srq_wr", "cqe", "reads"):
+        assert sorted(re.findall(rf"\b{name}=(\d+)", out)) == ["0", str(errno.EINVAL)], (name, out)
+
+    guest.write("/run/work/two", CARD * 2)
+    refused(guest, ["strict", "on", "--like=two"], 1, "exactly one card")
+    refused(guest, ["strict", "on", "--max-sge=33"], 2, "expected 1 to 32")
+    assert rxe(guest, "strict")["devices"] == [changed, before[1]]
+    assert all(device["strict"] for device in rxe(guest, "strict", "on")["devices"])
+    assert rxe(guest, "strict", "off")["devices"] == before
+
+
+def perftest(guest):
+    net = guest.wire()
+    for tool in ("ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_read_lat", "ib_send_lat"):
+        stock_tools.perftest(net.a, net.b, tool)
+    stock_tools.rping(net.a, net.b)
+
+
+CORRECT = {
+    "rdma_core": test_pyverbs.suite,
+    "perftest": perftest,
+    "ucx": lambda guest: test_clients.ucx_perftest(guest, "tag_bw"),
+    "nvme": test_kernel.nvme,
+    "rnbd": test_io.fio_verify,
+}
+
+
+@test(kernel="stock", cases=CORRECT, parallel=True)
+def correct_programs(guest, run):
+    """Other tests, on devices that are strict and have a ConnectX's limits."""
+    check_origin = guest.check_origin
+    changed = set()
+
+    def after_adding_a_link(module):
+        check_origin(module)
+        for device in set(guest.listdir("/sys/class/infiniband")) - changed:
+            changed.add(device)
+            for name, value in (("strict", 1), ("max_sge", 30), ("max_qp_rd_atom", 16),
+                                ("max_qp_wr", 32768)):
+                guest.write(f"/sys/class/infiniband/{device}/{name}", value)
+
+    guest.check_origin = after_adding_a_link
+    guest.defer(lambda: delattr(guest, "check_origin"))
+    run(guest)
+    assert changed
