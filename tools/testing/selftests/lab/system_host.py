@@ -65,6 +65,8 @@ class SystemHost:
             state = self.guest.run(["systemctl", "is-system-running", "--wait"], check=False,
                                    timeout=BOOT_TIMEOUT).out
             assert state == "running\n", self.guest.run(["systemctl", "--failed"]).out
+            # Otherwise a rule that is written now may still see the boot's events.
+            self.guest.run(["udevadm", "settle", f"--timeout={BOOT_TIMEOUT}"], timeout=BOOT_TIMEOUT)
         return self.guest
 
     def shut_down(self, command: str) -> str:
