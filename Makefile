@@ -24,6 +24,7 @@ Build
   make install-tools, make uninstall-tools
                    rxe, rxe-doctor, rnbdctl, the units and the udev rule (PREFIX=)
   make deb         a DKMS package, in build/
+  make rpm         the same, for RPM
   make docs        the manual, in build/html
   make clean       remove what was built; the cache stays
 
@@ -78,6 +79,9 @@ install-tools uninstall-tools:
 
 deb:
 	@scripts/package/build-deb.sh build
+
+rpm:
+	@scripts/package/build-rpm.sh build
 
 docs:
 	@scripts/setup.sh lint
@@ -146,5 +150,5 @@ test-install:
 help:
 	@echo "$$HELP"
 
-.PHONY: all check-kdir install uninstall deb docs clean demo shell test list lint sim soak coverage \
+.PHONY: all check-kdir install uninstall deb rpm docs clean demo shell test list lint sim soak coverage \
 	bench bench-native test-full test-cross test-in-tree test-install help install-tools uninstall-tools

@@ -15,22 +15,21 @@ chmod 755 "$root"
 
 # fill TEMPLATE MODE DESTINATION
 fill() {
-	sed "s/@VERSION@/$version/" "scripts/package/$1" | install -D -m "$2" /dev/stdin "$root/$3"
+	sed "s/@VERSION@/$version/; s/@SIZE@/${size-}/" "scripts/package/$1" |
+		install -D -m "$2" /dev/stdin "$root/$3"
 }
 
-source=usr/src/rxe-suite-$version
-find Kbuild drivers include scripts/compat -type f ! -name '*.mod.c' \
-	\( -name '*.[chS]' -o -name '*.sh' -o -name Makefile -o -name Kbuild \) \
-	-exec install -D -m 644 {} "$root/$source/{}" \;
-fill dkms.conf 644 "$source/dkms.conf"
+scripts/package/stage.sh "$root" "$version"
+doc=usr/share/doc/rxe-suite-dkms
+fill copyright 644 $doc/copyright
+gzip -9n <scripts/package/changelog >"$root/$doc/changelog.gz"
+fill lintian-overrides 644 usr/share/lintian/overrides/rxe-suite-dkms
+size=$(du -sk --apparent-size "$root" | cut -f1)
 fill control 644 DEBIAN/control
 fill postinst 755 DEBIAN/postinst
 fill prerm 755 DEBIAN/prerm
 fill postrm 755 DEBIAN/postrm
-fill copyright 644 usr/share/doc/rxe-suite-dkms/copyright
-scripts/install-tools.sh install "$root/usr"
-find README* Documentation -type f ! -name conf.py ! -path '*/man/*' \
-	-exec install -D -m 644 {} "$root/usr/share/doc/rxe-suite-dkms/{}" \;
+(cd "$root" && find usr -type f -exec md5sum {} + | sort -k2 >DEBIAN/md5sums)
 
 mkdir -p "$output"
 package=$output/rxe-suite-dkms_${version}_all.deb

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """make install and the DKMS package."""
 import os
+import re
 import shutil
 import tempfile
+from pathlib import Path
 
 from harness import TOP, build, test
-from harness.host import BUILD, JOBS, Kernel, host_run, suite_version
+from harness.host import BUILD, JOBS, Kernel, host_run, prepare, suite_version
 from harness.qemu import Hardware
 from harness.session import booted
 from harness.tour import Tour
@@ -98,6 +100,58 @@ def package(log):
         use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
         assert not list((root / "usr/src").glob("rxe-suite*"))
         assert not (root / "usr/lib/rxe-suite").exists()
+
+
+def check_installed(root, kernel, version):
+    for name in build.SUITE:
+        assert host_run("modinfo", "-b", root, "-k", kernel.release, "-F", "version",
+                        name).strip() == version, name
+    status, = chroot(root, "dkms status 2>/dev/null").splitlines()
+    assert status.startswith(f"rxe-suite/{version.partition('-')[0]}, {kernel.release}"), status
+
+
+@test(kernel=None, on_request=True)
+def upgrade(log):
+    """Today's package over the last release's leaves nothing of that one."""
+    kernel, release = Kernel.named("stock"), prepare("release", "stock")
+    old = host_run("modinfo", "-F", "version", release / "rdma_rxe.ko").strip()
+    assert old != suite_version(), "raise the version"
+    with fresh_root() as root:
+        for top, version in ((release / "src", old), (TOP, suite_version())):
+            deb = Path(host_run(top / "scripts/package/build-deb.sh", root / "root").strip())
+            log(chroot(root, f"apt-get -y install /root/{deb.name}"))
+            check_installed(root, kernel, version)
+        assert len(list((root / "usr/src").glob("rxe-suite*"))) == 1
+        assert not chroot(root, "dpkg --verify rxe-suite-dkms; rnbdctl --help >/dev/null")
+        use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
+
+
+@test(kernel=None, on_request=True)
+def lintian(log):
+    with tempfile.TemporaryDirectory(prefix="a directory ") as directory:
+        deb = host_run(TOP / "scripts/package/build-deb.sh", directory).strip()
+        log(host_run("lintian", "--allow-root", "--fail-on", "error,warning", deb))
+
+
+@test(kernel=None, on_request=True)
+def rpm(log):
+    """It has the deb's version and files, and its scripts install and remove the modules."""
+    kernel, version = Kernel.named("stock"), suite_version()
+    with fresh_root() as root:
+        package = host_run(TOP / "scripts/package/build-rpm.sh", root / "a directory").strip()
+        deb = host_run(TOP / "scripts/package/build-deb.sh", root / "root").strip()
+        rpm = ["unshare", "--mount", "--net", "sh", "-c",
+               'mount -t proc proc "$0/proc" && exec rpm --root "$0" --nodeps "$@"', root]
+        log(host_run(*rpm, "--install", package))
+        check_installed(root, kernel, version)
+        names = re.findall(r" \./(\S+)", host_run("dpkg-deb", "--contents", deb))
+        assert "usr/sbin/rnbdctl" in names
+        for name in names:
+            assert (root / name).exists() or re.search("/(changelog|copyright|lintian)", name), name
+        chroot(root, "rnbdctl --help; rxe-doctor --help; man -w rnbd.conf")
+        log(host_run(*rpm, "--erase", "rxe-suite-dkms"))
+        assert MAINLINE in chosen(root, kernel, "rdma-link-rxe")
+        assert not list(root.glob("usr/*/rxe-suite*"))
 
 
 @test(kernel=None, on_request=True)
