@@ -3,6 +3,17 @@
 # The external build. Kconfig does not run here, so this file makes the
 # choices that it would make in a kernel tree.
 
+lacking = $(strip $(foreach option,$(addprefix CONFIG_,$(1)),$(if $($(option)),,$(option))))
+
+# "make clean" reads no configuration.
+ifdef CONFIG_MODULES
+provider_lacks := $(call lacking,INET INFINIBAND INFINIBAND_VIRT_DMA NET_UDP_TUNNEL CRC32)
+storage_lacks := $(call lacking,INFINIBAND_ADDR_TRANS BLOCK)
+endif
+ifneq ($(provider_lacks),)
+$(error rdma_rxe needs a kernel with $(provider_lacks))
+endif
+
 export CONFIG_RDMA_RXE := m
 export CONFIG_INFINIBAND_RTRS := m
 export CONFIG_INFINIBAND_RTRS_CLIENT := m
@@ -20,8 +31,12 @@ subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
 subdir-ccflags-y += -include $(obj)/probes.h
 
 obj-m += drivers/infiniband/sw/rxe/
+ifneq ($(storage_lacks),)
+$(info RTRS and RNBD are left out: they need a kernel with $(storage_lacks))
+else ifneq ($(PROVIDER_ONLY),1)
 obj-m += drivers/infiniband/ulp/rtrs/
 obj-m += drivers/block/rnbd/
+endif
 
 # How this kernel differs from 6.12; see include/rxe_suite_compat.h.
 quiet_cmd_probe = PROBE   $@

@@ -76,10 +76,15 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 
 /* Network */
 
-#ifdef RXE_NO_TUNNEL_SOCKET
+#ifdef RXE_NO_TUNNEL_SETUP_SOCKET
 #include <net/udp_tunnel.h>
 
 #define setup_udp_tunnel_sock(net, socket, cfg) setup_udp_tunnel_sock(net, (socket)->sk, cfg)
+#endif
+
+#ifdef RXE_NO_TUNNEL_RELEASE_SOCKET
+#include <net/udp_tunnel.h>
+
 #define udp_tunnel_sock_release(socket) udp_tunnel_sock_release((socket)->sk)
 #endif
 
@@ -109,23 +114,29 @@ static inline void ib_dispatch_port_state_event(struct ib_device *ibdev, struct 
 }
 #endif
 
+#ifdef RXE_NO_ATOMIC_WRITE
+#include <rdma/ib_pack.h>
+#include <rdma/ib_verbs.h>
+
+#define IB_OPCODE_RC_ATOMIC_WRITE	0x1d
+#define IB_WR_ATOMIC_WRITE		15
+#define IB_WC_ATOMIC_WRITE		9
+#define IB_DEVICE_ATOMIC_WRITE		BIT_ULL(40)
+#endif
+
 #ifdef RXE_NO_FLUSH
 #include <rdma/ib_pack.h>
 #include <rdma/ib_verbs.h>
 
 #define IB_OPCODE_RC_FLUSH		0x1c
-#define IB_OPCODE_RC_ATOMIC_WRITE	0x1d
 #define IB_WR_FLUSH			14
-#define IB_WR_ATOMIC_WRITE		15
 #define IB_WC_FLUSH			8
-#define IB_WC_ATOMIC_WRITE		9
 #define IB_FLUSH_GLOBAL			BIT(0)
 #define IB_FLUSH_PERSISTENT		BIT(1)
 #define IB_FLUSH_RANGE			0
 #define IB_FLUSH_MR			1
 #define IB_ACCESS_FLUSH_GLOBAL		((int)BIT(8))
 #define IB_ACCESS_FLUSH_PERSISTENT	((int)BIT(9))
-#define IB_DEVICE_ATOMIC_WRITE		BIT_ULL(40)
 /* This core refuses to register a region with the right to flush. */
 #define IB_DEVICE_FLUSH_GLOBAL		0
 #define IB_DEVICE_FLUSH_PERSISTENT	0
@@ -204,11 +215,16 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 #define blk_mode_t	fmode_t
 #define BLK_OPEN_READ	FMODE_READ
 #define BLK_OPEN_WRITE	FMODE_WRITE
+#endif
 
-#define rnbd_clt_disk_release(disk) rnbd_clt_disk_release(disk, fmode_t unused)
+#ifdef RXE_NO_SHORT_RELEASE
+#define rnbd_clt_disk_release(disk) rnbd_clt_disk_release(disk, blk_mode_t unused)
+#endif
+
+#ifdef RXE_NO_OPEN_GENDISK
 #define rnbd_clt_disk_open(...)							\
 	rnbd_clt_open_gendisk(__VA_ARGS__);					\
-	static int rnbd_clt_disk_open(struct block_device *bdev, fmode_t mode)	\
+	static int rnbd_clt_disk_open(struct block_device *bdev, blk_mode_t mode)	\
 	{									\
 		return rnbd_clt_open_gendisk(bdev->bd_disk, mode);		\
 	}									\
@@ -225,25 +241,42 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 	static int rnbd_clt_bdev_getgeo(__VA_ARGS__)
 #endif
 
-#ifdef RXE_NO_BDEV_FILE
+#if defined(RXE_NO_BDEV_FILE) && defined(RXE_HAS_BDEV_HANDLE)
+#include <linux/blkdev.h>
+
+/* The handle stands in for the file, which its user only ever hands back. */
+#define bdev_file_open_by_path(...) ((struct file *)bdev_open_by_path(__VA_ARGS__))
+#define file_bdev(file) (((struct bdev_handle *)(file))->bdev)
+#define bdev_fput(file) bdev_release((struct bdev_handle *)(file))
+#elif defined(RXE_NO_BDEV_FILE)
 #include <linux/blkdev.h>
 #include <linux/slab.h>
 
 /* Stands in for the file, which its user only ever hands back. */
 struct rxe_compat_bdev {
 	struct block_device *bdev;
-	fmode_t mode;
+	blk_mode_t mode;
+	void *holder;
 };
 
-static inline struct file *bdev_file_open_by_path(const char *path, fmode_t mode, void *holder,
+static inline struct file *bdev_file_open_by_path(const char *path, blk_mode_t mode, void *holder,
 						  const void *no_holder_ops)
 {
 	struct rxe_compat_bdev *opened __free(kfree) = kmalloc(sizeof(*opened), GFP_KERNEL);
 
 	if (!opened)
 		return ERR_PTR(-ENOMEM);
-	opened->mode = holder ? mode | FMODE_EXCL : mode;
-	opened->bdev = blkdev_get_by_path(path, opened->mode, holder);
+#ifdef FMODE_EXCL
+	if (holder)
+		mode |= FMODE_EXCL;
+#endif
+	opened->mode = mode;
+	opened->holder = holder;
+#ifdef RXE_NO_HOLDER_OPS
+	opened->bdev = blkdev_get_by_path(path, mode, holder);
+#else
+	opened->bdev = blkdev_get_by_path(path, mode, holder, NULL);
+#endif
 	if (IS_ERR(opened->bdev))
 		return ERR_CAST(opened->bdev);
 	return (struct file *)no_free_ptr(opened);
@@ -256,8 +289,14 @@ static inline struct block_device *file_bdev(struct file *file)
 
 static inline void bdev_fput(struct file *file)
 {
-	blkdev_put(file_bdev(file), ((struct rxe_compat_bdev *)file)->mode);
-	kfree(file);
+	struct rxe_compat_bdev *opened = (struct rxe_compat_bdev *)file;
+
+#ifdef FMODE_EXCL
+	blkdev_put(opened->bdev, opened->mode);
+#else
+	blkdev_put(opened->bdev, opened->holder);
+#endif
+	kfree(opened);
 }
 #endif
 
@@ -279,7 +318,7 @@ static inline void bdev_fput(struct file *file)
 #define BLK_FEAT_WRITE_CACHE	BIT(0)
 #define BLK_FEAT_FUA		BIT(1)
 
-/* The limits that RNBD uses, as plain values. The queue gets them through its setters. */
+/* The limits that RNBD uses, as plain values. */
 struct rxe_compat_limits {
 	unsigned int features;
 	unsigned int logical_block_size;
@@ -317,8 +356,8 @@ static inline struct rxe_compat_limits *rxe_compat_get_limits(struct block_devic
 	return to;
 }
 
-static inline void rxe_compat_set_limits(struct request_queue *q,
-					 const struct rxe_compat_limits *lim)
+#ifdef RXE_NO_LIMITS_UPDATE
+static inline int rxe_compat_set_sizes(struct request_queue *q, const struct rxe_compat_limits *lim)
 {
 	blk_queue_logical_block_size(q, lim->logical_block_size);
 	blk_queue_physical_block_size(q, lim->physical_block_size);
@@ -332,29 +371,59 @@ static inline void rxe_compat_set_limits(struct request_queue *q,
 	blk_queue_max_secure_erase_sectors(q, lim->max_secure_erase_sectors);
 	q->limits.discard_granularity = max(lim->discard_granularity, lim->physical_block_size);
 	q->limits.discard_alignment = lim->discard_alignment;
+	return 0;
+}
+#else
+static inline int rxe_compat_set_sizes(struct request_queue *q, const struct rxe_compat_limits *lim)
+{
+	struct queue_limits to = queue_limits_start_update(q);
+
+	to.logical_block_size = lim->logical_block_size;
+	to.physical_block_size = lim->physical_block_size;
+	to.io_min = lim->io_min;
+	to.io_opt = lim->io_opt;
+	to.max_hw_sectors = lim->max_hw_sectors;
+	to.max_segments = lim->max_segments;
+	/* The default of a queue that had no boundary does not go with one. */
+	to.max_segment_size = UINT_MAX;
+	to.virt_boundary_mask = lim->virt_boundary_mask;
+	to.max_write_zeroes_sectors = lim->max_write_zeroes_sectors;
+	to.max_hw_discard_sectors = lim->max_hw_discard_sectors;
+	to.max_secure_erase_sectors = lim->max_secure_erase_sectors;
+	to.discard_granularity = lim->discard_granularity;
+	to.discard_alignment = lim->discard_alignment;
+	return queue_limits_commit_update(q, &to);
+}
+#endif
+
+static inline int rxe_compat_set_limits(struct request_queue *q,
+					const struct rxe_compat_limits *lim)
+{
 	blk_queue_write_cache(q, lim->features & BLK_FEAT_WRITE_CACHE,
 			      lim->features & BLK_FEAT_FUA);
-}
-
-static inline int queue_limits_commit_update_frozen(struct request_queue *q,
-						    const struct rxe_compat_limits *lim)
-{
-	blk_mq_freeze_queue(q);
-	rxe_compat_set_limits(q, lim);
-	blk_mq_unfreeze_queue(q);
-	return 0;
+	return rxe_compat_set_sizes(q, lim);
 }
 
 static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
 						    const struct rxe_compat_limits *lim, void *data)
 {
-	struct gendisk *disk = blk_mq_alloc_disk(set, data);
+	struct gendisk *disk;
+	int err;
 
-	if (!IS_ERR(disk)) {
-		rxe_compat_set_limits(disk->queue, lim);
-		/* 6.12 takes a disk for solid state unless it is told otherwise. */
-		blk_queue_flag_set(QUEUE_FLAG_NONROT, disk->queue);
+#ifdef RXE_NO_ALLOC_DISK_LIMITS
+	disk = blk_mq_alloc_disk(set, data);
+#else
+	disk = blk_mq_alloc_disk(set, NULL, data);
+#endif
+	if (IS_ERR(disk))
+		return disk;
+	err = rxe_compat_set_limits(disk->queue, lim);
+	if (err) {
+		put_disk(disk);
+		return ERR_PTR(err);
 	}
+	/* 6.12 takes a disk for solid state unless it is told otherwise. */
+	blk_queue_flag_set(QUEUE_FLAG_NONROT, disk->queue);
 	return disk;
 }
 
@@ -362,9 +431,25 @@ static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
 #define blk_mq_alloc_disk rxe_compat_alloc_disk
 #define queue_limits rxe_compat_limits
 #define queue_limits_start_update(q) ((void)(q), (struct queue_limits){})
+#define queue_limits_commit_update rxe_compat_set_limits
 #define bdev_limits(bdev) rxe_compat_get_limits(bdev, &(struct queue_limits){})
 #elif !defined(RXE_HAS_BDEV_LIMITS)
 #define bdev_limits(bdev) (&bdev_get_queue(bdev)->limits)
+#endif
+
+#ifdef RXE_NO_FROZEN_LIMITS_UPDATE
+#include <linux/blk-mq.h>
+
+static inline int queue_limits_commit_update_frozen(struct request_queue *q,
+						    struct queue_limits *lim)
+{
+	int err;
+
+	blk_mq_freeze_queue(q);
+	err = queue_limits_commit_update(q, lim);
+	blk_mq_unfreeze_queue(q);
+	return err;
+}
 #endif
 
 #ifdef RXE_NO_BDEV_SYNCHRONOUS

@@ -6,10 +6,6 @@
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-MODULES=(drivers/infiniband/sw/rxe/rdma_rxe.ko
-	drivers/infiniband/ulp/rtrs/rtrs-{core,client,server}.ko
-	drivers/block/rnbd/rnbd-{client,server}.ko)
-
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1
@@ -23,7 +19,8 @@ target=${root%/}/lib/modules/$release/updates/rxe-suite
 
 case ${1-} in
 install)
-	install -D -m 644 -t "$target" "${MODULES[@]}" || die "cannot install into $target"
+	mapfile -t modules < <(sed 's/\.o$/.ko/' modules.order)
+	install -D -m 644 -t "$target" "${modules[@]}" || die "cannot install into $target"
 	echo "Installed in $target"
 	;;
 uninstall)

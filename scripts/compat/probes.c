@@ -5,6 +5,7 @@
  */
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
+#include <linux/cleanup.h>
 #include <linux/fs_struct.h>
 #include <linux/hrtimer.h>
 #include <linux/local_lock.h>
@@ -30,11 +31,13 @@ PROBE(NO_SHORT_GUP_REMOTE, result = get_user_pages_remote(anything, 0, 1, 0, any
 PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
 PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
 
-PROBE(NO_TUNNEL_SOCKET, udp_tunnel_sock_release(&ANY(struct socket)))
-/* No header shows this. The member came one release after it. */
+PROBE(NO_TUNNEL_SETUP_SOCKET, setup_udp_tunnel_sock(NULL, &ANY(struct socket), NULL))
+PROBE(NO_TUNNEL_RELEASE_SOCKET, udp_tunnel_sock_release(&ANY(struct socket)))
+/* No header shows this. The member came one release later, and to assume the lack is safe. */
 PROBE(NO_GSO_CHECKSUM_NONE, result = ANY(struct net_device).lltx)
 
 PROBE(NO_FLUSH, result = ANY(struct rxe_send_wr).wr.flush.rkey)
+PROBE(NO_ATOMIC_WRITE, result = IB_WR_ATOMIC_WRITE)
 PROBE(NO_GET_NETDEV, anything = ib_device_get_netdev)
 PROBE(NO_USER_NAME_MARK, anything = ib_mark_name_assigned_by_user)
 PROBE(NO_VIRT_DMA_TO_PTR, anything = ib_virt_dma_to_ptr)
@@ -43,10 +46,16 @@ PROBE(NO_RESIZE_CQ_OP, anything = verbs.resize_cq)
 PROBE(NO_CQ_BUNDLE, verbs.create_cq(NULL, NULL, (struct uverbs_attr_bundle *)anything))
 PROBE(NO_PLAIN_REG_MR, verbs.reg_user_mr(NULL, 0, 0, 0, 0, NULL))
 
-PROBE(NO_BLK_MODE, disk.open(&ANY(struct gendisk), BLK_OPEN_READ))
+PROBE(NO_BLK_MODE, result = sizeof(blk_mode_t))
+PROBE(NO_OPEN_GENDISK, disk.open(&ANY(struct gendisk), 0))
+PROBE(NO_SHORT_RELEASE, disk.release(anything))
 PROBE(NO_GETGEO_BDEV, disk.getgeo(&ANY(struct block_device), NULL))
+PROBE(NO_HOLDER_OPS, result = sizeof(struct blk_holder_ops))
 PROBE(NO_BDEV_FILE, anything = bdev_file_open_by_path)
+PROBE(NO_ALLOC_DISK_LIMITS, anything = __blk_mq_alloc_disk(anything, NULL, NULL, NULL))
+PROBE(NO_LIMITS_UPDATE, anything = queue_limits_commit_update)
 PROBE(NO_LIMITS_FEATURES, ANY(struct queue_limits).features = 0)
+PROBE(NO_FROZEN_LIMITS_UPDATE, anything = queue_limits_commit_update_frozen)
 PROBE(NO_BDEV_SYNCHRONOUS, anything = bdev_synchronous)
 PROBE(NO_MAP_SG_QUEUE, blk_rq_map_sg(NULL, anything, anything))
 PROBE(NO_SHOULD_MERGE, result = BLK_MQ_F_SHOULD_MERGE)
@@ -57,6 +66,7 @@ PROBE(NO_SHORT_ASSIGN_STR, anything = __stringify(__assign_str(field)))
 /* Interfaces that 6.12 lacks: these probes fail where the name is already taken. */
 TAKEN(HAS_HRTIMER_SETUP, hrtimer_setup);
 TAKEN(HAS_PORT_STATE_EVENT, ib_dispatch_port_state_event);
+TAKEN(HAS_BDEV_HANDLE, bdev_open_by_path);
 TAKEN(HAS_BDEV_LIMITS, bdev_limits);
 TAKEN(HAS_KTHREADS_WITHOUT_ROOT, userspace_init_fs);
 TAKEN(HAS_WQ_PERCPU, WQ_PERCPU);

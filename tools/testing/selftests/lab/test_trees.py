@@ -14,7 +14,8 @@ from harness.tour import Tour
 WORK = BUILD / "trees" / "linux"
 DRIVERS = ["drivers/infiniband/sw/rxe/", "drivers/infiniband/ulp/rtrs/", "drivers/block/rnbd/"]
 CONFIGS = TESTING / "configs"
-MINIMAL = ["IPV6", "INFINIBAND_ON_DEMAND_PAGING", "FTRACE", "DYNAMIC_DEBUG", "NETFILTER"]
+MINIMAL = ["IPV6", "INFINIBAND_ON_DEMAND_PAGING", "FTRACE", "DYNAMIC_DEBUG", "NETFILTER",
+           "CONFIGFS_FS", "KEYS", "DEBUG_FS"]
 
 
 @functools.cache

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Kernels that cannot be had are imitated, far enough to compile against them."""
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+from harness import TOP, Failure, build, test
+from harness.host import BUILD, Kernel, host_run
+
+from .interfaces import CHANGES, of_release
+
+MIXTURES = {
+    **{f"6.{minor}": of_release((6, minor)) for minor in (6, 8, 10, 11, 14, 17)},
+    "7.0": of_release((7, 0)),
+    # Ubuntu's has half of a later change.
+    "7.0.14": of_release((7, 0), "NO_TUNNEL_SETUP_SOCKET"),
+}
+
+
+class Headers:
+    """The stock kernel's, with some changes."""
+
+    def __init__(self, directory, changes):
+        self.kernel, self.directory = Kernel.named("stock"), Path(directory)
+        build.suite_modules(self.kernel)
+        self.suite = BUILD / build.suite_directory(self.kernel)
+        self.original, = self.kernel.directory.glob("usr/src/*-common/include")
+        for header, pattern, replacement in (edit for each in changes for edit in each.edits):
+            path = self.directory / header
+            text = (path if path.exists() else self.original / header).read_text()
+            text, count = re.subn(pattern, replacement, text)
+            assert count, (header, pattern)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+    def compiler(self, source):
+        """kbuild's command for it, but with these headers first, and without its output."""
+        saved = (self.suite / source).with_name(f".{source.stem}.o.cmd").read_text()
+        words = shlex.split(re.search(r":= (.*) -c -o ", saved)[1])
+        words[words.index(f"{self.suite}/probes.h")] = f"{self.directory}/probes.h"
+        return [words[0], f"-I{self.directory}", f"-iquote{self.original}/trace/stages",
+                *(word for word in words[1:] if not word.startswith("-Wp,-MMD"))]
+
+    def probe(self):
+        (self.directory / "probes.h").write_text("")
+        command = self.compiler(Path("drivers/infiniband/sw/rxe/main.c"))
+        out = host_run(TOP / "scripts/compat/probe.sh", TOP / "scripts/compat/probes.c",
+                       *(word for word in command if not re.match("-W(error|extra)$", word)),
+                       cwd=self.kernel.build)
+        (self.directory / "probes.h").write_text(out)
+        return set(re.findall(r"#define RXE_(\w+)", out))
+
+    def compile(self, source):
+        host_run(*self.compiler(source), "-fsyntax-only", TOP / source, cwd=self.kernel.build)
+
+
+def probed(changes):
+    with tempfile.TemporaryDirectory() as directory:
+        return Headers(directory, changes).probe()
+
+
+@test(kernel=None)
+def a_probe_for_each_interface(log):
+    """A change on its own turns its probe, and no other."""
+    unchanged = probed([])
+    for change in CHANGES:
+        assert probed([change]) ^ unchanged == set(change.probes.split()), change
+
+
+def affected_sources():
+    """Those with a name that the compatibility header defines or declares."""
+    compat = (TOP / "include/rxe_suite_compat.h").read_text()
+    names = re.findall(r"^#define (\w+)|^static inline .*?(\w+)\(", compat, re.M)
+    words = {"".join(name) for name in names} - {"pr_fmt"}
+    paths = [path for path in sorted(TOP.glob("drivers/**/*.c"))
+             if "test" not in str(path.relative_to(TOP)) and not path.name.endswith(".mod.c")]
+    return [path.relative_to(TOP) for path in paths
+            if re.search(r"\b(%s|CREATE_TRACE_POINTS)\b" % "|".join(
+                word for word in words if not word.startswith("IB_")), path.read_text())]
+
+
+@test(kernel=None, cases=MIXTURES)
+def mixture(log, changes):
+    """The drivers compile without a warning against the interfaces of this release."""
+    with tempfile.TemporaryDirectory() as directory:
+        headers = Headers(directory, changes)
+        log(" ".join(sorted(headers.probe())))
+        sources = affected_sources()
+        assert Path("drivers/block/rnbd/clt-disk.c") in sources
+        for source in sources:
+            headers.compile(source)
+
+
+def planned(*options):
+    """What kbuild says and would compile, if the stock kernel had these options."""
+    kernel = Kernel.named("stock")
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "Kbuild").write_text((TOP / "Kbuild").read_text() + "$(error $(obj-m))\n")
+        try:
+            build.make_modules(kernel, Path(directory), *options)
+        except Failure as failure:
+            return str(failure)
+
+
+@test(kernel=None)
+def missing_options(log):
+    """The option is named, and only what needs it is left out."""
+    assert "rxe/ drivers/infiniband/ulp/rtrs/ drivers/block/rnbd/." in planned()
+    assert "*** rdma_rxe needs a kernel with CONFIG_INFINIBAND CONFIG_NET_UDP_TUNNEL." in \
+        planned("CONFIG_INFINIBAND=", "CONFIG_NET_UDP_TUNNEL=")
+    out = planned("CONFIG_INFINIBAND_ADDR_TRANS=")
+    assert "they need a kernel with CONFIG_INFINIBAND_ADDR_TRANS\n" in out and "sw/rxe/." in out
+    assert "sw/rxe/." in planned("PROVIDER_ONLY=1")
