@@ -17,7 +17,8 @@ quick := $(if $(KERNEL),,$(if $(filter 1,$(QUICK)),--kernel stock))
 
 define HELP
 Build
-  make             the six modules, for the running kernel or KDIR=HEADERS
+  make             the six modules, for the running kernel or KDIR=HEADERS;
+                   with PROVIDER_ONLY=1, rdma_rxe alone
   make install     put them under updates/, ahead of the distribution's
                    (KDIR=, INSTALL_MOD_PATH=)
   make uninstall   remove them again
@@ -29,7 +30,7 @@ Build
   make clean       remove what was built; the cache stays
 
 In QEMU guests; these install the Debian 12 packages that they need
-  make demo        verbs and RNBD I/O on Debian's kernel
+  make demo        verbs and RNBD I/O on a stock kernel; on other distributions too
   make shell       a prompt, with the modules loaded and rxe0 wired to rxe1
   make test        the gate: lint, KUnit, the riskiest selftests under the
                    sanitizers, real consumers, and the demo; 15 minutes at most
@@ -42,14 +43,16 @@ In QEMU guests; these install the Debian 12 packages that they need
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
   make bench-native   the ICRC and the copy on this CPU, with no guest
-  make test-install   the package and "make install", in a fresh Debian root (as root)
+  make test-install   the packages, "make install" and the CI set-ups, in fresh Debian
+                   roots (as root)
   make test-in-tree   build and boot the suite inside a kernel tree
   make test-cross     build for arm64 and s390x, and run KUnit on s390x
 
 Variables
   T=PATTERN        only the tests or benchmark cases whose names match
-  KERNEL=NAME      debug, stock (6.12), rt (its PREEMPT_RT), 6.1 or 7.3. Without
-                   T, "make test" then runs the stock-kernel tests
+  KERNEL=NAME      debug; stock (6.12), its flavours rt, cloud, arm64 and
+                   arm64-16k; 6.1, 7.2, 7.3 or 7.3-rt. Without T, "make test"
+                   then runs the stock-kernel tests
   QUICK=1          keep the debug kernel for hostile input, races and failed
                    allocations, and run the rest on the stock one
   SHARD=NAMES      only these parts of "make test-full"
@@ -94,15 +97,15 @@ clean:
 		-o -name '.*.cmd' -o -name '.*.d' -o -name modules.order \) -delete
 
 demo shell:
-	@$(setup)
+	@$(setup) $(if $(filter arm64%,$(KERNEL)),cross)
 	@tools/testing/$@ $${KERNEL:+--kernel "$$KERNEL"}
 
 test:
-	@$(setup) test lint
+	@$(setup) test lint $(if $(filter arm64%,$(KERNEL)),cross)
 	@$(run) $(quick) $(if $(T),,$(if $(KERNEL),$(if $(filter debug,$(KERNEL)),,--stock-only),--gate))
 
 test-full:
-	@$(setup) test lint package cross
+	@$(setup) test lint package cross containers
 	@$(run) $(quick) $(if $(filter 1,$(RESTART)),--restart) --full $$SHARD
 
 list:
@@ -145,7 +148,7 @@ test-in-tree:
 
 test-install:
 	@$(setup) test package
-	@tools/testing/run --soak --jobs 1 lab.install lab.service
+	@tools/testing/run --soak --jobs 1 lab.install lab.service lab.ci
 
 help:
 	@echo "$$HELP"

@@ -2,26 +2,49 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: setup.sh GROUP...
-# Install what is missing from these groups of packages.txt.
+# Install what is missing from these groups of packages.txt. Elsewhere than on Debian 12 and
+# 13, only name the programs that are missing.
 
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/lab/common.sh"
 
-group_packages() {
+group() {
 	awk -v want="[$1]" '/^\[/ { group = $1; next } group == want && !/^#/' \
 		"$TOP/scripts/packages.txt" | xargs -r -n1 | grep . ||
 		die "packages.txt has no group '$1'"
 }
 
+check_programs() {
+	local program missing=()
+
+	for program in $(group programs); do
+		command -v "$program" >/dev/null || missing+=("$program")
+	done
+	((${#missing[@]} == 0)) || die "install these programs first: ${missing[*]}"
+}
+
+install_packages() {
+	local name wanted installed missing
+
+	wanted=$(for name; do group "$name"; done | sort -u)
+	installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
+		sed -n 's/^installed //p' | sort -u)
+	mapfile -t missing < <(comm -23 <(echo "$wanted") <(echo "$installed"))
+	((${#missing[@]})) || return 0
+
+	((EUID == 0)) || command -v sudo >/dev/null ||
+		die "have root run: apt-get install ${missing[*]}"
+	say "Installing ${missing[*]}"
+	as_root apt-get -qq update
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+		install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
 (($#)) || die "usage: setup.sh GROUP..."
-command -v apt-get >/dev/null || die "this needs Debian 12; see scripts/packages.txt"
-
-wanted=$(for group; do group_packages "$group"; done | sort -u)
-installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u)
-mapfile -t missing < <(comm -23 <(echo "$wanted") <(echo "$installed"))
-((${#missing[@]})) || exit 0
-
-say "Installing ${missing[*]}"
-as_root apt-get -qq update
-as_root env DEBIAN_FRONTEND=noninteractive \
-	apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends "${missing[@]}" >/dev/null
+host=$(distribution)
+[[ $host == debian-12 || $* == base ]] ||
+	die "this needs Debian 12; \"make demo\" and \"rxe run\" do not"
+case $host in
+debian-12 | debian-13) install_packages "$@" "$host" ;;
+*) check_programs ;;
+esac

@@ -25,6 +25,12 @@ die() {
 	exit 1
 }
 
+# Such as debian-12.
+distribution() {
+	# shellcheck disable=SC1091 # it is the host's
+	(. /etc/os-release && echo "${ID-}-${VERSION_ID-}")
+}
+
 as_root() {
 	if ((EUID == 0)); then
 		"$@"
@@ -120,6 +126,23 @@ configure_kernel() {
 	fi
 }
 
+# unpack_closure DIRECTORY PACKAGE...: with all that they depend on, and /usr merged. It
+# follows use_suite.
+unpack_closure() {
+	local dir=$1 deb name
+
+	shift
+	apt-get -qq --download-only --no-install-recommends install "$@" >/dev/null
+	for name in bin sbin lib; do
+		mkdir -p "$dir/usr/$name"
+		ln -s "usr/$name" "$dir/$name"
+	done
+	for deb in "${APT_CONFIG%/*}"/cache/archives/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -C "$dir" -x --keep-directory-symlink
+		rm "$deb"
+	done
+}
+
 # debian_mirror LABEL: Debian's mirror, as apt is configured.
 debian_mirror() {
 	# shellcheck disable=SC2016 # apt expands this
@@ -129,6 +152,7 @@ debian_mirror() {
 
 # use_suite DIRECTORY SUITE...: let apt see only these suites for the rest of
 # this shell, keeping their lists in DIRECTORY. The host's apt is not changed.
+# ARCHITECTURE replaces amd64, and FOREIGN stands beside it.
 use_suite() {
 	local dir=$1 mirror suite
 
@@ -144,6 +168,8 @@ use_suite() {
 		Dir::State::Lists "$dir/lists";
 		Dir::State::Status "/dev/null";
 		Dir::Cache "$dir/cache";
+		APT::Architecture "${ARCHITECTURE:-amd64}";
+		APT::Architectures { "${ARCHITECTURE:-${FOREIGN:-amd64}}"; };
 		APT::Sandbox::User "$(id -un)";
 	EOF
 	export APT_CONFIG=$dir/apt.conf

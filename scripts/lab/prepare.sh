@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: prepare.sh qemu | source | root | rdma-core | {kernel|mainline|release} NAME
+# Usage: prepare.sh qemu | qemu-arm | arm64 | source | root | rdma-core
+#        prepare.sh {kernel|mainline|release} NAME | bare-root SUITE
 # Fetch or build one thing into the cache, once, and print its directory.
 #
 # A kernel's directory holds "vmlinuz", "build" (what KDIR names), "make" (runs
@@ -11,24 +12,33 @@
 
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/lab/packaged.sh
+. "$(dirname "$0")/packaged.sh"
 
 RELEASE=fa6dd06
 DEBUG=$TOP/tools/testing/configs/debug
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
 ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
 ROOT_PACKAGES+=,dbus,e2fsprogs,fdisk,libkeyutils1,lvm2,mdadm,rdmacm-utils,systemd,systemd-sysv,udev
+ARM64_PACKAGES=(bash busybox-static coreutils dash diffutils e2fsprogs ethtool findutils fio grep
+	ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod libc6-dev libibverbs-dev
+	librdmacm-dev mawk mount nftables perftest procps rdmacm-utils sed util-linux zlib1g-dev)
 
 # QEMU 7.2 of Debian 12 cannot run two emulated CPUs in parallel while the
 # guest patches its own code.
 unpack_qemu() {
-	use_suite "$1/apt" bookworm-backports
-	unpack_debs "$1" qemu-system-x86 qemu-system-common qemu-system-data seabios
-	rm -r "$1/apt"
+	use_suite "$2/apt" bookworm-backports
+	unpack_debs "$2" "qemu-system-$1" qemu-system-common qemu-system-data seabios
+	rm -r "$2/apt"
 }
 
-plain_make() {
-	printf '#!/bin/sh\nexec make "$@"\n' >"$1/make"
-	chmod +x "$1/make"
+qemu() {
+	if [[ $(distribution) == debian-12 ]]; then
+		cached qemu-10 unpack_qemu x86
+	else
+		[[ -x /usr/bin/qemu-system-x86_64 ]] || die "/usr/bin/qemu-system-x86_64 is missing"
+		echo /
+	fi
 }
 
 build_debug() {
@@ -62,110 +72,40 @@ debug_kernel() {
 	cached "debug-$version-${config:0:8}" build_debug
 }
 
-# dependency PACKAGE PATTERN: the dependency of PACKAGE whose name matches.
-dependency() {
-	apt_field "$1" Depends | tr ',|' '\n' | awk '{ print $1 }' | grep -m1 -E "$2" ||
-		die "$1 does not depend on $2"
-}
-
-# Keep the modules a guest can use, uncompressed: an emulated CPU is slow at xz.
-install_modules() {
-	local dir=$1 from=$2 to=$1/lib/modules/${2##*/}
-
-	mkdir -p "$to" "$dir/mainline"
-	cp "$from"/modules.{builtin*,order} "$to"
-	(cd "$from" && {
-		find kernel/{arch,block,crypto,fs,lib,mm,net} \
-			kernel/drivers/{acpi/nfit,block,infiniband/{core,sw,ulp},net/bonding} \
-			kernel/drivers/{nvdimm,nvme,target,virtio} \
-			kernel/drivers/{dca,i2c/algos,net/ethernet/intel/{e1000e,igb}} -type f
-		# The real-time kernel has none.
-		find kernel/drivers -path '*/dax/*' -type f
-		find kernel/drivers/{char,net,scsi} -maxdepth 1 -type f
-	} | cpio --quiet -pdl "$to")
-	find "$to" -name '*.xz' -print0 | xargs -0 -r -n100 -P"$JOBS" xz -df
-	mv "$to/kernel/drivers/infiniband/sw/rxe/rdma_rxe.ko" "$dir/mainline"
-	depmod -b "$dir" "${to##*/}"
-}
-
-# Part of a kernel's name in the cache, which must follow that list.
-module_choice() {
-	declare -f install_modules | sha256sum | cut -c1-8
-}
-
-# unpack_kernel HEADERS DIRECTORY IMAGE_PACKAGE...
-unpack_kernel() {
-	local headers=$1 dir=$2 release=${1#linux-headers-} common kbuild
-
-	shift 2
-	common=$(dependency "$headers" '^linux-headers-.*common')
-	kbuild=$(dependency "$headers" '^linux-kbuild')
-	unpack_debs "$dir" "$headers" "$common" "$kbuild"
-	rm -rf "$dir"/{,usr/}lib/modules
-	ln -s "usr/src/$headers" "$dir/build"
-	sed -i "s|/usr/src/|$dir/usr/src/|" "$dir/build/Makefile"
-	# Without it, modules are built without BTF, which would need pahole.
-	rm -f "$dir/build/vmlinux"
-
-	unpack_debs "$dir/image" "$@"
-	find "$dir/image" -type f -name 'vmlinuz*' -exec cp {} "$dir/vmlinuz" \;
-	install_modules "$dir" "$(find "$dir/image" -type d -path "*/lib/modules/$release")"
-	rm -r "$dir/image"
-}
-
-unpack_bookworm_kernel() {
-	unpack_kernel "$1" "$2" "linux-image-${1#linux-headers-}-unsigned"
-	plain_make "$2"
-}
-
-bookworm_kernel() {
-	local headers
-
-	headers=$(dependency "$1" '^linux-headers-')
-	cached "stock-${headers#linux-headers-}-$(module_choice)" unpack_bookworm_kernel "$headers"
-}
-
-# Debian 13's kernel needs that release's compiler and C library. Its "make"
-# runs with their files in place of /usr, in a mount namespace of its own.
-unpack_trixie_toolchain() {
-	local dir=$1 deb
-
-	say "Downloading Debian 13's compiler"
-	apt-get -qq --download-only --no-install-recommends install bash binutils coreutils dash \
-		diffutils findutils gcc-14 grep libdw1t64 libelf1t64 libssl3t64 make mawk sed >/dev/null
-	for deb in "$dir"/apt/cache/archives/*.deb; do
-		dpkg-deb -x "$deb" "$dir/toolchain"
-	done
-	ln -s mawk "$dir/toolchain/usr/bin/awk"
-	cat >"$dir/make" <<-'EOF'
-		#!/bin/sh
-		[ "$(id -u)" = 0 ] || user=--map-root-user
-		exec unshare --mount $user sh -c 'mount --bind "$0" /usr && exec make "$@"' \
-			"$(dirname "$0")/toolchain/usr" "$@"
-	EOF
-	chmod +x "$dir/make"
-}
-
-unpack_trixie_kernel() {
-	local series=$1 dir=$2 headers
-
-	use_suite "$dir/apt" trixie trixie-backports
-	headers=$(apt-cache pkgnames "linux-headers-$series" | grep -E '[0-9]-amd64$' | sort -V | tail -n1) ||
-		die "trixie-backports no longer has Linux $series"
-	unpack_kernel "$headers" "$dir" linux-{base,binary-unsigned,modules}-"${headers#linux-headers-}"
-	unpack_trixie_toolchain "$dir"
-	rm -r "$dir/apt"
+stock_kernel() {
+	case $(distribution) in
+	debian-12) own_kernel linux-headers-6.12-amd64 ;;
+	debian-13) own_kernel linux-headers-amd64 ;;
+	*) installed_kernel ;;
+	esac
 }
 
 kernel() {
 	case $1 in
 	debug) debug_kernel ;;
-	stock | 6.12) bookworm_kernel linux-headers-6.12-amd64 ;;
-	rt) bookworm_kernel linux-headers-6.12-rt-amd64 ;;
-	6.1) bookworm_kernel linux-headers-amd64 ;;
-	7.3) cached "stock-7.3-$(module_choice)" unpack_trixie_kernel 7.3 ;;
-	*) die "no kernel '$1'; choose debug, stock, rt, 6.1 or 7.3" ;;
+	stock | 6.12) stock_kernel ;;
+	rt | cloud) own_kernel "linux-headers-6.12-$1-amd64" ;;
+	6.1) own_kernel linux-headers-amd64 ;;
+	7.2 | 7.3) trixie_kernel "$1" amd64 ;;
+	7.3-rt) trixie_kernel 7.3 rt-amd64 ;;
+	arm64 | arm64-16k) arm64_kernel "$1" ;;
+	*) die "no kernel '$1'; \"make help\" lists them" ;;
 	esac
+}
+
+# What an arm64 guest has as /usr, and its programs are compiled against.
+unpack_arm64_userland() {
+	say "Downloading Debian 12's programs for arm64"
+	ARCHITECTURE=arm64 use_suite "$1/apt" bookworm
+	unpack_closure "$1" "${ARM64_PACKAGES[@]}"
+	rm -r "$1/apt"
+}
+
+arm64_userland() {
+	local packages
+
+	packages=$(sha256sum <<<"${ARM64_PACKAGES[*]}")
+	cached "arm64-${packages:0:8}" unpack_arm64_userland
 }
 
 # Mainline's drivers, as peers and baselines: Debian ships only rdma_rxe.
@@ -218,22 +158,22 @@ release() {
 	cached "release-$RELEASE-${kernel##*/}" build_release "$kernel"
 }
 
+# bootstrap_root SUITE PACKAGES DIRECTORY
 bootstrap_root() {
 	local mirror
 
 	mirror=$(debian_mirror Debian)
-	say "Making a Debian 12 root, once"
-	mmdebstrap --quiet --variant=apt --include="$ROOT_PACKAGES" \
+	say "Making a root of Debian $1, once"
+	mmdebstrap --quiet --variant=apt --include="$2" \
 		--dpkgopt=path-exclude=/etc/kernel/postinst.d/initramfs-tools \
-		bookworm "$1/root" "$mirror" \
-		"deb $(debian_mirror Debian-Security) bookworm-security main"
+		"$1" "$3/root" "$mirror" "deb $(debian_mirror Debian-Security) $1-security main"
 }
 
 debian_root() {
 	local packages
 
 	packages=$(sha256sum <<<"$ROOT_PACKAGES")
-	cached "root-$(source_version)-${packages:0:8}" bootstrap_root
+	cached "root-$(source_version)-${packages:0:8}" bootstrap_root bookworm "$ROOT_PACKAGES"
 }
 
 # Debian 12's has neither FLUSH nor prefetch for rxe.
@@ -243,12 +183,15 @@ fetch_rdma_core() {
 }
 
 case ${1-}:$# in
-qemu:1) cached qemu-10 unpack_qemu ;;
+qemu:1) qemu ;;
+qemu-arm:1) cached qemu-arm-10 unpack_qemu arm ;;
+arm64:1) arm64_userland ;;
 source:1) kernel_source ;;
 root:1) debian_root ;;
+bare-root:2) cached "bare-root-$2" bootstrap_root "$2" git ;;
 rdma-core:1) cached rdma-core-65 fetch_rdma_core ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;
 release:2) release "$2" ;;
-*) die "usage: prepare.sh qemu | source | root | rdma-core | {kernel|mainline|release} NAME" ;;
+*) die "the usage is at the top of $0" ;;
 esac

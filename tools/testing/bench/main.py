@@ -170,6 +170,7 @@ def run_emulated(cases: list[Case], options: argparse.Namespace, results: Result
     OUTPUT.mkdir(parents=True, exist_ok=True)
     kernel = Kernel.named("stock")
     build.suite_modules(kernel)
+    build.programs()
     prepare("mainline", "stock")
     counted = [case for case in cases if not case.by_wall_clock]
     paired = [case for case in cases if case.topology == "connect"]

@@ -146,11 +146,26 @@ def is_module(kernel: Kernel, name: str) -> bool:
     return f"/{name}.ko:" in index.read_text().replace("-", "_")
 
 
-@functools.cache
-def programs() -> Path:
-    with locked("programs") as directory:
-        host_run("make", "-s", f"-j{JOBS}", "-C", TESTING / "selftests", f"O={directory}")
+def programs_directory(arm: bool) -> str:
+    return "programs-arm64" if arm else "programs"
+
+
+def make_programs(arm: bool, target: str) -> Path:
+    compiler = [f"CC=aarch64-linux-gnu-gcc --sysroot={prepare('arm64')}"] if arm else []
+    with locked(programs_directory(arm)) as directory:
+        host_run("make", "-s", f"-j{JOBS}", "-C", TESTING / "selftests", f"O={directory}",
+                 *compiler, target)
         return directory
+
+
+@functools.cache
+def programs(arm: bool = False) -> Path:
+    return make_programs(arm, "all")
+
+
+@functools.cache
+def agent(arm: bool) -> Path:
+    return make_programs(arm, "agent") / "agent"
 
 
 @functools.cache
@@ -162,8 +177,9 @@ def boot_modules(kernel: Kernel) -> list[Path]:
 
 
 def initramfs_files(kernel: Kernel) -> dict[str, Path]:
-    return {"busybox": Path(shutil.which("busybox", path=SYSTEM_PATH) or "busybox"),
-            "init": TESTING / "guest/init", "agent": programs() / "agent",
+    path = f"{prepare('arm64')}/bin" if kernel.is_arm else SYSTEM_PATH
+    return {"busybox": Path(shutil.which("busybox", path=path) or "busybox"),
+            "init": TESTING / "guest/init", "agent": agent(kernel.is_arm),
             **{f"boot-modules/{order:02}-{module.name}": module
                for order, module in enumerate(boot_modules(kernel))}}
 

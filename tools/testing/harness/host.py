@@ -16,7 +16,7 @@ TOP = Path(__file__).resolve().parents[3]
 TESTING = TOP / "tools/testing"
 BUILD = TOP / "build"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-KERNELS = ("debug", "stock", "rt", "6.1", "7.3")
+KERNELS = ("debug", "stock", "rt", "cloud", "6.1", "7.2", "7.3", "7.3-rt", "arm64", "arm64-16k")
 JOBS = os.environ.get("JOBS") or str(len(os.sched_getaffinity(0)))
 
 
@@ -66,6 +66,10 @@ class Kernel:
     @staticmethod
     def named(name: str) -> "Kernel":
         return Kernel(name, prepare("kernel", name))
+
+    @property
+    def is_arm(self) -> bool:
+        return self.name.startswith("arm64")
 
     @property
     def build(self) -> Path:

@@ -6,7 +6,7 @@ import shlex
 import signal
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Sequence, Union
+from typing import BinaryIO, Callable, Sequence, Union
 
 from .channel import Channel, Op
 from .errors import Failure, Timeout
@@ -86,6 +86,18 @@ class Process:
             return match
         raise Failure(f"exit status {self._request.result} before /{pattern}/ from: "
                       f"{self.command}\n{self._tail()}")
+
+    def relay(self, out: BinaryIO, err: BinaryIO, timeout: float) -> int:
+        """Pass its output on as it comes, and keep none of it. Returns its status."""
+        def has_ended() -> bool:
+            for data, file in ((self._request.out, out), (self._request.err, err)):
+                file.write(data)
+                file.flush()
+                data.clear()
+            return not self.running
+
+        self._wait(has_ended, "the end", timeout)
+        return self._request.result or 0
 
     def _control(self, op: Op, data: bytes, value: int) -> None:
         request = self._channel.send(op, data, value)

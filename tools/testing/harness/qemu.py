@@ -19,11 +19,11 @@ from .errors import Failure, wait_until
 from .host import BUILD, KERNELS, SYSTEM_PATH, Kernel, prepare
 
 # An emulated CPU may be kept waiting by the host, hence the patient watchdogs.
-CMDLINE = ("console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
+CMDLINE = ("loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests "
            "no_timer_check tsc=reliable nokaslr log_buf_len=2M printk.devkmsg=on "
            "watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60 rcupdate.rcu_expedited=1 "
            "lockdep.lock_stat=0 secretmem.enable=1")
-LIFETIME = "6h"
+LIFETIME = 6 * 3600
 BOOT_TIMEOUT = 600
 # With fast string moves, the kernel copies by one emulated instruction per byte.
 EMULATED_CPU = "max,la57=off,erms=off,fsrm=off,fsrs=off,fzrm=off,fsrc=off"
@@ -47,24 +47,34 @@ class Hardware:
     parallel: bool = True
     # Two more NICs of this kind with a cable between them, for the card topology.
     cards: Optional[str] = None
+    # A directory of the host that the guest may mount for writing, by the tag "work".
+    work: Optional[Path] = None
 
 
 def option(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
+def emulator(kernel: Kernel) -> Path:
+    if kernel.is_arm:
+        return prepare("qemu-arm") / "usr/bin/qemu-system-aarch64"
+    return prepare("qemu") / "usr/bin/qemu-system-x86_64"
+
+
 def processor_options(hardware: Hardware) -> list[str]:
+    cpu = ["-cpu", EMULATED_CPU]
+    if hardware.kernel.is_arm:
+        cpu = ["-machine", "virt", "-cpu", "neoverse-n1"]
     if hardware.count_instructions:
         # The clock must not race ahead while the host carries a packet between two cards.
         sleep = "on" if hardware.cards else "off"
-        return ["-accel", "tcg", "-icount", f"shift=0,sleep={sleep}", "-cpu", EMULATED_CPU]
+        return ["-accel", "tcg", "-icount", f"shift=0,sleep={sleep}", *cpu]
     accel = os.environ.get("ACCEL") or "tcg"
     if accel not in ("tcg", "kvm"):
         raise Failure(f"ACCEL must be tcg or kvm, not '{accel}'")
-    if accel == "kvm":
+    if accel == "kvm" and not hardware.kernel.is_arm:
         return ["-accel", "kvm", "-cpu", "host"]
-    return ["-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}",
-            "-cpu", EMULATED_CPU]
+    return ["-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}", *cpu]
 
 
 def snapshot_path(hardware: Hardware, devices: object) -> Optional[Path]:
@@ -72,8 +82,9 @@ def snapshot_path(hardware: Hardware, devices: object) -> Optional[Path]:
     if hardware.kernel.name not in KERNELS or hardware.root or hardware.extra or \
             hardware.count_instructions:
         return None
-    hardware = replace(hardware, parallel=True)
-    key = hashlib.sha256(repr((hardware, devices, processor_options(hardware))).encode())
+    hardware = replace(hardware, parallel=True, work=hardware.work and Path())
+    key = hashlib.sha256(repr((hardware, devices, processor_options(hardware),
+                               emulator(hardware.kernel).stat().st_mtime)).encode())
     for path in (Path(__file__), *build.initramfs_files(hardware.kernel).values()):
         key.update(path.read_bytes())
     return hardware.kernel.directory / "snapshots" / key.hexdigest()[:16]
@@ -113,7 +124,8 @@ class Qemu:
             argv += ["-incoming", f"file:{self._snapshot}"]
         with open(self._directory / "console", "ab") as console, agent_end, monitor_end:
             self._process = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "TERM", "timeout", "--foreground", LIFETIME, *argv],
+                ["setpriv", "--pdeathsig", "TERM", "timeout", "--foreground", str(LIFETIME),
+                 *argv],
                 stdin=None if terminal else subprocess.DEVNULL,
                 stdout=None if terminal else console, stderr=console,
                 pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)])
@@ -126,22 +138,26 @@ class Qemu:
         self._negotiated = False
 
     def _machine_options(self, hardware: Hardware) -> list[str]:
-        qemu, kernel = prepare("qemu") / "usr", hardware.kernel
+        kernel = hardware.kernel
+        qemu = emulator(kernel).parents[1]
+        work = ["-virtfs", f"local,path={option(hardware.work)},mount_tag=work,"
+                           "security_model=none,multidevs=remap"] if hardware.work else []
         build.write_initramfs(kernel, self._directory)
         return [
-            f"{qemu}/bin/qemu-system-x86_64", "-L", f"{qemu}/share/qemu",
+            str(emulator(kernel)), "-L", f"{qemu}/share/qemu",
             "-L", f"{qemu}/share/seabios", "-nodefaults", "-no-user-config", "-display", "none",
             "-no-reboot", "-nic", "none", *processor_options(hardware),
             "-smp", str(hardware.cpus), "-m", str(hardware.memory),
             "-kernel", f"{kernel.directory}/vmlinuz", "-initrd",
             f"{self._directory}/initramfs.cpio",
-            "-append", f"{CMDLINE} {hardware.cmdline}",
+            "-append", f"console={'ttyAMA0' if kernel.is_arm else 'ttyS0'} {CMDLINE} "
+                       f"{hardware.cmdline}",
             "-chardev", f"file,id=console,append=on,path={option(self._directory)}/console",
             "-serial", "chardev:console",
             "-virtfs", f"local,path={option(hardware.root or Path('/'))},mount_tag=root,"
                        "security_model=none,readonly=on,multidevs=remap",
             "-virtfs", f"local,path={option(self.share)},mount_tag=share,security_model=none",
-            *hardware.extra]
+            *work, *hardware.extra]
 
     def _status(self) -> str:
         return str(self.command("query-status")["status"])
@@ -165,9 +181,11 @@ class Qemu:
             wait_until(lambda: self._status() == "running" and "for settings" in self.console(),
                        "the guest to boot", BOOT_TIMEOUT)
             self._save(self._snapshot)
-        hardware = self._hardware
-        settings = {"MODULES": "" if hardware.root else hardware.kernel.directory / "lib/modules",
-                    "SHARE": self.share, "PATH": f"{build.programs()}/bin:{SYSTEM_PATH}"}
+        kernel = self._hardware.kernel
+        programs = BUILD / build.programs_directory(kernel.is_arm)
+        settings = {"MODULES": "" if self._hardware.root else kernel.directory / "lib/modules",
+                    "USR": prepare("arm64") / "usr" if kernel.is_arm else "",
+                    "SHARE": self.share, "PATH": f"{programs}/bin:{SYSTEM_PATH}"}
         self._agent.sendall(os.fsencode(" ".join(f"{name}={shlex.quote(str(value))}"
                                                  for name, value in settings.items()) + "\n"))
 

@@ -41,10 +41,14 @@ def describe(error: BaseException) -> str:
 
 
 def build_for(test: Test) -> None:
-    if test.needs.kernel:
+    if test.needs.kernel or test.on_request:
         prepare("qemu")
         build.programs()
-        build.suite_modules(Kernel.named(test.needs.kernel))
+    if test.needs.kernel:
+        kernel = Kernel.named(test.needs.kernel)
+        if kernel.is_arm:
+            build.programs(arm=True)
+        build.suite_modules(kernel)
     if test.needs.peer in ("mainline", "release"):
         prepare(test.needs.peer, "stock")
 

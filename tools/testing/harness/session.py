@@ -22,10 +22,14 @@ def kernel_argument(description: str) -> Kernel:
 
 @contextmanager
 def booted(hardware: Hardware, log: Callable[[str], None] = lambda text: None,
-           terminal: bool = False) -> Iterator[Guest]:
+           terminal: bool = False, plain: bool = False) -> Iterator[Guest]:
+    """A plain guest lacks the modules and the routing that the tests' networks need."""
     guest = Guest(hardware, log, terminal=terminal)
     try:
-        guest.wait_booted()
+        if plain:
+            guest.qemu.wait_booted()
+        else:
+            guest.wait_booted()
         yield guest
     except Failure as error:
         raise Failure(f"{error}\n{guest.post_mortem(isinstance(error, Timeout))}") from error

@@ -15,7 +15,8 @@ programs := $(basename $(filter-out lib/%,$(wildcard */*.c))) \
 	../bench/rdma-load ../bench/request-load $(basename $(wildcard ../bench/*.c))
 sources = $(wildcard $(1).c $(1)/*.c $(dir $(1))lib/*.c lib/*.c)
 
-all: $(O)/agent $(addprefix $(O)/bin/,$(notdir $(programs)))
+all: agent $(addprefix $(O)/bin/,$(notdir $(programs)))
+agent: $(O)/agent
 
 $(O)/agent: ../guest/agent.c
 	$(CC) $(CFLAGS) -static -s -o $@ $< -lpthread
@@ -32,4 +33,4 @@ endef
 $(foreach name,$(programs),$(eval $(call program,$(name))))
 
 -include $(wildcard $(O)/obj/*/*.d $(O)/obj/*/*/*.d $(O)/bench/*.d $(O)/bench/*/*.d)
-.PHONY: all
+.PHONY: all agent

@@ -19,11 +19,28 @@ def on_preempt_rt(guest):
     Tour(guest, guest.log).run()
 
 
+@test(kernel="cloud")
+def on_cloud(guest):
+    assert "-cloud-" in guest.read("/proc/version")
+    Tour(guest, guest.log).run()
+
+
 @test(kernel="6.1")
 def on_6_1(guest):
     Tour(guest, guest.log).run()
 
 
+@test(kernel="7.2")
+def on_7_2(guest):
+    Tour(guest, guest.log).run()
+
+
 @test(kernel="7.3")
 def on_7_3(guest):
+    Tour(guest, guest.log).run()
+
+
+@test(kernel="7.3-rt")
+def on_7_3_preempt_rt(guest):
+    assert " PREEMPT_RT " in guest.read("/proc/version")
     Tour(guest, guest.log).run()

@@ -40,11 +40,19 @@ static void check_region(u8 *start, u32 len, u64 iova)
 	CHECK_EQ(ibv_dereg_mr(mr), 0);
 }
 
+static void open_with_pages(u32 count)
+{
+	struct setup setup = default_setup(IBV_QPT_RC);
+
+	setup.buffer_len = count * getpagesize();
+	pair_open(&a, &b, &setup);
+}
+
 static void any_start_and_iova(void)
 {
 	const u32 page = getpagesize();
 
-	pair_open_default(&a, &b, IBV_QPT_RC);
+	open_with_pages(13);
 	for (int i = 0; i < 12; i++) {
 		u32 offset = page + RANDOM_OF(0, 1, page - 1, random_below(page));
 		u32 len = RANDOM_OF(1, page, page + 1, 1 + random_below(10 * page));
@@ -66,7 +74,7 @@ static void pages_in_reverse_order(void)
 		CHECK(mmap(area + i * page, page, PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd,
 			   (count - 1 - i) * page) != MAP_FAILED);
-	pair_open_default(&a, &b, IBV_QPT_RC);
+	open_with_pages(count);
 	check_region(area + 7, (count - 1) * page, (uintptr_t)area + 7);
 }
 
