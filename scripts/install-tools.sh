@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: install-tools.sh install | uninstall PREFIX
-# The commands, their manual pages, the systemd units and the udev rule.
+# The commands, their manual pages, the systemd units, the udev rule and Podman's hook.
 set -euo pipefail
 
 usage="usage: install-tools.sh install | uninstall PREFIX"
@@ -36,6 +36,7 @@ if [[ $action == install ]]; then
 	done
 fi
 place scripts/system/60-rnbd.rules lib/udev/rules.d/60-rnbd.rules 644
+place scripts/system/rxe-hook.json share/containers/oci/hooks.d/rxe-hook.json 644
 place scripts/system/rnbdctl.bash share/bash-completion/completions/rnbdctl 644
 place scripts/system/rxe.bash share/bash-completion/completions/rxe 644
 for file in scripts/system/*.service; do

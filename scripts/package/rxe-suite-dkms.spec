@@ -58,6 +58,7 @@ fi
 /usr/lib/systemd/system/*
 /usr/lib/udev/rules.d/*
 /usr/share/bash-completion/completions/*
+/usr/share/containers/oci/hooks.d/*
 /usr/share/doc/%{name}
 /usr/share/man/*/*
 /usr/src/rxe-suite-%{version}

@@ -19,8 +19,9 @@ _rxe() {
 	--status:*) words=$("$1" fault error --status '' 2>&1 | grep -oE '[A-Z_]+_ERR') ;;
 	*:*:-*)
 		words=$("$1" "${path[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+') ;;
-	*::*) words='up down why top fault strict capture' ;;
-	*:fault:*)
+	*::*) words='up down why top fault strict capture run hook' ;;
+	--kernel:* | --memory:*) ;;
+	*:fault:* | *:run:*)
 		words='drop delay reorder duplicate corrupt rnr error qp-error cq-error srq-error'
 		words+=' port-down fatal fail clear' ;;
 	up:*) words=$(ls /sys/class/net) ;;

@@ -14,7 +14,7 @@ from typing import Any, Callable, Optional
 
 from ..errors import Error, explained
 from ..text import printable
-from . import capture, child, fault, links, strict, top, why
+from . import capture, child, container, fault, links, run, strict, top, why
 from .result import Result
 
 MAX_COUNT = (1 << 31) - 1
@@ -122,6 +122,14 @@ def make_parser() -> argparse.ArgumentParser:
                   "rxe capture [--device DEVICE] FILE -- COMMAND...").add_argument
     add("file", type=Path, metavar="FILE")
     add("--device", help="default: all")
+
+    add = command(commands, "run", run.run, "run a command in a guest, without privileges",
+                  "rxe run [OPTION...] [FAULT [OPTION...]] -- COMMAND...").add_argument
+    add("--strict", action="store_true", help="with the strict profile")
+    add("--kernel", default="stock", metavar="NAME", help='one of those in "make help"')
+    add("--memory", type=integer(256, 1 << 20), default=2048, metavar="MIB", help="default: 2048")
+    add("fault", nargs=argparse.REMAINDER, metavar="FAULT", help='as for "rxe fault"')
+    command(commands, "hook", container.hook, "give a container a device; Podman runs this")
     return parser
 
 
@@ -129,9 +137,9 @@ def conflict(args: argparse.Namespace) -> Optional[str]:
     def given(name: str) -> bool:
         return getattr(args, name, None) is not None
 
-    if args.command == [] or (args.function is capture.capture and not args.command):
+    if args.command == [] or (args.function in (capture.capture, run.run) and not args.command):
         return "give the program to run after --"
-    if args.command and args.function not in (capture.capture, fault.add):
+    if args.command and args.function not in (capture.capture, fault.add, run.run):
         return "this takes no program to run"
     if args.command and (given("pid") or given("qp")):
         return "--pid and --qp are for programs that are running already"
@@ -154,16 +162,22 @@ def report(args: argparse.Namespace, result: Result) -> None:
           file=sys.stderr if args.command else sys.stdout)
 
 
-def main() -> int:
-    for number in (signal.SIGINT, signal.SIGPIPE):
-        signal.signal(number, signal.SIG_DFL)
-    words = sys.argv[1:]
+def parse(words: list[str]) -> argparse.Namespace:
     end = words.index("--") if "--" in words else len(words)
     args = make_parser().parse_args(words[:end])
     args.command = words[end + 1:] if end < len(words) else None
     args.report = partial(report, args)
     if message := conflict(args):
         args.parser.error(message)
+    if args.function is run.run and args.fault:
+        parse(["fault", *args.fault, *words[end:]])
+    return args
+
+
+def main() -> int:
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
+    args = parse(sys.argv[1:])
     try:
         if args.command:
             child.check(args.command)
