@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """rnbdctl on a host that is its own server. lab/test_service.py has two hosts, and reboots."""
 import errno
+import re
 
 from harness import test, wait_until
 
@@ -187,18 +188,29 @@ def two_hundred(guest):
         guest.load(module)
     command = " ".join(map(str, tool.argv("apply"))) + " >out"
     costs = {}
+
+    def busy():
+        """Not the clock, which races ahead while the guest waits for the host's files."""
+        return int(re.search(r"^cpu0(?: \d+){6} (\d+)", guest.read("/proc/schedstat"), re.M)[1])
+
+    def cost():
+        before = busy()
+        guest.run(command)
+        return busy() - before
+
     # The first round fills the caches, and the second is what any run costs.
     for count in (1, 1, 51, 200):
         tool.write("".join(f"[export e{n}]\ndevice = /dev/ram{n}\nclients = 192.0.2.1=rw\n"
                            f"[map e{n}]\npaths = {PATH}\n" for n in range(count)))
-        first = guest.seconds_for(command)
+        first = cost()
         assert len(guest.listdir("/sys/class/rnbd-client/ctl/devices")) == count
-        again = guest.seconds_for(command)
+        again = cost()
         assert guest.read("/run/work/out") == "Nothing to change.\n"
         assert Disk(guest, f"rnbd{count - 1}").do("write") == 0
         assert first_bytes(guest, f"/dev/ram{count - 1}", 512) == b"w" * 512
         costs[count] = first, again
         tool("stop")
+    guest.log(str(costs))
     for base, few, many in zip(*costs.values()):
         assert many - base < 5 * (few - base), costs
 
