@@ -118,7 +118,7 @@ def registration() -> list[Case]:
 
 def loss() -> list[Case]:
     return [Case(f"loss{percent}-{operation}", "loss", operation, 64 * KIB, rivals(operation),
-                 {"warmup": 0, "signal": 1, "ms": 1000 if percent else 400, "limit": 4000},
+                 {"warmup": 0, "signal": 1, "ms": 3000 if percent else 400, "limit": 6000},
                  "switch", netem=f"{DELAY} limit 100000 loss {percent}%",
                  base=f"loss0-{operation}")
             for operation in ("write", "read") for percent in (0, 1, 5)]
@@ -132,7 +132,7 @@ def loss_beside_tcp() -> list[Case]:
 
 def reordering() -> list[Case]:
     return [Case(f"reorder-{name}-{operation}", "reordering", operation, 64 * KIB,
-                 rivals(operation), {"warmup": 100, "signal": 1, "ms": 500, "limit": 4000},
+                 rivals(operation), {"warmup": 100, "signal": 1, "ms": 1500, "limit": 5000},
                  "switch", netem=f"delay {REORDER_US}us limit 100000", shift=shift,
                  base=f"reorder-none-{operation}")
             for operation in ("write", "read")

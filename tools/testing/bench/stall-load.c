@@ -136,6 +136,21 @@ static bool is_fetch(const struct request *request)
 	return request->opcode != IBV_WR_RDMA_WRITE && request->opcode != IBV_WR_SEND;
 }
 
+static void report_difference(const struct request *request, int index, const char *found,
+			      const char *expected)
+{
+	uint32_t first = 0, end = request->size, zeroes = 0;
+
+	while (found[first] == expected[first])
+		first++;
+	while (found[end - 1] == expected[end - 1])
+		end--;
+	for (uint32_t i = first; i < end; i++)
+		zeroes += !found[i];
+	warnx("request %d, opcode %d, %u bytes: wrong from %u to %u, with %u zeroes", index,
+	      request->opcode, request->size, first, end, zeroes);
+}
+
 static bool data_is_right(const struct run *run, bool requester)
 {
 	const struct memory *memory = run->memory;
@@ -147,8 +162,10 @@ static bool data_is_right(const struct run *run, bool requester)
 		const void *expected = atomic ? (void *)&additions : memory->source + i;
 
 		if (is_fetch(request) == requester &&
-		    memcmp(memory->slots[i], expected, request->size))
+		    memcmp(memory->slots[i], expected, request->size)) {
+			report_difference(request, i, memory->slots[i], expected);
 			return false;
+		}
 		additions += atomic;
 	}
 	return requester || memory->counter == additions;

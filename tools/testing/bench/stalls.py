@@ -39,6 +39,7 @@ def ask(responder: Guest, requester: Guest, case: Case, first: int) -> dict[int,
             raise Failure(f"{error}\n{server.err}") from None
         requester.log(requester.post_mortem(hung=False))
     requester.log(client.err)
+    responder.log(server.err)
     if responder.provider == "ours":
         responder.check_kernel_log()
     return {int(run): word for run, word in re.findall(r"^run (\d+) (\w+)$", client.out, re.M)}

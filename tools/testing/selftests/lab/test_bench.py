@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The benchmark's arithmetic."""
+"""The benchmark's arithmetic, and what it has published."""
+import re
+
 from bench import report
 from bench.sample import Sample
 from harness import test
+from harness.host import TOP
 
 
 def row(name, results):
@@ -63,3 +66,13 @@ def share_of_tcp(log):
         return row("loss1-beside-tcp", {"loss1-beside-tcp": runs}).split()[4]
 
     assert (share(96, 350), share(21, 40)) == ("50.3", "52.5")
+
+
+@test(kernel=None)
+def readme_repeats_the_page(log):
+    readme = (TOP / "README").read_text()
+    page = (TOP / "Documentation/infiniband/performance.txt").read_text()
+    for label, name in report.HEADLINES.items():
+        short = re.search(rf"^{label} (.*)", readme, re.M)[1].split()
+        full = re.search(rf"^{name} (.*)", page, re.M)[1].split()
+        assert short == full[:3] + full[-1:], label
