@@ -30,6 +30,11 @@ endif
 subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
 subdir-ccflags-y += -include $(obj)/probes.h
 
+# No header shows an option that is off. This one exists only for real-time kernels.
+ifneq ($(shell grep -s 'CONFIG_PREEMPT_RT_NEEDS_BH_LOCK is not set' $(objtree)/.config),)
+subdir-ccflags-y += -DRXE_HAS_CONCURRENT_SOFTIRQS
+endif
+
 obj-m += drivers/infiniband/sw/rxe/
 ifneq ($(storage_lacks),)
 $(info RTRS and RNBD are left out: they need a kernel with $(storage_lacks))

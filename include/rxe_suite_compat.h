@@ -97,6 +97,13 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 
 /* RDMA core */
 
+/* irq_poll corrupts its list if a task can preempt another in the middle of that softirq. */
+#ifdef RXE_HAS_CONCURRENT_SOFTIRQS
+#define RXE_IRQ_POLL_IS_SAFE false
+#else
+#define RXE_IRQ_POLL_IS_SAFE true
+#endif
+
 /* A core that has this follows most netdevs itself, and drops an event that is no news. */
 #ifndef RXE_HAS_PORT_STATE_EVENT
 #include <rdma/ib_verbs.h>

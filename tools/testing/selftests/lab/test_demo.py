@@ -42,5 +42,6 @@ def on_7_3(guest):
 
 @test(kernel="7.3-rt")
 def on_7_3_preempt_rt(guest):
+    """Softirqs can preempt each other there, which irq_poll does not survive."""
     assert " PREEMPT_RT " in guest.read("/proc/version")
     Tour(guest, guest.log).run()

@@ -35,6 +35,9 @@ static int rxe_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 {
 	struct rxe_cq *cq = to_rxe_cq(ibcq);
 
+	/* ib_alloc_cq() acts on this once the CQ exists. */
+	if (!RXE_IRQ_POLL_IS_SAFE && ibcq->wc && ibcq->poll_ctx == IB_POLL_SOFTIRQ)
+		ibcq->poll_ctx = IB_POLL_WORKQUEUE;
 	cq->id = RXE_ID(to_rxe_dev(ibcq->device), "cq");
 	return rxe_verb_done(create_cq, &cq->id,
 			     create_cq(cq, attr, attrs ? &attrs->driver_udata : NULL));
