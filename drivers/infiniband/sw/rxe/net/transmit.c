@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Laying packets end to end in an skb, and sending it when there is room. */
-#include <linux/irqflags.h>
+#include <linux/interrupt.h>
 #include <linux/local_lock.h>
 #include <linux/unaligned.h>
 #include <net/inet_ecn.h>
