@@ -23,16 +23,6 @@ key() {
 	echo "provider-$release-$(uname -m)-${sum:0:16}"
 }
 
-# install_packages PACKAGE...
-install_packages() {
-	(($#)) || return 0
-	command -v apt-get >/dev/null || die "install what Debian calls $*"
-	say "Installing $*"
-	as_root apt-get -qq update >&2
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
-		install --no-install-recommends "$@" >/dev/null
-}
-
 install_tools() {
 	local pair missing=()
 
@@ -43,7 +33,7 @@ install_tools() {
 	# Ubuntu keeps the RDMA core in a package of its own.
 	grep -qs /ib_core.ko "/lib/modules/$release"/modules.{dep,builtin} ||
 		missing+=("linux-modules-extra-$release")
-	install_packages "${missing[@]}"
+	apt_install "${missing[@]}"
 }
 
 build() {
@@ -52,7 +42,7 @@ build() {
 	command -v gcc >/dev/null || missing+=(gcc)
 	command -v make >/dev/null || missing+=(make)
 	[[ -e $headers/Makefile ]] || missing+=("linux-headers-$release")
-	install_packages "${missing[@]}"
+	apt_install "${missing[@]}"
 
 	say "Building rdma_rxe for $release"
 	mkdir "$dir/source"

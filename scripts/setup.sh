@@ -30,14 +30,7 @@ install_packages() {
 	installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' |
 		sed -n 's/^installed //p' | sort -u)
 	mapfile -t missing < <(comm -23 <(echo "$wanted") <(echo "$installed"))
-	((${#missing[@]})) || return 0
-
-	((EUID == 0)) || command -v sudo >/dev/null ||
-		die "have root run: apt-get install ${missing[*]}"
-	say "Installing ${missing[*]}"
-	as_root apt-get -qq update
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
-		install --no-install-recommends "${missing[@]}" >/dev/null
+	apt_install "${missing[@]}"
 }
 
 (($#)) || die "usage: setup.sh GROUP..."

@@ -39,6 +39,17 @@ as_root() {
 	fi
 }
 
+# apt_install PACKAGE...
+apt_install() {
+	(($#)) || return 0
+	command -v apt-get >/dev/null || die "install what Debian calls $*"
+	((EUID == 0)) || command -v sudo >/dev/null || die "have root run: apt-get install $*"
+	say "Installing $*"
+	as_root apt-get -qq update >&2
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+		install --no-install-recommends "$@" >/dev/null
+}
+
 # cached NAME COMMAND...: print the cache directory NAME, first filling it with
 # "COMMAND... DIRECTORY" unless an earlier run finished doing so. Checkouts
 # share the cache, hence the lock.
