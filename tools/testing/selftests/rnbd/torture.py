@@ -9,7 +9,7 @@ import itertools
 import random
 import re
 import struct
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from harness import wait_until
 
@@ -137,6 +137,7 @@ class Torture:
             for path in paths:
                 path.pull("disconnect")
 
+    @contextmanager
     def flap(self, volume):
         net = self.rng.choice(self.nets)
         end = self.rng.choice((net.a, net.b))
@@ -144,28 +145,33 @@ class Torture:
         yield
         end.set_link(True)
 
+    @contextmanager
     def silence(self, volume):
         net = self.rng.choice(self.nets)
         self.lose(net, lambda: net.netem("loss 100%", self.rng.choice((net.a, net.b, None))))
         yield
         net.netem(None)
 
+    @contextmanager
     def lose_connection(self, volume):
         net = self.rng.choice(self.nets)
         self.lose(net, lambda: drop_connection(net, self.rng.choice))
         yield
         self.client.run(["nft", "flush", "ruleset"])
 
+    @contextmanager
     def reconnect(self, volume):
         self.rng.choice(self.paths(volume.session)).pull("disconnect")
         yield
 
+    @contextmanager
     def outage(self, volume):
         for path in self.paths(volume.session):
             path.pull("disconnect")
         self.reconnect_all()
         yield
 
+    @contextmanager
     def time_out(self, volume):
         """Only our client has a timeout."""
         timeout = f"{volume.disk.dir}/queue/io_timeout"
@@ -175,6 +181,7 @@ class Torture:
         yield
         self.client.write(timeout, 600000)
 
+    @contextmanager
     def resize(self, volume):
         blocks = self.rng.randint(BLOCKS // 4, BLOCKS)
         volume.set(blocks=BLOCKS)
@@ -182,11 +189,13 @@ class Torture:
         volume.set(blocks=blocks)
         yield
 
+    @contextmanager
     def restart(self, volume):
         self.stop_serving()
         self.serve()
         yield
 
+    @contextmanager
     def swap(self, volume):
         """Mainline's client would write to the wrong disk."""
         pair = (volume, self.rng.choice([other for other in self.volumes if other is not volume]))
@@ -241,7 +250,7 @@ class Torture:
             volume.wait_failure()
         else:
             wait_until(lambda: volume.get("queued") >= 4, "requests to be queued")
-        for _ in getattr(self, event)(volume):
+        with getattr(self, event)(volume):
             # Ids and blocks are used again while the old requests are still in the disk.
             end = self.client.uptime() + 1
             wait_until(lambda: volume.report() and self.client.uptime() > end, "a second of I/O")
