@@ -20,6 +20,15 @@ def fio_verify(guest):
     guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
 
 
+# Two CPUs would reorder packets, and mainline fails a registration that it retries.
+@test(kernel="7.3-rt", provider="mainline", cpus=1)
+def concurrent_softirqs(guest):
+    """irq_poll does not survive them. With another provider, RTRS itself must keep out of it."""
+    disk = Rig(guest).map()
+    guest.run(fio_command(disk.node, "--size=2M", "--bs=4k", "--loops=8"))
+    guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
+
+
 @test()
 def ext4(guest):
     """A file system is made, filled, unmapped, mapped again and checked."""
