@@ -29,6 +29,8 @@ endif
 
 subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
 subdir-ccflags-y += -include $(obj)/probes.h
+# Kernels that have no guards forbid what a guard is.
+subdir-ccflags-y += -Wno-declaration-after-statement
 
 # No header shows an option that is off. This one exists only for real-time kernels.
 ifneq ($(shell grep -s 'CONFIG_PREEMPT_RT_NEEDS_BH_LOCK is not set' $(objtree)/.config),)
@@ -47,7 +49,7 @@ endif
 quiet_cmd_probe = PROBE   $@
       cmd_probe = $(CONFIG_SHELL) $(src)/scripts/compat/probe.sh $< $(CC) $(NOSTDINC_FLAGS) \
 		  $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DMODULE \
-		  -DKBUILD_MODNAME='"probes"' >$@
+		  -idirafter $(src)/scripts/compat/include -DKBUILD_MODNAME='"probes"' >$@
 
 targets += probes.h
 $(obj)/probes.h: $(src)/scripts/compat/probes.c $(src)/scripts/compat/probe.sh \

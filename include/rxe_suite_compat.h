@@ -23,6 +23,8 @@
 
 /* Core kernel */
 
+#include <linux/cleanup.h>
+
 #ifndef RXE_HAS_HRTIMER_SETUP
 #include <linux/hrtimer.h>
 

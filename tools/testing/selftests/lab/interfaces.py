@@ -94,6 +94,7 @@ CHANGES = [
     since((7, 1), "NO_RESIZE_CQ_OP", replace(VERBS, "(*resize_cq)(struct ib_cq *cq, int",
                                              "(*resize_user_cq)(struct ib_cq *cq, unsigned int")),
     since((7, 2), "NO_UMEM_GET", ("rdma/ib_umem.h", r"\bib_umem_get\b", "ib_umem_get_va")),
+    # The stable 7.1.5 has these two as well.
     since((7, 2), "NO_TUNNEL_SETUP_SOCKET", replace(
         TUNNEL, "setup_udp_tunnel_sock(struct net *net, struct socket",
         "setup_udp_tunnel_sock(struct net *net, struct sock")),

@@ -2,11 +2,15 @@
 """Kernels that cannot be had are imitated, far enough to compile against them."""
 import re
 import shlex
+import shutil
 import tempfile
 from pathlib import Path
 
 from harness import TOP, Failure, build, test
 from harness.host import BUILD, Kernel, host_run
+from harness.qemu import Hardware
+from harness.session import booted
+from harness.tour import Tour
 
 from .interfaces import CHANGES, of_release
 
@@ -90,6 +94,38 @@ def mixture(log, changes):
         assert Path("drivers/block/rnbd/clt-disk.c") in sources
         for source in sources:
             headers.compile(source)
+
+
+def without_guards():
+    """A copy of Debian's 6.1, which got them as a backport, as if it had not."""
+    real, copy = Kernel.named("6.1"), BUILD / "kernels/without-guards"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(real.directory, copy, symlinks=True, ignore=shutil.ignore_patterns("snapshots"))
+    common, = copy.glob("usr/src/*-common")
+    (copy / "build/Makefile").write_text(f"include {common}/Makefile\n"
+                                         "KBUILD_CFLAGS += -Wdeclaration-after-statement\n")
+    (common / "include/linux/cleanup.h").unlink()
+    uses = (r"^#include <linux/cleanup.h>|^DEFINE_(FREE|CLASS|(LOCK_)?GUARD\w*)\(.*(\n[ \t].*)*|"
+            r"scoped_guard\(RSEQ_EVENT_GUARD\)")
+    for header in common.glob("include/linux/**/*.h"):
+        text, count = re.subn(uses, "", header.read_text("latin-1"), flags=re.M)
+        if count:
+            header.write_text(text, "latin-1")
+    return Kernel(copy.name, copy)
+
+
+@test(kernel=None, on_request=True)
+def own_guards(log):
+    """6.2 to 6.4 have no linux/cleanup.h. The modules build with ours, and pass the demo."""
+    kernel = without_guards()
+    included = build.suite_modules(kernel)["rdma_rxe"].with_name(".main.o.cmd").read_text()
+    assert "-common/include/rdma/ib_verbs.h" in included
+    assert "-common/include/linux/cleanup.h" not in included
+    with booted(Hardware(kernel), log) as guest:
+        guest.begin("ours", timeout=1800)
+        Tour(guest, log).run()
+        guest.release()
+        guest.finish()
 
 
 def planned(*options):
