@@ -40,7 +40,7 @@ def faults(guest, peer):
 @test(peer="mainline", soak=True, cases={
     "single": ("data/mtu_1024/rc_send", "data/mtu_1024/rc_write", "data/mtu_1024/rc_read",
                "data/megabyte/rc_read"),
-    "mixed": ("model/mix/classic", "model/mix/no_reads", "model/mix/atomics")})
+    "mixed": ("model/mix/short", "model/mix/no_reads", "model/mix/atomics")})
 def asks_again(guest, peer, globs):
     """Mainline asks, READs too, and 1% is lost each way. It resends on NAKs and on timeouts."""
     net = guest.connect(peer)
@@ -51,6 +51,16 @@ def asks_again(guest, peer, globs):
     ours, theirs = net.a.counters(), net.b.counters()
     assert ours["duplicate_request"] and theirs["rcvd_seq_err"], (ours, theirs)
     assert theirs["completer_retry_err"] > theirs["rcvd_seq_err"], theirs
+
+
+@test(peer="mainline", soak=True)
+def long_reads_again(guest, peer):
+    """Only requests are lost. Whoever answers, mainline can fail a READ that loses a response
+    in mid-message while an earlier loss is having it answered twice."""
+    net = guest.connect(peer)
+    net.netem("loss 3%", toward=net.a)
+    conformance.run(peer, (*through_server(net.b, net.a), "-N"), "model/mix/classic")
+    assert net.b.counters()["rcvd_seq_err"]
 
 
 @test(peer="mainline", soak=True)
