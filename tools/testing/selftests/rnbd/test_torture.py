@@ -14,7 +14,7 @@ def across(client, server):
     return Torture(client, server, [client.connect(server, index=index) for index in (0, 1)])
 
 
-@test(soak=True)
+@test(soak=True, timeout=1500)
 def ours(guest):
     """Our client and our server."""
     Torture(guest, guest, [guest.wire(index=index) for index in (0, 1)]).run()
