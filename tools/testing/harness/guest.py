@@ -223,6 +223,10 @@ class Guest(Shell):
                 if disk.startswith("rnbd"):
                     with suppress(FileNotFoundError):
                         self.write(f"/sys/block/{disk}/rnbd/unmap_device", "force")
+        if self._origins.get("rnbd_client") == "mainline" and self.is_loaded("rnbd_client"):
+            # It may close them from a worker, after the unmap, and warns if unloaded meanwhile.
+            wait_until(lambda: not self.listdir("/sys/class/rtrs-client"),
+                       "mainline's sessions to close", 300)
 
     def _unload_inserted(self, keep: Sequence[str] = ()) -> None:
         names = dict.fromkeys([*reversed(self._inserted), *build.SUITE])
