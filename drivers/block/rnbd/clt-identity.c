@@ -110,6 +110,10 @@ bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq)
 	sample.pending = rq;
 
 	guard(spinlock_irqsave)(&evidence->lock);
+	/* A write is ordered behind a failed one, but a read may overtake it. */
+	if (dir == READ && sample.sector < evidence->failed_end &&
+	    evidence->failed_start < sample.sector + sample.sectors)
+		return false;
 	*place = sample;
 	WRITE_ONCE(evidence->turn, evidence->turn + dir);
 	return true;
@@ -141,10 +145,26 @@ void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
 	}
 }
 
+/* For a request that has been sent, and fails for good. */
+void rnbd_clt_sample_failed(struct rnbd_evidence *evidence, const struct request *rq)
+{
+	sector_t start = blk_rq_pos(rq);
+
+	if (rq_data_dir(rq) != WRITE)
+		return;
+	scoped_guard(spinlock_irqsave, &evidence->lock) {
+		if (!evidence->failed_end || start < evidence->failed_start)
+			evidence->failed_start = start;
+		evidence->failed_end = max(evidence->failed_end, start + blk_rq_sectors(rq));
+	}
+	rnbd_drop_overwritten(evidence, rq);
+}
+
 void rnbd_clt_forget_samples(struct rnbd_evidence *evidence)
 {
 	guard(spinlock_irqsave)(&evidence->lock);
 	memset(evidence->samples, 0, sizeof(evidence->samples));
+	evidence->failed_end = 0;
 }
 
 /* Returns how many samples of one direction the disk has, or -EILSEQ if it lacks one. */

@@ -72,14 +72,19 @@ static void rnbd_clt_fail_request(struct request *rq, int err)
 			queue_work(rnbd_clt_recovery_wq, &dev->unsupported_work);
 	} else {
 		atomic_long_inc(&dev->io_errors);
+		rnbd_clt_sample_failed(&dev->evidence, rq);
 		rnbd_clt_log(err, dev, "%s failed: %pe\n", blk_op_str(req_op(rq)), ERR_PTR(err));
 	}
 	blk_mq_end_request(rq, rnbd_clt_decode_status(err));
 }
 
-static blk_status_t rnbd_clt_refuse_request(struct rnbd_clt_device *dev, blk_status_t status)
+static blk_status_t rnbd_clt_refuse_request(struct request *rq, blk_status_t status)
 {
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
+
 	atomic_long_inc(&dev->io_errors);
+	if (rq->rq_flags & RQF_DONTPREP)
+		rnbd_clt_sample_failed(&dev->evidence, rq);
 	return status;
 }
 
@@ -176,13 +181,14 @@ static bool rnbd_clt_lacks_flushes(const struct rnbd_clt_device *dev)
  * blk-mq times only the requests that have been started, and up to a second late. Those
  * may take a second timeout on another path, and then return their permits.
  */
-static blk_status_t rnbd_clt_no_permit(struct rnbd_clt_device *dev)
+static blk_status_t rnbd_clt_no_permit(struct request *rq)
 {
+	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
 	unsigned long patience = 2UL * READ_ONCE(dev->disk->queue->rq_timeout) + HZ;
 	unsigned long since = READ_ONCE(dev->short_since);
 
 	if (since && jiffies - since > patience)
-		return rnbd_clt_refuse_request(dev, BLK_STS_TIMEOUT);
+		return rnbd_clt_refuse_request(rq, BLK_STS_TIMEOUT);
 	return BLK_STS_RESOURCE;
 }
 
@@ -201,7 +207,7 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 	state = smp_load_acquire(&dev->state);
 	if (unlikely(state != RNBD_CLT_OPEN))
 		return state == RNBD_CLT_HOLDING ? BLK_STS_RESOURCE :
-		       rnbd_clt_refuse_request(dev, BLK_STS_IOERR);
+		       rnbd_clt_refuse_request(rq, BLK_STS_IOERR);
 	if (unlikely(op_flags < 0))
 		return BLK_STS_NOTSUPP;
 	if (rq_data_dir(rq) == WRITE && unlikely(rnbd_clt_lacks_flushes(dev)))
@@ -209,7 +215,7 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 
 	io->permit = rnbd_clt_get_permit(dev);
 	if (unlikely(!io->permit))
-		return rnbd_clt_no_permit(dev);
+		return rnbd_clt_no_permit(rq);
 	if (hctx->type == HCTX_TYPE_POLL)
 		rtrs_clt_set_polled(sess->rtrs, io->permit, hctx->queue_num);
 

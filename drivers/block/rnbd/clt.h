@@ -114,6 +114,9 @@ struct rnbd_evidence {
 	struct rnbd_sample samples[2][RNBD_SAMPLES];
 	unsigned long sampled_at[2];
 	unsigned int turn;
+	/* Spans the writes that have failed, which the server may yet make; under @lock. */
+	sector_t failed_start;
+	sector_t failed_end;
 	/* From the last OPEN; under the reopen lock. */
 	struct rnbd_wire_identity identity;
 	/* Likewise, but changed under @lock too. */
@@ -256,6 +259,7 @@ void rnbd_clt_refresh_work(struct work_struct *work);
 bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq);
 void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
 			 bool sampled, int err);
+void rnbd_clt_sample_failed(struct rnbd_evidence *evidence, const struct request *rq);
 void rnbd_clt_forget_samples(struct rnbd_evidence *evidence);
 int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 			    const struct rnbd_export_info *info);

@@ -4,7 +4,7 @@ import errno
 
 from harness import test, wait_until
 
-from .util import SERVER_DEVICES, Rig, fails_with, first_bytes
+from .util import SERVER_DEVICES, SPY, Rig, fails_with, first_bytes
 
 SIZE = 4 << 20
 LINK = "/run/work/disk"
@@ -58,6 +58,44 @@ def attached_anew(guest):
     restart_server(rig, f"losetup -d {node}; losetup {node} backing")
     assert disk.do("write", 8192) == 0
     assert first_bytes(guest, node, 12288) == b"w" * 4096 + bytes(4096) + b"w" * 4096
+
+
+@test(cases=["timed_out", "path_lost", "held_too_long"])
+def late_write(guest, how):
+    """A failed write that lands after a read of its block does not make the disk another."""
+    rig = Rig(guest)
+    node, offset = rig.spy(), 1 << 20
+    guest.run(f"dd if=/dev/urandom of={node} bs=4k count=1 seek={offset // 4096} oflag=direct")
+    disk = map_link(rig, node)
+    assert disk.do("write") == 0
+    guest.write(f"{SPY}/pass_reads", 1)
+    guest.write(f"{SPY}/stall", 1)
+    if how == "timed_out":
+        guest.write(f"{disk.dir}/queue/io_timeout", 2000)
+        assert disk.do("write", offset) == errno.ETIMEDOUT
+        guest.write(f"{disk.dir}/queue/io_timeout", 600000)
+    else:
+        disk.set("hold_time", int(how == "held_too_long"))
+        writer = disk.start("write", offset)
+        wait_until(lambda: int(guest.read(f"{SPY}/stalled")), "the write to reach the disk")
+        rig.disconnect()
+        assert writer.wait(check=False).status == errno.EIO
+        disk.set("hold_time", 3600)
+        rig.reconnect()
+        disk.wait_state("open")
+    assert disk.do("read", offset) == 0
+    guest.write(f"{SPY}/stall", 0)
+    wait_until(lambda: not int(guest.read("/sys/class/rtrs-server/s/stale_requests")) and
+               disk.get("stale_requests") == "0", "the write to land")
+
+    # The same data under another identity, so that the samples decide.
+    guest.load("loop")
+    alias = guest.run(["losetup", "-f", "--show", node]).out.strip()
+    restart_server(rig, f"ln -sfn {alias} {LINK}")
+    assert disk.do("write", 8192) == 0, disk.get("closed_reason")
+    disk.unmap()
+    wait_until(lambda: not rig.exports(), "the export to close")
+    guest.run(["losetup", "-d", alias])
 
 
 @test(cases={"unproven-disk": ("unproven-disk", SIZE), "shrunk": ("shrunk", SIZE // 2)})

@@ -10,6 +10,8 @@ static bool verbose;
 module_param(verbose, bool, 0644);
 static int error;
 module_param(error, int, 0644);
+static bool pass_reads;
+module_param(pass_reads, bool, 0644);
 static unsigned int stalled;
 module_param(stalled, uint, 0444);
 
@@ -51,7 +53,7 @@ static void spy_run(struct bio *bio)
 static void spy_submit(struct bio *bio)
 {
 	scoped_guard(spinlock, &stall_lock) {
-		if (stall) {
+		if (stall && !(pass_reads && bio_op(bio) == REQ_OP_READ)) {
 			bio_list_add(&stalled_bios, bio);
 			stalled++;
 			return;
