@@ -164,17 +164,9 @@ int rnbd_srv_disk_attach(struct rnbd_srv_handle *handle)
 	return err;
 }
 
-/*
- * A host without the state file's directory, such as one in its initramfs, can still
- * map its own disks. Their client cannot outlast a reboot.
- */
 static int rnbd_srv_disk_sync(const struct rnbd_srv_handle *handle)
 {
-	int err = rnbd_srv_store_sync();
-
-	if (!err || (err == -ENOENT && handle->sess->attrs.local))
-		return 0;
-	return err == -ENOMEM ? err : -EIO;
+	return handle->sess->attrs.local ? rnbd_srv_store_sync_local() : rnbd_srv_store_sync();
 }
 
 /**

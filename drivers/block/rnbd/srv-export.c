@@ -306,8 +306,9 @@ int rnbd_srv_export_enable(struct rnbd_srv_export *export)
 	unsigned long index;
 	int err;
 
-	if (rnbd_srv_store_load())
-		return -EIO;
+	err = rnbd_srv_store_load();
+	if (err)
+		return err;
 
 	guard(mutex)(&rnbd_srv_disks_lock);
 	if (!export->file) {

@@ -104,10 +104,8 @@ static int rnbd_srv_handle_create(struct rnbd_srv_session *sess,
 	/* A client that has no verifier is refused after a crash, unless nothing was cached. */
 	handle->write_through = !cmd->has_owner && !bdev_write_cache(handle->bdev);
 	err = cmd->access == RNBD_ACCESS_RO ? 0 : rnbd_srv_store_load();
-	if (err) {
-		err = err == -ENOMEM ? err : -EIO;
+	if (err)
 		goto put_bdev;
-	}
 
 	/* Cyclic, so that late I/O for a closed handle reaches no other. */
 	err = xa_alloc_cyclic(&sess->handles, &handle->id, NULL, xa_limit_31b,

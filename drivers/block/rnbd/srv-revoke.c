@@ -61,7 +61,7 @@ static int rnbd_srv_revoke(struct rnbd_srv_export *export, bool withdrawn)
  *	Its absent writers are then fenced too.
  *
  * Return: 0 once nothing that the export no longer allows can reach its disk, -EINTR,
- * or -EIO if that could not be stored.
+ * or the store's error if that could not be stored.
  */
 int rnbd_srv_enforce(struct rnbd_srv_export *export, bool withdrawn)
 {
@@ -69,7 +69,7 @@ int rnbd_srv_enforce(struct rnbd_srv_export *export, bool withdrawn)
 
 	if (wait_var_event_killable(&export->nr_barred, !atomic_read(&export->nr_barred)))
 		return -EINTR;
-	return err || rnbd_srv_store_sync() ? -EIO : 0;
+	return err ?: rnbd_srv_store_sync();
 }
 
 /* For an export that is being removed. A stuck disk stays claimed until its last request ends. */

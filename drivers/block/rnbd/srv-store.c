@@ -170,13 +170,19 @@ static int rnbd_store_read(void)
 	return err;
 }
 
+/* Clients and operators would take the file's own errors, such as EROFS, for the disk's. */
+static int rnbd_store_errno(int err)
+{
+	return !err || err == -ENOMEM ? err : -EIO;
+}
+
 /**
  * rnbd_srv_store_load() - read the state file, unless that has been done
  *
  * The file is read when it is first needed, because the module may be loaded before
  * its file system is mounted. No entry may be used until this has succeeded.
  *
- * Return: 0, also if there is no file, or a negative errno.
+ * Return: 0, also if there is no file; -ENOMEM or -EIO.
  */
 int rnbd_srv_store_load(void)
 {
@@ -184,7 +190,7 @@ int rnbd_srv_store_load(void)
 
 	if (err)
 		pr_err_ratelimited("cannot read %s: %pe\n", state_file, ERR_PTR(err));
-	return err;
+	return rnbd_store_errno(err);
 }
 
 static int rnbd_store_write_slot(struct file *file, u32 slot)
@@ -257,12 +263,7 @@ static int rnbd_store_write(void)
 	return err;
 }
 
-/**
- * rnbd_srv_store_sync() - put every change so far on stable storage
- *
- * Return: 0 or a negative errno. What could not be written is tried again next time.
- */
-int rnbd_srv_store_sync(void)
+static int rnbd_store_sync(void)
 {
 	int err = rnbd_store_run(rnbd_store_write);
 
@@ -270,6 +271,27 @@ int rnbd_srv_store_sync(void)
 		pr_err_ratelimited("cannot write %s: %pe; make room there, or set state_file\n",
 				   state_file, ERR_PTR(err));
 	return err;
+}
+
+/**
+ * rnbd_srv_store_sync() - put every change so far on stable storage
+ *
+ * Return: 0, -ENOMEM or -EIO. What could not be written is tried again next time.
+ */
+int rnbd_srv_store_sync(void)
+{
+	return rnbd_store_errno(rnbd_store_sync());
+}
+
+/*
+ * The same, for a client on this host, which cannot outlast a reboot. So a host without
+ * the state file's directory, such as one in its initramfs, can still map its own disks.
+ */
+int rnbd_srv_store_sync_local(void)
+{
+	int err = rnbd_store_sync();
+
+	return err == -ENOENT ? 0 : rnbd_store_errno(err);
 }
 
 void rnbd_srv_store_changed(struct rnbd_srv_entry *entry)

@@ -105,6 +105,7 @@ int rnbd_srv_store_init(void);
 void rnbd_srv_store_exit(void);
 int rnbd_srv_store_load(void);
 int rnbd_srv_store_sync(void);
+int rnbd_srv_store_sync_local(void);
 struct rnbd_srv_entry *rnbd_srv_store_add(enum rnbd_record_kind kind);
 void rnbd_srv_store_changed(struct rnbd_srv_entry *entry);
 void rnbd_srv_store_remove(struct rnbd_srv_entry *entry);

@@ -7,6 +7,8 @@ from harness.faults import EVERY_MODULE, Allocator, module_text
 
 from ..rtrs.block import DISK, map_disk
 from ..rtrs.util import SERVER, Path, route
+from . import state
+from .table import Export
 from .util import CLIENT_DEVICES, Rig, fio_command
 
 PLENTY = 1000000
@@ -50,6 +52,25 @@ def failed_allocations(guest):
                 guest.unload(module)
             assert not guest.exists(f"/sys/class/{module.replace('_', '-')}")
         assert refusals >= 4, (module, refusals)
+
+
+@test(kernel="debug")
+def state_file(guest):
+    """Whoever first needs the file hears that memory is short, and not that a disk has failed."""
+    failslab = Allocator(guest, "failslab", 6)
+    rig = Rig(guest, "state_file=/run/work/state")
+    guest.write("/run/work/state", state.claim(bytes(16), b"other", 1, 0))
+    export = Export(guest, "a")
+    export.set("device", "/dev/ram0")
+    for attribute, value in (("enable", 1), ("clients", "192.0.2.1 rw")):
+        codes = set()
+        for _ in failslab.walk(module_text(guest, "rnbd_server")):
+            try:
+                export.set(attribute, value)
+            except OSError as error:
+                codes.add(error.errno)
+        assert codes == {errno.ENOMEM}, (attribute, codes)
+    assert rig.map("a").do("write") == 0
 
 
 @test(kernel="debug", soak=True)
