@@ -18,14 +18,14 @@ from harness.host import BUILD, Kernel, host_run
 from harness.qemu import Hardware
 from harness.rig import LEAN
 
-from .table import EXPORTS, ROOT
+from .table import EXPORTS, RNBDCTL, ROOT
 from .util import MAP_DEVICE, SMALL_SESSIONS, Disk, find_disk
 
 SERVER = "192.0.2.2"
 EVERYBODY = "192.0.2.0/24 rw"
 
 
-def boot(cable: socket.socket, side: int, log, origin: str) -> Guest:
+def boot(cable: socket.socket, side: int, log, origin: str, subnet: int = 0) -> Guest:
     """Storage is under test, so the provider is always ours."""
     guest = Guest(Hardware(Kernel.named("stock"), cmdline=f"{LEAN} ", parallel=False), log, origin,
                   [cable], side)
@@ -33,7 +33,7 @@ def boot(cable: socket.socket, side: int, log, origin: str) -> Guest:
         guest.wait_booted()
         guest.begin("ours", float("inf"))
         guest.write(MAX_GIDS, topology.GIDS)
-        end = topology.make_end(guest, 0, side, "eth0")
+        end = topology.make_end(guest, subnet, side, "eth0")
         end.ip6 = None
         topology.ip_batch(guest, topology.address_commands(end, 1500))
         end.add_link()
@@ -43,13 +43,12 @@ def boot(cable: socket.socket, side: int, log, origin: str) -> Guest:
     return guest
 
 
-class Server:
+class Machine:
+    """A guest that is off at first, and whose disks are images in a directory of the host."""
+
     def __init__(self, directory: Path, cable: socket.socket, log, origin: str) -> None:
         self._directory, self._cable, self._log, self._origin = directory, cable, log, origin
         self.guest = None
-        # By export. As in a configuration file, these outlast the server.
-        self.clients: dict[str, str] = {}
-        host_run("mkfs.ext4", "-qF", self.image("state"), "4M")
 
     def image(self, name: str) -> Path:
         return self._directory / f"{name}.img"
@@ -66,6 +65,46 @@ class Server:
                              if disk.startswith("vd") and self.guest.exists(f"/dev/{disk}") and
                              self.guest.read(f"/sys/block/{disk}/serial") == name), None)
         return wait_until(find, f"disk {name}")
+
+    def cut(self) -> None:
+        self.guest.check_kernel_log()
+        self.close()
+
+    def close(self) -> None:
+        if self.guest:
+            self.guest.qemu.close()
+            self.guest = None
+
+
+class FileServer(Machine):
+    """It is run with rnbdctl. /srv, /etc/rnbd and /var/lib are on its disk."""
+
+    def __init__(self, directory: Path, cable: socket.socket, log, origin: str = "ours",
+                 side: int = 2, subnet: int = 0) -> None:
+        super().__init__(directory, cable, log, origin)
+        self._side, self._subnet, self._disk = side, subnet, f"root{subnet}"
+        host_run("mkfs.ext4", "-qF", self.image(self._disk), "256M")
+
+    def power_on(self) -> None:
+        self.guest = boot(self._cable, self._side, self._log, self._origin, self._subnet)
+        self.guest.run(["modprobe", "-a", "virtio_blk", "ext4", "loop"])
+        self.guest.load("rtrs_server", *SMALL_SESSIONS)
+        self.guest.load("rnbd_server", "exports_only=Y")
+        self.guest.run(f"""mount -t ext4 {self._plug(self._disk)} /mnt
+                           for directory in /srv /etc/rnbd /var/lib; do
+                               mkdir -p $directory /mnt$directory
+                               mount --bind /mnt$directory $directory
+                           done
+                           ln -s {RNBDCTL} /usr/sbin
+                           [ ! -e /etc/rnbd/rnbd.conf ] || rnbdctl apply""")
+
+
+class Server(Machine):
+    def __init__(self, directory: Path, cable: socket.socket, log, origin: str) -> None:
+        super().__init__(directory, cable, log, origin)
+        # By export. As in a configuration file, these outlast the server.
+        self.clients: dict[str, str] = {}
+        host_run("mkfs.ext4", "-qF", self.image("state"), "4M")
 
     def table(self, name: str) -> str:
         sectors = self.image(name).stat().st_size // 512
@@ -106,15 +145,6 @@ class Server:
         wait_until(stopped, "the server to stop listening")
         self.guest.run(["rmdir", *(f"{EXPORTS}/{name}" for name in self.clients)])
 
-    def cut(self) -> None:
-        self.guest.check_kernel_log()
-        self.close()
-
-    def close(self) -> None:
-        if self.guest:
-            self.guest.qemu.close()
-            self.guest = None
-
 
 class Session:
     """A client with an address of its own, and one mapping."""
@@ -154,7 +184,7 @@ class Session:
 
 
 @contextmanager
-def hosts(log, origin: str) -> Iterator[tuple[Guest, Server]]:
+def hosts(log, origin: str, kind: type = Server) -> Iterator[tuple[Guest, Machine]]:
     """The client's guest, and a server that is off. origin is whose RTRS and RNBD they run."""
     build.programs()
     with ExitStack() as stack:
@@ -162,7 +192,7 @@ def hosts(log, origin: str) -> Iterator[tuple[Guest, Server]]:
         cables = [stack.enter_context(end) for end in socket.socketpair(type=socket.SOCK_DGRAM)]
         client = boot(cables[0], 1, log, origin)
         stack.callback(client.qemu.close)
-        server = Server(directory, cables[1], lambda text: log(f"server: {text}"), origin)
+        server = kind(directory, cables[1], lambda text: log(f"server: {text}"), origin)
         stack.callback(server.close)
         # A task waits for its disk for as long as the server is away.
         client.write("/proc/sys/kernel/hung_task_timeout_secs", 1200)
