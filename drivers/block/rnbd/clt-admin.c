@@ -108,6 +108,8 @@ static int rnbd_clt_open(struct rnbd_clt_device *dev, bool resume,
 	int err;
 
 	strscpy(msg.resume.open.path, dev->path, sizeof(msg.resume.open.path));
+	if (resume && (READ_ONCE(dev->state) == RNBD_CLT_OPEN || rnbd_clt_is_multipath(dev)))
+		msg.resume.open.flags |= RNBD_OPEN_PRESENT;
 	if (!dev->secret)
 		return rnbd_clt_call_open(dev, &msg.resume, sizeof(msg.resume), &rsp->open,
 					  sizeof(rsp->open));

@@ -57,6 +57,27 @@ static void rnbd_clt_device_unlist(struct rnbd_clt_device *dev)
 	list_del(&dev->node);
 }
 
+/* Without a lock: while either is being changed, the answer is no, which is the safe side. */
+static bool rnbd_clt_same_disk(const struct rnbd_evidence *a, const struct rnbd_evidence *b)
+{
+	if (!uuid_is_null(&a->uuid))
+		return uuid_equal(&a->uuid, &b->uuid);
+	return a->identity.magic && !memcmp(&a->identity, &b->identity, sizeof(a->identity));
+}
+
+/* Whether this host also writes to the disk through another mapping, under dm-multipath. */
+bool rnbd_clt_is_multipath(const struct rnbd_clt_device *dev)
+{
+	const struct rnbd_clt_device *other;
+
+	guard(mutex)(&rnbd_clt_devices_lock);
+	list_for_each_entry(other, &rnbd_clt_devices, node)
+		if (other != dev && other->access != RNBD_ACCESS_RO && READ_ONCE(other->failfast) &&
+		    rnbd_clt_same_disk(&dev->evidence, &other->evidence))
+			return true;
+	return false;
+}
+
 static void rnbd_clt_close_export(struct rnbd_clt_device *dev)
 {
 	struct rnbd_export_info info;

@@ -251,6 +251,7 @@ void rnbd_clt_sysfs_del(struct rnbd_clt_device *dev);
 int rnbd_clt_map(const struct rnbd_map_options *opts);
 int rnbd_clt_unmap(struct rnbd_clt_device *dev, bool force);
 void rnbd_clt_unmap_all(void);
+bool rnbd_clt_is_multipath(const struct rnbd_clt_device *dev);
 void rnbd_clt_return_index(struct rnbd_clt_device *dev);
 void rnbd_clt_device_release(struct kobject *kobj);
 

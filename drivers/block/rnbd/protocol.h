@@ -76,10 +76,17 @@ struct rnbd_wire_sess_info {
 struct rnbd_wire_open {
 	struct rnbd_wire_header header;
 	u8 access;
-	u8 reserved1;
+	/* An extension, which counts only if a &struct rnbd_wire_owner follows. */
+	u8 flags;
 	char path[RNBD_NAME_SIZE];
-	u8 reserved2[3];
+	u8 reserved[3];
 };
+
+/*
+ * rnbd_wire_open.flags: this host has not been away from the disk. Either the mapping is
+ * still open, or it is one path of a multipath device.
+ */
+#define RNBD_OPEN_PRESENT	BIT(0)
 
 /*
  * An extension: an OPEN with which a client takes up a mapping by itself, and that

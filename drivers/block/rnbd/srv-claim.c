@@ -12,6 +12,11 @@
  * A claim that is found with the mark has been through a crash or a failed flush, and
  * gets a new verifier. The client knows whether it had unflushed writes.
  *
+ * Two writers may be connected together, as during a migration. One of them is overtaken
+ * if the other has written since it was last heard from, and then it may not resume: its
+ * held writes would land on newer ones. The times are kept in memory. So that a crash
+ * is safe too, a claim is stored as overtaken for as long as the other writer is connected.
+ *
  * These functions change records in memory. Their callers hold rnbd_srv_disks_lock,
  * and sync the store.
  */
@@ -80,6 +85,67 @@ static struct rnbd_srv_entry *rnbd_srv_find_claim(const struct rnbd_srv_handle *
 	return NULL;
 }
 
+/* Whether @entry is a claim on the disk with this name and identity. */
+static bool rnbd_srv_claims_disk(const struct rnbd_srv_entry *entry, u64 name,
+				 const struct rnbd_srv_identity *identity)
+{
+	struct rnbd_srv_identity other = rnbd_record_identity(&entry->record);
+
+	return entry->record.kind == RNBD_RECORD_CLAIM &&
+	       (le64_to_cpu(entry->record.name) == name || rnbd_srv_may_overlap(&other, identity));
+}
+
+static bool rnbd_srv_are_rivals(const struct rnbd_srv_entry *entry,
+				const struct rnbd_srv_entry *claim)
+{
+	struct rnbd_srv_identity identity = rnbd_record_identity(&claim->record);
+
+	return entry != claim &&
+	       rnbd_srv_claims_disk(entry, le64_to_cpu(claim->record.name), &identity);
+}
+
+static bool rnbd_srv_is_overtaken(const struct rnbd_srv_entry *claim)
+{
+	s64 heard_at = atomic64_read(&claim->heard_at);
+	const struct rnbd_srv_entry *entry;
+	unsigned long slot;
+
+	xa_for_each(&rnbd_srv_entries, slot, entry)
+		if (atomic64_read(&entry->wrote_at) > heard_at && rnbd_srv_are_rivals(entry, claim))
+			return true;
+	return claim->overtaken_at > heard_at;
+}
+
+/* Brings the flag up to date that a server will go by after a crash. */
+static void rnbd_srv_update_overtaken(struct rnbd_srv_entry *claim)
+{
+	bool overtaken = rnbd_srv_is_overtaken(claim);
+	const struct rnbd_srv_entry *entry;
+	unsigned long slot;
+
+	xa_for_each(&rnbd_srv_entries, slot, entry)
+		overtaken |= entry->in_use && rnbd_srv_are_rivals(entry, claim);
+	if (overtaken == !!(claim->record.flags & RNBD_CLAIM_OVERTAKEN))
+		return;
+	claim->record.flags ^= RNBD_CLAIM_OVERTAKEN;
+	rnbd_srv_store_changed(claim);
+}
+
+/* For a claim whose client has come or gone. Its rivals keep the time of its last write. */
+static void rnbd_srv_update_rivals(struct rnbd_srv_entry *claim)
+{
+	struct rnbd_srv_entry *entry;
+	unsigned long slot;
+
+	xa_for_each(&rnbd_srv_entries, slot, entry) {
+		if (!rnbd_srv_are_rivals(entry, claim))
+			continue;
+		entry->overtaken_at = max(entry->overtaken_at, atomic64_read(&claim->wrote_at));
+		rnbd_srv_update_overtaken(entry);
+	}
+	rnbd_srv_update_overtaken(claim);
+}
+
 static int rnbd_srv_refuse_resume(const struct rnbd_srv_handle *handle, int err, const char *why)
 {
 	rnbd_srv_log(warn, handle->sess, "may not resume " RNBD_TEXT_FMT ": %s; %s\n",
@@ -88,9 +154,38 @@ static int rnbd_srv_refuse_resume(const struct rnbd_srv_handle *handle, int err,
 	return err;
 }
 
+static int rnbd_srv_check_overtaken(const struct rnbd_srv_handle *handle,
+				    const struct rnbd_srv_entry *claim)
+{
+	if (handle->present || !rnbd_srv_is_overtaken(claim))
+		return 0;
+	return rnbd_srv_refuse_resume(handle, -EPERM, "another client has written meanwhile");
+}
+
+/* For a writer that resumes with a handle which the server never saw it lose. */
+int rnbd_srv_claim_check(const struct rnbd_srv_handle *handle)
+{
+	guard(mutex)(&rnbd_srv_store_lock);
+	return rnbd_srv_check_overtaken(handle, handle->claim);
+}
+
+/* Notes a sign of life from a connected writer. Returns whether the store must be synced. */
+bool rnbd_srv_claim_renew(const struct rnbd_srv_handle *handle)
+{
+	struct rnbd_srv_entry *claim = handle->claim;
+
+	guard(mutex)(&rnbd_srv_store_lock);
+	atomic64_set(&claim->heard_at, ktime_get_ns());
+	if (!(claim->record.flags & RNBD_CLAIM_OVERTAKEN))
+		return false;
+	rnbd_srv_update_overtaken(claim);
+	return !(claim->record.flags & RNBD_CLAIM_OVERTAKEN);
+}
+
 static int rnbd_srv_check_resume(const struct rnbd_srv_handle *handle, struct rnbd_srv_entry *claim)
 {
 	struct rnbd_srv_identity old;
+	int err;
 
 	if (!claim || claim->record.kind == RNBD_RECORD_FENCE) {
 		/* A client that marks its resumes now knows, and does not ask again. */
@@ -102,14 +197,16 @@ static int rnbd_srv_check_resume(const struct rnbd_srv_handle *handle, struct rn
 	if (!rnbd_srv_is_same(&old, &handle->identity))
 		return rnbd_srv_refuse_resume(handle, -EMEDIUMTYPE, "that is another disk now");
 
+	err = rnbd_srv_check_overtaken(handle, claim);
 	/* This client would not look at the verifier. */
-	if (!handle->has_owner && (claim->record.flags & RNBD_CLAIM_UNFLUSHED)) {
+	if (!err && !handle->has_owner && (claim->record.flags & RNBD_CLAIM_UNFLUSHED))
+		err = rnbd_srv_refuse_resume(handle, -EPERM, "its writes may have been lost");
+	if (err) {
 		if (handle->resume)
 			claim->record.flags |= RNBD_CLAIM_MARKS_RESUMES;
 		rnbd_srv_fence(claim);
-		return rnbd_srv_refuse_resume(handle, -EPERM, "its writes may have been lost");
 	}
-	return 0;
+	return err;
 }
 
 /**
@@ -148,11 +245,8 @@ int rnbd_srv_claim_find(struct rnbd_srv_handle *handle)
 static bool rnbd_srv_is_rival(const struct rnbd_srv_entry *entry,
 			      const struct rnbd_srv_handle *handle)
 {
-	struct rnbd_srv_identity other = rnbd_record_identity(&entry->record);
-
-	return entry->record.kind == RNBD_RECORD_CLAIM && entry != handle->claim &&
-	       (le64_to_cpu(entry->record.name) == handle->name ||
-		rnbd_srv_may_overlap(&other, &handle->identity));
+	return entry != handle->claim &&
+	       rnbd_srv_claims_disk(entry, handle->name, &handle->identity);
 }
 
 /* For a new writer. Those that are connected have been counted, and share the disk with it. */
@@ -215,6 +309,8 @@ int rnbd_srv_claim_take(struct rnbd_srv_handle *handle)
 	rnbd_record_set_identity(record, &handle->identity);
 	rnbd_record_set_client(record, handle);
 	rnbd_srv_store_changed(claim);
+	atomic64_set(&claim->heard_at, ktime_get_ns());
+	rnbd_srv_update_rivals(claim);
 	return 0;
 }
 
@@ -233,6 +329,7 @@ void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer
 	handle->claim = NULL;
 	claim->in_use = false;
 	rnbd_record_set_client(&claim->record, handle);
+	rnbd_srv_update_rivals(claim);
 	switch (closer) {
 	case RNBD_CLOSED_BY_CLIENT:
 		rnbd_srv_store_remove(claim);

@@ -198,6 +198,16 @@ bool rnbd_srv_disk_lost_writes(const struct rnbd_srv_handle *handle)
 	return atomic_read(&handle->disk->flush_errors) != READ_ONCE(handle->flush_errors);
 }
 
+/* A writer that answers with a DESCRIBE shows that it has outlasted the one that has left. */
+static void rnbd_srv_notify_writers(const struct rnbd_srv_disk *disk)
+{
+	const struct rnbd_srv_handle *handle;
+
+	list_for_each_entry(handle, &disk->handles, disk_node)
+		if (handle->claim && !handle->closing && READ_ONCE(handle->described))
+			rtrs_srv_notify(handle->sess->rtrs);
+}
+
 /*
  * The handle has no I/O left, and has been flushed. If the result cannot be stored,
  * the file still calls its claim unflushed, which is the safe side.
@@ -213,6 +223,8 @@ void rnbd_srv_disk_detach(struct rnbd_srv_handle *handle, enum rnbd_srv_closer c
 					       !rnbd_srv_disk_lost_writes(handle));
 		kobject_del(&handle->kobj);
 		list_del(&handle->disk_node);
+		if (has_claim)
+			rnbd_srv_notify_writers(handle->disk);
 		rnbd_srv_disk_drop_if_unused(handle->disk);
 		handle->disk = NULL;
 	}

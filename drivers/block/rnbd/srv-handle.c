@@ -117,6 +117,10 @@ int rnbd_srv_handle_describe(struct rnbd_srv_session *sess, u32 id,
 	if (!handle)
 		return -ENOTCONN;
 
+	/* If this fails, the file still calls the claim overtaken, which is the safe side. */
+	if (handle->claim && rnbd_srv_claim_renew(handle))
+		rnbd_srv_store_sync();
+
 	bdev = handle->bdev;
 	handle->described = true;
 	WRITE_ONCE(handle->described_sectors, bdev_nr_sectors(bdev));

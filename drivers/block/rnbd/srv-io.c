@@ -230,6 +230,13 @@ static void rnbd_srv_start(struct rnbd_srv_io *io)
 {
 	struct rnbd_srv_handle *handle = io->handle;
 
+	if (handle->claim) {
+		u64 now = ktime_get_ns();
+
+		atomic64_set(&handle->claim->heard_at, now);
+		if (io->cmd.length && op_is_write(io->cmd.opf))
+			atomic64_set(&handle->claim->wrote_at, now);
+	}
 	io->epoch = rnbd_srv_watch(handle);
 	/* It covers every write that has ended so far. Those that end later set this again. */
 	if (io->cmd.opf & REQ_PREFLUSH)

@@ -132,6 +132,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		strscpy(cmd->path, msg.open.path, sizeof(cmd->path));
 		rnbd_srv_decode_owner(raw, type == RNBD_MSG_OPEN ? sizeof(msg.resume) :
 								   sizeof(msg.auth), cmd);
+		cmd->flags = cmd->has_owner ? msg.open.flags : 0;
 		break;
 	case RNBD_MSG_CLOSE:
 		cmd->device_id = le32_to_cpu(msg.close.device_id);

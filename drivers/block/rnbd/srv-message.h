@@ -27,6 +27,7 @@ struct rnbd_srv_admin_cmd {
 			enum rnbd_access access;
 			bool resume;
 			bool has_owner;
+			u8 flags;
 			uuid_t owner;
 			char path[RNBD_NAME_SIZE];
 			/* The whole of an AUTH_OPEN, which its proofs cover. */

@@ -48,6 +48,7 @@ static struct rnbd_srv_handle *rnbd_srv_handle_alloc(struct rnbd_srv_session *se
 	rnbd_srv_handle_init(handle, sess);
 	handle->access = cmd->access;
 	handle->resume = cmd->resume;
+	handle->present = cmd->flags & RNBD_OPEN_PRESENT;
 	handle->has_owner = cmd->has_owner;
 	handle->owner = *rnbd_srv_owner_of(sess, cmd);
 	strscpy(handle->path, cmd->path, sizeof(handle->path));
@@ -134,8 +135,16 @@ put_handle:
 	return err;
 }
 
+/* Only a client that marks its resumes can show that its operator has asked for an OPEN. */
+static bool rnbd_srv_is_resume(const struct rnbd_srv_handle *handle,
+			       const struct rnbd_srv_admin_cmd *cmd)
+{
+	return cmd->resume || !(cmd->has_owner || handle->described);
+}
+
+/* Sets *@fence if the handle must be closed. */
 static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
-			       struct rnbd_wire_auth_open_rsp *rsp)
+			       struct rnbd_wire_auth_open_rsp *rsp, bool *fence)
 {
 	const uuid_t *owner = rnbd_srv_owner_of(handle->sess, cmd);
 	bool same_owner = uuid_equal(owner, &handle->owner);
@@ -147,9 +156,15 @@ static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd
 	if (err)
 		return err;
 
-	/* Only a client that marks its resumes shows by this that its operator has asked. */
-	if (!cmd->resume && (cmd->has_owner || handle->described))
+	handle->present = cmd->flags & RNBD_OPEN_PRESENT;
+	if (!rnbd_srv_is_resume(handle, cmd)) {
 		WRITE_ONCE(handle->flush_errors, atomic_read(&handle->disk->flush_errors));
+	} else if (handle->claim) {
+		err = rnbd_srv_claim_check(handle);
+		*fence = err;
+		if (err)
+			return err;
+	}
 	if (cmd->has_owner) {
 		/* It may be a new mapping, if the CLOSE of the last one never arrived. */
 		handle->has_owner = true;
@@ -161,17 +176,37 @@ static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd
 	return rnbd_srv_fill_reply(handle, cmd, rsp);
 }
 
+static struct rnbd_srv_handle *rnbd_srv_handle_find(struct rnbd_srv_session *sess, const char *path)
+{
+	struct rnbd_srv_handle *handle;
+	unsigned long id;
+
+	lockdep_assert_held(&sess->lock);
+	xa_for_each(&sess->handles, id, handle)
+		if (!strcmp(handle->path, path))
+			return handle;
+	return NULL;
+}
+
 /* Opening a path again describes the same handle, so clients may repeat. */
 int rnbd_srv_handle_open(struct rnbd_srv_session *sess, const struct rnbd_srv_admin_cmd *cmd,
 			 struct rnbd_wire_auth_open_rsp *rsp)
 {
 	struct rnbd_srv_handle *handle;
-	unsigned long id;
+	bool fence = false;
+	int err;
+	u32 id;
 
-	scoped_guard(mutex, &sess->lock) {
-		xa_for_each(&sess->handles, id, handle)
-			if (!strcmp(handle->path, cmd->path))
-				return rnbd_srv_open_again(handle, cmd, rsp);
+	mutex_lock(&sess->lock);
+	handle = rnbd_srv_handle_find(sess, cmd->path);
+	if (!handle) {
+		mutex_unlock(&sess->lock);
+		return rnbd_srv_handle_create(sess, cmd, rsp);
 	}
-	return rnbd_srv_handle_create(sess, cmd, rsp);
+	id = handle->id;
+	err = rnbd_srv_open_again(handle, cmd, rsp, &fence);
+	mutex_unlock(&sess->lock);
+	if (fence)
+		rnbd_srv_handle_close(sess, id, RNBD_CLOSED_BY_REVOCATION, NULL);
+	return err;
 }

@@ -107,6 +107,8 @@ static int rnbd_store_adopt(const struct rnbd_record *record, u32 slot)
 		return -ENOMEM;
 	entry->record = *record;
 	entry->slot = slot;
+	/* Any time will do that is later than the 0 at which it was last heard from. */
+	entry->overtaken_at = !!(record->flags & RNBD_CLAIM_OVERTAKEN);
 	err = xa_insert(&rnbd_srv_entries, slot, entry, GFP_KERNEL);
 	if (err)
 		kfree(entry);

@@ -33,6 +33,8 @@ enum rnbd_record_kind {
 #define RNBD_CLAIM_MARKS_RESUMES	BIT(1)
 /* Another client has had the disk for writing at the same time. */
 #define RNBD_CLAIM_SHARED		BIT(2)
+/* That client may have written since this one was last heard from. */
+#define RNBD_CLAIM_OVERTAKEN		BIT(3)
 
 /**
  * struct rnbd_record - one sector of the state file
@@ -90,11 +92,18 @@ static_assert(sizeof(struct rnbd_record) == 512);
  * @record: its content; rnbd_srv_store_changed() follows each change
  * @slot: its place in the file
  * @in_use: a handle points to it, so it must not be removed
+ * @heard_at: when the claim's client last sent a request. These three are from
+ *	ktime_get_ns(), or 0 if that was before the file was read.
+ * @wrote_at: when it last sent a write; I/O sets this and @heard_at without the lock
+ * @overtaken_at: when a writer that has since left last wrote to the same disk
  */
 struct rnbd_srv_entry {
 	struct rnbd_record record;
 	u32 slot;
 	bool in_use;
+	atomic64_t heard_at;
+	atomic64_t wrote_at;
+	s64 overtaken_at;
 };
 
 /* Protects the entries. It is never held during file I/O. */

@@ -136,6 +136,8 @@ struct rnbd_srv_handle {
 
 	/* The OPEN was marked as one that no operator had asked for. */
 	bool resume;
+	/* The last OPEN had RNBD_OPEN_PRESENT. */
+	bool present;
 	/* The client has named its mapping. If not, @owner is its RTRS session. */
 	bool has_owner;
 	uuid_t owner;
@@ -177,6 +179,8 @@ struct rnbd_srv_handle {
 } while (0)
 
 /* srv-claim.c */
+int rnbd_srv_claim_check(const struct rnbd_srv_handle *handle);
+bool rnbd_srv_claim_renew(const struct rnbd_srv_handle *handle);
 int rnbd_srv_claim_find(struct rnbd_srv_handle *handle);
 void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle);
 int rnbd_srv_claim_take(struct rnbd_srv_handle *handle);

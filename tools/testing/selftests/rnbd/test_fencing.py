@@ -14,6 +14,7 @@ from .util import MAP_DEVICE, SERVER_DEVICES, Rig, fails_with, find_disk, first_
 from .wire import READ, WRITE
 
 HOLD = "hold_time=3600"
+MIGRATION = "access_mode=migration"
 
 
 def strand(rig, disk):
@@ -70,6 +71,57 @@ def across_reload(guest, name):
     guest.unload("rnbd_server")
     guest.load("rnbd_server")
     expect_fence(rig, disk, writer, "/dev/ram0")
+
+
+@test(cases=["stays", "leaves", "reload", "before_the_server_noticed"])
+def two_writers(guest, successor):
+    """Of two that were connected together, the one that goes on writing fences the other."""
+    rig = Rig(guest)
+    disk = rig.map("/dev/ram0", HOLD, MIGRATION)
+    other = rig.map("/dev/ram0", HOLD, MIGRATION, session="other")
+    if successor == "before_the_server_noticed":
+        assert other.do("zero") == 0
+    rig.disconnect()
+    wait_until(lambda: not guest.exists(f"{SERVER_DEVICES}/ram0/sessions/s"), "the session to end")
+    writer = disk.start_held("write")
+    if successor != "before_the_server_noticed":
+        assert other.do("zero") == 0
+    if successor == "leaves":
+        other.unmap()
+    elif successor == "reload":
+        guest.unload("rnbd_server")
+        guest.load("rnbd_server")
+    expect_fence(rig, disk, writer, "/dev/ram0")
+    assert successor == "leaves" or other.do("write") == 0
+
+
+@test()
+def two_writers_unnoticed(guest):
+    """The server may never have seen the first one go, and still have its handle."""
+    rig = Rig(guest)
+    client, resume = RawClient(rig), wire.resume(b"/dev/ram0", b"o" * 16)
+    assert client.send(READ, resume.replace(b"RSUM", bytes(4)), 56) == 0
+    other = rig.map("/dev/ram0", MIGRATION)
+    assert client.send(READ, resume, 56) == 0
+    device, = struct.unpack_from("<I", client.data(), 4)
+    assert other.do("zero") == 0
+    assert client.send(READ, resume, 56) == errno.EPERM
+    assert client.send(WRITE, wire.io(device, wire.OP_WRITE), 512) == errno.ENOTCONN
+
+
+@test()
+def two_writers_resume(guest):
+    """An outage fences neither if the other has not written since it was last heard from."""
+    rig = Rig(guest)
+    disk = rig.map("/dev/ram0", HOLD, MIGRATION)
+    other = rig.map("/dev/ram0", HOLD, MIGRATION, session="other")
+    assert other.do("write") == 0 and disk.do("read") == 0
+    guest.unload("rnbd_server")
+    guest.load("rnbd_server")
+    assert other.do("read") == 0 and disk.do("write") == 0
+    # Its OPEN is marked as a resume, although there has been no outage.
+    other.set("resize", 65536)
+    assert other.do("write") == 0
 
 
 @test(cases=["narrowed", "while_stopped", "withdrawn"])

@@ -74,6 +74,7 @@ def second_writer_is_no_evidence(guest):
     other = rig.map("/dev/ram0", "access_mode=migration", session="other")
     assert other.do("zero") == 0
     other.unmap()
+    assert disk.do("read", 8192) == 0
     for _ in range(2):
         restart_server(rig, ":")
         assert disk.do("read") == 0
