@@ -39,7 +39,7 @@ place scripts/system/60-rnbd.rules lib/udev/rules.d/60-rnbd.rules 644
 place scripts/system/rxe-hook.json share/containers/oci/hooks.d/rxe-hook.json 644
 place scripts/system/rnbdctl.bash share/bash-completion/completions/rnbdctl 644
 place scripts/system/rxe.bash share/bash-completion/completions/rxe 644
-for file in scripts/system/*.service; do
+for file in scripts/system/*.{service,timer}; do
 	place "$file" "lib/systemd/system/${file##*/}" 644
 done
 for file in Documentation/man/*; do

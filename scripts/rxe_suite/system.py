@@ -2,6 +2,7 @@
 """The kernel's files, and other programs."""
 import fcntl
 import os
+import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -35,6 +36,30 @@ def write(path: Path, value: object) -> None:
     """In one piece, as the kernel's files need it."""
     with open(path, "r+b", buffering=0) as file:
         file.write(os.fsencode(f"{value}\n"))
+
+
+def replace_file(target: Path, text: str, mode: int = 0o644) -> None:
+    """A crash leaves the old file or the new one, which has the old one's owner and rights."""
+    temporary = target.with_name(f".{target.name}.new")
+    temporary.unlink(missing_ok=True)
+    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w",
+              encoding="utf-8", errors="surrogateescape") as file:
+        if target.exists():
+            os.fchown(file.fileno(), target.stat().st_uid, target.stat().st_gid)
+            shutil.copystat(target, temporary)
+        else:
+            os.fchmod(file.fileno(), mode)
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    temporary.replace(target)
+    sync_directory(target.parent)
+
+
+def sync_directory(path: Path) -> None:
+    directory = os.open(path, os.O_RDONLY)
+    os.fsync(directory)
+    os.close(directory)
 
 
 def run(*argv: str, hint: str = "") -> str:

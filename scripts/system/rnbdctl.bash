@@ -10,11 +10,11 @@ _rnbdctl() {
 		[[ -n $command || $word == *[-/.]* ]] || command=$word
 	done
 	case $previous:$command:$current in
-	--config:* | --secret-file:*) words= ;;
+	--config:* | --output:* | --secret-file:*) words= ;;
 	--only:*) words='exports mappings' ;;
 	--access:*) words='ro rw migration' ;;
 	*:*:-*) words=$("$1" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+') ;;
-	*::*) words='export revoke unexport secret discover map unmap remap status check apply stop' ;;
+	*::*) words='export revoke unexport secret discover map unmap remap status health metrics check apply stop' ;;
 	export:* | revoke:* | unexport:*) words=$(ls /sys/kernel/config/rnbd-server/exports 2>/dev/null) ;;
 	unmap:* | remap:*) words=$(cat /sys/block/rnbd*/alias 2>/dev/null) ;;
 	esac

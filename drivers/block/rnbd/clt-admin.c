@@ -11,6 +11,7 @@ static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
 	struct rnbd_wire_sess_info rsp, msg = {
 		.header.type = cpu_to_le16(RNBD_MSG_SESS_INFO),
 		.version = RNBD_VERSION,
+		.release = RNBD_OWN_RELEASE,
 	};
 	const struct rnbd_call_args args = {
 		.msg = { &msg, sizeof(msg) },
@@ -23,9 +24,11 @@ static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
 	if (sess->greeted_epoch == epoch)
 		return 0;
 	err = rnbd_call(dev->sess, dev, &args) ?: rnbd_clt_decode_sess_info(&rsp);
-	if (!err)
-		sess->greeted_epoch = epoch;
-	return err;
+	if (err)
+		return err;
+	sess->greeted_epoch = epoch;
+	sess->release = rsp.release;
+	return 0;
 }
 
 /* The server may have carried out a call that ended in one of these. */

@@ -34,6 +34,7 @@ void rnbd_clt_device_release(struct kobject *kobj)
 
 	rnbd_clt_return_index(dev);
 	rnbd_secret_free(dev->secret);
+	free_percpu(dev->stats);
 	kfree(dev);
 }
 
@@ -172,7 +173,10 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 	if (index < 0)
 		return ERR_PTR(index);
 	dev = kzalloc(sizeof(*dev), GFP_KERNEL);
-	if (!dev) {
+	if (dev)
+		dev->stats = alloc_percpu(struct rnbd_stats);
+	if (!dev || !dev->stats) {
+		kfree(dev);
 		ida_free(&rnbd_clt_indices, index);
 		return ERR_PTR(-ENOMEM);
 	}

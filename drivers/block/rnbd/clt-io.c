@@ -20,6 +20,8 @@ struct rnbd_clt_io {
 	struct rtrs_permit *permit;
 	unsigned int generation;
 	int err;
+	/* When it was last sent, from ktime_get_ns(). */
+	u64 start;
 	/* RTRS did not take the request, so @err is not the server's. */
 	bool refused;
 	bool sampled;
@@ -95,6 +97,12 @@ static bool rnbd_clt_is_optional(const struct request *rq)
 	return req_op(rq) == REQ_OP_WRITE_ZEROES || req_op(rq) == REQ_OP_DISCARD;
 }
 
+static void rnbd_clt_count_error(struct rnbd_clt_device *dev, const struct request *rq)
+{
+	atomic_long_inc(&dev->io_errors);
+	rnbd_count_error(dev->stats, rq->cmd_flags, blk_rq_bytes(rq));
+}
+
 static void rnbd_clt_fail_request(struct request *rq, int err)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
@@ -104,7 +112,7 @@ static void rnbd_clt_fail_request(struct request *rq, int err)
 		if (!test_and_set_bit((__force int)req_op(rq), &dev->unsupported))
 			queue_work(rnbd_clt_recovery_wq, &dev->unsupported_work);
 	} else {
-		atomic_long_inc(&dev->io_errors);
+		rnbd_clt_count_error(dev, rq);
 		rnbd_clt_sample_failed(&dev->evidence, rq);
 		rnbd_clt_log(err, dev, "%s failed: %pe\n", blk_op_str(req_op(rq)), ERR_PTR(err));
 	}
@@ -115,7 +123,7 @@ static blk_status_t rnbd_clt_refuse_request(struct request *rq, blk_status_t sta
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
 
-	atomic_long_inc(&dev->io_errors);
+	rnbd_clt_count_error(dev, rq);
 	if (rq->rq_flags & RQF_DONTPREP)
 		rnbd_clt_sample_failed(&dev->evidence, rq);
 	return status;
@@ -129,6 +137,7 @@ static void rnbd_clt_complete(struct request *rq)
 	trace_rnbd_clt_complete(dev->index, rq, io->err);
 	rnbd_clt_sample_end(&dev->evidence, rq, io->sampled, io->err);
 	if (likely(!io->err)) {
+		rnbd_count_success(dev->stats, rq->cmd_flags, blk_rq_bytes(rq), io->start);
 		blk_mq_end_request(rq, BLK_STS_OK);
 		return;
 	}
@@ -277,6 +286,7 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 
 	/* Pairs with rnbd_clt_adopt(): the id is no older than the generation. */
 	io->generation = smp_load_acquire(&dev->generation);
+	io->start = ktime_get_ns();
 	io->refused = false;
 	io->failed_over = false;
 	io->sampled = rnbd_clt_sample_start(&dev->evidence, rq);

@@ -58,6 +58,23 @@ static ssize_t io_errors_show(struct kobject *kobj, struct kobj_attribute *attr,
 	return sysfs_emit(buf, "%lu\n", atomic_long_read(&to_device(kobj)->io_errors));
 }
 
+static ssize_t stats_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return rnbd_show_stats(to_device(kobj)->stats, buf);
+}
+
+static ssize_t recent_latency_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return rnbd_show_recent_latency(to_device(kobj)->stats, buf);
+}
+
+static ssize_t server_version_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_wire_release release = to_device(kobj)->sess->release;
+
+	return sysfs_emit(buf, "%s\n", rnbd_release_text(&release));
+}
+
 static ssize_t unflushed_writes_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
 	return sysfs_emit(buf, "%lu\n", rnbd_clt_count_unflushed(to_device(kobj)));
@@ -228,6 +245,9 @@ static ssize_t resize_store(struct kobject *kobj, struct kobj_attribute *attr,
 }
 
 static struct kobj_attribute state_attr = __ATTR_RO(state);
+static struct kobj_attribute stats_attr = __ATTR_RO(stats);
+static struct kobj_attribute recent_latency_attr = __ATTR_RO(recent_latency);
+static struct kobj_attribute server_version_attr = __ATTR_RO(server_version);
 static struct kobj_attribute closed_reason_attr = __ATTR_RO(closed_reason);
 static struct kobj_attribute held_reason_attr = __ATTR_RO(held_reason);
 static struct kobj_attribute held_requests_attr = __ATTR_RO(held_requests);
@@ -248,6 +268,9 @@ static struct kobj_attribute resize_attr = __ATTR_RW(resize);
 
 static struct attribute *rnbd_clt_device_attrs[] = {
 	&state_attr.attr,
+	&stats_attr.attr,
+	&recent_latency_attr.attr,
+	&server_version_attr.attr,
 	&closed_reason_attr.attr,
 	&held_reason_attr.attr,
 	&held_requests_attr.attr,

@@ -24,6 +24,7 @@
 #include "clt-options.h"
 #include "rtrs.h"
 #include "secret.h"
+#include "stats.h"
 
 #define RNBD_MINORS		64
 
@@ -54,6 +55,8 @@ struct rnbd_clt_session {
 	unsigned int greeted_epoch;
 	/* Likewise, the one in which a clash of session names was last logged. */
 	unsigned int clash_epoch;
+	/* The server's, as it sent it. Readers check a copy, since it may change meanwhile. */
+	struct rnbd_wire_release release;
 
 	/* Protects @epoch and each device's state. Never held for long. */
 	struct mutex lock;
@@ -203,6 +206,7 @@ struct rnbd_clt_device {
 	/* By enum req_op: what the server has offered, and then refused. */
 	unsigned long unsupported;
 	atomic_long_t io_errors;
+	struct rnbd_stats __percpu *stats;
 	/* Negative once a normal unmap has found none. */
 	atomic_t openers;
 

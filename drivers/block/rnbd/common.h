@@ -55,6 +55,18 @@ static inline bool rnbd_is_plain_name(const char *name)
 	return len && len < RNBD_NAME_SIZE;
 }
 
+#define RNBD_OWN_RELEASE { .magic = cpu_to_le32(RNBD_RELEASE_MAGIC), .text = RXE_SUITE_VERSION }
+
+/* Returns the peer's version, or an empty string if it has sent none that is fit to show. */
+static inline const char *rnbd_release_text(const struct rnbd_wire_release *release)
+{
+	if (le32_to_cpu(release->magic) != RNBD_RELEASE_MAGIC ||
+	    !memchr(release->text, '\0', sizeof(release->text)) ||
+	    !rnbd_is_plain_name(release->text))
+		return "";
+	return release->text;
+}
+
 /* Programs may write a string with its NUL, but nothing after that. */
 static inline bool rnbd_hides_text(const char *text, size_t len)
 {

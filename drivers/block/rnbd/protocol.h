@@ -66,11 +66,23 @@ struct rnbd_wire_header {
 	u8 reserved[2];
 };
 
+/*
+ * An extension, in bytes that others take for reserved: the version of the sender's module.
+ * The server sends its own only to a client that has sent one.
+ */
+struct rnbd_wire_release {
+	__le32 magic;
+	char text[24];
+};
+
+#define RNBD_RELEASE_MAGIC	0x53524556	/* "VERS" */
+
 /* Both the request and its reply. */
 struct rnbd_wire_sess_info {
 	struct rnbd_wire_header header;
 	u8 version;
-	u8 reserved[31];
+	u8 reserved[3];
+	struct rnbd_wire_release release;
 };
 
 struct rnbd_wire_open {

@@ -89,6 +89,7 @@ void rnbd_srv_handle_release(struct kobject *kobj)
 	struct rnbd_srv_handle *handle = container_of(kobj, struct rnbd_srv_handle, kobj);
 
 	rnbd_srv_session_put(handle->sess);
+	free_percpu(handle->stats);
 	kfree_rcu(handle, rcu);
 }
 

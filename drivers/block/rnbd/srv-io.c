@@ -18,6 +18,7 @@ struct rnbd_srv_io {
 	struct rnbd_srv_io_cmd cmd;
 	/* NULL for an operation without data. */
 	void *data;
+	u64 start;
 	bool epoch;
 	bool nowait;
 	struct work_struct work;
@@ -191,6 +192,10 @@ static void rnbd_srv_end_io(struct bio *bio)
 	rnbd_srv_unwatch(handle, io->epoch);
 	if (op_is_write(io->cmd.opf))
 		err = rnbd_srv_end_write(handle, &io->cmd, err);
+	if (likely(!err))
+		rnbd_count_success(handle->stats, io->cmd.opf, io->cmd.length, io->start);
+	else
+		rnbd_count_error(handle->stats, io->cmd.opf, io->cmd.length);
 
 	trace_rnbd_srv_complete(io->op, err);
 	rtrs_srv_resp_rdma(io->op, err);
@@ -230,12 +235,11 @@ static void rnbd_srv_start(struct rnbd_srv_io *io)
 {
 	struct rnbd_srv_handle *handle = io->handle;
 
+	io->start = ktime_get_ns();
 	if (handle->claim) {
-		u64 now = ktime_get_ns();
-
-		atomic64_set(&handle->claim->heard_at, now);
+		atomic64_set(&handle->claim->heard_at, io->start);
 		if (io->cmd.length && op_is_write(io->cmd.opf))
-			atomic64_set(&handle->claim->wrote_at, now);
+			atomic64_set(&handle->claim->wrote_at, io->start);
 	}
 	io->epoch = rnbd_srv_watch(handle);
 	/* It covers every write that has ended so far. Those that end later set this again. */
@@ -274,6 +278,7 @@ int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 				handle->access == RNBD_ACCESS_RO ||
 				bdev_read_only(bdev));
 	if (err) {
+		rnbd_count_error(handle->stats, cmd.opf, cmd.length);
 		rnbd_srv_leave(handle);
 		return err;
 	}

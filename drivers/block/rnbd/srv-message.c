@@ -119,6 +119,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 	switch (type) {
 	case RNBD_MSG_SESS_INFO:
 		cmd->version = msg.info.version;
+		cmd->release = msg.info.release;
 		break;
 	case RNBD_MSG_AUTH_OPEN:
 		cmd->auth = msg.auth;

@@ -20,7 +20,10 @@ struct rnbd_srv_raw {
 struct rnbd_srv_admin_cmd {
 	enum rnbd_msg_type type;
 	union {
-		u8 version;
+		struct {
+			u8 version;
+			struct rnbd_wire_release release;
+		};
 		u32 device_id;
 		u32 cursor;
 		struct {

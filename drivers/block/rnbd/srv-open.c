@@ -45,6 +45,11 @@ static struct rnbd_srv_handle *rnbd_srv_handle_alloc(struct rnbd_srv_session *se
 
 	if (!handle)
 		return NULL;
+	handle->stats = alloc_percpu(struct rnbd_stats);
+	if (!handle->stats) {
+		kfree(handle);
+		return NULL;
+	}
 	rnbd_srv_handle_init(handle, sess);
 	handle->access = cmd->access;
 	handle->resume = cmd->resume;

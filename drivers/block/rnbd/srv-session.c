@@ -16,15 +16,18 @@ struct rnbd_srv_admin_request {
 	struct rnbd_srv_admin_cmd cmd;
 };
 
-static void rnbd_srv_sess_info(struct rnbd_srv_session *sess, u8 version,
-			       void *reply)
+static void rnbd_srv_sess_info(struct rnbd_srv_session *sess,
+			       const struct rnbd_srv_admin_cmd *cmd, void *reply)
 {
 	struct rnbd_wire_sess_info rsp = {
 		.header.type = cpu_to_le16(RNBD_MSG_SESS_INFO_RSP),
-		.version = min_t(u8, version, RNBD_VERSION),
+		.version = min_t(u8, cmd->version, RNBD_VERSION),
 	};
 
 	WRITE_ONCE(sess->version, rsp.version);
+	sess->release = cmd->release;
+	if (*rnbd_release_text(&cmd->release))
+		rsp.release = (struct rnbd_wire_release)RNBD_OWN_RELEASE;
 	memcpy(reply, &rsp, sizeof(rsp));
 }
 
@@ -89,7 +92,7 @@ static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
 
 	switch (cmd->type) {
 	case RNBD_MSG_SESS_INFO:
-		rnbd_srv_sess_info(sess, cmd->version, req->reply);
+		rnbd_srv_sess_info(sess, cmd, req->reply);
 		break;
 	case RNBD_MSG_CHALLENGE:
 		rnbd_srv_challenge(sess, req->reply);

@@ -45,6 +45,23 @@ static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attr,
 				       READ_ONCE(handle->stuck) ? "stuck" : "open");
 }
 
+static ssize_t stats_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return rnbd_show_stats(to_handle(kobj)->stats, buf);
+}
+
+static ssize_t recent_latency_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return rnbd_show_recent_latency(to_handle(kobj)->stats, buf);
+}
+
+static ssize_t client_version_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_wire_release release = to_handle(kobj)->sess->release;
+
+	return sysfs_emit(buf, "%s\n", rnbd_release_text(&release));
+}
+
 static ssize_t force_close_show(struct kobject *kobj,
 				struct kobj_attribute *attr, char *buf)
 {
@@ -85,6 +102,9 @@ static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
 static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
 static struct kobj_attribute export_attr = __ATTR_RO(export);
 static struct kobj_attribute state_attr = __ATTR_RO(state);
+static struct kobj_attribute stats_attr = __ATTR_RO(stats);
+static struct kobj_attribute recent_latency_attr = __ATTR_RO(recent_latency);
+static struct kobj_attribute client_version_attr = __ATTR_RO(client_version);
 static struct kobj_attribute force_close_attr = __ATTR_RW(force_close);
 
 static struct attribute *rnbd_srv_handle_attrs[] = {
@@ -93,6 +113,9 @@ static struct attribute *rnbd_srv_handle_attrs[] = {
 	&mapping_path_attr.attr,
 	&export_attr.attr,
 	&state_attr.attr,
+	&stats_attr.attr,
+	&recent_latency_attr.attr,
+	&client_version_attr.attr,
 	&force_close_attr.attr,
 	NULL
 };

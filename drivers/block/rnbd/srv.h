@@ -31,6 +31,7 @@
 #include "srv-identity.h"
 #include "srv-message.h"
 #include "srv-store.h"
+#include "stats.h"
 
 #define RNBD_SRV_MAX_ADDRESSES	128
 
@@ -48,6 +49,8 @@ struct rnbd_srv_session {
 	/* Also those that are closing, and no longer in @handles. */
 	atomic_t nr_handles;
 	u8 version;
+	/* The client's, as it sent it. Readers check a copy, since it may change meanwhile. */
+	struct rnbd_wire_release release;
 	/* Admin requests may block for long, so RTRS's threads only queue them. */
 	struct llist_head admin_requests;
 	struct work_struct admin_work;
@@ -110,6 +113,7 @@ struct rnbd_srv_handle {
 	refcount_t active;
 	enum rnbd_access access;
 	u32 id;
+	struct rnbd_stats __percpu *stats;
 
 	/* Submits the bios whose submission may block. */
 	struct workqueue_struct *submit_wq;

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What each of rnbdctl's commands does."""
+import errno
 import os
 import signal
 import time
@@ -11,9 +12,9 @@ from typing import Any, Callable, Optional
 from uuid import uuid4
 
 from .. import text
-from ..errors import Error
-from ..system import Supervisor, is_shutting_down, locked, run
-from . import client, config, devices, edit, secret, server, status, values
+from ..errors import Error, explained
+from ..system import Supervisor, is_shutting_down, locked, replace_file, run
+from . import client, config, devices, edit, health, metrics, secret, server, status, values
 from .edit import Edit
 from .plan import Outcome, Plan
 
@@ -25,6 +26,8 @@ class Result:
     data: dict[str, Any]
     text: str
     errors: list[Error] = field(default_factory=list)
+    # The exit status, if there are no errors.
+    status: int = 0
 
 
 def _result(outcome: Outcome) -> Result:
@@ -202,15 +205,38 @@ def remap(args: Namespace) -> Result:
     return _one_step("reopen", "mapping", disk.alias or disk.node, partial(client.remap, disk))
 
 
-def show_status(args: Namespace) -> Result:
+def _collect(args: Namespace) -> tuple[dict[str, Any], list[Error]]:
     """A wrong file must not hide what is running."""
     errors, wanted = [], config.Config()
     try:
         wanted = edit.load(args.config)
     except Error as error:
         errors.append(error)
-    data = status.collect(wanted, at_boot=args.config == config.DEFAULT_PATH)
+    return status.collect(wanted, at_boot=args.config == config.DEFAULT_PATH), errors
+
+
+def show_status(args: Namespace) -> Result:
+    data, errors = _collect(args)
     return Result(data, status.render(data), errors)
+
+
+def show_health(args: Namespace) -> Result:
+    data, errors = _collect(args)
+    level, reason = health.verdict(data, [error.message for error in errors])
+    word = level.name.lower()
+    return Result({"health": word, "reason": reason}, text.printable(f"{word}: {reason}"),
+                  status=level)
+
+
+def show_metrics(args: Namespace) -> Result:
+    data, errors = _collect(args)
+    page = metrics.render(data, health.verdict(data, [error.message for error in errors]).level)
+    if not args.output:
+        return Result({"metrics": page}, page)
+    advice = {errno.ENOENT: ("there is no such directory", "install node_exporter, or make it")}
+    with explained(f"cannot write {args.output}", advice):
+        replace_file(args.output, f"{page}\n")
+    return Result({}, "")
 
 
 def _table(kind: str, entries: list[dict[str, Any]]) -> str:

@@ -1,7 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Changes one section of the configuration file, and keeps its comments."""
-import os
-import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import Callable, Optional
 
 from ..errors import Error, explained
-from ..system import locked
+from ..system import locked, replace_file
 from . import config, ini
 
 TEMPLATE = f"""\
@@ -41,25 +39,6 @@ def _text(path: Path) -> str:
 def load(path: Path) -> config.Config:
     """Empty if there is no file yet."""
     return config.parse(_text(path), path)
-
-
-def _write(target: Path, text: str) -> None:
-    """A crash leaves the old file or the new one, which has the old one's owner and rights."""
-    temporary = target.with_name(f".{target.name}.new")
-    temporary.unlink(missing_ok=True)
-    with open(temporary, "x", encoding="utf-8", errors="surrogateescape") as file:
-        if target.exists():
-            os.fchown(file.fileno(), target.stat().st_uid, target.stat().st_gid)
-            shutil.copystat(target, temporary)
-        else:
-            os.fchmod(file.fileno(), 0o644)
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    temporary.replace(target)
-    directory = os.open(target.parent, os.O_RDONLY)
-    os.fsync(directory)
-    os.close(directory)
 
 
 def _replace(lines: Lines, setting: ini.Setting, text: str) -> None:
@@ -125,10 +104,10 @@ class Edit:
             old, new = _text(self.path), self._edited()
             if new == old:
                 return None
-            _write(self.path.resolve(), new)
+            replace_file(self.path.resolve(), new)
         return partial(self._restore, old, new)
 
     def _restore(self, old: str, new: str) -> None:
         with locked("rnbdctl-file"), explained(f"cannot write {self.path}"):
             if _text(self.path) == new:
-                _write(self.path.resolve(), old)
+                replace_file(self.path.resolve(), old)

@@ -104,6 +104,9 @@ def make_parser() -> Parser:
     add("name", metavar="NAME|DEVICE")
 
     command("status", commands.show_status, "show exports, mappings and paths (the default)")
+    command("health", commands.show_health, "exit 0, 1 or 2 for well, degraded or failed")
+    add = command("metrics", commands.show_metrics, "print metrics for Prometheus")
+    add("--output", type=Path, metavar="FILE", help="replace this file in one step instead")
     command("check", commands.check, "read the file, and show what it says")
 
     sides = ("exports", "mappings")
@@ -136,4 +139,4 @@ def main() -> int:
         show(Result({}, "", [error]))
         return 2 if isinstance(error, UsageError) else 1
     show(result)
-    return 1 if result.errors else 0
+    return 1 if result.errors else int(result.status)

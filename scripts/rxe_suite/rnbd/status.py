@@ -6,8 +6,8 @@ from typing import Any, Optional
 
 from .. import text
 from ..system import children, has_systemd, number, read, run
-from . import client, devices, server, values
-from .config import Config, Export
+from . import client, devices, health, server, values
+from .config import Config, Export, Mapping
 
 Data = dict[str, Any]
 
@@ -37,6 +37,19 @@ def _path(route: values.Route, directory: Path) -> Data:
             "failed_reconnects": number(directory / "stats/reconnects", 1)}
 
 
+def _counters(file: Path) -> Data:
+    """By kind of request."""
+    rows = ((kind, [*map(int, fields)])
+            for kind, *fields in map(str.split, read(file).splitlines()))
+    return {kind: {"requests": sum(buckets), "errors": errors, "bytes": size, "ns": ns,
+                   "buckets": buckets} for kind, (errors, size, ns, *buckets) in rows}
+
+
+def _load(directory: Path) -> Data:
+    return {"io": _counters(directory / "stats"),
+            "recent_latency_ns": number(directory / "recent_latency")}
+
+
 def _explain(mapping: Data) -> Optional[str]:
     if mapping["held_reason"] in HELD:
         words = f"I/O is held: {HELD[mapping['held_reason']]}"
@@ -50,7 +63,13 @@ def _explain(mapping: Data) -> Optional[str]:
     return words
 
 
-def _mapping(disk: client.Disk) -> Data:
+def _missing_paths(session: str, wanted: Optional[Mapping]) -> list[str]:
+    live = client.live_paths(session)
+    return [values.format_routes([path]) for path in (wanted.paths if wanted else ())
+            if not any(map(path.describes, live))]
+
+
+def _mapping(disk: client.Disk, wanted: Optional[Mapping]) -> Data:
     # Of reads and of writes: how many, and their milliseconds.
     count, time = (sum(number(disk.directory / "stat", field) for field in fields)
                    for fields in ((0, 4), (3, 7)))
@@ -60,6 +79,8 @@ def _mapping(disk: client.Disk) -> Data:
         "state": disk.get("state"), "size": number(disk.directory / "size") * devices.SECTOR,
         "serial": read(disk.directory / "serial") or None, "has_secret": bool(disk.get("key")),
         "mean_latency_ns": time * 1000000 // count if count else 0,
+        "server_version": disk.get("server_version") or None, **_load(disk.directory / "rnbd"),
+        "missing_paths": _missing_paths(disk.get("session"), wanted),
         **{name: disk.get(name) for name in ("closed_reason", "held_reason")},
         **{name: number(disk.directory / "rnbd" / name) for name in (
             "hold_time", "held_requests", "stale_requests", "io_errors", "reopen_error",
@@ -68,7 +89,7 @@ def _mapping(disk: client.Disk) -> Data:
     return {**mapping, "explanation": _explain(mapping)}
 
 
-def _problem(live: server.LiveExport, wanted: Optional[Export]) -> Optional[str]:
+def _failure(live: server.LiveExport) -> Optional[str]:
     if devices.is_deleted(live.dev):
         return ("its file has been deleted or replaced, so what clients write is lost when the "
                 f"export ends; stop them, and copy {live.device} to a file")
@@ -76,15 +97,21 @@ def _problem(live: server.LiveExport, wanted: Optional[Export]) -> Optional[str]
         return "this export is disabled; run: rnbdctl apply"
     if not devices.exists(live.dev):
         return "its disk has gone; once it is back, run: systemctl restart rnbd-server"
+    return None
+
+
+def _difference(live: server.LiveExport, wanted: Optional[Export]) -> Optional[str]:
     if wanted and (wanted.clients, bool(wanted.secret_file)) != (live.clients, bool(live.key)):
         return "the file gives it other clients or another secret; run: rnbdctl apply"
     return None
 
 
 def _export(live: server.LiveExport, wanted: Optional[Export]) -> Data:
+    failure = _failure(live)
     return {"name": live.name, "device": devices.backing_file(live.dev) or live.device,
             "uuid": live.uuid, "size": devices.size(live.dev), "enabled": live.enabled,
-            "has_secret": bool(live.key), "problem": _problem(live, wanted),
+            "has_secret": bool(live.key), "failed": bool(failure),
+            "problem": failure or _difference(live, wanted),
             "clients": {values.format_network(net): right for net, right in live.clients.items()}}
 
 
@@ -93,6 +120,7 @@ def _user(handle: Path) -> Data:
     return {"session": handle.name, "export": read(handle / "export") or None,
             "device": f"/dev/{handle.parents[1].name}", "access": read(handle / "access_mode"),
             "state": read(handle / "state"),
+            "client_version": read(handle / "client_version") or None, **_load(handle),
             "addresses": [read(path / "src_addr") for path in paths]}
 
 
@@ -104,9 +132,12 @@ def _disabled_units(config: Config) -> list[str]:
 
 def collect(config: Config, at_boot: bool) -> Data:
     """at_boot says that the units read this file."""
-    exports, mappings = server.live_exports(), [_mapping(disk) for disk in client.disks()]
+    exports = server.live_exports()
+    mappings = [_mapping(disk, config.mappings.get(disk.alias)) for disk in client.disks()]
     mapped = {mapping["name"] for mapping in mappings}
     return {"exports": [_export(live, config.exports.get(name)) for name, live in exports.items()],
+            "versions": {side: version for side in ("server", "client")
+                         if (version := read(Path(f"/sys/module/rnbd_{side}/version")))},
             "by_path": read(server.ROOT / "by_path") or None,
             "exports_only": read(server.MODULE / "parameters/exports_only") == "Y",
             "listening": server.MODULE.exists() and read(server.ROOT / "listen") != "0",
@@ -117,20 +148,13 @@ def collect(config: Config, at_boot: bool) -> Data:
 
 
 def _notes(data: Data) -> list[str]:
-    notes = [f"{each['name'] or each['device']}: {each['explanation']}"
-             for each in data["mappings"] if each["explanation"]]
-    notes += [f"{each['name']}: {each['problem']}" for each in data["exports"] if each["problem"]]
-    notes += [f"{label}: another client has this session's name; give each its own session"
-              for label in sorted({each["session"] for each in data["users"]}) if "." in label]
-    notes += [f"{name}: this {kind} is only in the file; run: rnbdctl apply"
-              for kind in ("export", "mapping") for name in data[f"missing_{kind}s"]]
-    notes += [f"A reboot would undo this; run: systemctl enable --now {unit}"
-              for unit in data["disabled_units"]]
-    if data["exports"] and not data["listening"]:
-        notes.append("The server is not listening; run: rnbdctl apply")
+    notes = [finding.message for finding in health.examine(data)]
     if data["listening"] and data["by_path"] == "anybody":
         notes.append("The server has no table of exports, so any host may open the devices in "
                      "its dev_search_path.")
+    if data["exports"] or data["users"] or data["mappings"]:
+        notes.append("This host runs " + " and ".join(
+            f"rnbd_{side} {version}" for side, version in data["versions"].items()) + ".")
     return notes
 
 
@@ -145,14 +169,16 @@ def render(data: Data) -> str:
             (each["name"], each["device"], text.size(each["size"]),
              "yes" if each["has_secret"] else "no",
              ", ".join(map("=".join, each["clients"].items()))) for each in data["exports"]]),
-        text.table("EXPORT OPENED-BY ACCESS STATE ADDRESSES", [
+        text.table("EXPORT OPENED-BY ACCESS STATE ADDRESSES LATENCY VERSION", [
             (each["export"] or f"({each['device']})", each["session"], each["access"],
-             each["state"], ", ".join(map(_bare, each["addresses"]))) for each in data["users"]]),
-        text.table("MAPPING DEVICE SIZE ACCESS STATE LATENCY ERRORS HELD SESSION", [
+             each["state"], ", ".join(map(_bare, each["addresses"])),
+             text.duration(each["recent_latency_ns"]), each["client_version"] or "unknown")
+            for each in data["users"]]),
+        text.table("MAPPING DEVICE SIZE ACCESS STATE LATENCY ERRORS HELD SESSION SERVER-VERSION", [
             (each["name"] or f"({each['export']})", each["device"], text.size(each["size"]),
-             each["access"], each["state"], text.duration(each["mean_latency_ns"]),
-             each["io_errors"], each["held_requests"], each["session"])
-            for each in data["mappings"]]),
+             each["access"], each["state"], text.duration(each["recent_latency_ns"]),
+             each["io_errors"], each["held_requests"], each["session"],
+             each["server_version"] or "unknown") for each in data["mappings"]]),
         text.table("SESSION SOURCE SERVER STATE LATENCY IN-FLIGHT RECONNECTS FAILED", [
             (session, _bare(path["source"]), _bare(path["destination"]), path["state"],
              text.duration(path["latency_ns"]), path["in_flight"], path["reconnects"],

@@ -5,6 +5,7 @@ import random
 import struct
 
 from harness import test, wait_until
+from harness.host import suite_version
 
 from . import wire
 from .util import CLIENT_DEVICES, Disk, Rig, fails_with
@@ -44,7 +45,7 @@ def requests(guest):
     """Every byte that the client sends is the protocol's, reserved ones included."""
     server = MockServer(guest)
     disk = server.map("some/disk")
-    assert server.last(wire.SESS_INFO) == wire.sess_info()
+    assert server.last(wire.SESS_INFO) == wire.sess_info(release=suite_version().encode())
     request = server.last(wire.OPEN)
     assert request[:-16] == wire.open_request(b"some/disk") + bytes(4) + b"OWNR"
     for op, flags in {"read": 0x100, "write": 0x101, "discard": 0x103, "erase": 0x104,

@@ -12,8 +12,8 @@ RO, RW, MIGRATION = 0, 1, 2
 OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_SECURE_ERASE, OP_WRITE_ZEROES = range(6)
 
 
-def sess_info(version: int = 2, kind: int = SESS_INFO) -> bytes:
-    return struct.pack("<H2xB31x", kind, version)
+def sess_info(version: int = 2, kind: int = SESS_INFO, release: bytes = b"") -> bytes:
+    return struct.pack("<H2xB3x28s", kind, version, release and b"VERS" + release)
 
 
 def open_request(path: bytes, access: int = RW) -> bytes:
