@@ -39,7 +39,7 @@ static bool rnbd_call_unanswered(int err)
 
 /* Sends an OPEN or an AUTH_OPEN, followed by the name of this mapping. */
 static int rnbd_clt_call_open(struct rnbd_clt_device *dev, const void *open, size_t open_len,
-			      void *rsp, size_t rsp_len)
+			      void *rsp, size_t rsp_len, u32 *link)
 {
 	struct rnbd_wire_owner owner = { .magic = cpu_to_le32(RNBD_OWNER_MAGIC) };
 	u8 msg[sizeof(struct rnbd_wire_auth_open) + sizeof(owner)];
@@ -47,6 +47,7 @@ static int rnbd_clt_call_open(struct rnbd_clt_device *dev, const void *open, siz
 		.msg = { msg, open_len + sizeof(owner) },
 		.reply = rsp,
 		.reply_len = rsp_len,
+		.link = link,
 		.wait = rnbd_call_wait_or_reset,
 	};
 	int err;
@@ -78,25 +79,44 @@ static int rnbd_clt_get_challenge(struct rnbd_clt_device *dev, u8 nonce[RNBD_NON
 	return 0;
 }
 
+/* The server at the end of @link has proved the secret. From now on every other path must. */
+static int rnbd_clt_guard_paths(struct rnbd_clt_device *dev, const struct rnbd_wire_auth_open *msg,
+				u32 link)
+{
+	struct rtrs_path_key key;
+	int err = rnbd_secret_derive(dev->secret, dev->sess->name, msg, &key);
+
+	if (!err)
+		rtrs_clt_set_key(dev->sess->rtrs, link, &key);
+	memzero_explicit(&key, sizeof(key));
+	return err;
+}
+
 static int rnbd_clt_authenticate(struct rnbd_clt_device *dev, struct rnbd_wire_auth_open *msg,
 				 struct rnbd_wire_auth_open_rsp *rsp)
 {
+	bool needs_key = !rtrs_clt_has_key(dev->sess->rtrs);
 	const char *session = dev->sess->name;
+	u32 link;
 	int err;
 
+	if (needs_key)
+		msg->resume.open.flags |= RNBD_OPEN_NEW_PATH_KEY;
 	msg->resume.open.header.type = cpu_to_le16(RNBD_MSG_AUTH_OPEN);
 	get_random_bytes(msg->client_nonce, sizeof(msg->client_nonce));
 	err = rnbd_clt_get_challenge(dev, msg->server_nonce) ?:
 	      rnbd_secret_prove(dev->secret, session, msg, NULL, msg->proof) ?:
-	      rnbd_clt_call_open(dev, msg, sizeof(*msg), rsp, sizeof(*rsp));
+	      rnbd_clt_call_open(dev, msg, sizeof(*msg), rsp, sizeof(*rsp), &link);
 	if (err)
 		return err;
 
 	err = rnbd_secret_verify(dev->secret, session, msg, &rsp->open, rsp->proof);
-	if (err) {
+	if (err)
 		rnbd_clt_log(err, dev, "the server has not proved that it has the secret\n");
+	else if (needs_key)
+		err = rnbd_clt_guard_paths(dev, msg, link);
+	if (err)
 		rnbd_clt_send_close(dev, le32_to_cpu(rsp->open.device_id));
-	}
 	return err;
 }
 
@@ -115,7 +135,7 @@ static int rnbd_clt_open(struct rnbd_clt_device *dev, bool resume,
 		msg.resume.open.flags |= RNBD_OPEN_PRESENT;
 	if (!dev->secret)
 		return rnbd_clt_call_open(dev, &msg.resume, sizeof(msg.resume), &rsp->open,
-					  sizeof(rsp->open));
+					  sizeof(rsp->open), NULL);
 
 	/* A request that fails over may run twice, and find its own challenge spent. */
 	err = rnbd_clt_authenticate(dev, &msg, rsp);

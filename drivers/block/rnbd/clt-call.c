@@ -161,6 +161,8 @@ int rnbd_call(struct rnbd_clt_session *sess, const struct rnbd_clt_device *dev,
 	err = rnbd_call_send(call, args) ?: args->wait(call);
 	if (!err && args->reply_len)
 		memcpy(args->reply, call->reply, args->reply_len);
+	if (!err && args->link)
+		*args->link = rtrs_clt_link_of(call->permit);
 	kref_put(&call->kref, rnbd_call_free);
 	return err;
 }

@@ -338,6 +338,8 @@ struct rnbd_call_args {
 	size_t reply_len;
 	/* The RTRS direction. It is READ, which is 0, for all but CLOSE. */
 	int dir;
+	/* If given, receives rtrs_clt_link_of() for a call that succeeds. */
+	u32 *link;
 	/* One of the three below. */
 	int (*wait)(struct rnbd_call *call);
 };

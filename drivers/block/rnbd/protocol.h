@@ -99,6 +99,8 @@ struct rnbd_wire_open {
  * still open, or it is one path of a multipath device.
  */
 #define RNBD_OPEN_PRESENT	BIT(0)
+/* In an AUTH_OPEN: if it succeeds, both ends derive a key for the session's paths from it. */
+#define RNBD_OPEN_NEW_PATH_KEY	BIT(1)
 
 /*
  * An extension: an OPEN with which a client takes up a mapping by itself, and that

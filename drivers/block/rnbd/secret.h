@@ -16,6 +16,7 @@
 #include <linux/slab.h>
 
 #include "common.h"
+#include "rtrs.h"
 
 /* Keeps other subsystems' keys from being used. */
 #define RNBD_KEY_PREFIX		"rnbd:"
@@ -87,13 +88,11 @@ static inline struct rnbd_secret *rnbd_secret_find(const char *name)
 	return ERR_PTR(err);
 }
 
-/* The client's proof has no @rsp. The server's has, and another label. */
-static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char *session,
-				    const struct rnbd_wire_auth_open *msg,
-				    const struct rnbd_wire_open_rsp *rsp,
-				    u8 proof[RNBD_PROOF_SIZE])
+/* Each use of the secret has a @label of its own. @rsp may be NULL. */
+static inline int rnbd_secret_mac(const struct rnbd_secret *secret, const char *label,
+				  const char *session, const struct rnbd_wire_auth_open *msg,
+				  const struct rnbd_wire_open_rsp *rsp, u8 proof[RNBD_PROOF_SIZE])
 {
-	const char *label = rsp ? "RNBD server" : "RNBD client";
 	SHASH_DESC_ON_STACK(desc, secret->hmac);
 	int err;
 
@@ -107,6 +106,35 @@ static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char
 	      crypto_shash_final(desc, proof);
 	shash_desc_zero(desc);
 	return err;
+}
+
+#else
+
+static inline void rnbd_secret_free(struct rnbd_secret *secret) {}
+
+static inline struct rnbd_secret *rnbd_secret_find(const char *name)
+{
+	pr_err("key: this kernel lacks CONFIG_KEYS or CONFIG_CRYPTO_HMAC\n");
+	return ERR_PTR(-EOPNOTSUPP);
+}
+
+static inline int rnbd_secret_mac(const struct rnbd_secret *secret, const char *label,
+				  const char *session, const struct rnbd_wire_auth_open *msg,
+				  const struct rnbd_wire_open_rsp *rsp, u8 *proof)
+{
+	return -EOPNOTSUPP;
+}
+
+#endif
+
+/* The client's proof has no @rsp, and the server's has. */
+static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char *session,
+				    const struct rnbd_wire_auth_open *msg,
+				    const struct rnbd_wire_open_rsp *rsp,
+				    u8 proof[RNBD_PROOF_SIZE])
+{
+	return rnbd_secret_mac(secret, rsp ? "RNBD server" : "RNBD client", session, msg, rsp,
+			       proof);
 }
 
 static inline int rnbd_secret_verify(const struct rnbd_secret *secret, const char *session,
@@ -123,31 +151,17 @@ static inline int rnbd_secret_verify(const struct rnbd_secret *secret, const cha
 	return err;
 }
 
-#else
-
-static inline void rnbd_secret_free(struct rnbd_secret *secret) {}
-
-static inline struct rnbd_secret *rnbd_secret_find(const char *name)
-{
-	pr_err("key: this kernel lacks CONFIG_KEYS or CONFIG_CRYPTO_HMAC\n");
-	return ERR_PTR(-EOPNOTSUPP);
-}
-
-static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char *session,
-				    const struct rnbd_wire_auth_open *msg,
-				    const struct rnbd_wire_open_rsp *rsp, u8 *proof)
-{
-	return -EOPNOTSUPP;
-}
-
-static inline int rnbd_secret_verify(const struct rnbd_secret *secret, const char *session,
+static inline int rnbd_secret_derive(const struct rnbd_secret *secret, const char *session,
 				     const struct rnbd_wire_auth_open *msg,
-				     const struct rnbd_wire_open_rsp *rsp, const u8 *proof)
+				     struct rtrs_path_key *key)
 {
-	return -EOPNOTSUPP;
-}
+	u8 mac[RNBD_PROOF_SIZE] = {};
+	int err = rnbd_secret_mac(secret, "RNBD paths", session, msg, NULL, mac);
 
-#endif
+	memcpy(key->bytes, mac, sizeof(key->bytes));
+	memzero_explicit(mac, sizeof(mac));
+	return err;
+}
 
 /* For a "key" file. Empty text gives NULL. The log never repeats it: it may be the secret. */
 static inline struct rnbd_secret *rnbd_secret_from_text(const char *text, size_t len)

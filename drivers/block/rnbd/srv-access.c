@@ -18,8 +18,7 @@
 /* One holder for all sessions: the access modes arbitrate among them. */
 static char rnbd_srv_holder;
 
-static int rnbd_srv_parse_network(const char *text,
-				  struct rnbd_srv_network *net)
+int rnbd_srv_parse_network(const char *text, struct rnbd_srv_network *net)
 {
 	unsigned int bits, prefix_len;
 	const char *end;
@@ -95,9 +94,24 @@ bool rnbd_srv_address_of(const struct sockaddr *peer, struct in6_addr *addr)
 	}
 }
 
-static bool rnbd_srv_network_has(const struct rnbd_srv_network *net, const struct in6_addr *addr)
+bool rnbd_srv_network_has(const struct rnbd_srv_network *net, const struct in6_addr *addr)
 {
 	return ipv6_prefix_equal(addr, &net->addr, net->prefix_len);
+}
+
+bool rnbd_srv_network_equal(const struct rnbd_srv_network *a, const struct rnbd_srv_network *b)
+{
+	return a->prefix_len == b->prefix_len && rnbd_srv_network_has(a, &b->addr);
+}
+
+int rnbd_srv_print_network(const struct rnbd_srv_network *net, char *buf, size_t size)
+{
+	const unsigned int mapped_bits = RNBD_IPV6_BITS - RNBD_IPV4_BITS;
+
+	if (ipv6_addr_v4mapped(&net->addr) && net->prefix_len >= mapped_bits)
+		return scnprintf(buf, size, "%pI4/%u", &net->addr.s6_addr32[3],
+				 net->prefix_len - mapped_bits);
+	return scnprintf(buf, size, "%pI6c/%u", &net->addr, net->prefix_len);
 }
 
 /* An empty list allows everybody. */
@@ -134,9 +148,7 @@ static int rnbd_srv_add_rule(struct rnbd_srv_rights *rights, char *rule)
 						 "none, ro, rw or migration");
 	}
 	for (unsigned int i = 0; i < rights->count; i++) {
-		const struct rnbd_srv_network *other = &rights->rules[i].network;
-
-		if (other->prefix_len == net.prefix_len && rnbd_srv_network_has(other, &net.addr))
+		if (rnbd_srv_network_equal(&rights->rules[i].network, &net))
 			return rnbd_refuse_value("clients", address, strlen(address),
 						 "each network once");
 	}
@@ -170,19 +182,12 @@ EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_rights);
 
 int rnbd_srv_print_rights(const struct rnbd_srv_rights *rights, char *buf, size_t size)
 {
-	const unsigned int mapped_bits = RNBD_IPV6_BITS - RNBD_IPV4_BITS;
 	int len = 0;
 
 	for (unsigned int i = 0; i < rights->count; i++) {
-		const struct rnbd_srv_network *net = &rights->rules[i].network;
 		int right = rights->rules[i].right;
 
-		if (ipv6_addr_v4mapped(&net->addr) && net->prefix_len >= mapped_bits)
-			len += scnprintf(buf + len, size - len, "%pI4/%u",
-					 &net->addr.s6_addr32[3], net->prefix_len - mapped_bits);
-		else
-			len += scnprintf(buf + len, size - len, "%pI6c/%u", &net->addr,
-					 net->prefix_len);
+		len += rnbd_srv_print_network(&rights->rules[i].network, buf + len, size - len);
 		len += scnprintf(buf + len, size - len, " %s\n",
 				 right == RNBD_NO_RIGHT ? "none" : rnbd_access_name(right));
 	}

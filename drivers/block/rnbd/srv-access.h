@@ -38,6 +38,11 @@ struct rnbd_srv_open_policy {
 	bool exclusive;
 };
 
+int rnbd_srv_parse_network(const char *text, struct rnbd_srv_network *net);
+int rnbd_srv_print_network(const struct rnbd_srv_network *net, char *buf, size_t size);
+bool rnbd_srv_network_has(const struct rnbd_srv_network *net, const struct in6_addr *addr);
+bool rnbd_srv_network_equal(const struct rnbd_srv_network *a, const struct rnbd_srv_network *b);
+
 int rnbd_srv_parse_allow_list(const char *text,
 			      struct rnbd_srv_allow_list *list);
 bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,

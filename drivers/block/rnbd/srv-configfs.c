@@ -118,6 +118,29 @@ static ssize_t rnbd_export_key_store(struct config_item *item, const char *buf, 
 	return rnbd_srv_enforce(to_export(item), false) ?: count;
 }
 
+static ssize_t rnbd_export_client_keys_show(struct config_item *item, char *buf)
+{
+	guard(mutex)(&rnbd_srv_disks_lock);
+	return rnbd_srv_print_secrets(to_export(item)->client_secrets, buf, SZ_4K);
+}
+
+static ssize_t rnbd_export_client_keys_store(struct config_item *item, const char *buf,
+					     size_t count)
+{
+	struct rnbd_srv_secrets *secrets;
+
+	/* Not rnbd_check_text(), which would log what may be a secret. */
+	if (count > RNBD_MAX_TEXT || rnbd_hides_text(buf, count)) {
+		pr_err("client_keys: expected at most %d bytes of text\n", RNBD_MAX_TEXT);
+		return -EINVAL;
+	}
+	secrets = rnbd_srv_parse_secrets(buf);
+	if (IS_ERR(secrets))
+		return PTR_ERR(secrets);
+	rnbd_srv_export_set_client_secrets(to_export(item), secrets);
+	return rnbd_srv_enforce(to_export(item), false) ?: count;
+}
+
 static ssize_t rnbd_export_enable_show(struct config_item *item, char *buf)
 {
 	guard(mutex)(&rnbd_srv_disks_lock);
@@ -153,6 +176,7 @@ CONFIGFS_ATTR_RO(rnbd_export_, dev);
 CONFIGFS_ATTR(rnbd_export_, uuid);
 CONFIGFS_ATTR(rnbd_export_, clients);
 CONFIGFS_ATTR(rnbd_export_, key);
+CONFIGFS_ATTR(rnbd_export_, client_keys);
 CONFIGFS_ATTR(rnbd_export_, enable);
 
 static struct configfs_attribute *rnbd_export_attrs[] = {
@@ -161,6 +185,7 @@ static struct configfs_attribute *rnbd_export_attrs[] = {
 	&rnbd_export_attr_uuid,
 	&rnbd_export_attr_clients,
 	&rnbd_export_attr_key,
+	&rnbd_export_attr_client_keys,
 	&rnbd_export_attr_enable,
 	NULL
 };

@@ -55,6 +55,7 @@ static void rnbd_srv_export_free(struct kref *kref)
 	if (export->file)
 		bdev_fput(export->file);
 	rnbd_secret_free(export->secret);
+	rnbd_srv_secrets_free(export->client_secrets);
 	kfree(export->device);
 	kfree(export);
 }
@@ -84,7 +85,7 @@ int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle)
 		return exports_only ? -ENOENT : 0;
 	if (handle->barred || rnbd_srv_session_right(handle->sess, export) < (int)handle->access)
 		return -EACCES;
-	return export->secret && !handle->authenticated ? -ENOKEY : 0;
+	return rnbd_srv_is_authenticated(handle) ? 0 : -ENOKEY;
 }
 
 static struct rnbd_srv_export *rnbd_srv_export_find(const char *path)
@@ -108,11 +109,7 @@ static int rnbd_srv_check_open(const struct rnbd_srv_export *export,
 		return -EACCES;
 	if (cmd->access != RNBD_ACCESS_RO && bdev_read_only(file_bdev(export->file)))
 		return -EROFS;
-	if (cmd->type != RNBD_MSG_AUTH_OPEN)
-		return export->secret ? -ENOKEY : 0;
-	if (!export->secret)
-		return -EPROTONOSUPPORT;
-	return rnbd_secret_verify(export->secret, sess->name, &cmd->auth, NULL, cmd->auth.proof);
+	return rnbd_srv_check_proof(export, sess, cmd);
 }
 
 static void rnbd_srv_log_no_right(const struct rnbd_srv_export *export,
@@ -156,15 +153,17 @@ int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_adm
 	err = rnbd_srv_check_open(export, handle->sess, cmd);
 	if (err == -EACCES)
 		rnbd_srv_log_no_right(export, handle->sess, cmd->access);
-	if (err || handle->export)
+	if (err)
 		return err;
 
-	kref_get(&export->kref);
-	handle->export = export;
-	handle->bdev = file_bdev(export->file);
-	handle->name = export->name_hash;
-	handle->authenticated = cmd->type == RNBD_MSG_AUTH_OPEN;
-	list_add(&handle->export_node, &export->handles);
+	if (!handle->export) {
+		kref_get(&export->kref);
+		handle->export = export;
+		handle->bdev = file_bdev(export->file);
+		handle->name = export->name_hash;
+		list_add(&handle->export_node, &export->handles);
+	}
+	rnbd_srv_note_proof(handle);
 	return 0;
 }
 
@@ -181,18 +180,6 @@ void rnbd_srv_export_leave(struct rnbd_srv_handle *handle)
 	rnbd_srv_export_put(export);
 }
 
-/* If the secret has just changed, this is no proof for a holder of the old one. */
-int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
-		   struct rnbd_wire_auth_open_rsp *rsp)
-{
-	const struct rnbd_srv_export *export = handle->export;
-
-	guard(mutex)(&rnbd_srv_disks_lock);
-	return rnbd_srv_check_open(export, handle->sess, cmd) ?:
-	       rnbd_secret_prove(export->secret, handle->sess->name, &cmd->auth, &rsp->open,
-				 rsp->proof);
-}
-
 static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
 				     const struct in6_addr *addr)
 {
@@ -203,7 +190,8 @@ static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
 	xa_for_each(&rnbd_srv_exports, index, export) {
 		list_for_each_entry(handle, &export->handles, export_node)
 			if (handle->sess == sess && !handle->closing &&
-			    rnbd_srv_right_of(&export->rights, addr) < (int)handle->access)
+			    (rnbd_srv_right_of(&export->rights, addr) < (int)handle->access ||
+			     !rnbd_srv_shares_secret(export, sess, addr)))
 				return false;
 	}
 	return true;
@@ -247,7 +235,7 @@ int rnbd_srv_list(const struct rnbd_srv_session *sess, u32 cursor, struct rnbd_w
 		rsp->sectors = cpu_to_le64(bdev_nr_sectors(file_bdev(export->file)));
 		export_uuid(rsp->uuid, &export->uuid);
 		rsp->access = bdev_read_only(file_bdev(export->file)) ? RNBD_ACCESS_RO : right;
-		rsp->needs_secret = !!export->secret;
+		rsp->needs_secret = export->secret || export->client_secrets;
 		strscpy(rsp->name, export->name, sizeof(rsp->name));
 		return 0;
 	}
@@ -276,6 +264,15 @@ void rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secr
 	scoped_guard(mutex, &rnbd_srv_disks_lock)
 		swap(export->secret, secret);
 	rnbd_secret_free(secret);
+}
+
+/* Likewise. */
+void rnbd_srv_export_set_client_secrets(struct rnbd_srv_export *export,
+					struct rnbd_srv_secrets *secrets)
+{
+	scoped_guard(mutex, &rnbd_srv_disks_lock)
+		swap(export->client_secrets, secrets);
+	rnbd_srv_secrets_free(secrets);
 }
 
 #define rnbd_export_err(export, fmt, ...) \

@@ -19,6 +19,8 @@ struct rnbd_srv_raw {
 
 struct rnbd_srv_admin_cmd {
 	enum rnbd_msg_type type;
+	/* The request itself; the decoder leaves this alone. */
+	struct rtrs_srv_op *op;
 	union {
 		struct {
 			u8 version;

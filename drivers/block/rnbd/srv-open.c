@@ -62,7 +62,8 @@ static struct rnbd_srv_handle *rnbd_srv_handle_alloc(struct rnbd_srv_session *se
 }
 
 /* The session's lock makes whoever would close the handle wait until it can be found. */
-static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle)
+static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle,
+				   const struct rnbd_srv_admin_cmd *cmd)
 {
 	struct rnbd_srv_session *sess = handle->sess;
 	bool had_claim;
@@ -78,6 +79,8 @@ static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle)
 
 	had_claim = handle->claim;
 	err = rnbd_srv_disk_grant(handle);
+	if (!err)
+		err = rnbd_srv_guard_paths(handle, cmd);
 	if (err) {
 		rnbd_srv_disk_detach(handle,
 				     had_claim ? RNBD_CLOSED_BY_OUTAGE : RNBD_CLOSED_BY_CLIENT);
@@ -124,7 +127,7 @@ static int rnbd_srv_handle_create(struct rnbd_srv_session *sess,
 	err = rnbd_srv_handle_io_init(handle);
 	if (err)
 		goto free_id;
-	err = rnbd_srv_handle_publish(handle);
+	err = rnbd_srv_handle_publish(handle, cmd);
 	if (err)
 		goto exit_io;
 	return 0;
@@ -178,7 +181,7 @@ static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd
 		if (err)
 			return err;
 	}
-	return rnbd_srv_fill_reply(handle, cmd, rsp);
+	return rnbd_srv_fill_reply(handle, cmd, rsp) ?: rnbd_srv_guard_paths(handle, cmd);
 }
 
 static struct rnbd_srv_handle *rnbd_srv_handle_find(struct rnbd_srv_session *sess, const char *path)

@@ -10,7 +10,6 @@
 
 struct rnbd_srv_admin_request {
 	struct llist_node node;
-	struct rtrs_srv_op *op;
 	void *reply;
 	size_t reply_len;
 	struct rnbd_srv_admin_cmd cmd;
@@ -108,10 +107,10 @@ static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
 		err = rnbd_srv_list(sess, cmd->cursor, req->reply);
 		break;
 	default:
-		rnbd_srv_handle_close(sess, cmd->device_id, RNBD_CLOSED_BY_CLIENT, req->op);
+		rnbd_srv_handle_close(sess, cmd->device_id, RNBD_CLOSED_BY_CLIENT, cmd->op);
 		return;
 	}
-	rtrs_srv_resp_rdma(req->op, err);
+	rtrs_srv_resp_rdma(cmd->op, err);
 }
 
 static void rnbd_srv_admin_work(struct work_struct *work)
@@ -150,7 +149,7 @@ static int rnbd_srv_queue_admin(struct rnbd_srv_session *sess,
 		return err;
 	}
 
-	req->op = op;
+	req->cmd.op = op;
 	req->reply = data;
 	req->reply_len = raw->data_len;
 	llist_add(&req->node, &sess->admin_requests);

@@ -54,8 +54,9 @@ struct rnbd_srv_session {
 	/* Admin requests may block for long, so RTRS's threads only queue them. */
 	struct llist_head admin_requests;
 	struct work_struct admin_work;
-	/* These three are that work's. The nonce is of a challenge that has not been answered. */
+	/* These four are that work's. The nonce is of a challenge that has not been answered. */
 	u32 next_id;
+	bool has_path_key;
 	bool challenged;
 	u8 nonce[RNBD_NONCE_SIZE];
 	char name[RNBD_NAME_SIZE];
@@ -72,7 +73,9 @@ struct rnbd_srv_export {
 	u32 index;
 	bool enabled;
 	struct rnbd_srv_rights rights;
+	/* Either may be NULL. */
 	struct rnbd_secret *secret;
+	struct rnbd_srv_secrets *client_secrets;
 	struct list_head handles;
 	/* Handles that have lost their right, and still have I/O. */
 	atomic_t nr_barred;
@@ -102,6 +105,12 @@ enum rnbd_srv_closer {
 	RNBD_CLOSED_BY_OUTAGE,
 	RNBD_CLOSED_BY_OPERATOR,
 	RNBD_CLOSED_BY_REVOCATION,
+};
+
+enum rnbd_srv_proof {
+	RNBD_PROVED_NOTHING,
+	RNBD_PROVED_SHARED,
+	RNBD_PROVED_OWN,
 };
 
 struct rnbd_srv_handle {
@@ -154,7 +163,7 @@ struct rnbd_srv_handle {
 
 	/* These seven are under rnbd_srv_disks_lock. Only a writer has a claim. */
 	bool closing;
-	bool authenticated;
+	enum rnbd_srv_proof proved;
 	bool barred;
 	struct list_head export_node;
 	struct rnbd_srv_entry *claim;
@@ -222,6 +231,21 @@ void rnbd_srv_paths_init(void);
 bool rnbd_srv_paths_offered(void);
 int rnbd_srv_open_by_path(struct rnbd_srv_handle *handle);
 
+/* srv-secret.c */
+struct rnbd_srv_secrets *rnbd_srv_parse_secrets(const char *text);
+int rnbd_srv_print_secrets(const struct rnbd_srv_secrets *secrets, char *buf, size_t size);
+void rnbd_srv_secrets_free(struct rnbd_srv_secrets *secrets);
+bool rnbd_srv_shares_secret(const struct rnbd_srv_export *export,
+			    const struct rnbd_srv_session *sess, const struct in6_addr *addr);
+int rnbd_srv_check_proof(const struct rnbd_srv_export *export, const struct rnbd_srv_session *sess,
+			 const struct rnbd_srv_admin_cmd *cmd);
+bool rnbd_srv_is_authenticated(const struct rnbd_srv_handle *handle);
+void rnbd_srv_note_proof(struct rnbd_srv_handle *handle);
+int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
+		   struct rnbd_wire_auth_open_rsp *rsp);
+int rnbd_srv_guard_paths(const struct rnbd_srv_handle *handle,
+			 const struct rnbd_srv_admin_cmd *cmd);
+
 /* srv-export.c */
 struct rnbd_srv_export *rnbd_srv_export_create(const char *name);
 void rnbd_srv_export_destroy(struct rnbd_srv_export *export);
@@ -230,14 +254,14 @@ int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
 void rnbd_srv_export_set_rights(struct rnbd_srv_export *export,
 				const struct rnbd_srv_rights *rights);
 void rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secret *secret);
+void rnbd_srv_export_set_client_secrets(struct rnbd_srv_export *export,
+					struct rnbd_srv_secrets *secrets);
 int rnbd_srv_export_enable(struct rnbd_srv_export *export);
 bool rnbd_srv_export_disable(struct rnbd_srv_export *export);
 const char *rnbd_srv_path_audience(void);
 int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd);
 void rnbd_srv_export_leave(struct rnbd_srv_handle *handle);
 int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle);
-int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
-		   struct rnbd_wire_auth_open_rsp *rsp);
 int rnbd_srv_join(void *priv, const struct sockaddr *client);
 int rnbd_srv_list(const struct rnbd_srv_session *sess, u32 cursor, struct rnbd_wire_list_rsp *rsp);
 

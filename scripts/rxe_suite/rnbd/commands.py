@@ -98,6 +98,10 @@ def export(args: Namespace) -> Result:
             for rules in args.client:
                 clients.update(rules)
             settings["clients"] = values.format_clients(clients)
+        if args.client_secret:
+            files = {**(old.client_secrets if old else {}), **dict(args.client_secret)}
+            settings["client_secrets"] = values.format_clients(
+                {net: os.path.abspath(file) for net, file in files.items() if file})
         settings.update(_given(args, "uuid", "secret_file"))
         return _commit(Edit(args.config, "export", args.name, settings), force=False)
 
@@ -248,7 +252,8 @@ def _table(kind: str, entries: list[dict[str, Any]]) -> str:
 def check(args: Namespace) -> Result:
     wanted = config.load(args.config)
     exports = [{"name": each.name, "device": each.device, "uuid": each.uuid,
-                "secret_file": each.secret_file, "clients": values.format_clients(each.clients)}
+                "secret_file": each.secret_file, "clients": values.format_clients(each.clients),
+                "client_secrets": values.format_clients(each.client_secrets)}
                for each in wanted.exports.values()]
     mappings = [{"name": each.name, "export": each.export, "port": each.port, "access": each.access,
                  "hold_time": each.hold_time, "session": each.session,

@@ -18,7 +18,7 @@ DEFAULT_HOLD_TIME = 600
 SETTINGS: dict[str, dict[str, Callable[[str], Any]]] = {
     "rnbd": {"version": str},
     "export": {"device": values.file, "clients": values.clients, "uuid": values.uuid,
-               "secret_file": values.file},
+               "secret_file": values.file, "client_secrets": values.client_secrets},
     "map": {"paths": values.routes, "export": values.word, "port": values.port,
             "access": values.access, "hold_time": values.hold_time, "session": values.session,
             "secret_file": values.file},
@@ -34,6 +34,7 @@ class Export:
     clients: values.Clients = field(default_factory=dict)
     uuid: Optional[str] = None
     secret_file: Optional[str] = None
+    client_secrets: values.Secrets = field(default_factory=dict)
 
 
 @dataclass
@@ -68,7 +69,7 @@ def _convert(section: Section, setting: str, parse: Callable[[str], Any], text: 
         return parse(text)
     except ValueError as error:
         # What stands in place of a secret's file may be the secret.
-        found = "" if setting == "secret_file" else f", not {text!r}"
+        found = "" if "secret" in setting else f", not {text!r}"
         raise Error(f"{section.where(setting)}: {setting or section.kind}: expected {error}{found}",
                     SEE_MANUAL) from None
 

@@ -13,7 +13,7 @@ from typing import Optional
 from ..errors import Error
 
 SEE_MANUAL = "mend that line, as rnbd.conf(5) describes"
-LISTS, FILES = ("clients", "paths"), ("device", "secret_file")
+LISTS, FILES = ("clients", "client_secrets", "paths"), ("device", "secret_file")
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
 HEADER = re.compile(r"\[([^]]+)\](\s+[#;].*)?")

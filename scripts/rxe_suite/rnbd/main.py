@@ -68,6 +68,8 @@ def make_parser() -> Parser:
     add("--client", type=typed(values.clients), action="append", metavar="ADDRESS[/BITS]=RIGHT",
         help="none, ro, rw or migration; may be repeated")
     add("--secret-file", type=file, metavar="FILE", help="clients must prove that they have it")
+    add("--client-secret", type=typed(values.client_secret), action="append",
+        metavar="ADDRESS[/BITS]=FILE", help="that client's own, or without FILE none; repeatable")
     add("--uuid", type=typed(values.uuid), help="the disk's serial number (default: a new one)")
 
     add = command("revoke", commands.revoke, "fence a client off an export, now and for good")

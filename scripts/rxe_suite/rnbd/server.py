@@ -31,20 +31,41 @@ class LiveExport:
     uuid: str
     clients: values.Clients
     key: str
+    client_keys: values.Secrets
     enabled: bool
+
+
+@dataclass(frozen=True)
+class Keys:
+    """An export's secrets, read from their files."""
+    shared: Optional[secret.Secret]
+    own: dict[values.Network, secret.Secret]
+
+    @staticmethod
+    def of(export: Export) -> "Keys":
+        where = export.section.where
+        return Keys(secret.read(export.secret_file, where("secret_file"))
+                    if export.secret_file else None,
+                    {net: secret.read(file, where("client_secrets"))
+                     for net, file in export.client_secrets.items()})
+
+    def are_those_of(self, live: LiveExport) -> bool:
+        return live.key == (self.shared.key_name if self.shared else "") and \
+            live.client_keys == {net: key.key_name for net, key in self.own.items()}
 
 
 def live_exports() -> dict[str, LiveExport]:
     return {path.name: LiveExport(path.name, read(path / "device"), read(path / "dev"),
-                                  read(path / "uuid"), _live_clients(path), read(path / "key"),
+                                  read(path / "uuid"), _live_rules(path / "clients"),
+                                  read(path / "key"), _live_rules(path / "client_keys"),
                                   read(path / "enable") == "1")
             for path in children(EXPORTS)}
 
 
-def _live_clients(export: Path) -> values.Clients:
+def _live_rules(file: Path) -> dict[values.Network, str]:
     """The kernel takes a prefix with bits beyond its length, and ignores them."""
-    rules = (line.split() for line in read(export / "clients").splitlines())
-    return {values.network(network, strict=False): right for network, right in rules}
+    rules = (line.split() for line in read(file).splitlines())
+    return {values.network(network, strict=False): value for network, value in rules}
 
 
 def handles() -> list[Path]:
@@ -73,14 +94,18 @@ def _uuid_of(export: Export) -> str:
     return export.uuid or str(uuid5(UUID_NAMESPACE, seed.hex()))
 
 
-def _set_rights(export: Export, key: Optional[secret.Secret]) -> None:
+def _set_rights(export: Export, keys: Keys) -> None:
     """In the order in which the export is never more open than before or after."""
     directory = EXPORTS / export.name
-    if key:
-        write(directory / "key", key.load())
+    if keys.shared:
+        write(directory / "key", keys.shared.load())
+    if keys.own:
+        write(directory / "client_keys",
+              values.format_clients({net: key.load() for net, key in keys.own.items()}, " "))
     write(directory / "clients", values.format_clients(export.clients, " "))
-    if not key and read(directory / "key"):
-        write(directory / "key", "")
+    for name, wanted in (("key", keys.shared), ("client_keys", keys.own)):
+        if not wanted and read(directory / name):
+            write(directory / name, "")
 
 
 def _set_device(export: Export, loops: devices.Loops) -> None:
@@ -95,7 +120,7 @@ def _set_device(export: Export, loops: devices.Loops) -> None:
         raise Error(f"cannot export {export.name}: {export.device} changed meanwhile", "try again")
 
 
-def _publish(export: Export, live: Optional[LiveExport], key: Optional[secret.Secret],
+def _publish(export: Export, live: Optional[LiveExport], keys: Keys,
              loops: devices.Loops) -> None:
     directory = EXPORTS / export.name
     advice = {errno.EBUSY: (f"a client has {export.device} open by its path",
@@ -119,14 +144,14 @@ def _publish(export: Export, live: Optional[LiveExport], key: Optional[secret.Se
                     write(directory / "enable", 1)
                 raise
         write(directory / "uuid", _uuid_of(export))
-        _set_rights(export, key)
+        _set_rights(export, keys)
         write(directory / "enable", 1)
         undo.pop_all()
 
 
-def _update(export: Export, key: Optional[secret.Secret]) -> None:
+def _update(export: Export, keys: Keys) -> None:
     with explained(f"cannot change export {export.name}"):
-        _set_rights(export, key)
+        _set_rights(export, keys)
 
 
 def _grow(live: LiveExport) -> None:
@@ -156,7 +181,7 @@ def _check_unused(name: str, users: dict[str, str]) -> None:
 def _plan_export(plan: Plan, export: Export, live: Optional[LiveExport], users: dict[str, str],
                  loops: devices.Loops) -> None:
     where = export.section.where
-    key = secret.read(export.secret_file, where("secret_file")) if export.secret_file else None
+    keys = Keys.of(export)
     # A disk that has gone from /dev must not keep its clients from being fenced.
     if not live or not live.enabled or live.uuid != _uuid_of(export) or not (
             export.device in (live.device, devices.backing_file(live.dev)) or
@@ -164,10 +189,10 @@ def _plan_export(plan: Plan, export: Export, live: Optional[LiveExport], users: 
         devices.check(export.device, where("device"))
         _check_unused(export.name, users)
         plan.add("replace" if live else "add", "export", export.name,
-                 partial(_publish, export, live, key, loops))
+                 partial(_publish, export, live, keys, loops))
         return
-    if (export.clients, key.key_name if key else "") != (live.clients, live.key):
-        plan.add("change", "export", export.name, partial(_update, export, key))
+    if export.clients != live.clients or not keys.are_those_of(live):
+        plan.add("change", "export", export.name, partial(_update, export, keys))
     if devices.has_grown(export.device, live.dev):
         plan.add("grow", "export", export.name, partial(_grow, live))
 

@@ -101,7 +101,8 @@ def _failure(live: server.LiveExport) -> Optional[str]:
 
 
 def _difference(live: server.LiveExport, wanted: Optional[Export]) -> Optional[str]:
-    if wanted and (wanted.clients, bool(wanted.secret_file)) != (live.clients, bool(live.key)):
+    if wanted and (wanted.clients != live.clients or bool(wanted.secret_file) != bool(live.key) or
+                   wanted.client_secrets.keys() != live.client_keys.keys()):
         return "the file gives it other clients or another secret; run: rnbdctl apply"
     return None
 
@@ -110,7 +111,8 @@ def _export(live: server.LiveExport, wanted: Optional[Export]) -> Data:
     failure = _failure(live)
     return {"name": live.name, "device": devices.backing_file(live.dev) or live.device,
             "uuid": live.uuid, "size": devices.size(live.dev), "enabled": live.enabled,
-            "has_secret": bool(live.key), "failed": bool(failure),
+            "has_secret": bool(live.key or live.client_keys), "failed": bool(failure),
+            "own_secrets": [*map(values.format_network, live.client_keys)],
             "problem": failure or _difference(live, wanted),
             "clients": {values.format_network(net): right for net, right in live.clients.items()}}
 
@@ -167,7 +169,7 @@ def render(data: Data) -> str:
     parts = [
         text.table("EXPORT DEVICE SIZE SECRET CLIENTS", [
             (each["name"], each["device"], text.size(each["size"]),
-             "yes" if each["has_secret"] else "no",
+             "own" if each["own_secrets"] else "yes" if each["has_secret"] else "no",
              ", ".join(map("=".join, each["clients"].items()))) for each in data["exports"]]),
         text.table("EXPORT OPENED-BY ACCESS STATE ADDRESSES LATENCY VERSION", [
             (each["export"] or f"({each['device']})", each["session"], each["access"],

@@ -8,6 +8,8 @@ from uuid import UUID
 
 Network = Union[ipaddress.IPv4Network, ipaddress.IPv6Network]
 Clients = dict[Network, str]
+# The file of each client's own secret, or the name of its key.
+Secrets = dict[Network, str]
 
 MODES = ("ro", "rw", "migration")
 MAX_CLIENTS = 64
@@ -120,6 +122,21 @@ def clients(text: str) -> Clients:
     if len(result) > MAX_CLIENTS:
         raise ValueError(f"at most {MAX_CLIENTS} addresses and prefixes")
     return result
+
+
+def client_secret(text: str) -> tuple[Network, str]:
+    """The file is empty if the text ends with its =. A list could not hold any other path."""
+    address, equals, path = map(str.strip, text.partition("="))
+    if not equals or re.search("[,;\"'\u2018\u2019\u201c\u201d]", path):
+        raise ValueError("ADDRESS=FILE, with no comma, semicolon or quote in the path")
+    return network(address), path
+
+
+def client_secrets(text: str) -> Secrets:
+    pairs = [client_secret(item) for item in _items(text)]
+    if len(dict(pairs)) < len(pairs) or len(pairs) > MAX_CLIENTS:
+        raise ValueError(f"at most {MAX_CLIENTS} addresses and prefixes, and each only once")
+    return {net: file(path) for net, path in pairs}
 
 
 def format_network(net: Network) -> str:

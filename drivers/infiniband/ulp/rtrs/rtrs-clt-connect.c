@@ -7,6 +7,7 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/unaligned.h>
 #include <net/net_namespace.h>
 #include <rdma/ib_cm.h>
 
@@ -300,7 +301,8 @@ static int rtrs_clt_post_receives(struct rtrs_clt_link *cl)
 	cl->info_len = -1;
 	cl->info_cqe.done = rtrs_clt_info_done;
 	err = rtrs_buf_alloc(&cl->link, &cl->info_rsp,
-			     struct_size(rsp, descs, cl->limits.queue_depth), DMA_FROM_DEVICE) ?:
+			     struct_size(rsp, descs, cl->limits.queue_depth) + sizeof(__le64),
+			     DMA_FROM_DEVICE) ?:
 	      rtrs_con_expect(&cl->cons[0].con, &cl->info_rsp, &cl->info_cqe);
 	for (unsigned int cid = 0; !err && cid < cl->link.nr_cons; cid++)
 		err = rtrs_con_start_recv(&cl->cons[cid].con, cl->limits.new_rkey);
@@ -310,13 +312,18 @@ static int rtrs_clt_post_receives(struct rtrs_clt_link *cl)
 static int rtrs_clt_exchange_info(struct rtrs_clt_link *cl)
 {
 	struct rtrs_link *link = &cl->link;
+	struct rtrs_clt_expected expected = {};
 	struct rtrs_wire_info_req *req;
+	struct rtrs_wire_proof proof;
 	const char *fault;
+	size_t proof_size;
 	int err;
 
-	err = rtrs_buf_alloc(link, &cl->info_req, sizeof(*req), DMA_TO_DEVICE);
+	proof_size = rtrs_clt_prove(cl, &proof, &expected) ? sizeof(proof) : 0;
+	err = rtrs_buf_alloc(link, &cl->info_req, sizeof(*req) + proof_size, DMA_TO_DEVICE);
 	if (err)
 		return err;
+	memcpy(cl->info_req.cpu + sizeof(*req), &proof, proof_size);
 	req = cl->info_req.cpu;
 	req->type = cpu_to_le16(RTRS_MSG_INFO_REQ);
 	strscpy(req->name, cl->path->sess->name, sizeof(req->name));
@@ -332,6 +339,10 @@ static int rtrs_clt_exchange_info(struct rtrs_clt_link *cl)
 
 	ib_dma_sync_single_for_cpu(link->pd->device, cl->info_rsp.dma, cl->info_rsp.size,
 				   DMA_FROM_DEVICE);
+	/* The server's proof, if there is one, fills the buffer to its end. */
+	if (cl->info_len == cl->info_rsp.size &&
+	    expected.proof == get_unaligned((__le64 *)(cl->info_rsp.cpu + cl->info_len) - 1))
+		cl->key_id = expected.key_id;
 	fault = rtrs_parse_info_rsp(cl->info_rsp.cpu, cl->info_len, &cl->limits, cl->chunks);
 	return fault ? rtrs_link_abort(link, -EPROTO, "%s", fault) : 0;
 }

@@ -186,6 +186,8 @@ static int rtrs_clt_finish_attempt(struct rtrs_clt_path *path, struct rtrs_clt_l
 	wait_event_lock_irq(sess->wait, !sess->fell || !path->wanted, sess->lock);
 	/* A failure after this check finds the path connected, under the lock. */
 	err = path->wanted ? rtrs_link_error(&cl->link) : -ECANCELED;
+	if (!err)
+		err = rtrs_clt_admit_link(cl);
 	if (!err) {
 		attrs->max_segments = min(attrs->max_segments, cl->max_segments);
 		attrs->max_io_size = min3(attrs->max_io_size, cl->limits.max_io_size,

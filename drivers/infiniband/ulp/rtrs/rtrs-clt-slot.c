@@ -42,6 +42,7 @@ static enum dma_data_direction rtrs_clt_dma_dir(const struct rtrs_permit *permit
 void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int status)
 {
 	trace_rtrs_clt_complete(cl->link.name, permit->id, status);
+	permit->last_link = cl->id;
 	RCU_INIT_POINTER(permit->link, NULL);
 	permit->ops.conf_fn(permit->ops.priv, status);
 }

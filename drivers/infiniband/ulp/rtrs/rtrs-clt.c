@@ -87,7 +87,7 @@ static void rtrs_clt_sess_release(struct device *dev)
 
 	put_net(sess->net);
 	free_percpu(sess->last_used);
-	kfree(sess);
+	kfree_sensitive(sess);
 }
 
 static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)

@@ -39,6 +39,7 @@ enum rtrs_clt_policy {
  *	nobody waits for them; under the session's stale_lock
  * @extent: what the request changes
  * @link: carries the request, or is NULL
+ * @last_link: the id of the link on which the last request completed
  * @ops: how the request completes
  * @sg: its data
  * @sg_cnt: entries in @sg
@@ -58,6 +59,7 @@ struct rtrs_permit {
 	unsigned int nr_stale;
 	struct rtrs_extent extent;
 	struct rtrs_clt_link __rcu *link;
+	u32 last_link;
 	struct rtrs_clt_req_ops ops;
 	struct scatterlist *sg;
 	unsigned int sg_cnt;
@@ -152,6 +154,8 @@ struct rtrs_clt_drain {
  * @link: the shared part
  * @path: its path
  * @limits: the server's
+ * @id: unique in the session; 0 if the server knows no proofs
+ * @key_id: the session's key that its server has proved, or 0
  * @max_segments: what each slot's region holds
  * @max_gather: data segments that one write can gather
  * @nr_slots: how many of @slots are set up
@@ -173,6 +177,8 @@ struct rtrs_clt_link {
 	struct rtrs_link link;
 	struct rtrs_clt_path *path;
 	struct rtrs_limits limits;
+	u32 id;
+	u32 key_id;
 	u32 max_segments;
 	u32 max_gather;
 	u32 nr_slots;
@@ -272,6 +278,9 @@ struct rtrs_clt_path {
  * @opened: rtrs_clt_open() has succeeded
  * @closing: no path may be added
  * @attrs: the least that any link has allowed
+ * @last_id: the latest id of a link or a key
+ * @key_id: stands for @key, or is 0 if there is none
+ * @key: what a new path and its server must prove
  * @nr_fences: links ever abandoned whose server knows fences
  * @fences: the tokens of the latest
  * @wait: woken when a state, @fell or @paths changes
@@ -316,6 +325,9 @@ struct rtrs_clt_sess {
 	bool opened;
 	bool closing;
 	struct rtrs_attrs attrs;
+	u32 last_id;
+	u32 key_id;
+	struct rtrs_path_key key;
 	unsigned int nr_fences;
 	u32 fences[RTRS_CLT_FENCES];
 	wait_queue_head_t wait;
@@ -405,6 +417,17 @@ int rtrs_clt_con_connect(struct rtrs_clt_link *cl, unsigned int cid,
 			 const struct rtrs_connect *hello, unsigned long deadline);
 int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *hello, bool retry);
 void rtrs_clt_link_free(struct rtrs_clt_link *cl);
+
+/* rtrs-clt-proof.c */
+/* What the server must answer to show that it has the key with this id */
+struct rtrs_clt_expected {
+	u32 key_id;
+	__le64 proof;
+};
+
+bool rtrs_clt_prove(struct rtrs_clt_link *cl, struct rtrs_wire_proof *msg,
+		    struct rtrs_clt_expected *expected);
+int rtrs_clt_admit_link(struct rtrs_clt_link *cl);
 
 /* rtrs-clt-io.c */
 void rtrs_clt_move_requests(struct rtrs_clt_link *cl);

@@ -4,7 +4,9 @@
 #include <linux/err.h>
 #include <linux/export.h>
 #include <linux/minmax.h>
+#include <linux/siphash.h>
 #include <linux/string.h>
+#include <linux/unaligned.h>
 
 #include "rtrs-msg.h"
 
@@ -88,6 +90,10 @@ void rtrs_build_accept(struct rtrs_wire_reply *msg, const struct rtrs_limits *li
 		.fence_magic = cpu_to_le32(RTRS_FENCE_MAGIC),
 		.fence_token = cpu_to_le32(limits->token),
 	};
+	if (limits->has_nonce) {
+		msg->nonce_magic = cpu_to_le32(RTRS_NONCE_MAGIC);
+		memcpy(msg->nonce, limits->nonce, sizeof(msg->nonce));
+	}
 }
 EXPORT_SYMBOL_GPL(rtrs_build_accept);
 
@@ -112,6 +118,8 @@ const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *
 	};
 	if (le32_to_cpu(msg->fence_magic) == RTRS_FENCE_MAGIC)
 		limits->token = le32_to_cpu(msg->fence_token) & RTRS_IMM_PAYLOAD;
+	limits->has_nonce = le32_to_cpu(msg->nonce_magic) == RTRS_NONCE_MAGIC;
+	memcpy(limits->nonce, msg->nonce, sizeof(limits->nonce));
 
 	if (!limits->queue_depth)
 		return "queue depth is zero";
@@ -156,7 +164,7 @@ EXPORT_SYMBOL_GPL(rtrs_reject_errno);
 const char *rtrs_parse_info_req(const struct rtrs_wire_info_req *msg, size_t len,
 				char name[RTRS_NAME_SIZE])
 {
-	if (len != sizeof(*msg))
+	if (len != sizeof(*msg) && len != sizeof(*msg) + sizeof(struct rtrs_wire_proof))
 		return "info request of the wrong size";
 	if (le16_to_cpu(msg->type) != RTRS_MSG_INFO_REQ)
 		return "not an info request";
@@ -199,6 +207,25 @@ const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len
 	return id == limits->queue_depth ? NULL : "fewer chunks than the queue depth";
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_info_rsp);
+
+/*
+ * SipHash is a MAC that needs no allocation and no other module, which a reconnect for swap
+ * could not wait for. Its 64 bits are enough, since each nonce allows one guess.
+ */
+__le64 rtrs_prove(const struct rtrs_path_key *key, const struct rtrs_challenge *challenge,
+		  enum rtrs_prover prover)
+{
+	const siphash_key_t words = {
+		{ get_unaligned_le64(key->bytes), get_unaligned_le64(key->bytes + sizeof(u64)) }
+	};
+	const struct {
+		struct rtrs_challenge challenge;
+		u8 prover;
+	} covered = { *challenge, prover };
+
+	return cpu_to_le64(siphash(&covered, offsetofend(typeof(covered), prover), &words));
+}
+EXPORT_SYMBOL_GPL(rtrs_prove);
 
 static const char *rtrs_parse_read(const struct rtrs_wire_request *hdr, u32 room,
 				   struct rtrs_request *req)

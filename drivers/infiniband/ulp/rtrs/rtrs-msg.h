@@ -28,6 +28,21 @@ struct rtrs_limits {
 	u32 max_hdr_size;
 	u32 token;		/* names the path in a fence; 0 if there are none */
 	bool new_rkey;
+	bool has_nonce;		/* the server knows the proofs of paths */
+	u8 nonce[RTRS_NONCE_SIZE];
+};
+
+/* What the proofs of a path cover */
+struct rtrs_challenge {
+	uuid_t sess_uuid;
+	uuid_t path_uuid;
+	u8 server_nonce[RTRS_NONCE_SIZE];
+	u8 client_nonce[RTRS_NONCE_SIZE];
+};
+
+enum rtrs_prover {
+	RTRS_CLIENT_PROVES,
+	RTRS_SERVER_PROVES,
 };
 
 struct rtrs_remote_buf {
@@ -87,6 +102,8 @@ const char *rtrs_parse_info_req(const struct rtrs_wire_info_req *msg, size_t len
 				char name[RTRS_NAME_SIZE]);
 const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len,
 				const struct rtrs_limits *limits, struct rtrs_remote_buf *chunks);
+__le64 rtrs_prove(const struct rtrs_path_key *key, const struct rtrs_challenge *challenge,
+		  enum rtrs_prover prover);
 const char *rtrs_parse_request(const void *chunk, u32 chunk_size, u32 offset,
 			       struct rtrs_request *req);
 

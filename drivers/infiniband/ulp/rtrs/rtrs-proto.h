@@ -67,8 +67,10 @@ struct rtrs_wire_connect {
 
 #define RTRS_ACCEPT_NEW_RKEY	BIT(1)
 #define RTRS_FENCE_MAGIC	0x434e4546	/* "FENC" */
+#define RTRS_NONCE_MAGIC	0x434e4f4e	/* "NONC" */
+#define RTRS_NONCE_SIZE		16
 
-/* Accepts and rejects. Other implementations take the last two for reserved. */
+/* Accepts and rejects. Other implementations take the last four for reserved. */
 struct rtrs_wire_reply {
 	__le16 magic;
 	__le16 version;
@@ -77,7 +79,9 @@ struct rtrs_wire_reply {
 	__le32 max_io_size;
 	__le32 max_hdr_size;
 	__le32 flags;
-	u8 reserved[28];
+	u8 reserved[8];
+	__le32 nonce_magic;
+	u8 nonce[RTRS_NONCE_SIZE];
 	__le32 fence_magic;
 	__le32 fence_token;
 } __packed;
@@ -92,6 +96,15 @@ struct rtrs_wire_info_req {
 	__le16 type;
 	char name[RTRS_NAME_SIZE];
 	u8 reserved[15];
+} __packed;
+
+/*
+ * An extension that follows the info request, if the client has a key and the accept had a
+ * nonce. A server that has a key too puts its own proof, alone, after its info response.
+ */
+struct rtrs_wire_proof {
+	u8 nonce[RTRS_NONCE_SIZE];
+	__le64 proof;
 } __packed;
 
 struct rtrs_wire_info_rsp {

@@ -135,6 +135,7 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 		.max_hdr_size = RTRS_SRV_HDR_SIZE,
 		.new_rkey = rtrs_srv_config.always_invalidate,
 		.token = path->token,
+		.has_nonce = true,
 	};
 	struct rtrs_wire_reply msg;
 	struct rdma_conn_param param = {
@@ -153,6 +154,7 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 
 	mod_delayed_work(rtrs_srv_wq, &path->reap_work,
 			 msecs_to_jiffies(READ_ONCE(rtrs_srv_config.setup_timeout_ms)));
+	memcpy(limits.nonce, path->nonce, sizeof(limits.nonce));
 	rtrs_build_accept(&msg, &limits);
 	err = rdma_accept(con->cm_id, &param);
 	return err ? rtrs_link_abort(&path->link, err, "cannot accept connection %u", con->cid) : 0;

@@ -92,6 +92,7 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 {
 	u32 depth = rtrs_srv_config.queue_depth;
 	struct rtrs_link *link = &path->link;
+	size_t proof_size = path->has_proof ? sizeof(path->proof) : 0;
 	struct rtrs_wire_info_rsp *rsp;
 	int err;
 
@@ -100,7 +101,8 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	mutex_unlock(&rtrs_srv_mutex);
 
 	err = err ?: rtrs_srv_alloc_pages(path) ?: rtrs_srv_map_pages(path) ?:
-	      rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth), DMA_TO_DEVICE);
+	      rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth) + proof_size,
+			     DMA_TO_DEVICE);
 	if (!err && rtrs_srv_config.always_invalidate)
 		err = rtrs_buf_alloc(link, &path->keys, depth * sizeof(struct rtrs_wire_rkey_rsp),
 				     DMA_TO_DEVICE);
@@ -110,6 +112,7 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	rsp = path->info_rsp.cpu;
 	rsp->type = cpu_to_le16(RTRS_MSG_INFO_RSP);
 	rsp->nr_descs = cpu_to_le16(depth);
+	memcpy(path->info_rsp.cpu + struct_size(rsp, descs, depth), &path->proof, proof_size);
 	for (u32 id = 0; !err && id < depth; id++)
 		err = rtrs_srv_register(path, &path->chunks[id], &rsp->descs[id]);
 	return err;

@@ -141,9 +141,10 @@ static void rtrs_srv_info_done(struct ib_cq *cq, struct ib_wc *wc)
 
 int rtrs_srv_path_expect_info(struct rtrs_srv_path *path)
 {
+	size_t size = sizeof(struct rtrs_wire_info_req) + sizeof(struct rtrs_wire_proof);
+
 	path->info_cqe.done = rtrs_srv_info_done;
-	return rtrs_buf_alloc(&path->link, &path->info_req, sizeof(struct rtrs_wire_info_req),
-			      DMA_FROM_DEVICE) ?:
+	return rtrs_buf_alloc(&path->link, &path->info_req, size, DMA_FROM_DEVICE) ?:
 	       rtrs_con_expect(path->link.cons[0], &path->info_req, &path->info_cqe);
 }
 
@@ -175,8 +176,8 @@ static void rtrs_srv_set_up(struct rtrs_srv_path *path)
 {
 	char name[RTRS_NAME_SIZE];
 
-	if (rtrs_srv_read_info(path, name) || rtrs_srv_sess_claim_name(path, name) ||
-	    rtrs_srv_create_chunks(path))
+	if (rtrs_srv_read_info(path, name) || rtrs_srv_check_proof(path) ||
+	    rtrs_srv_sess_claim_name(path, name) || rtrs_srv_create_chunks(path))
 		return;
 
 	rtrs_path_dir_set_device(&path->dir, &path->link);
@@ -322,6 +323,7 @@ struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 	path->uuid = req->path_uuid;
 	path->attempt = req->attempt;
 	path->token = rtrs_srv_next_token();
+	get_random_bytes(path->nonce, sizeof(path->nonce));
 	path->born = jiffies;
 	path->notice = (struct rtrs_send) { .nr_wrs = 1, .post = rtrs_srv_post_notice };
 	/* None may overtake the info response. */

@@ -112,6 +112,9 @@ struct rtrs_srv_con {
  * @attempt: the client's count of attempts
  * @peer: on RoCE, where its packets go; otherwise AF_UNSPEC
  * @token: our name for it, for fences
+ * @nonce: for its client's proof
+ * @has_proof: the client has proved the session's key
+ * @proof: ours, in return
  * @born: when the first connect request came
  * @charged: bytes of the memory limit that it holds, under rtrs_srv_mutex
  * @running: one for each request that the user has, and one until it closes
@@ -145,6 +148,9 @@ struct rtrs_srv_path {
 	u16 attempt;
 	struct sockaddr_storage peer;
 	u32 token;
+	u8 nonce[RTRS_NONCE_SIZE];
+	bool has_proof;
+	__le64 proof;
 	unsigned long born;
 	u64 charged;
 	refcount_t running;
@@ -181,7 +187,9 @@ struct rtrs_srv_path {
  * @name: the operator's; empty until set once, under rtrs_srv_mutex
  * @namesake: tells it from other sessions with @name; set together with that
  * @local: its client is this kernel
- * @lock: protects the paths' states
+ * @lock: protects the paths' states, @has_key and @key
+ * @has_key: a new path must prove @key
+ * @key: from the user
  * @paths: changed under both @lock and rtrs_srv_mutex, and read under either
  *	or RCU; once empty, it stays so
  * @nr_paths: in @paths
@@ -204,6 +212,8 @@ struct rtrs_srv_sess {
 	bool local;
 
 	spinlock_t lock;	/* taken from any context */
+	bool has_key;
+	struct rtrs_path_key key;
 	struct list_head paths;
 	unsigned int nr_paths;
 	u32 *owners;
@@ -297,6 +307,9 @@ int rtrs_srv_path_expect_info(struct rtrs_srv_path *path);
 void rtrs_srv_path_put(struct rtrs_srv_path *path);
 void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token);
 void rtrs_srv_path_release(struct kobject *kobj);
+
+/* rtrs-srv-proof.c */
+int rtrs_srv_check_proof(struct rtrs_srv_path *path);
 
 /* rtrs-srv-quota.c */
 bool rtrs_srv_memory_fits(u64 bytes);

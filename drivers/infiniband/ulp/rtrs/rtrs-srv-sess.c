@@ -37,7 +37,7 @@ static void rtrs_srv_sess_release(struct device *dev)
 
 	mutex_destroy(&sess->mutex);
 	kvfree(sess->owners);
-	kfree(sess);
+	kfree_sensitive(sess);
 }
 
 /* The caller adds a path before it drops the mutex. */

@@ -42,6 +42,14 @@ struct rtrs_extent {
 };
 
 /**
+ * struct rtrs_path_key - what a path must prove to join a session that has one
+ * @bytes: a secret that the two users have agreed on, and that has not been sent
+ */
+struct rtrs_path_key {
+	u8 bytes[16];
+};
+
+/**
  * enum rtrs_clt_link_ev - what happened to a client session
  * @RTRS_CLT_LINK_EV_RECONNECTED: a path works again after none did. The server
  *	may have forgotten the session. Never sent for rtrs_clt_open() itself.
@@ -121,6 +129,9 @@ struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
 void rtrs_clt_close(struct rtrs_clt_sess *clt);
 int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs);
 void rtrs_clt_on_notice(struct rtrs_clt_sess *clt, void (*notice)(void *priv));
+u32 rtrs_clt_link_of(const struct rtrs_permit *permit);
+void rtrs_clt_set_key(struct rtrs_clt_sess *clt, u32 link, const struct rtrs_path_key *key);
+bool rtrs_clt_has_key(struct rtrs_clt_sess *clt);
 
 struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
 					enum rtrs_clt_con_type con_type, enum wait_type wait);
@@ -215,5 +226,6 @@ int rtrs_srv_get_path_name(struct rtrs_srv_sess *srv, char *name, size_t len);
 void rtrs_srv_query(struct rtrs_srv_sess *srv, struct rtrs_srv_attrs *attrs);
 int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv);
 void rtrs_srv_notify(struct rtrs_srv_sess *srv);
+int rtrs_srv_set_key(struct rtrs_srv_op *op, const struct rtrs_path_key *key);
 
 #endif /* RTRS_H */

@@ -8,9 +8,10 @@ UNFLUSHED, MARKS_RESUMES = 1, 2
 MASK = 2**64 - 1
 
 
-def siphash(data: bytes) -> int:
-    """SipHash-2-4 with a key of zeroes."""
-    v = list(struct.unpack(">4Q", b"somepseudorandomlygeneratedbytes"))
+def siphash(data: bytes, key: bytes = bytes(16)) -> int:
+    """SipHash-2-4."""
+    v = [constant ^ word for constant, word in zip(
+        struct.unpack(">4Q", b"somepseudorandomlygeneratedbytes"), struct.unpack("<4Q", key * 2))]
 
     def mix(a, b, bits):
         v[a] = v[a] + v[b] & MASK

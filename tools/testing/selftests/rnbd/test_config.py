@@ -38,7 +38,7 @@ MEANING = {
                  "uuid": "0b7c2a6e-3f41-4d58-9c10-5a6b7c8d9e0f",
                  "secret_file": "/etc/rnbd/data.key",
                  "clients": "192.0.2.2=rw, 192.0.2.0/24=ro, 2001:db8::/64=migration, "
-                            "192.0.2.7=none"}],
+                            "192.0.2.7=none", "client_secrets": ""}],
     "mappings": [{"name": "logs", "export": "logs", "port": 1234, "access": "rw", "hold_time": 600,
                   "session": None, "secret_file": None,
                   "paths": "192.0.2.1, 2001:db8::2@2001:db8::1, gid:fe80::1"},
@@ -107,6 +107,9 @@ def wrong_lines(log):
             (7, "clients = 192.0.2.2=rw, ::ffff:192.0.2.2=ro", "only once"),
             (7, "Device = /dev/sda", "twice"), (8, "uuid = 1", "a UUID"),
             (9, "secret_file = hunter2", "absolute"),
+            (9, "client_secrets = 192.0.2.2=hunter2", "absolute"),
+            (9, "client_secrets = hunter2", "ADDRESS=FILE"),
+            (9, "client_secrets = ::1=/a, ::1=/b", "only once"),
             (11, "[map new]", "paths is missing"), (13, "paths =", "as a number"),
             (13, "paths = server.example", "as a number"), (15, "[MAP  logs]", "twice"),
             (16, "export = a b", "without a space"), (18, "port = 65536", "0 to 65535"),

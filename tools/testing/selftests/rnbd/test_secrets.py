@@ -60,7 +60,7 @@ def both_ways(guest):
     for text in (files, guest.dmesg(), guest.read_trace()):
         assert SECRET.decode() not in text and SECRET.hex() not in text
     packets = capture.path.read_bytes()
-    assert wire.header(wire.AUTH_OPEN) + b"\1\0a\0" in packets and SECRET not in packets
+    assert wire.header(wire.AUTH_OPEN) + b"\1\2a\0" in packets and SECRET not in packets
 
 
 def challenge(client) -> bytes:
