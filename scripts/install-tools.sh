@@ -25,12 +25,12 @@ place() {
 	echo "$usage" >&2
 	exit 2
 }
-rm -rf "$prefix/lib/rxe-suite" "$prefix"/{sbin/rnbdctl,sbin/rxe,bin/rxe-doctor}
+rm -rf "$prefix/lib/rxe-suite" "$prefix"/{sbin/rnbdctl,sbin/fence_rnbd,sbin/rxe,bin/rxe-doctor}
 if [[ $action == install ]]; then
 	# Python finds the package beside the command's real file.
 	(cd scripts && find rxe_suite -name '*.py' -exec install -D -m 644 {} "$prefix/lib/rxe-suite/{}" \;)
 	install -d "$prefix"/{bin,sbin}
-	for command in sbin/rnbdctl sbin/rxe bin/rxe-doctor; do
+	for command in sbin/rnbdctl sbin/fence_rnbd sbin/rxe bin/rxe-doctor; do
 		place "scripts/${command#*/}" "lib/rxe-suite/${command#*/}" 755
 		ln -s "../lib/rxe-suite/${command#*/}" "$prefix/$command"
 	done

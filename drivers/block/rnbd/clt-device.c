@@ -9,6 +9,7 @@
 #include <linux/cleanup.h>
 #include <linux/idr.h>
 #include <linux/jhash.h>
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #define RNBD_MAX_INDEX		(MINORMASK / RNBD_MINORS)
@@ -121,6 +122,9 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	else
 		rnbd_clt_return_index(dev);
 	rnbd_clt_state_exit(dev);
+	/* Whoever takes this lock after us sees that the device is being unmapped. */
+	mutex_lock(&dev->pr_lock);
+	mutex_unlock(&dev->pr_lock);
 
 	rnbd_clt_leave_session(dev);
 	if (dev->disk) {
@@ -193,6 +197,9 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 	strreplace(dev->link_name, '/', '!');
 
 	rnbd_clt_state_init(dev);
+	mutex_init(&dev->pr_lock);
+	/* The server's handle may have been an earlier mapping's, and know its last command. */
+	dev->pr_sequence = get_random_u32();
 	INIT_WORK(&dev->limits_work, rnbd_clt_limits_work);
 	INIT_WORK(&dev->remove_work, rnbd_clt_remove_work);
 	INIT_LIST_HEAD(&dev->session_node);

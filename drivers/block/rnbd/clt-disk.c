@@ -68,6 +68,7 @@ static const struct block_device_operations rnbd_clt_disk_ops = {
 	.release = rnbd_clt_disk_release,
 	.getgeo = rnbd_clt_disk_getgeo,
 	.free_disk = rnbd_clt_disk_free,
+	.pr_ops = &rnbd_clt_pr_ops,
 };
 
 static void rnbd_clt_fill_limits(struct queue_limits *lim,

@@ -11,6 +11,7 @@
 #include <linux/slab.h>
 
 #include "ctl.h"
+#include "reservation.h"
 
 static struct rnbd_ctl rnbd_clt_ctl = { .class.name = "rnbd-client" };
 
@@ -78,6 +79,13 @@ static ssize_t server_version_show(struct kobject *kobj, struct kobj_attribute *
 static ssize_t unflushed_writes_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
 	return sysfs_emit(buf, "%lu\n", rnbd_clt_count_unflushed(to_device(kobj)));
+}
+
+static ssize_t reservation_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	struct rnbd_wire_pr_rsp rsp;
+
+	return rnbd_clt_read_reservation(to_device(kobj), &rsp) ?: rnbd_show_reservation(&rsp, buf);
 }
 
 static ssize_t dest_port_show(struct kobject *kobj, struct kobj_attribute *attr,
@@ -254,6 +262,7 @@ static struct kobj_attribute held_requests_attr = __ATTR_RO(held_requests);
 static struct kobj_attribute reopen_error_attr = __ATTR_RO(reopen_error);
 static struct kobj_attribute io_errors_attr = __ATTR_RO(io_errors);
 static struct kobj_attribute unflushed_writes_attr = __ATTR_RO(unflushed_writes);
+static struct kobj_attribute reservation_attr = __ATTR_RO_MODE(reservation, 0400);
 static struct kobj_attribute dest_port_attr = __ATTR_RO(dest_port);
 static struct kobj_attribute key_attr = __ATTR_RW(key);
 static struct kobj_attribute stale_requests_attr = __ATTR_RO(stale_requests);
@@ -277,6 +286,7 @@ static struct attribute *rnbd_clt_device_attrs[] = {
 	&reopen_error_attr.attr,
 	&io_errors_attr.attr,
 	&unflushed_writes_attr.attr,
+	&reservation_attr.attr,
 	&dest_port_attr.attr,
 	&key_attr.attr,
 	&stale_requests_attr.attr,

@@ -3,7 +3,7 @@
  * The RNBD client. A session is one RTRS session. A device is one mapping in a
  * session, and one disk with its own tags.
  *
- * Lock order: rnbd_clt_device.reopen_lock, rnbd_clt_session.admin_lock,
+ * Lock order: rnbd_clt_device.reopen_lock or .pr_lock, rnbd_clt_session.admin_lock,
  * rnbd_clt_session.lock. Held I/O waits for recovery, which takes them all, so
  * nothing done under any may wait for block I/O: no queue freeze, and no reclaim
  * that writes. I/O takes none of them.
@@ -200,6 +200,10 @@ struct rnbd_clt_device {
 	int reopen_err;
 	struct delayed_work reopen_work;
 
+	/* Allows one command on the reservation at a time, and protects their count. */
+	struct mutex pr_lock;
+	u32 pr_sequence;
+
 	unsigned int hold_time;
 	/* The newest generation whose I/O the server answered with -ENOTCONN. */
 	unsigned int revoked;
@@ -324,6 +328,11 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 int rnbd_clt_disk_add(struct rnbd_clt_device *dev);
 int rnbd_clt_disk_bar_openers(struct rnbd_clt_device *dev);
 void rnbd_clt_limits_work(struct work_struct *work);
+
+/* clt-reservation.c */
+extern const struct pr_ops rnbd_clt_pr_ops;
+
+int rnbd_clt_read_reservation(struct rnbd_clt_device *dev, struct rnbd_wire_pr_rsp *rsp);
 
 /* clt-discover.c */
 int rnbd_clt_discover_init(void);

@@ -32,6 +32,7 @@ enum rnbd_msg_type {
 	RNBD_MSG_LIST		= 65,
 	RNBD_MSG_CHALLENGE	= 66,
 	RNBD_MSG_AUTH_OPEN	= 67,
+	RNBD_MSG_RESERVATION	= 68,
 };
 
 enum rnbd_access {
@@ -245,6 +246,51 @@ struct rnbd_wire_auth_open_rsp {
 	u8 proof[RNBD_PROOF_SIZE];
 };
 
+/* The service actions of PERSISTENT RESERVE OUT in SPC-4, and one for PERSISTENT RESERVE IN. */
+enum rnbd_pr_action {
+	RNBD_PR_READ			= 0,
+	RNBD_PR_REGISTER		= 1,
+	RNBD_PR_REGISTER_IGNORE_KEY	= 2,
+	RNBD_PR_RESERVE			= 3,
+	RNBD_PR_RELEASE			= 4,
+	RNBD_PR_PREEMPT			= 5,
+	RNBD_PR_CLEAR			= 6,
+};
+
+#define RNBD_MAX_REGISTRANTS	8
+
+/*
+ * The status is -EBADE for a reservation conflict and -EDOM for an invalid field. It is
+ * -EINPROGRESS while the disk still has I/O that the command has forbidden, and the client
+ * then repeats the message. A command with the handle's last @sequence is not run again.
+ */
+struct rnbd_wire_pr {
+	struct rnbd_wire_header header;
+	__le32 device_id;
+	/* Never zero. */
+	__le32 sequence;
+	u8 action;
+	/* An enum pr_type. */
+	u8 type;
+	u8 reserved[2];
+	/* The sender's own, and the one that it registers or preempts. */
+	__le64 key;
+	__le64 action_key;
+};
+
+/* All zero, except after RNBD_PR_READ. */
+struct rnbd_wire_pr_rsp {
+	struct rnbd_wire_header header;
+	__le32 generation;
+	/* Zero if there is no reservation. */
+	u8 type;
+	u8 nr_keys;
+	u8 reserved[6];
+	/* Zero if all registrants hold it. */
+	__le64 holder;
+	__le64 keys[RNBD_MAX_REGISTRANTS];
+};
+
 #define RNBD_WIRE_IO_MIN_SIZE	offsetof(struct rnbd_wire_io, ioprio)
 
 static_assert(sizeof(struct rnbd_wire_sess_info) == 36);
@@ -257,5 +303,7 @@ static_assert(sizeof(struct rnbd_wire_describe_rsp) == 64);
 static_assert(sizeof(struct rnbd_wire_list_rsp) == 296);
 static_assert(sizeof(struct rnbd_wire_auth_open) == 364);
 static_assert(sizeof(struct rnbd_wire_auth_open_rsp) == 88);
+static_assert(sizeof(struct rnbd_wire_pr) == 32);
+static_assert(sizeof(struct rnbd_wire_pr_rsp) == 88);
 
 #endif /* RNBD_PROTOCOL_H */

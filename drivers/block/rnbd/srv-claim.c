@@ -16,6 +16,8 @@
  * if the other has written since it was last heard from, and then it may not resume: its
  * held writes would land on newer ones. The times are kept in memory. So that a crash
  * is safe too, a claim is stored as overtaken for as long as the other writer is connected.
+ * While the disk is reserved, a registered writer is exempt: its cluster would have
+ * preempted it before it replaced it.
  *
  * These functions change records in memory. Their callers hold rnbd_srv_disks_lock,
  * and sync the store.
@@ -78,7 +80,8 @@ static struct rnbd_srv_entry *rnbd_srv_find_claim(const struct rnbd_srv_handle *
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry)
-		if (entry->record.kind != RNBD_RECORD_BINDING &&
+		if ((entry->record.kind == RNBD_RECORD_CLAIM ||
+		     entry->record.kind == RNBD_RECORD_FENCE) &&
 		    le64_to_cpu(entry->record.name) == handle->name &&
 		    uuid_equal(&entry->record.owner, &handle->owner))
 			return entry;
@@ -157,7 +160,8 @@ static int rnbd_srv_refuse_resume(const struct rnbd_srv_handle *handle, int err,
 static int rnbd_srv_check_overtaken(const struct rnbd_srv_handle *handle,
 				    const struct rnbd_srv_entry *claim)
 {
-	if (handle->present || !rnbd_srv_is_overtaken(claim))
+	if (handle->present || (handle->reserved && handle->registered) ||
+	    !rnbd_srv_is_overtaken(claim))
 		return 0;
 	return rnbd_srv_refuse_resume(handle, -EPERM, "another client has written meanwhile");
 }
@@ -249,9 +253,13 @@ static bool rnbd_srv_is_rival(const struct rnbd_srv_entry *entry,
 	       rnbd_srv_claims_disk(entry, handle->name, &handle->identity);
 }
 
-/* For a new writer. Those that are connected have been counted, and share the disk with it. */
+/*
+ * For a new writer. Those that are connected have been counted, and share the disk with it.
+ * So may those that are away, if the disk is reserved and they are still registered.
+ */
 void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle)
 {
+	bool joins_cluster = handle->reserved && handle->access == RNBD_ACCESS_MIGRATION;
 	struct rnbd_srv_entry *entry;
 	unsigned long slot;
 
@@ -259,12 +267,16 @@ void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle)
 	xa_for_each(&rnbd_srv_entries, slot, entry) {
 		if (!rnbd_srv_is_rival(entry, handle))
 			continue;
-		if (entry->in_use) {
-			entry->record.flags |= RNBD_CLAIM_SHARED;
-			rnbd_srv_store_changed(entry);
-		} else {
+		if (!entry->in_use && !joins_cluster) {
 			rnbd_srv_fence(entry);
+			continue;
 		}
+		if (!entry->in_use) {
+			entry->overtaken_at = ktime_get_ns();
+			entry->record.flags |= RNBD_CLAIM_OVERTAKEN;
+		}
+		entry->record.flags |= RNBD_CLAIM_SHARED;
+		rnbd_srv_store_changed(entry);
 	}
 }
 

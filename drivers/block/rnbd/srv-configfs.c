@@ -7,6 +7,8 @@
 #include <linux/configfs.h>
 #include <linux/module.h>
 
+#include "reservation.h"
+
 /* configfs cuts a longer write short, and tells only the writer. */
 #define RNBD_MAX_TEXT		(SZ_4K - 2)
 
@@ -141,6 +143,14 @@ static ssize_t rnbd_export_client_keys_store(struct config_item *item, const cha
 	return rnbd_srv_enforce(to_export(item), false) ?: count;
 }
 
+static ssize_t rnbd_export_reservation_show(struct config_item *item, char *buf)
+{
+	struct rnbd_wire_pr_rsp rsp = {};
+
+	rnbd_srv_read_reservation(to_export(item), &rsp);
+	return rnbd_show_reservation(&rsp, buf);
+}
+
 static ssize_t rnbd_export_enable_show(struct config_item *item, char *buf)
 {
 	guard(mutex)(&rnbd_srv_disks_lock);
@@ -177,6 +187,7 @@ CONFIGFS_ATTR(rnbd_export_, uuid);
 CONFIGFS_ATTR(rnbd_export_, clients);
 CONFIGFS_ATTR(rnbd_export_, key);
 CONFIGFS_ATTR(rnbd_export_, client_keys);
+CONFIGFS_ATTR_RO(rnbd_export_, reservation);
 CONFIGFS_ATTR(rnbd_export_, enable);
 
 static struct configfs_attribute *rnbd_export_attrs[] = {
@@ -186,6 +197,7 @@ static struct configfs_attribute *rnbd_export_attrs[] = {
 	&rnbd_export_attr_clients,
 	&rnbd_export_attr_key,
 	&rnbd_export_attr_client_keys,
+	&rnbd_export_attr_reservation,
 	&rnbd_export_attr_enable,
 	NULL
 };

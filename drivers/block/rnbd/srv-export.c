@@ -65,17 +65,6 @@ static void rnbd_srv_export_put(struct rnbd_srv_export *export)
 	kref_put(&export->kref, rnbd_srv_export_free);
 }
 
-static int rnbd_srv_session_right(const struct rnbd_srv_session *sess,
-				  const struct rnbd_srv_export *export)
-{
-	int right = export->enabled ? RNBD_ACCESS_MIGRATION : RNBD_NO_RIGHT;
-
-	lockdep_assert_held(&rnbd_srv_disks_lock);
-	for (unsigned int i = 0; i < sess->nr_addresses; i++)
-		right = min(right, rnbd_srv_right_of(&export->rights, &sess->addresses[i]));
-	return right;
-}
-
 /* Whether a handle that is being opened, or is an export's, may exist. */
 int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle)
 {
@@ -162,6 +151,7 @@ int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_adm
 		handle->bdev = file_bdev(export->file);
 		handle->name = export->name_hash;
 		list_add(&handle->export_node, &export->handles);
+		rnbd_srv_apply_reservation(handle);
 	}
 	rnbd_srv_note_proof(handle);
 	return 0;
@@ -197,6 +187,20 @@ static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
 	return true;
 }
 
+/* The new address may be the one under which the client has registered. */
+static void rnbd_srv_apply_reservations(const struct rnbd_srv_session *sess)
+{
+	const struct rnbd_srv_export *export;
+	struct rnbd_srv_handle *handle;
+	unsigned long index;
+
+	xa_for_each(&rnbd_srv_exports, index, export) {
+		list_for_each_entry(handle, &export->handles, export_node)
+			if (handle->sess == sess)
+				rnbd_srv_apply_reservation(handle);
+	}
+}
+
 int rnbd_srv_join(void *priv, const struct sockaddr *client)
 {
 	struct rnbd_srv_session *sess = priv;
@@ -214,6 +218,7 @@ int rnbd_srv_join(void *priv, const struct sockaddr *client)
 	if (!rnbd_srv_may_use_handles(sess, &addr))
 		return -EACCES;
 	sess->addresses[sess->nr_addresses++] = addr;
+	rnbd_srv_apply_reservations(sess);
 	return 0;
 }
 

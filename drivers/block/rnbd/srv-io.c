@@ -179,6 +179,28 @@ static int rnbd_srv_end_write(struct rnbd_srv_handle *handle, const struct rnbd_
 	return err;
 }
 
+/*
+ * Whether the reservation allows the request. A flush always passes: it changes no data, and
+ * a client takes a failed one for lost writes.
+ */
+static bool rnbd_srv_admit_io(struct rnbd_srv_handle *handle, const struct rnbd_srv_io_cmd *cmd)
+{
+	int dir = op_is_write(cmd->opf);
+
+	if (!cmd->length)
+		return true;
+	/* Before counting, so that a stream of refused requests cannot keep the count up. */
+	if (unlikely(READ_ONCE(handle->denied) & BIT(dir)))
+		return false;
+	atomic_inc(&handle->admitted[dir]);
+	/* Pairs with rnbd_srv_has_denied_io(). */
+	smp_mb__after_atomic();
+	if (likely(!(READ_ONCE(handle->denied) & BIT(dir))))
+		return true;
+	atomic_dec(&handle->admitted[dir]);
+	return false;
+}
+
 static void rnbd_srv_end_io(struct bio *bio)
 {
 	struct rnbd_srv_io *io = container_of(bio, struct rnbd_srv_io, bio);
@@ -190,6 +212,8 @@ static void rnbd_srv_end_io(struct bio *bio)
 		return;
 	}
 	rnbd_srv_unwatch(handle, io->epoch);
+	if (io->cmd.length)
+		atomic_dec(&handle->admitted[op_is_write(io->cmd.opf)]);
 	if (op_is_write(io->cmd.opf))
 		err = rnbd_srv_end_write(handle, &io->cmd, err);
 	if (likely(!err))
@@ -277,6 +301,8 @@ int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 				bdev_logical_block_size(bdev),
 				handle->access == RNBD_ACCESS_RO ||
 				bdev_read_only(bdev));
+	if (!err && !rnbd_srv_admit_io(handle, &cmd))
+		err = -EBADE;
 	if (err) {
 		rnbd_count_error(handle->stats, cmd.opf, cmd.length);
 		rnbd_srv_leave(handle);

@@ -47,6 +47,11 @@ static const struct rnbd_admin_layout rnbd_admin_layouts[] = {
 		.reply_len = sizeof(struct rnbd_wire_auth_open_rsp),
 		.dir = READ,
 	},
+	[RNBD_MSG_RESERVATION] = {
+		.msg_len = sizeof(struct rnbd_wire_pr),
+		.reply_len = sizeof(struct rnbd_wire_pr_rsp),
+		.dir = READ,
+	},
 };
 
 struct rnbd_op_layout {
@@ -105,6 +110,7 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		struct rnbd_wire_close close;
 		struct rnbd_wire_describe describe;
 		struct rnbd_wire_list list;
+		struct rnbd_wire_pr pr;
 	} msg;
 
 	if (type < 0 || type >= ARRAY_SIZE(rnbd_admin_layouts))
@@ -143,6 +149,9 @@ int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 		break;
 	case RNBD_MSG_LIST:
 		cmd->cursor = le32_to_cpu(msg.list.cursor);
+		break;
+	case RNBD_MSG_RESERVATION:
+		cmd->pr = msg.pr;
 		break;
 	}
 	return 0;

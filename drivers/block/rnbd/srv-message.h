@@ -28,6 +28,7 @@ struct rnbd_srv_admin_cmd {
 		};
 		u32 device_id;
 		u32 cursor;
+		struct rnbd_wire_pr pr;
 		struct {
 			enum rnbd_access access;
 			bool resume;

@@ -56,8 +56,8 @@ static int rnbd_srv_add_secret(struct rnbd_srv_secrets *secrets, char *rule)
 /* Takes "NETWORK KEY" rules, with commas or line ends between them. No rule gives NULL. */
 struct rnbd_srv_secrets *rnbd_srv_parse_secrets(const char *text)
 {
-	struct rnbd_srv_secrets *secrets = kzalloc(sizeof(*secrets), GFP_KERNEL);
 	char *copy __free(kfree) = kstrdup(text, GFP_KERNEL);
+	struct rnbd_srv_secrets *secrets = kzalloc(sizeof(*secrets), GFP_KERNEL);
 	int err = secrets && copy ? 0 : -ENOMEM;
 	char *rest = copy, *rule;
 

@@ -106,6 +106,9 @@ static void rnbd_srv_run_admin(struct rnbd_srv_session *sess,
 	case RNBD_MSG_LIST:
 		err = rnbd_srv_list(sess, cmd->cursor, req->reply);
 		break;
+	case RNBD_MSG_RESERVATION:
+		err = rnbd_srv_reservation(sess, &cmd->pr, req->reply);
+		break;
 	default:
 		rnbd_srv_handle_close(sess, cmd->device_id, RNBD_CLOSED_BY_CLIENT, cmd->op);
 		return;

@@ -20,6 +20,7 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
+#include "reservation.h"
 #include "srv-identity.h"
 
 static char *state_file = "/var/lib/rnbd-server.state";
@@ -48,7 +49,7 @@ static DECLARE_BITMAP(rnbd_store_dirty, RNBD_MAX_RECORDS);
 
 static struct workqueue_struct *rnbd_store_wq;
 /* These belong to the work item that is running. */
-static struct rnbd_record rnbd_store_buffer;
+static union rnbd_sector rnbd_store_buffer;
 static DECLARE_BITMAP(rnbd_store_writing, RNBD_MAX_RECORDS);
 
 struct rnbd_store_call {
@@ -80,12 +81,26 @@ static __le64 rnbd_record_checksum(const struct rnbd_record *record)
 	return cpu_to_le64(rnbd_srv_hash(record, offsetof(struct rnbd_record, checksum)));
 }
 
-static bool rnbd_record_is_valid(const struct rnbd_record *record)
+static __le16 rnbd_record_version(enum rnbd_record_kind kind)
 {
-	return le32_to_cpu(record->magic) == RNBD_RECORD_MAGIC &&
-	       le16_to_cpu(record->version) == RNBD_RECORD_VERSION &&
-	       record->checksum == rnbd_record_checksum(record) &&
-	       record->nr_addresses <= RNBD_RECORD_ADDRESSES;
+	return cpu_to_le16(kind == RNBD_RECORD_RESERVATION ? RNBD_RESERVATION_VERSION :
+							     RNBD_RECORD_VERSION);
+}
+
+static bool rnbd_sector_is_valid(const union rnbd_sector *sector)
+{
+	const struct rnbd_reservation *reservation = &sector->reservation;
+	const struct rnbd_record *record = &sector->record;
+
+	if (le32_to_cpu(record->magic) != RNBD_RECORD_MAGIC ||
+	    record->version != rnbd_record_version(record->kind) ||
+	    record->checksum != rnbd_record_checksum(record))
+		return false;
+	if (record->kind != RNBD_RECORD_RESERVATION)
+		return record->nr_addresses <= RNBD_RECORD_ADDRESSES;
+	return reservation->type <= RNBD_LAST_PR_TYPE &&
+	       reservation->nr_registrants <= RNBD_MAX_REGISTRANTS &&
+	       (!reservation->type || reservation->holder < reservation->nr_registrants);
 }
 
 static void rnbd_store_forget_all(void)
@@ -115,9 +130,25 @@ static int rnbd_store_adopt(const struct rnbd_record *record, u32 slot)
 	return err;
 }
 
+/* A lost record may have been the reservation that kept one of these writers out. */
+static void rnbd_store_fence_sharers(void)
+{
+	struct rnbd_srv_entry *entry;
+	unsigned long slot;
+
+	guard(mutex)(&rnbd_srv_store_lock);
+	xa_for_each(&rnbd_srv_entries, slot, entry) {
+		if (entry->record.kind != RNBD_RECORD_CLAIM ||
+		    entry->record.access != RNBD_ACCESS_MIGRATION)
+			continue;
+		entry->record.kind = RNBD_RECORD_FENCE;
+		rnbd_srv_store_changed(entry);
+	}
+}
+
 static int rnbd_store_read_records(struct file *file)
 {
-	struct rnbd_record *record = &rnbd_store_buffer;
+	struct rnbd_record *record = &rnbd_store_buffer.record;
 	unsigned int damaged = 0;
 	loff_t pos = 0;
 
@@ -129,7 +160,7 @@ static int rnbd_store_read_records(struct file *file)
 			return len;
 		if (!len)
 			break;
-		if (len < sizeof(*record) || !rnbd_record_is_valid(record)) {
+		if (len < sizeof(*record) || !rnbd_sector_is_valid(&rnbd_store_buffer)) {
 			damaged += !!memchr_inv(record, 0, len);
 			continue;
 		}
@@ -138,9 +169,11 @@ static int rnbd_store_read_records(struct file *file)
 		if (err)
 			return err;
 	}
-	if (damaged)
-		pr_err("%s: %u records are damaged or of a later version; their clients must remap\n",
+	if (damaged) {
+		pr_err("%s: %u records are damaged or of a later version; their clients, and those that share a disk, must remap\n",
 		       state_file, damaged);
+		rnbd_store_fence_sharers();
+	}
 	return 0;
 }
 
@@ -197,7 +230,7 @@ int rnbd_srv_store_load(void)
 
 static int rnbd_store_write_slot(struct file *file, u32 slot)
 {
-	struct rnbd_record *record = &rnbd_store_buffer;
+	struct rnbd_record *record = &rnbd_store_buffer.record;
 	loff_t pos = slot * sizeof(*record);
 	ssize_t len;
 
@@ -317,7 +350,9 @@ static bool rnbd_store_evict(void)
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry) {
-		if (entry->in_use || entry->record.kind == RNBD_RECORD_BINDING)
+		if (entry->in_use || entry->record.kind == RNBD_RECORD_BINDING ||
+		    (entry->record.kind == RNBD_RECORD_RESERVATION &&
+		     entry->reservation.nr_registrants))
 			continue;
 		if (!oldest ||
 		    le64_to_cpu(entry->record.changed_at) < le64_to_cpu(oldest->record.changed_at))
@@ -349,7 +384,7 @@ struct rnbd_srv_entry *rnbd_srv_store_add(enum rnbd_record_kind kind)
 		return ERR_PTR(err == -EBUSY ? -EUSERS : err);
 
 	entry->record.magic = cpu_to_le32(RNBD_RECORD_MAGIC);
-	entry->record.version = cpu_to_le16(RNBD_RECORD_VERSION);
+	entry->record.version = rnbd_record_version(kind);
 	entry->record.kind = kind;
 	rnbd_srv_store_changed(entry);
 	return_ptr(entry);

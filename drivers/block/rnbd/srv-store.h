@@ -12,6 +12,8 @@
 
 #define RNBD_RECORD_MAGIC	0x44424e52	/* "RNBD" */
 #define RNBD_RECORD_VERSION	1
+#define RNBD_RESERVATION_VERSION 2
+#define RNBD_REGISTRANT_ADDRESSES 5
 #define RNBD_RECORD_ADDRESSES	24
 #define RNBD_MAX_RECORDS	4096
 
@@ -20,11 +22,13 @@
  * @RNBD_RECORD_CLAIM: a client may resume writing to a disk
  * @RNBD_RECORD_FENCE: a client that does not mark its resumes may not
  * @RNBD_RECORD_BINDING: an export stands for this disk
+ * @RNBD_RECORD_RESERVATION: an export's registrations; see &struct rnbd_reservation
  */
 enum rnbd_record_kind {
 	RNBD_RECORD_CLAIM	= 1,
 	RNBD_RECORD_FENCE	= 2,
 	RNBD_RECORD_BINDING	= 3,
+	RNBD_RECORD_RESERVATION	= 4,
 };
 
 /* The disk's cache may hold writes that have been acknowledged. */
@@ -88,8 +92,64 @@ struct rnbd_record {
 static_assert(sizeof(struct rnbd_record) == 512);
 
 /**
+ * struct rnbd_registrant - a client that has registered a key
+ * @key: never zero
+ * @session: rnbd_srv_hash() of its session's name
+ * @addresses: likewise, of its addresses; zero where unused
+ */
+struct rnbd_registrant {
+	__le64 key;
+	__le64 session;
+	__le64 addresses[RNBD_REGISTRANT_ADDRESSES];
+};
+
+/**
+ * struct rnbd_reservation - a sector that holds all of an export's persistent reservation
+ * @magic: %RNBD_RECORD_MAGIC
+ * @version: %RNBD_RESERVATION_VERSION
+ * @kind: %RNBD_RECORD_RESERVATION
+ * @type: an &enum pr_type, or zero if nobody has reserved the disk
+ * @uuid: the export's if its operator has chosen one, or else zero
+ * @name: a hash of the export's name
+ * @generation: counts the changes of the registrations
+ * @holder: the index of the registrant that has made the reservation
+ * @nr_registrants: in @registrants
+ * @reserved: zero
+ * @changed_at: as in &struct rnbd_record, and in the same place
+ * @registrants: oldest first
+ * @padding: zero
+ * @checksum: likewise
+ *
+ * Being one sector, it goes through a crash with all of a command's changes or with none.
+ */
+struct rnbd_reservation {
+	__le32 magic;
+	__le16 version;
+	u8 kind;
+	u8 type;
+	uuid_t uuid;
+	__le64 name;
+	__le32 generation;
+	u8 holder;
+	u8 nr_registrants;
+	u8 reserved[2];
+	__le64 changed_at;
+	struct rnbd_registrant registrants[RNBD_MAX_REGISTRANTS];
+	u8 padding[8];
+	__le64 checksum;
+};
+
+static_assert(sizeof(struct rnbd_reservation) == 512);
+
+union rnbd_sector {
+	struct rnbd_record record;
+	struct rnbd_reservation reservation;
+};
+
+/**
  * struct rnbd_srv_entry - a record in memory
  * @record: its content; rnbd_srv_store_changed() follows each change
+ * @reservation: the same, for that kind of record
  * @slot: its place in the file
  * @in_use: a handle points to it, so it must not be removed
  * @heard_at: when the claim's client last sent a request. These three are from
@@ -98,7 +158,10 @@ static_assert(sizeof(struct rnbd_record) == 512);
  * @overtaken_at: when a writer that has since left last wrote to the same disk
  */
 struct rnbd_srv_entry {
-	struct rnbd_record record;
+	union {
+		struct rnbd_record record;
+		struct rnbd_reservation reservation;
+	};
 	u32 slot;
 	bool in_use;
 	atomic64_t heard_at;

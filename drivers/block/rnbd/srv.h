@@ -141,6 +141,19 @@ struct rnbd_srv_handle {
 	int flush_errors;
 	struct work_struct flush_work;
 
+	/*
+	 * The export has a reservation; this client has a key; and BIT(READ) and BIT(WRITE) for
+	 * what it may not do. These change under both rnbd_srv_disks_lock and the store's.
+	 */
+	bool reserved;
+	bool registered;
+	unsigned int denied;
+	/* By direction, the bios that @denied has let pass and that have not ended. */
+	atomic_t admitted[2];
+	/* The last command on the reservation, and its result; under the session's lock. */
+	__le32 pr_sequence;
+	int pr_status;
+
 	/* Set by the first DESCRIBE: the client takes notices. */
 	bool described;
 	bool described_cache;
@@ -206,6 +219,17 @@ int rnbd_srv_bind(u64 name, const uuid_t *settings, const struct rnbd_srv_identi
 /* Protects the disks, their sysfs directories, the exports and the sessions' addresses. */
 extern struct mutex rnbd_srv_disks_lock;
 
+static inline int rnbd_srv_session_right(const struct rnbd_srv_session *sess,
+					 const struct rnbd_srv_export *export)
+{
+	int right = export->enabled ? RNBD_ACCESS_MIGRATION : RNBD_NO_RIGHT;
+
+	lockdep_assert_held(&rnbd_srv_disks_lock);
+	for (unsigned int i = 0; i < sess->nr_addresses; i++)
+		right = min(right, rnbd_srv_right_of(&export->rights, &sess->addresses[i]));
+	return right;
+}
+
 int rnbd_srv_disks_init(void);
 void rnbd_srv_disks_exit(void);
 int rnbd_srv_disk_attach(struct rnbd_srv_handle *handle);
@@ -230,6 +254,12 @@ void rnbd_srv_handle_io_exit(struct rnbd_srv_handle *handle);
 void rnbd_srv_paths_init(void);
 bool rnbd_srv_paths_offered(void);
 int rnbd_srv_open_by_path(struct rnbd_srv_handle *handle);
+
+/* srv-reservation.c */
+void rnbd_srv_apply_reservation(struct rnbd_srv_handle *handle);
+void rnbd_srv_read_reservation(const struct rnbd_srv_export *export, struct rnbd_wire_pr_rsp *rsp);
+int rnbd_srv_reservation(struct rnbd_srv_session *sess, const struct rnbd_wire_pr *cmd,
+			 struct rnbd_wire_pr_rsp *rsp);
 
 /* srv-secret.c */
 struct rnbd_srv_secrets *rnbd_srv_parse_secrets(const char *text);

@@ -47,7 +47,7 @@ REFUSED: Advice = {
     errno.EEXIST: ("this host has it mapped already", "rnbdctl status shows under which name"),
     errno.EXDEV: ("its session is in another network namespace", "choose another --session"),
     errno.ENOKEY: ("the export needs a secret",
-                   "copy the server's, and give it as --secret-file; the server's log may say more"),
+                   "copy the server's, and give it as --secret-file; its log may say more"),
     errno.EKEYREJECTED: ("the server has another secret", "compare the two hosts' secret files"),
     errno.EPROTONOSUPPORT: ("the server has no secret for it, so it cannot prove who it is",
                             "on the server, run: rnbdctl export NAME --secret-file FILE"),
@@ -68,6 +68,10 @@ class Disk:
     @property
     def alias(self) -> str:
         return read(self.directory / "alias")
+
+    @property
+    def serial(self) -> str:
+        return read(self.directory / "serial")
 
     def get(self, attribute: str) -> str:
         return read(self.directory / "rnbd" / attribute)

@@ -6,7 +6,7 @@ from typing import Any, Optional
 
 from .. import text
 from ..system import children, has_systemd, number, read, run
-from . import client, devices, health, server, values
+from . import client, devices, health, reservation, server, values
 from .config import Config, Export, Mapping
 
 Data = dict[str, Any]
@@ -77,7 +77,7 @@ def _mapping(disk: client.Disk, wanted: Optional[Mapping]) -> Data:
         "name": disk.alias or None, "device": disk.node, "export": disk.get("mapping_path"),
         "session": disk.get("session"), "access": disk.get("access_mode"),
         "state": disk.get("state"), "size": number(disk.directory / "size") * devices.SECTOR,
-        "serial": read(disk.directory / "serial") or None, "has_secret": bool(disk.get("key")),
+        "serial": disk.serial or None, "has_secret": bool(disk.get("key")),
         "mean_latency_ns": time * 1000000 // count if count else 0,
         "server_version": disk.get("server_version") or None, **_load(disk.directory / "rnbd"),
         "missing_paths": _missing_paths(disk.get("session"), wanted),
@@ -107,11 +107,21 @@ def _difference(live: server.LiveExport, wanted: Optional[Export]) -> Optional[s
     return None
 
 
+def _reservation(name: str) -> Optional[Data]:
+    """None if no client has a key."""
+    text = read(server.EXPORTS / name / "reservation")
+    if not text or not (state := reservation.parse(text)).keys:
+        return None
+    return {"type": state.type, "holder": hex(state.holder) if state.holder else None,
+            "keys": [*map(hex, state.keys)]}
+
+
 def _export(live: server.LiveExport, wanted: Optional[Export]) -> Data:
     failure = _failure(live)
     return {"name": live.name, "device": devices.backing_file(live.dev) or live.device,
             "uuid": live.uuid, "size": devices.size(live.dev), "enabled": live.enabled,
             "has_secret": bool(live.key or live.client_keys), "failed": bool(failure),
+            "reservation": _reservation(live.name),
             "own_secrets": [*map(values.format_network, live.client_keys)],
             "problem": failure or _difference(live, wanted),
             "clients": {values.format_network(net): right for net, right in live.clients.items()}}
@@ -176,6 +186,9 @@ def render(data: Data) -> str:
              each["state"], ", ".join(map(_bare, each["addresses"])),
              text.duration(each["recent_latency_ns"]), each["client_version"] or "unknown")
             for each in data["users"]]),
+        text.table("EXPORT RESERVATION HOLDER KEYS", [
+            (each["name"], held["type"], held["holder"] or "", ", ".join(held["keys"]))
+            for each in data["exports"] if (held := each["reservation"])]),
         text.table("MAPPING DEVICE SIZE ACCESS STATE LATENCY ERRORS HELD SESSION SERVER-VERSION", [
             (each["name"] or f"({each['export']})", each["device"], text.size(each["size"]),
              each["access"], each["state"], text.duration(each["recent_latency_ns"]),

@@ -25,7 +25,7 @@ SERVER = "192.0.2.2"
 EVERYBODY = "192.0.2.0/24 rw"
 
 
-def boot(cable: socket.socket, side: int, log, origin: str, subnet: int = 0) -> Guest:
+def boot(cable: socket.socket, side: int, log, origin: str) -> Guest:
     """Storage is under test, so the provider is always ours."""
     guest = Guest(Hardware(Kernel.named("stock"), cmdline=f"{LEAN} ", parallel=False), log, origin,
                   [cable], side)
@@ -33,7 +33,7 @@ def boot(cable: socket.socket, side: int, log, origin: str, subnet: int = 0) -> 
         guest.wait_booted()
         guest.begin("ours", float("inf"))
         guest.write(MAX_GIDS, topology.GIDS)
-        end = topology.make_end(guest, subnet, side, "eth0")
+        end = topology.make_end(guest, 0, side, "eth0")
         end.ip6 = None
         topology.ip_batch(guest, topology.address_commands(end, 1500))
         end.add_link()
@@ -80,13 +80,13 @@ class FileServer(Machine):
     """It is run with rnbdctl. /srv, /etc/rnbd and /var/lib are on its disk."""
 
     def __init__(self, directory: Path, cable: socket.socket, log, origin: str = "ours",
-                 side: int = 2, subnet: int = 0) -> None:
+                 side: int = 2) -> None:
         super().__init__(directory, cable, log, origin)
-        self._side, self._subnet, self._disk = side, subnet, f"root{subnet}"
+        self._side, self._disk = side, f"root{side}"
         host_run("mkfs.ext4", "-qF", self.image(self._disk), "256M")
 
     def power_on(self) -> None:
-        self.guest = boot(self._cable, self._side, self._log, self._origin, self._subnet)
+        self.guest = boot(self._cable, self._side, self._log, self._origin)
         self.guest.run(["modprobe", "-a", "virtio_blk", "ext4", "loop"])
         self.guest.load("rtrs_server", *SMALL_SESSIONS)
         self.guest.load("rnbd_server", "exports_only=Y")

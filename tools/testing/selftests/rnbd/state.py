@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Version 1 of the server's state file, written out independently of the driver."""
+"""The records of the server's state file, written out independently of the driver."""
 import struct
+from ipaddress import IPv6Address
 
 STATE = "/var/lib/rnbd-server.state"
-CLAIM = 1
+CLAIM, RESERVATION = 1, 4
 UNFLUSHED, MARKS_RESUMES = 1, 2
 MASK = 2**64 - 1
 
@@ -42,4 +43,14 @@ def claim(owner: bytes, name: bytes, verifier: int, flags: int, disk_name: bytes
     body = struct.pack("<4sHBB16s8QIBB2x384x24x", b"RNBD", version, CLAIM, flags, owner,
                        siphash(name), verifier, 0, 1, 1, 0, MASK,
                        siphash(disk_name) if disk_name else 0, 0, 1, 0)
+    return body + struct.pack("<Q", siphash(body))
+
+
+def reservation(name: bytes, kind: int, holder: int, *registrants: tuple[int, bytes, str]) -> bytes:
+    """Each registrant is a key, a session's name and an IPv4 address."""
+    body = struct.pack("<4sHBB16xQIBB2x8x456s", b"RNBD", 2, RESERVATION, kind, siphash(name), 7,
+                       holder, len(registrants), b"".join(
+                           struct.pack("<3Q32x", key, siphash(session),
+                                       siphash(IPv6Address(f"::ffff:{address}").packed))
+                           for key, session, address in registrants))
     return body + struct.pack("<Q", siphash(body))

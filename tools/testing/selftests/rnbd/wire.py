@@ -7,7 +7,7 @@ READ, WRITE = 0, 1
 SESS_INFO, OPEN, IO, CLOSE = 0, 2, 4, 5
 # No request has this type. The mock server files flushes under it.
 FLUSH = 3
-DESCRIBE, LIST, CHALLENGE, AUTH_OPEN = range(64, 68)
+DESCRIBE, LIST, CHALLENGE, AUTH_OPEN, RESERVATION = range(64, 69)
 RO, RW, MIGRATION = 0, 1, 2
 OP_READ, OP_WRITE, OP_FLUSH, OP_DISCARD, OP_SECURE_ERASE, OP_WRITE_ZEROES = range(6)
 
@@ -48,6 +48,11 @@ def with_number(kind: int, number: int) -> bytes:
 
 def list_reply(name: bytes, cursor: int = 0, access: int = RW, kind: int = LIST) -> bytes:
     return struct.pack("<H2xIQ16sBB255s7x", kind, cursor, 8, b"u" * 16, access, 0, name)
+
+
+def reservation(device: int, sequence: int, action: int, kind: int = 0, key: int = 0,
+                action_key: int = 0) -> bytes:
+    return struct.pack("<H2xIIBB2xQQ", RESERVATION, device, sequence, action, kind, key, action_key)
 
 
 def proof(secret: bytes, side: bytes, session: bytes, covered: bytes) -> bytes:

@@ -14,7 +14,7 @@
 #include "protocol.h"
 #include "rtrs.h"
 
-#define MOCK_TYPES	68
+#define MOCK_TYPES	69
 #define MOCK_FLUSH	3
 #define MOCK_PORT	4321
 #define MOCK_MAX_HELD	16
