@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: install-tools.sh install | uninstall PREFIX
-# The commands, their manual pages, the systemd units, the udev rule and Podman's hook.
+# The commands, their manual pages, the systemd units, the udev rules and Podman's hook.
 set -euo pipefail
 
 usage="usage: install-tools.sh install | uninstall PREFIX"
@@ -35,7 +35,9 @@ if [[ $action == install ]]; then
 		ln -s "../lib/rxe-suite/${command#*/}" "$prefix/$command"
 	done
 fi
-place scripts/system/60-rnbd.rules lib/udev/rules.d/60-rnbd.rules 644
+for file in scripts/system/*.rules; do
+	place "$file" "lib/udev/rules.d/${file##*/}" 644
+done
 place scripts/system/rxe-hook.json share/containers/oci/hooks.d/rxe-hook.json 644
 place scripts/system/rnbdctl.bash share/bash-completion/completions/rnbdctl 644
 place scripts/system/rxe.bash share/bash-completion/completions/rxe 644

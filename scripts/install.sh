@@ -16,17 +16,22 @@ release=$(sed -n 's/^#define UTS_RELEASE "\(.*\)"/\1/p' "${KDIR:?}/include/gener
 root=${INSTALL_MOD_PATH:-/}
 # depmod prefers updates/ to the distribution's kernel/.
 target=${root%/}/lib/modules/$release/updates/rxe-suite
+# Without its udev rules, rdma-core would rename a device on a PCI card.
+rules=${root%/}/usr/local/lib/udev/rules.d
 
 case ${1-} in
 install)
 	mapfile -t modules < <(sed 's/\.o$/.ko/' modules.order)
 	install -D -m 644 -t "$target" "${modules[@]}" || die "cannot install into $target"
+	install -D -m 644 -t "$rules" "$(dirname "$0")"/system/*-rxe-name.rules
 	echo "Installed in $target"
 	;;
 uninstall)
 	[[ -d $target ]] || die "nothing is installed in $target"
 	rm -r "$target"
 	rmdir --ignore-fail-on-non-empty "${target%/*}"
+	compgen -G "${root%/}/lib/modules/*/updates/rxe-suite" >/dev/null ||
+		rm -f "$rules"/*-rxe-name.rules
 	echo "Removed $target"
 	;;
 *)

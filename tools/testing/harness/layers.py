@@ -14,7 +14,8 @@ from .host import host_run
 # From the top: the names of directories, and of files that are in none.
 RXE_LAYERS = (("main.o", "netdev.o"), ("diag",), ("verbs",), ("transport",), ("transport/rc",),
               ("link", "link/udp"),
-              ("memory", "queue", "wire", "counters.o", "device.o", "log.o", "pool.o", "reason.o"))
+              ("memory", "queue", "wire", "counters.o", "device.o", "log.o", "pool.o", "reason.o",
+               "refusal.o"))
 
 Layers = Sequence[Sequence[str]]
 # For each object file, the others that it uses, with the symbols.

@@ -4,9 +4,9 @@ ccflags-y += -I$(src) -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 
 obj-$(CONFIG_RDMA_RXE) += rdma_rxe.o
 
-rdma_rxe-y := main.o netdev.o counters.o device.o log.o pool.o reason.o
-rdma_rxe-$(CONFIG_RDMA_RXE_DIAG) += link/impair.o $(addprefix diag/, debugfs.o diag.o explain.o \
-		fault.o history.o peer.o rule.o rule_file.o watch.o)
+rdma_rxe-y := main.o netdev.o counters.o device.o log.o pool.o reason.o refusal.o
+rdma_rxe-$(CONFIG_RDMA_RXE_DIAG) += link/impair.o $(addprefix diag/, cm.o diag.o explain.o \
+		fault.o history.o owner.o peer.o recent.o reports.o rule.o rule_file.o watch.o)
 rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o limits.o modify_qp.o \
 		mr.o multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
 rdma_rxe-y += $(addprefix transport/, dispatch.o execute.o half.o held.o multicast.o qp.o \

@@ -66,6 +66,8 @@ u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter)
 void rxe_count_packets(struct rxe_dev *dev, enum rxe_counter counter, u32 qpn, u32 psn, u32 count)
 {
 	rxe_count(dev, counter, count);
+	if (counter == RXE_DROP_BAD_ICRC)
+		WRITE_ONCE(dev->bad_icrc_at, jiffies ?: 1);
 	if (!trace_drop_enabled() || counter < RXE_DROP_BAD_LENGTH || counter > RXE_DROP_BAD_ICRC)
 		return;
 	while (count--)

@@ -26,6 +26,7 @@
 #define RXE_PAGE_SIZES		GENMASK(31, 12)
 #define RXE_MAX_MCAST_GROUPS	8192	/* per QP */
 #define RXE_MAX_MCAST_QPS	64	/* per group */
+#define RXE_RETIRED_KEYS	64	/* that are remembered */
 
 /* Those that can be set in sysfs, up to the constants above. */
 enum rxe_limit {
@@ -72,6 +73,12 @@ struct rxe_dev {
 	u64 qkey_violations_base;	/* the counter when it was last reset */
 	__be64 sys_image_guid;
 	u32 limits[RXE_NUM_LIMITS];
+	struct device *card;		/* the parent of its netdev, if that has one */
+
+	/* These help to explain failures, and are written without a lock. */
+	unsigned long bad_icrc_at;	/* the jiffies of the last wrong ICRC, or 0 */
+	atomic_t keys_retired;
+	u32 retired_keys[RXE_RETIRED_KEYS];
 
 	/* Switches in sysfs. */
 	bool batching;

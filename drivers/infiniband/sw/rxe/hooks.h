@@ -12,6 +12,7 @@
 
 struct rxe_half;
 struct rxe_qp;
+struct rxe_sge;
 struct rxe_tx;
 
 /* What injected faults do to one packet. */
@@ -27,6 +28,8 @@ struct rxe_fate {
  * struct rxe_hooks - the diagnostics, as the layers below them see them
  * @on_report: A QP has failed with the status or event @error or, if that is NULL, has made
  *	the mistake @name. Both are constants.
+ * @on_refuse: The current task's @verb, a constant, has failed. No lock is held for this hook.
+ * @on_mad: QP1 is sending a MAD to @destination or, if that is NULL, has received one.
  * @on_explain: The requester is giving up with an enum rxe_requester_error. This may replace the
  *	send half's reason with a better one.
  * @on_count: An RC half has counted something that a clean run does not have.
@@ -44,6 +47,9 @@ struct rxe_fate {
 struct rxe_hooks {
 	void (*on_report)(const struct rxe_qp *qp, const char *error, const char *name,
 			  const struct rxe_reason *reason);
+	void (*on_refuse)(const struct rxe_id *id, const char *verb, const char *text);
+	void (*on_mad)(struct rxe_dev *dev, const struct rxe_sge *sges, u32 num_sge,
+		       const struct in6_addr *destination);
 	void (*on_explain)(struct rxe_qp *qp, int error, u32 opcode);
 	void (*on_count)(struct rxe_qp *qp, struct rxe_half *half, enum rxe_counter counter,
 			 u32 psn, u32 packets);

@@ -56,6 +56,13 @@ static const char * const state_names[] = {
 	NAMED(IB_QPS_, ERR),
 };
 
+static const char * const type_names[] = {
+	NAMED(IB_QPT_, GSI),
+	NAMED(IB_QPT_, RC),
+	NAMED(IB_QPT_, UC),
+	NAMED(IB_QPT_, UD),
+};
+
 static const char *look_up(const char * const *names, size_t count, u32 value)
 {
 	return value < count && names[value] ? names[value] : "UNKNOWN";
@@ -74,4 +81,9 @@ const char *rxe_status_name(enum ib_wc_status status)
 const char *rxe_state_name(enum ib_qp_state state)
 {
 	return look_up(state_names, ARRAY_SIZE(state_names), state);
+}
+
+const char *rxe_type_name(enum ib_qp_type type)
+{
+	return look_up(type_names, ARRAY_SIZE(type_names), type);
 }

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the driver writes to the kernel log. An error line says what failed,
- * and a dynamic-debug line before it says why. These are macros so that each
- * call site has its own rate limit and its own dynamic-debug switch.
+ * What the driver writes to the kernel log. An error line says what failed, and
+ * for a verb also why. These are macros so that each call site has its own rate
+ * limit and its own dynamic-debug switch.
  */
 #ifndef RXE_LOG_H
 #define RXE_LOG_H
 
 #include "device.h"
+
+/* The room for a reason, with its final 0. */
+#define RXE_REASON_LEN	148
 
 #define rxe_log(print, id, fmt, ...) do {					\
 	const struct rxe_id *__id = (id);					\
@@ -19,14 +22,22 @@
 #define rxe_err(id, fmt, ...)	rxe_log(ibdev_err_ratelimited, id, fmt, ##__VA_ARGS__)
 #define rxe_dbg(id, fmt, ...)	rxe_log(ibdev_dbg, id, fmt, ##__VA_ARGS__)
 
-/* Gives the reason for @result, and evaluates to it. */
-#define rxe_refuse(id, result, fmt, ...) ({	\
-	rxe_dbg(id, fmt, ##__VA_ARGS__);	\
-	result;					\
+/* Gives the reason for the errno @result of the current verb, and evaluates to @result. */
+#define rxe_refuse(id, result, fmt, ...) ({			\
+	int __errno = (result);					\
+								\
+	rxe_keep_refusal(id, __errno, fmt, ##__VA_ARGS__);	\
+	__errno;						\
 })
+
+__printf(3, 4) __cold
+void rxe_keep_refusal(const struct rxe_id *id, int result, const char *fmt, ...);
+__cold void rxe_log_refusal(const struct rxe_id *id, const char *verb, int result,
+			    struct ratelimit_state *limit);
 
 const char *rxe_wr_name(u32 opcode);
 const char *rxe_status_name(enum ib_wc_status status);
 const char *rxe_state_name(enum ib_qp_state state);
+const char *rxe_type_name(enum ib_qp_type type);
 
 #endif /* RXE_LOG_H */

@@ -28,7 +28,10 @@ static int rxe_enable_driver(struct ib_device *ibdev)
 	rtnl_lock();
 	if (ndev && ndev->reg_state == NETREG_REGISTERED && net_eq(dev_net(ndev), dev->net)) {
 		rxe_port_follow(dev, ndev);
-		err = 0;
+		/* The core enables a device again when it moves to another namespace. */
+		if (!dev->card)
+			dev->card = get_device(ndev->dev.parent);
+		err = rxe_sysfs_link_card(dev);
 	}
 	rtnl_unlock();
 	dev_put(ndev);
@@ -50,6 +53,7 @@ static void rxe_dealloc_driver(struct ib_device *ibdev)
 	rxe_pool_destroy(&dev->pds);
 	rxe_pool_destroy(&dev->contexts);
 	free_percpu(dev->counters);
+	put_device(dev->card);
 	rxe_links_close(dev);
 }
 

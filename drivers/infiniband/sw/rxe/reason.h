@@ -44,7 +44,7 @@ enum rxe_cause {
 
 struct rxe_reason {
 	enum rxe_cause cause;
-	char text[148];		/* its last byte is always 0 */
+	char text[RXE_REASON_LEN];	/* its last byte is always 0 */
 };
 
 /* The packets that were refused since the last message, for the half's reason. */

@@ -37,7 +37,7 @@ def log_by_case(log):
 
 @test(kernel="debug")
 def kernel_consumers(guest):
-    """The provider's KUnit cases. Each refusal leaves its error line, detail and trace event."""
+    """The provider's KUnit cases. Each refusal leaves a line with its reason, and an event."""
     guest.dynamic_debug("module rdma_rxe +p")
     guest.dynamic_debug('module rdma_rxe format "call " -p')
     guest.trace(*{f"rxe:{verb}" for _, verb, _, _ in REFUSALS.values()},
@@ -48,9 +48,9 @@ def kernel_consumers(guest):
     assert set(logs) == {*REFUSALS, "short_mapping"}, sorted(logs)
 
     for case, (kind, verb, error, detail) in REFUSALS.items():
-        line = re.search(rf"(rxe_kunit: {kind}#\d+: ){verb} failed: -{error}\n", logs[case])
+        line = re.search(rf"(rxe_kunit: {kind}#\d+: ){verb} failed: -{error}: .*{detail}",
+                         logs[case])
         assert line, (case, logs[case])
-        assert re.search(rf"{line[1]}.*{detail}", logs[case]), (case, logs[case])
         assert re.search(rf" {verb}: {line[1]}key=\w+ result=-{ERRNO[error]}\n", trace), case
 
     assert "mapped 1 of 2 entries" in logs["short_mapping"], logs["short_mapping"]

@@ -63,7 +63,7 @@ def on_a_bridge(guest, mode):
 
     guest.run("podman kill server")
     server.wait(check=False)
-    wait_until(lambda: not guest.read("/sys/kernel/debug/rdma_rxe/devices"), "the devices to go")
+    wait_until(lambda: not guest.read("/proc/driver/rdma_rxe/devices"), "the devices to go")
     assert guest.listdir("/dev/infiniband") == ["rdma_cm"]
     assert guest.run(["podman", "run", "--rm", "--network=lab", *ROOT, "ls", "/dev/infiniband"],
                      check=False).status

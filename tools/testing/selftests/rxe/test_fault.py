@@ -84,6 +84,34 @@ def seeds(guest):
 
 
 @test()
+def seed_in_two_processes(guest):
+    """Each loses other packets, and again the same ones under the same seed."""
+    guest.host()
+    runs = []
+    for _ in range(2):
+        with rule(guest, "drop ppm=300000 seed=7"):
+            runs.append([arrived(guest.run("buggy datagrams").out) for _ in range(2)])
+    assert runs[0] == runs[1] and runs[0][0] != runs[0][1], runs
+
+
+@test(cases={"sent": [], "incoming": ["--incoming"]})
+def connection_set_up(guest, options):
+    """A command's fault hits the messages of its rdma_cm connections, and no other's."""
+    net = guest.host()
+    guest.start(f"exec rping -s -P -a {net.a.ip}")
+    guest.wait_rdma_listening(7174)
+    client = f"rping -c -a {net.a.ip} -C 1 -V"
+    wrapped = guest.start([RXE, "--json", "fault", "drop", "--opcode=UD_", "--nth=1", *options,
+                           "--", "sh", "-c", f"echo ready; read line; {client}"])
+    wrapped.wait_for("ready")
+    guest.run(client)
+    assert values(guest.read(FAULTS))["matched"] == 0
+    wrapped.send("\n")
+    assert json.loads(wrapped.wait().err.splitlines()[-1])["faults"][0]["hits"] == \
+        [{"nth": 1, "qp": 1}]
+
+
+@test()
 def requests(guest):
     """Completion errors and events, on the Nth request."""
     guest.host()

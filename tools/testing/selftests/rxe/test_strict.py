@@ -49,7 +49,7 @@ def mistakes(guest):
                 (name, strict, out)
             assert re.findall(r"strict: (\w+): it ", guest.dmesg()) == \
                 ([mistake] if strict and mistake else []), (name, guest.dmesg())
-    assert "cause=buffer_reused " in guest.read("/sys/kernel/debug/rdma_rxe/failures")
+    assert "cause=buffer_reused " in guest.read("/proc/driver/rdma_rxe/failures")
 
 
 @test()

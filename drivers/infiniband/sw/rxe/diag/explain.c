@@ -92,7 +92,8 @@ static enum rxe_cause explain_local_peer(const struct rxe_qp *qp, const struct r
 				      peer->name);
 	if (peer->qp->service != qp->service)
 		return rxe_reason_set(reason, RXE_CAUSE_TYPE_MISMATCH, "is %s, but %s is %s",
-				      rxe_qp_type_name(qp), peer->name, rxe_qp_type_name(peer->qp));
+				      rxe_type_name(qp->type), peer->name,
+				      rxe_type_name(peer->qp->type));
 	state = rxe_qp_state(peer->qp);
 	if (state == IB_QPS_ERR)
 		return rxe_reason_set(reason, RXE_CAUSE_PEER_FAILED,
@@ -137,17 +138,28 @@ enum rxe_cause rxe_explain_stall(struct rxe_qp *qp, struct rxe_reason *reason)
 	return cause || !reliable ? cause : explain_silence(qp, &peer, reason);
 }
 
-/* The peer has kept its reason before it sent the NAK, and may be gone by now. */
+/*
+ * The peer has kept its reason before it sent the NAK, and may be gone by now. The text has its
+ * addresses, so another user learns only the cause.
+ */
 static bool reason_for_nak(const struct rxe_qp *qp, const struct rxe_peer *peer,
 			   struct rxe_reason *theirs)
 {
+	kuid_t uid = INVALID_UID;
+
+	theirs->cause = RXE_CAUSE_NONE;
 	if (peer->qp && READ_ONCE(peer->qp->attr.dest_qp_num) == qp->id.num) {
 		/* A torn copy would still end in a 0. */
 		*theirs = data_race(*rxe_half_reason(&peer->qp->receiver.half));
-		if (theirs->cause)
-			return true;
+		uid = peer->qp->owner.uid;
 	}
-	return peer->dev && rxe_history_find(peer->dev, peer->qpn, qp->id.num, theirs);
+	if (!theirs->cause &&
+	    !(peer->dev && rxe_history_find(peer->dev, peer->qpn, qp->id.num, theirs, &uid)))
+		return false;
+	if (!uid_eq(uid, qp->owner.uid))
+		rxe_reason_set(theirs, theirs->cause, "%s, of which its owner has the details",
+			       rxe_cause_name(theirs->cause));
+	return true;
 }
 
 static void explain_nak(struct rxe_qp *qp, const struct rxe_peer *peer, u32 opcode)

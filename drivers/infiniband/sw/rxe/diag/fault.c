@@ -2,6 +2,7 @@
 /* The faults of verbs, work requests and packets, and the events that they set off. */
 #include <linux/rcupdate_wait.h>
 
+#include "diag/cm.h"
 #include "diag/fault.h"
 #include "verbs/objects.h"
 #include "verbs/port.h"
@@ -38,6 +39,14 @@ bool rxe_inject_rnr(struct rxe_qp *qp)
 	return fired;
 }
 
+/* QP1 carries the connection set-up of every process, so a rule for any of them may hit it. */
+static bool may_cover(const struct rxe_rule *rule, const struct rxe_qp *qp)
+{
+	if (qp->type == IB_QPT_GSI && rule->pid)
+		return rule->device == RXE_ANY_DEVICE || rule->device == qp->id.dev->ibdev.index;
+	return rxe_rule_covers(rule, qp->id.dev, qp);
+}
+
 bool rxe_inject_covers_packets(struct rxe_tx *tx)
 {
 	const struct rxe_qp *qp = container_of(tx->owner, struct rxe_qp, id);
@@ -45,7 +54,7 @@ bool rxe_inject_covers_packets(struct rxe_tx *tx)
 
 	guard(rcu)();
 	list_for_each_entry_rcu(rule, &rxe_rules, node)
-		if (BIT(rule->fault) & RXE_PACKET_FAULTS && rxe_rule_covers(rule, qp->id.dev, qp))
+		if (BIT(rule->fault) & RXE_PACKET_FAULTS && may_cover(rule, qp))
 			return true;
 	return atomic_read(&qp->id.dev->forced_down);
 }
@@ -70,6 +79,10 @@ struct rxe_fate rxe_inject_packet(struct rxe_tx *tx, const struct rxe_packet *pk
 		return (struct rxe_fate){ .drop = true };
 
 	guard(rcu)();
+	if (qp->type == IB_QPT_GSI)
+		site.connected = rxe_cm_find_qp(site.dev, pkt, incoming, &site.index);
+	if (site.connected)
+		site.stream = ~(u32)site.connected->ordinal;
 	list_for_each_entry_rcu(rule, &rxe_rules, node) {
 		if (!rxe_rule_fires(rule, &site))
 			continue;

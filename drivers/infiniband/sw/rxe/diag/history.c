@@ -3,6 +3,7 @@
 #include <linux/seq_file.h>
 
 #include "diag/history.h"
+#include "diag/owner.h"
 #include "diag/peer.h"
 
 #define HISTORY_LEN	64
@@ -12,18 +13,19 @@ struct rxe_report {
 	u32 device_index;
 	u32 qpn;
 	u32 peer_qpn;
-	pid_t pid;
 	pid_t peer_pid;
+	u32 mtu;
 	u64 rnr_naks;
-	const char *error;		/* the status or event, if it has failed */
+	const char *error;		/* the status, event or verb, if it has failed */
 	const char *name;		/* of the cause */
 	char device[IB_DEVICE_NAME_MAX];
 	char peer_device[IB_DEVICE_NAME_MAX];
-	char comm[TASK_COMM_LEN];
+	char peer_address[INET6_ADDRSTRLEN];
+	struct rxe_process process;
 	struct rxe_reason reason;
 };
 
-/* It is the last lock that anybody takes. */
+/* It is the last lock that anybody takes, from any context. */
 static DEFINE_SPINLOCK(history_lock);
 static struct rxe_report history[HISTORY_LEN];
 static unsigned int history_end;
@@ -39,7 +41,7 @@ static void fill_report(struct rxe_report *report, const struct rxe_qp *qp, cons
 	report->device_index = qp->id.dev->ibdev.index;
 	report->qpn = qp->id.num;
 	report->peer_qpn = peer.qpn;
-	report->pid = pid_nr(qp->owner.pid);
+	report->mtu = BIT(qp->mtu_shift);
 	report->peer_pid = peer.qp ? pid_nr(peer.qp->owner.pid) : 0;
 	/* It may be the other half that is locked. */
 	report->rnr_naks = data_race(rxe_half_notes(&qp->sender.half)->rnr_naks);
@@ -48,23 +50,16 @@ static void fill_report(struct rxe_report *report, const struct rxe_qp *qp, cons
 	strscpy(report->device, qp->id.dev->ibdev.name, sizeof(report->device));
 	strscpy(report->peer_device, peer.dev ? peer.dev->ibdev.name : "",
 		sizeof(report->peer_device));
-	strscpy(report->comm, qp->owner.comm, sizeof(report->comm));
+	strscpy(report->peer_address, peer.address, sizeof(report->peer_address));
+	rxe_process_of_qp(&report->process, qp);
 	report->reason = *reason;
-}
-
-/* Users choose names, which may have any byte. */
-void rxe_show_text(struct seq_file *file, const char *field, const char *text)
-{
-	seq_printf(file, "%s=", field);
-	seq_escape(file, text, " \t\n\v\f\r\\");
-	seq_putc(file, ' ');
 }
 
 static void show_report(struct seq_file *file, const struct rxe_report *report)
 {
 	rxe_show_text(file, "device", report->device);
-	seq_printf(file, "qp=%u pid=%d ", report->qpn, report->pid);
-	rxe_show_text(file, "comm", report->comm);
+	rxe_process_show(file, &report->process);
+	seq_printf(file, "qp=%u mtu=%u peer=%s ", report->qpn, report->mtu, report->peer_address);
 	rxe_show_text(file, "peer_device", report->peer_device);
 	seq_printf(file, "peer_qp=%u peer_pid=%d rnr_naks=%llu error=%s cause=%s reason=",
 		   report->peer_qpn, report->peer_pid, report->rnr_naks, report->error ?: "",
@@ -83,21 +78,46 @@ void rxe_report_show(struct seq_file *file, const struct rxe_qp *qp, const char 
 	show_report(file, &report);
 }
 
+static void keep(const struct rxe_report *report)
+{
+	guard(spinlock_irqsave)(&history_lock);
+	history[history_end++ % HISTORY_LEN] = *report;
+}
+
 /* @error and @name are constants. The half that owns @reason is locked. */
 void rxe_history_add(const struct rxe_qp *qp, const char *error, const char *name,
 		     const struct rxe_reason *reason)
 {
-	guard(spinlock)(&history_lock);
-	fill_report(&history[history_end++ % HISTORY_LEN], qp, error, name, reason);
+	struct rxe_report report;
+
+	fill_report(&report, qp, error, name, reason);
+	keep(&report);
 }
 
-/* The failure that a QP has had within the last second. */
-bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct rxe_reason *reason)
+void rxe_history_add_refusal(const struct rxe_id *id, const char *verb, const char *text)
+{
+	struct rxe_report report = {
+		.at = ktime_get_ns(),
+		.device_index = id->dev->ibdev.index,
+		.qpn = strcmp(id->kind, "qp") ? 0 : id->num,
+		.error = verb,
+		.name = "refused",
+	};
+
+	strscpy(report.device, id->dev->ibdev.name, sizeof(report.device));
+	strscpy(report.reason.text, text, sizeof(report.reason.text));
+	rxe_process_of_caller(&report.process);
+	keep(&report);
+}
+
+/* The failure that a QP has had within the last second, and the user who owned the QP. */
+bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct rxe_reason *reason,
+		      kuid_t *uid)
 {
 	u64 now = ktime_get_ns();
 	unsigned int age;
 
-	guard(spinlock)(&history_lock);
+	guard(spinlock_irqsave)(&history_lock);
 	for (age = 1; age <= HISTORY_LEN; age++) {
 		const struct rxe_report *report = &history[(history_end - age) % HISTORY_LEN];
 
@@ -105,6 +125,7 @@ bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct r
 		    report->qpn == qpn && report->peer_qpn == peer_qpn &&
 		    report->at + NSEC_PER_SEC > now) {
 			*reason = report->reason;
+			*uid = report->process.uid;
 			return true;
 		}
 	}
@@ -114,17 +135,18 @@ bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct r
 /* Oldest first. */
 int rxe_history_show(struct seq_file *file, void *unused)
 {
-	unsigned int i;
+	unsigned int i, first = READ_ONCE(history_end);
+	struct rxe_report report;
 
-	guard(spinlock_bh)(&history_lock);
 	for (i = 0; i < HISTORY_LEN; i++) {
-		const struct rxe_report *report = &history[(history_end + i) % HISTORY_LEN];
-
-		if (!report->name)
+		spin_lock_irq(&history_lock);
+		report = history[(first + i) % HISTORY_LEN];
+		spin_unlock_irq(&history_lock);
+		if (!report.name || !rxe_process_is_visible(file, &report.process))
 			continue;
 		seq_printf(file, "age_ms=%llu ",
-			   div_u64(ktime_get_ns() - report->at, NSEC_PER_MSEC));
-		show_report(file, report);
+			   div_u64(ktime_get_ns() - report.at, NSEC_PER_MSEC));
+		show_report(file, &report);
 	}
 	return 0;
 }

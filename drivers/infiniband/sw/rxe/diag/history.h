@@ -11,8 +11,9 @@ void rxe_report_show(struct seq_file *file, const struct rxe_qp *qp, const char 
 		     const struct rxe_reason *reason);
 void rxe_history_add(const struct rxe_qp *qp, const char *error, const char *name,
 		     const struct rxe_reason *reason);
-bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct rxe_reason *reason);
+void rxe_history_add_refusal(const struct rxe_id *id, const char *verb, const char *text);
+bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct rxe_reason *reason,
+		      kuid_t *uid);
 int rxe_history_show(struct seq_file *file, void *unused);
-void rxe_show_text(struct seq_file *file, const char *field, const char *text);
 
 #endif /* RXE_DIAG_HISTORY_H */

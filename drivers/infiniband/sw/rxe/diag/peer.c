@@ -13,15 +13,6 @@ const char *rxe_address_text(char text[INET6_ADDRSTRLEN], const struct in6_addr 
 	return text;
 }
 
-const char *rxe_qp_type_name(const struct rxe_qp *qp)
-{
-	static const char * const names[] = {
-		[IB_QPT_GSI] = "GSI", [IB_QPT_RC] = "RC", [IB_QPT_UC] = "UC", [IB_QPT_UD] = "UD",
-	};
-
-	return names[qp->type];
-}
-
 /* The GID @ip, if what @ndev sends gets there through veths, a bridge or a common parent. */
 static struct rxe_address *find_below(const struct in6_addr *ip, struct net_device *ndev)
 {

@@ -20,6 +20,5 @@ void rxe_peer_find(struct rxe_peer *peer, const struct rxe_qp *qp, const struct 
 		   u32 qpn);
 void rxe_peer_of(struct rxe_peer *peer, const struct rxe_qp *qp);
 const char *rxe_address_text(char text[INET6_ADDRSTRLEN], const struct in6_addr *address);
-const char *rxe_qp_type_name(const struct rxe_qp *qp);
 
 #endif /* RXE_DIAG_PEER_H */

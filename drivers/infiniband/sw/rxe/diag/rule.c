@@ -45,9 +45,44 @@ void rxe_rule_count_hit(struct rxe_rule *rule, u64 nth, const struct rxe_qp *qp)
 	note_hit(rule, atomic64_fetch_inc(&rule->fired), nth, qp);
 }
 
-static bool is_in_share(const struct rxe_rule *rule, u32 stream, u32 index)
+/*
+ * The order in which @qp's context first met the rule, among the contexts of its device. Unlike a
+ * PID, that is the same in each run of a program.
+ */
+static u32 rank_of_context(struct rxe_rule *rule, const struct rxe_qp *qp)
 {
-	return reciprocal_scale(jhash_2words(stream, index, rule->seed), 1000000) < rule->ppm;
+	s64 key = (s64)(qp->id.dev->ibdev.index + 1) << 32 | qp->owner.context;
+	u32 i, rank = 0;
+
+	for (i = 0; i < RXE_MAX_RANKED; i++) {
+		s64 known = atomic64_read(&rule->contexts[i]);
+
+		if (!known)
+			known = atomic64_cmpxchg(&rule->contexts[i], 0, key);
+		if (!known || known == key)
+			return rank;
+		rank += known >> 32 == key >> 32;
+	}
+	return RXE_MAX_RANKED + qp->owner.context;
+}
+
+/* Packets are numbered within their QP, so the context tells those of two processes apart. */
+static bool is_in_share(struct rxe_rule *rule, const struct rxe_site *site, u32 nth)
+{
+	const char *device = site->dev->ibdev.name;
+	u32 origin = 0;
+
+	if (site->index)
+		origin = jhash(device, strnlen(device, IB_DEVICE_NAME_MAX),
+			       rank_of_context(rule, site->connected ?: site->qp));
+	return reciprocal_scale(jhash_3words(site->stream, site->index ?: nth, origin, rule->seed),
+				1000000) < rule->ppm;
+}
+
+static bool covers_site(const struct rxe_rule *rule, const struct rxe_site *site)
+{
+	return rxe_rule_covers(rule, site->dev, site->qp) ||
+	       (site->connected && rule->pid && rxe_rule_covers(rule, site->dev, site->connected));
 }
 
 bool rxe_rule_fires(struct rxe_rule *rule, const struct rxe_site *site)
@@ -55,7 +90,7 @@ bool rxe_rule_fires(struct rxe_rule *rule, const struct rxe_site *site)
 	s64 nth, earlier, most = rule->times ?: S64_MAX;
 
 	if (!(site->faults & BIT(rule->fault)) || site->incoming != rule->incoming ||
-	    !strstr(site->name, rule->filter) || !rxe_rule_covers(rule, site->dev, site->qp))
+	    !strstr(site->name, rule->filter) || !covers_site(rule, site))
 		return false;
 	/* It has fired when it was added. */
 	if (BIT(rule->fault) & RXE_EVENT_FAULTS && !rule->nth)
@@ -64,7 +99,7 @@ bool rxe_rule_fires(struct rxe_rule *rule, const struct rxe_site *site)
 	nth = atomic64_inc_return(&rule->matched);
 	if (rule->nth && rule->nth != nth)
 		return false;
-	if (rule->ppm && !is_in_share(rule, site->stream, site->index ?: nth))
+	if (rule->ppm && !is_in_share(rule, site, nth))
 		return false;
 	earlier = atomic64_fetch_add_unless(&rule->fired, 1, most);
 	if (earlier == most)

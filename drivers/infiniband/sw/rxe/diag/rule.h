@@ -7,6 +7,7 @@
 
 #define RXE_ANY_DEVICE	U32_MAX
 #define RXE_MAX_HITS	16
+#define RXE_MAX_RANKED	64
 
 enum rxe_injection {
 	RXE_FAULT_DROP,
@@ -61,6 +62,8 @@ struct rxe_rule {
 		u64 nth;
 		u32 qpn;
 	} hits[RXE_MAX_HITS];
+	/* The device and context of each user whose packets it has met, in that order. */
+	atomic64_t contexts[RXE_MAX_RANKED];
 
 	/* An event spreads from the QP that set it off to the rest of its device. */
 	struct delayed_work work;
@@ -78,6 +81,8 @@ struct rxe_site {
 	/* For a seeded share: the same in each run of a program. */
 	u32 stream;
 	u32 index;
+	/* For a message of the connection manager, the QP that is being connected. */
+	const struct rxe_qp *connected;
 };
 
 extern struct list_head rxe_rules;

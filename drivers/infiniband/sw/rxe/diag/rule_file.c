@@ -5,7 +5,7 @@
 #include <linux/string_helpers.h>
 
 #include "diag/fault.h"
-#include "diag/history.h"
+#include "diag/owner.h"
 
 #define MAX_RULE_LEN	512
 #define DEFAULT_HOLD_MS	10

@@ -217,7 +217,7 @@ void rxe_watch_drop(struct rxe_qp *qp, enum rxe_counter counter, const struct rx
 		refuse_qkey(qp, pkt, rx);
 	else if (counter == RXE_DROP_WRONG_SERVICE)
 		refuse(qp, RXE_CAUSE_TYPE_MISMATCH, "it is %s, and %s has come from %pI6c",
-		       rxe_qp_type_name(qp), rxe_opcodes[pkt->opcode].name, &rx->path.saddr);
+		       rxe_type_name(qp->type), rxe_opcodes[pkt->opcode].name, &rx->path.saddr);
 	else if (counter == RXE_DROP_WRONG_STATE)
 		refuse(qp, RXE_CAUSE_NOT_READY,
 		       "it is in state %s, not yet in RTR, and %pI6c sends",

@@ -102,7 +102,9 @@ static int open_sge(struct rxe_cursor *cursor)
 	if (!region || READ_ONCE(region->key) != sge->lkey)
 		region = rxe_region_find(cursor->who.id->dev, sge->lkey);
 	if (!region)
-		return deny(cursor, RXE_CAUSE_BAD_KEY, "names no region");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "names no region%s",
+			    rxe_key_was_retired(cursor->who.id->dev, sge->lkey) ?
+			    ": it was deregistered" : "");
 
 	if (!enter_region(cursor, region))
 		return -EBUSY;

@@ -105,6 +105,24 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 	return err;
 }
 
+static void remember_retired(struct rxe_dev *dev, u32 key)
+{
+	u32 index = atomic_inc_return(&dev->keys_retired);
+
+	WRITE_ONCE(dev->retired_keys[index % RXE_RETIRED_KEYS], key);
+}
+
+/* Whether @key is among the last that were deregistered. */
+bool rxe_key_was_retired(const struct rxe_dev *dev, u32 key)
+{
+	int i;
+
+	for (i = 0; key && i < RXE_RETIRED_KEYS; i++)
+		if (READ_ONCE(dev->retired_keys[i]) == key)
+			return true;
+	return false;
+}
+
 /* After success, the key is gone and its memory is never touched again. */
 int rxe_region_retire(struct rxe_region *region)
 {
@@ -119,6 +137,7 @@ int rxe_region_retire(struct rxe_region *region)
 		shut_out_readers(region);
 		/* No PD matches now, so a request that has found the region cannot revive it. */
 		region->pd = NULL;
+		remember_retired(region->id.dev, region->key);
 	}
 	spin_unlock_bh(&region->lock);
 

@@ -179,6 +179,7 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 struct rxe_region *rxe_region_get_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
 					    const struct ib_sge *sge, bool write, u64 *start);
 int rxe_region_retire(struct rxe_region *region);
+bool rxe_key_was_retired(const struct rxe_dev *dev, u32 key);
 void rxe_region_put(struct rxe_region *region);
 
 /* grant.c */

@@ -72,12 +72,17 @@ u32 rxe_cq_count(struct rxe_cq *cq)
 	return unpolled(cq);
 }
 
-/* Also tells where the consumer stands, which moves when it polls. */
-u32 rxe_cq_backlog(struct rxe_cq *cq, u32 *consumer)
+void rxe_cq_query(struct rxe_cq *cq, struct rxe_cq_status *status)
 {
 	guard(spinlock_irqsave)(&cq->lock);
-	*consumer = rxe_ring_consumer(&cq->ring);
-	return unpolled(cq);
+	status->num = cq->id.num;
+	status->consumer = rxe_ring_consumer(&cq->ring);
+	status->unpolled = unpolled(cq);
+	status->armed = cq->armed;
+	/* uverbs keeps the channel's queue of events in the context. */
+	status->has_channel = cq->ring.mapping && cq->ibcq.cq_context;
+	status->announced = cq->has_raised &&
+			    ((cq->ring.index - cq->event_index) & cq->ring.mask) < status->unpolled;
 }
 
 /* Raises CQ_ERR. The caller has a QP that uses the CQ. */
@@ -158,6 +163,8 @@ int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 
 	if (cq->armed == IB_CQ_NEXT_COMP || (cq->armed && (solicited || wc->status))) {
 		cq->armed = 0;
+		cq->event_index = ring->index;
+		cq->has_raised = true;
 		if (handler_is_the_cores(cq))
 			call_completion_handler(cq);
 		else

@@ -10,14 +10,34 @@ struct rxe_cq {
 	struct rxe_id id;
 	bool ignore_overrun;
 
-	spinlock_t lock;		/* the next four; taken from any context */
+	spinlock_t lock;		/* the next six; taken from any context */
 	struct rxe_ring ring;
 	enum ib_cq_notify_flags armed;	/* 0 if it is not */
+	u32 event_index;		/* the ring's index after the entry of the last event */
+	bool has_raised;		/* whether there has been such an event */
 	bool overflowed;
 	bool failed;			/* by an injected fault */
 
 	struct work_struct notify_work;
 	struct work_struct error_work;
+};
+
+/**
+ * struct rxe_cq_status - a CQ at one moment, for the diagnostics
+ * @num: its number
+ * @consumer: the index that moves when it is polled
+ * @unpolled: the entries that it holds
+ * @armed: the kind of entry that will raise an event, or 0
+ * @has_channel: a process has given it a completion channel
+ * @announced: one of the unpolled entries has raised an event
+ */
+struct rxe_cq_status {
+	u32 num;
+	u32 consumer;
+	u32 unpolled;
+	enum ib_cq_notify_flags armed;
+	bool has_channel;
+	bool announced;
 };
 
 static inline struct rxe_cq *to_rxe_cq(struct ib_cq *ibcq)
@@ -31,7 +51,7 @@ int rxe_cq_swap_ring(struct rxe_cq *cq, struct rxe_ring *ring, u32 capacity);
 int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited);
 int rxe_cq_pop(struct rxe_cq *cq, int wanted, struct ib_wc *wc);
 u32 rxe_cq_count(struct rxe_cq *cq);
-u32 rxe_cq_backlog(struct rxe_cq *cq, u32 *consumer);
+void rxe_cq_query(struct rxe_cq *cq, struct rxe_cq_status *status);
 void rxe_cq_fail(struct rxe_cq *cq);
 bool rxe_cq_arm(struct rxe_cq *cq, enum ib_cq_notify_flags type);
 

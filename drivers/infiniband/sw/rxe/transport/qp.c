@@ -120,10 +120,12 @@ void rxe_qp_unlock(struct rxe_qp *qp)
 	spin_unlock_bh(&qp->sender.half.lock);
 }
 
-void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
+void rxe_qp_trace_state(struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
-	if (from != to)
-		trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
+	if (from == to)
+		return;
+	WRITE_ONCE(qp->past_states, READ_ONCE(qp->past_states) << RXE_STATE_BITS | (to + 1));
+	trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
 }
 
 /* Moves the QP to ERR for @half's reason. Returns false if it was there already. */

@@ -20,6 +20,9 @@
 #include "transport/rc/responder.h"
 #include "wire/psn.h"
 
+/* The bits for each entry of a QP's @past_states. */
+#define RXE_STATE_BITS	4
+
 struct rxe_qp;
 
 /* What RC, UC and UD do differently. The half in question is locked, and in a run. */
@@ -48,6 +51,8 @@ struct rxe_service {
 struct rxe_owner {
 	struct pid *pid;		/* NULL for a kernel consumer */
 	struct mem_cgroup *memcg;	/* likewise */
+	kuid_t uid;			/* root for a kernel consumer */
+	u32 context;			/* the number of its open device, or 0 */
 	char comm[TASK_COMM_LEN];
 };
 
@@ -143,6 +148,7 @@ struct rxe_qp {
 	enum ib_qp_state state;
 	u8 mtu_shift;
 	struct ib_qp_attr attr;		/* its states are not kept, and its PSNs are the first */
+	u32 past_states;		/* the last eight plus 1, with the newest lowest */
 	const char *last_error;
 	const struct rxe_half *failure;	/* whose reason has moved it to ERR or SQE */
 
@@ -197,7 +203,7 @@ struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge);
 void rxe_qp_free(struct rxe_qp *qp);
 void rxe_qp_lock(struct rxe_qp *qp);
 void rxe_qp_unlock(struct rxe_qp *qp);
-void rxe_qp_trace_state(const struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to);
+void rxe_qp_trace_state(struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to);
 bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half);
 bool rxe_qp_fail_sends(struct rxe_qp *qp);
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event);

@@ -48,6 +48,8 @@ static bool ud_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
 		return skip_long_datagram(qp, wqe);
 
 	WRITE_ONCE(qp->sender.watch.last_qpn, wqe->ud.qpn);
+	if (qp->type == IB_QPT_GSI && !(wqe->flags & IB_SEND_INLINE))
+		rxe_notify(mad, qp->id.dev, wqe->sge, wqe->num_sge, &wqe->ud.path.daddr);
 	if (!rxe_path_equal(&half->tx.path, &wqe->ud.path))
 		rxe_tx_aim(&half->tx, &wqe->ud.path, RXE_GSI_QPN);
 	return send_rest(qp, wqe, RXE_TX_DATAGRAM);
@@ -145,6 +147,8 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 	if (err)
 		return err == -EAGAIN ? RXE_STALLED : RXE_BAD_RECEIVE_KEY;
 
+	if (qp->type == IB_QPT_GSI && pkt->len == sizeof(struct ib_mad))
+		rxe_notify(mad, qp->id.dev, receive->sge, receive->num_sge, NULL);
 	rxe_traffic_add(&qp->receiver.traffic, pkt->len);
 	complete_datagram(qp, pkt, origin);
 	return RXE_DONE;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The checks that many verbs make, each with its reason for dynamic debug. */
+/* The checks that many verbs make, each with its reason. */
 #include "verbs/verbs.h"
 
 int rxe_check_limit(const struct rxe_id *id, const char *name, u64 value, u64 min, u64 max)

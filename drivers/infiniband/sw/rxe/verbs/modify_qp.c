@@ -143,8 +143,9 @@ static int transition(struct rxe_qp *qp, struct qp_change *change)
 				  rxe_state_name(qp->state), rxe_state_name(attr->cur_qp_state));
 	if (!ib_modify_qp_is_ok(qp->state, next, qp->type, change->mask))
 		return rxe_refuse(&qp->id, -EINVAL,
-				  "illegal state change from %s to %s with attribute mask %#x",
-				  rxe_state_name(qp->state), rxe_state_name(next), change->mask);
+				  "illegal state change from %s to %s with attribute mask %#x for %s",
+				  rxe_state_name(qp->state), rxe_state_name(next), change->mask,
+				  rxe_type_name(qp->type));
 	apply(qp, change, next);
 	return 0;
 }

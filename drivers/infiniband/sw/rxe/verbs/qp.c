@@ -113,6 +113,8 @@ static void name_owner(struct rxe_qp *qp, struct ib_udata *udata)
 	}
 	context = to_rxe_context(rxe_udata_context(udata));
 	owner->pid = get_pid(task_tgid(current));
+	owner->uid = current_euid();
+	owner->context = context->id.num;
 	owner->memcg = get_mem_cgroup_from_mm(current->mm);
 	qp->ordinal = atomic_inc_return(&context->qps_created);
 	get_task_comm(owner->comm, current->group_leader);

@@ -25,6 +25,54 @@ static ssize_t parent_show(struct device *device, struct device_attribute *attr,
 
 static DEVICE_ATTR_RO(parent);
 
+/* Prometheus's node_exporter reports no device at all if one lacks these two files. */
+static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "rxe\n");
+}
+
+static DEVICE_ATTR_RO(board_id);
+
+static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "Soft-RoCE\n");
+}
+
+static DEVICE_ATTR_RO(hca_type);
+
+/*
+ * Libraries follow the link "device" to find a card's place on the PCI bus and its NUMA node. The
+ * card is not made the device's parent, because it can be unplugged before the device has gone.
+ */
+int rxe_sysfs_link_card(struct rxe_dev *dev)
+{
+	int err;
+
+	if (!dev->card)
+		return 0;
+	err = sysfs_create_link_nowarn(&dev->ibdev.dev.kobj, &dev->card->kobj, "device");
+	return err == -EEXIST ? 0 : err;
+}
+
+/* rdma-core's udev rule renames a device that has the link, so ours hides it meanwhile. */
+static ssize_t device_link_store(struct device *device, struct device_attribute *attr,
+				 const char *buf, size_t count)
+{
+	struct rxe_dev *dev = device_to_rxe(device);
+	int err = 0;
+	bool on;
+
+	if (kstrtobool(buf, &on))
+		return -EINVAL;
+	if (on)
+		err = rxe_sysfs_link_card(dev);
+	else
+		sysfs_remove_link(&dev->ibdev.dev.kobj, "device");
+	return err ?: count;
+}
+
+static DEVICE_ATTR_WO(device_link);
+
 struct switch_attribute {
 	struct device_attribute attr;
 	size_t offset;		/* of its bool in struct rxe_dev */
@@ -117,6 +165,9 @@ static LIMIT_ATTR(max_cqe, RXE_LIMIT_CQE);
 
 static struct attribute *device_attrs[] = {
 	&dev_attr_parent.attr,
+	&dev_attr_board_id.attr,
+	&dev_attr_hca_type.attr,
+	&dev_attr_device_link.attr,
 	&batching.attr.attr,
 	&batch_offload.attr.attr,
 	&ecn.attr.attr,

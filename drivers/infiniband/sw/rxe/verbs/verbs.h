@@ -27,6 +27,8 @@ extern const struct ib_device_ops rxe_sysfs_ops;
 
 /* Every verb ends here: its trace event, its line in the call trace, and its error line. */
 #define rxe_verb_done_key(verb, id, key, result) ({				\
+	static DEFINE_RATELIMIT_STATE(__limit, DEFAULT_RATELIMIT_INTERVAL,	\
+				      DEFAULT_RATELIMIT_BURST);			\
 	int __result = (result);						\
 	const struct rxe_id *__object = (id);					\
 	u32 __key = (key);							\
@@ -34,7 +36,7 @@ extern const struct ib_device_ops rxe_sysfs_ops;
 	trace_##verb(__object, __key, __result);				\
 	rxe_dbg(__object, "call " #verb ": key=%#x result=%d", __key, __result);\
 	if (unlikely(__result < 0))						\
-		rxe_err(__object, #verb " failed: %pe", ERR_PTR(__result));	\
+		rxe_log_refusal(__object, #verb, __result, &__limit);		\
 	__result;								\
 })
 
@@ -59,6 +61,8 @@ static inline struct ib_ucontext *rxe_udata_context(struct ib_udata *udata)
 	return udata ? &rdma_udata_to_drv_context(udata, struct rxe_context, ibcontext)->ibcontext :
 		       NULL;
 }
+
+int rxe_sysfs_link_card(struct rxe_dev *dev);
 
 int rxe_check_limit(const struct rxe_id *id, const char *name, u64 value, u64 min, u64 max);
 int rxe_check_flags(const struct rxe_id *id, const char *name, u64 flags, u64 supported);

@@ -259,7 +259,8 @@ static bool logged(const char *device, const char *object, const char *line, u64
 static void verb(const void *row)
 {
 	const struct refusal *r = row;
-	const char *line = text("%s failed: -%s", r->verb, strerrorname_np(r->error));
+	const char *line = text("%s failed: -%s: .*%s.*", r->verb, strerrorname_np(r->error),
+				r->detail);
 	const char *device = options.near_device;
 	u64 since = now_ms();
 
@@ -270,7 +271,6 @@ static void verb(const void *row)
 		CHECK_EQ(r->provoke(), r->error);
 	} while (!logged(device, r->object, line, since));
 
-	AWAIT_LOG(DETAIL_LINE, device, r->object, r->detail);
 	AWAIT_LOG(DETAIL_LINE "%d$", device, r->object, text("call %s: .*result=", r->verb),
 		  -r->error);
 	AWAIT_TRACE(" %s: %s: %s#[0-9]+: .*result=-%d$", r->verb, device, r->object, r->error);

@@ -60,7 +60,7 @@ static void success_is_traced(void)
 		    b.setup.psn);
 }
 
-/* The kernel's default limit is ten lines in five seconds. */
+/* A process that repeats a mistake gets one line in five seconds. */
 static void error_storm_is_rate_limited(void)
 {
 	struct ibv_qp_attr attr = { .timeout = 32 };
@@ -73,11 +73,10 @@ static void error_storm_is_rate_limited(void)
 		CHECK_LE(now_ms() - since, PATIENCE_MS);
 		for (int i = 0; i < 500; i++, calls++)
 			CHECK_EQ(ibv_modify_qp(a.qp, &attr, IBV_QP_TIMEOUT), EINVAL);
-		lines = count_lines(kernel_log(), "modify_qp failed: -EINVAL");
+		lines = count_lines(kernel_log(), "modify_qp failed: -EINVAL: timeout 32 is above");
 	} while (!lines);
 	note("%u failures left %u lines", calls, lines);
-	CHECK_LE(lines, 10 * ((now_ms() - since) / 5000 + 2));
-	CHECK_EQ(count_lines(kernel_log(), "above the limit"), 0);
+	CHECK_LE(lines, (now_ms() - since) / 5000 + 1);
 }
 
 static u64 port_counter(const char *device, const char *name)
