@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# Usage: prepare.sh qemu | qemu-arm | arm64 | source | root | rdma-core
+# Usage: prepare.sh qemu | qemu-arm | arm64 | source | root | rdma-core | nfs
 #        prepare.sh {kernel|mainline|release} NAME | bare-root SUITE
 # Fetch or build one thing into the cache, once, and print its directory.
 #
@@ -20,8 +20,8 @@ DEBUG=$TOP/tools/testing/configs/debug
 ROOT_PACKAGES=dkms,git,fio,ibverbs-providers,ibverbs-utils,iproute2,linux-headers-6.12-amd64
 ROOT_PACKAGES+=,linux-image-6.12-amd64,make,man-db,mount,openssl,python3
 ROOT_PACKAGES+=,dbus,e2fsprogs,fdisk,libkeyutils1,lvm2,mdadm,rdmacm-utils,systemd,systemd-sysv,udev
-ARM64_PACKAGES=(bash busybox-static coreutils dash diffutils e2fsprogs ethtool findutils fio grep
-	ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod libc6-dev libibverbs-dev
+ARM64_PACKAGES=(bash bsdutils busybox-static coreutils dash diffutils e2fsprogs ethtool findutils fio
+	grep ibverbs-providers ibverbs-utils iproute2 iputils-ping kmod libc6-dev libibverbs-dev
 	librdmacm-dev mawk mount nftables perftest procps rdmacm-utils sed util-linux zlib1g-dev)
 
 # QEMU 7.2 of Debian 12 cannot run two emulated CPUs in parallel while the
@@ -182,6 +182,11 @@ fetch_rdma_core() {
 	micromamba create --quiet --yes --prefix "$1/root" --channel conda-forge rdma-core=65
 }
 
+# Installing it would start its services on the host.
+unpack_nfs_server() {
+	unpack_debs "$1" libevent-core-2.1-7 libnfsidmap1 libwrap0 nfs-common nfs-kernel-server
+}
+
 case ${1-}:$# in
 qemu:1) qemu ;;
 qemu-arm:1) cached qemu-arm-10 unpack_qemu arm ;;
@@ -189,6 +194,7 @@ arm64:1) arm64_userland ;;
 source:1) kernel_source ;;
 root:1) debian_root ;;
 bare-root:2) cached "bare-root-$2" bootstrap_root "$2" git ;;
+nfs:1) cached nfs-server unpack_nfs_server ;;
 rdma-core:1) cached rdma-core-65 fetch_rdma_core ;;
 kernel:2) kernel "$2" ;;
 mainline:2) mainline "$2" ;;

@@ -19,11 +19,13 @@ _rxe() {
 	--status:*) words=$("$1" fault error --status '' 2>&1 | grep -oE '[A-Z_]+_ERR') ;;
 	*:*:-*)
 		words=$("$1" "${path[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+') ;;
-	*::*) words='up down why top fault strict capture run hook' ;;
-	--kernel:* | --memory:*) ;;
+	*::*) words='up down exec rsh why top fault strict capture run hook' ;;
+	--kernel:* | --memory:* | --cpus:* | --nodes:* | --timeout:* | --ms:* | --rate:*) ;;
+	exec:* | rsh:* | *:'fault partition':* | *:'fault shape':* | *:'fault heal':*)
+		words=$(cat /dev/rxe-nodes/names 2>/dev/null) ;;
 	*:fault:* | *:run:*)
 		words='drop delay reorder duplicate corrupt rnr error qp-error cq-error srq-error'
-		words+=' port-down fatal fail clear' ;;
+		words+=' port-down fatal fail partition shape heal clear' ;;
 	up:*) words=$(ls /sys/class/net) ;;
 	strict:*) words='on off' ;;
 	esac

@@ -5,12 +5,14 @@ import hashlib
 import os
 import re
 import socket
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Collection, Optional, Sequence
+from typing import Any, Collection, Iterator, Optional, Sequence
 
 from ..errors import Advice, Error, explained
+from ..rxe.probe import small_mtu
 from ..system import children, machine_id, read, run, write
 from . import secret, values
 from .config import Mapping
@@ -29,7 +31,9 @@ UNREACHABLE: Advice = {
     errno.ETIMEDOUT: ("the server does not answer",
                       "run rxe-doctor there, and check that UDP port 4791 is open"),
     errno.ECONNRESET: ("the server refuses the connection",
-                       "check the port, and run there: systemctl start rnbd-server"),
+                       "check the port, and run there: systemctl start rnbd-server; rxe why"),
+    errno.EMSGSIZE: ("only small packets reach the server: it, or a switch on the way, has a "
+                     "smaller MTU than this host", "give both hosts and the switches one MTU"),
     errno.ECONNABORTED: ("the connection was lost", "try again"),
 }
 REFUSED: Advice = {
@@ -103,6 +107,18 @@ def _load_module() -> None:
                     "install rxe-suite's modules for this kernel, and run: rmmod rnbd_client")
 
 
+@contextmanager
+def _checking_mtu(path: Route) -> Iterator[None]:
+    """Connecting takes only small packets, so a wrong MTU looks like a server that hangs up."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ECONNRESET, errno.ETIMEDOUT, errno.ECONNABORTED) and \
+                small_mtu(path.destination.removeprefix("ip:")):
+            raise OSError(errno.EMSGSIZE, os.strerror(errno.EMSGSIZE)) from error
+        raise
+
+
 def _session_tag(*parts: object) -> str:
     return hashlib.sha256(repr((machine_id(), *map(str, parts))).encode()).hexdigest()[:8]
 
@@ -130,7 +146,8 @@ def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
             if (path, mapping.port) in unreachable:
                 continue
             try:
-                write(CONTROL / "map_device", f"{options} path={path}")
+                with _checking_mtu(path):
+                    write(CONTROL / "map_device", f"{options} path={path}")
             except OSError as error:
                 if error.errno not in UNREACHABLE:
                     raise
@@ -181,7 +198,8 @@ def _set_paths(session: str, wanted: Sequence[Route]) -> str:
     failures = []
     for path in missing:
         try:
-            with explained(f"cannot add path {values.format_routes([path])}", UNREACHABLE):
+            with explained(f"cannot add path {values.format_routes([path])}", UNREACHABLE), \
+                    _checking_mtu(path):
                 write(SESSIONS / session / "add_path", path)
         except Error as error:
             failures.append(error)
@@ -245,7 +263,7 @@ def discover(path: Route, port: int) -> list[dict[str, Any]]:
         advice[errno.EACCES] = ("the server does not admit this host",
                                 "check rnbd_server's allowed_clients there")
     session = _session_name(_session_tag("discover", os.getpid()))
-    with explained(f"cannot ask {values.format_routes([path])}", advice):
+    with explained(f"cannot ask {values.format_routes([path])}", advice), _checking_mtu(path):
         with open(DISCOVERY, "r+b", buffering=0) as device:
             device.write(f"sessname={session} path={path} dest_port={port}".encode())
             lines = zip(range(MAX_DISCOVERED), iter(partial(device.read, 4096), b""))

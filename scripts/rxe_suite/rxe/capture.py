@@ -12,7 +12,7 @@ from typing import BinaryIO, Iterator
 
 from ..errors import Error, explained
 from ..system import read, write
-from . import child, debugfs, netns, pcap
+from . import child, netns, pcap, reports
 from .devices import Device, choose
 from .result import Result, counted, lines
 
@@ -21,7 +21,7 @@ SWITCHES = ("shortcuts", "batching")
 
 class Capture:
     def __init__(self, devices: list[Device], stack: ExitStack) -> None:
-        nets = {known["device"]: known["net"] for known in debugfs.records("devices")}
+        nets = {known["device"]: known["net"] for known in reports.records("devices")}
         self.taps: dict[pcap.Tap, set[str]] = {}
         for net in {nets[device.name] for device in devices}:
             with netns.entered(net):

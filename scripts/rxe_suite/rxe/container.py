@@ -6,17 +6,15 @@ import os
 import sys
 import syslog
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 from ..errors import Error
-from ..system import children, read, run
-from .devices import choose, require_module
+from ..system import read, run
+from .devices import NODES, choose, require_module, verbs_node
 from .made import HINT
 from .netns import NAMED
 from .result import Result
 
-VERBS = Path("/sys/class/infiniband_verbs")
-NODES = Path("/dev/infiniband")
 UNLIMITED = (1 << 64) - 1
 USE_THE_HOSTS = 'run "rxe up" as root, and give the container --network host'
 
@@ -24,11 +22,6 @@ USE_THE_HOSTS = 'run "rxe up" as root, and give the container --network host'
 def is_rootless() -> bool:
     """Rootless Podman is root too, in a user namespace."""
     return os.geteuid() != 0 or read(Path("/proc/self/uid_map")).split()[2] != str((1 << 32) - 1)
-
-
-def node_of(device: str) -> Optional[Path]:
-    return next((NODES / path.name for path in children(VERBS) if read(path / "ibdev") == device),
-                None)
 
 
 def add_device(namespace: str) -> str:
@@ -39,7 +32,7 @@ def add_device(namespace: str) -> str:
     if not netdevs:
         raise Error("the container has no Ethernet interface", "give it a network")
     name = f"rxe-{netdevs[0]['address']}".replace(":", "")
-    if not node_of(name):
+    if not verbs_node(name):
         run(*enter, "rdma", "link", "add", name, "type", "rxe", "netdev", netdevs[0]["ifname"],
             hint=HINT)
         if "exclusive" in run("rdma", "system", "show"):
@@ -76,7 +69,7 @@ def grant(config: dict[str, Any], node: Path) -> None:
 
 def equip(config: dict[str, Any]) -> None:
     devices = devices_for(config)
-    for node in (NODES / "rdma_cm", *filter(None, map(node_of, devices))):
+    for node in (NODES / "rdma_cm", *filter(None, map(verbs_node, devices))):
         grant(config, node)
     process = config["process"]
     process.setdefault("env", []).append(f"RXE_DEVICE={devices[0]}")

@@ -8,22 +8,48 @@ from typing import Optional
 
 from ..errors import Error
 from ..system import children, read
+from .addresses import all_addresses
 
 ROCE_PORT = 4791
 SUITE_MARK = "rxe-suite"
 ARPHRD_ETHER = "1"
+# What the netdev's MTU must hold beside a payload.
+HEADER_ROOM = 84
+PATH_MTUS = (256, 512, 1024, 2048, 4096)
 
 MODULE = Path("/sys/module/rdma_rxe")
 DEVICES = Path("/sys/class/infiniband")
 NETDEVS = Path("/sys/class/net")
+VERBS = Path("/sys/class/infiniband_verbs")
+NODES = Path("/dev/infiniband")
+
+
+def search_path() -> str:
+    return os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+
+
+def path_mtu(netdev_mtu: int) -> int:
+    return max((size for size in PATH_MTUS if size + HEADER_ROOM <= netdev_mtu),
+               default=PATH_MTUS[0])
+
+
+def link_local(mac: str) -> str:
+    """What the RDMA core makes GID 0."""
+    raw = bytes.fromhex(mac.replace(":", ""))
+    return str(ipaddress.IPv6Address(b"\xfe\x80" + bytes(6) + bytes([raw[0] ^ 2]) + raw[1:3] +
+                                     b"\xff\xfe" + raw[3:]))
+
+
+def verbs_node(device: str) -> Optional[Path]:
+    return next((NODES / path.name for path in children(VERBS) if read(path / "ibdev") == device),
+                None)
 
 
 def output_of(*command: str) -> Optional[str]:
     """None if it is not installed, or fails."""
-    path = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
     try:
-        return subprocess.run(command, env={**os.environ, "PATH": path}, capture_output=True,
-                              text=True, errors="replace", check=True).stdout
+        return subprocess.run(command, env={**os.environ, "PATH": search_path()}, check=True,
+                              capture_output=True, text=True, errors="replace").stdout
     except (OSError, subprocess.CalledProcessError):
         return None
 
@@ -40,7 +66,12 @@ class Device:
             read(self.path / "node_type").endswith(": CA")
 
     def netdev_is_here(self) -> bool:
-        return (NETDEVS / self.netdev).exists()
+        """Other namespaces may have netdevs of that name, but not with that MAC address."""
+        if not self.is_ethernet():
+            return (NETDEVS / self.netdev).exists()
+        first = read(self.port / "gids/0")
+        return not first.strip("0:") or \
+            str(ipaddress.IPv6Address(first)) == link_local(read(NETDEVS / self.netdev / "address"))
 
     def is_ethernet(self) -> bool:
         return read(NETDEVS / self.netdev / "type") == ARPHRD_ETHER
@@ -51,12 +82,9 @@ class Device:
                 if text.strip("0:")}
 
     def usable_gids(self) -> dict[int, str]:
-        """Best first: IPv4, then IPv6 that can be routed, then link-local addresses that exist."""
-        assigned = read(Path("/proc/net/if_inet6"))
-        ranked = sorted((gid.ipv4_mapped is None, gid.is_link_local, index, gid)
-                        for index, gid in self.gids().items()
-                        if not gid.is_link_local or gid.packed.hex() in assigned)
-        return {index: str(gid.ipv4_mapped or gid) for *_, index, gid in ranked}
+        """Those that are addresses of this network namespace, best first."""
+        indexes = {gid.ipv4_mapped or gid: index for index, gid in reversed(self.gids().items())}
+        return {indexes[own.ip]: str(own.ip) for own in all_addresses() if own.ip in indexes}
 
     def counters(self) -> dict[str, int]:
         values = {path.name: read(path) for path in children(self.port / "hw_counters")}

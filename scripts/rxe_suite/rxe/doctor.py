@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Check a host's Soft-RoCE set-up, and print each problem with the command that mends it."""
 import argparse
+import ipaddress
 import json
 import os
 import re
@@ -13,19 +14,19 @@ from typing import Iterator, Optional
 
 from ..system import children, read
 from ..text import printable
-from .devices import (ARPHRD_ETHER, MODULE, NETDEVS, ROCE_PORT, SUITE_MARK, Device, all_devices,
-                      output_of)
-from .firewall import Firewall, read_ruleset
+from . import firewall, library, probe, reports, subnets
+from .addresses import IP, Address, all_addresses
+from .devices import (ARPHRD_ETHER, MODULE, NETDEVS, NODES, ROCE_PORT, SUITE_MARK, VERBS, Device,
+                      all_devices, output_of, path_mtu)
+from .links import PRIVATE
+from .rulesets import read_tables
+from .silence import MAX_PROBED, SILENT, bad_icrc
 
 MIB = 1 << 20
 WANTED_MEMLOCK = 64 * MIB
 CAP_IPC_LOCK = 14
-IFF_UP = 1
-# What the netdev's MTU must hold beside a payload.
-HEADER_ROOM = 84
-PATH_MTUS = (256, 512, 1024, 2048, 4096)
-
-NODES = Path("/dev/infiniband")
+# A peer that was silent this long ago is still worth a probe.
+RECENT_MS = 600000
 
 # The first pattern that matches a counter's name says what its rise means.
 COUNTER_CAUSES = (
@@ -80,6 +81,16 @@ def check_module() -> Finding:
     return Finding("module", None, "problem", message, " && ".join(steps + ["modprobe rdma_rxe"]))
 
 
+def check_core() -> Iterator[Finding]:
+    """Its modules bring mlx_compat with them, and have other symbol versions than the kernel's."""
+    if SUITE_MARK not in read(MODULE / "version") and (
+            Path("/sys/module/mlx_compat").exists() or
+            "mlx_compat" in (output_of("modinfo", "-F", "depends", "ib_core") or "")):
+        yield Finding("core", None, "problem", "MLNX_OFED or DOCA has replaced the kernel's "
+                      "ib_core, and rdma_rxe cannot be loaded with that one; its removal takes "
+                      "the vendor's drivers away", "ofed_uninstall.sh && reboot")
+
+
 def roce_port_is_bound() -> bool:
     sockets = read(Path("/proc/net/udp")) + "\n" + read(Path("/proc/net/udp6"))
     return bool(re.search(rf"^ *\d+: \w+:{ROCE_PORT:04X} ", sockets, re.M))
@@ -105,14 +116,13 @@ def explain_no_device(wanted: Optional[str], others: list[Device]) -> Iterator[F
 def check_link(device: Device) -> Finding:
     if read(device.port / "state").endswith("ACTIVE"):
         return ok(device, "link", f"active on {device.netdev}")
-    if not int(read(NETDEVS / device.netdev / "flags") or "0", 16) & IFF_UP:
+    if not subnets.is_up(device.netdev):
         return problem(device, "link", f"{device.netdev} is down", "ip link set dev {netdev} up")
     return problem(device, "link", f"{device.netdev} has no carrier; connect its cable, or bring "
                    "up its other end", "ip -d link show dev {netdev}")
 
 
-def check_gids(device: Device) -> Finding:
-    usable = device.usable_gids()
+def check_gids(device: Device, usable: dict[int, str]) -> Finding:
     if not usable:
         return problem(device, "gid", f"no GID is usable, because {device.netdev} has no address",
                        "ip address add ADDRESS/BITS dev {netdev}")
@@ -120,7 +130,8 @@ def check_gids(device: Device) -> Finding:
     message = f"use GID index {index} ({address}): " \
               f"-g {index} for ibv_rc_pingpong, -x {index} for perftest"
     if 0 not in usable:
-        message += f"; index 0 is no address of {device.netdev}, and gives " \
+        where = device.netdev if device.netdev_is_here() else "this network namespace"
+        message += f"; index 0 is no address of {where}, and gives " \
                    '"Failed to modify QP to RTR"'
     return ok(device, "gid", message)
 
@@ -158,7 +169,7 @@ def check_cards(device: Device) -> Iterator[Finding]:
 
 def check_mtu(device: Device) -> Finding:
     mtu = int(read(NETDEVS / device.netdev / "mtu") or "0")
-    active = max((size for size in PATH_MTUS if size + HEADER_ROOM <= mtu), default=PATH_MTUS[0])
+    active = path_mtu(mtu)
     message = f"the active MTU is {active}, from {device.netdev}'s {mtu}"
     if active < 1024:
         return problem(device, "mtu", f"{message}; many programs assume 1024",
@@ -171,7 +182,10 @@ def check_node(device: Optional[str], name: str, numbers: str, module: str) -> F
     node = NODES / name
     if not numbers:
         message, fix = f"{module} is not loaded", f"modprobe {module}"
-    elif not node.exists():
+    elif os.path.isdir(NODES) and not os.access(NODES, os.X_OK, effective_ids=True):
+        message = f"{node} cannot be reached: {NODES} has mode {NODES.stat().st_mode & 0o777:04o}"
+        fix = f"chmod 755 {NODES}"
+    elif not os.path.exists(node):
         message = f"{node} is missing; a container needs --device {NODES}"
         fix = f"mkdir -p {NODES} && mknod -m 666 {node} c {numbers.replace(':', ' ')}"
     else:
@@ -184,10 +198,39 @@ def check_node(device: Optional[str], name: str, numbers: str, module: str) -> F
 
 
 def check_verbs_node(device: Device) -> Finding:
-    for path in children(Path("/sys/class/infiniband_verbs")):
+    for path in children(VERBS):
         if read(path / "ibdev") == device.name:
             return check_node(device.name, path.name, read(path / "dev"), "ib_uverbs")
     return check_node(device.name, "uverbs", "", "ib_uverbs")
+
+
+def check_library(devices: list[Device]) -> Iterator[Finding]:
+    """The devices are those whose node can be opened, since libibverbs lists no others."""
+    if not devices:
+        return
+    listed = library.listed_devices()
+    unlisted = [device.name for device in devices if device.name not in (listed or ())]
+    if not unlisted:
+        yield Finding("library", None, "ok", "libibverbs finds the devices")
+        return
+    yield Finding("library", None, "problem", "libibverbs is not installed" if listed is None else
+                  f"libibverbs does not find {', '.join(unlisted)}: rdma-core's rxe library, or "
+                  "its file in /etc/libibverbs.d, is missing", library.install_command())
+
+
+def check_card_link(device: Device) -> Finding:
+    if os.path.exists(link := device.path / "device"):
+        return ok(device, "sysfs", f'its link "device" leads to {link.resolve().name}')
+    return ok(device, "sysfs", 'it has no link "device", which only a physical netdev gives, and '
+              "only in the initial namespace; NCCL and libfabric cannot tell its NUMA node")
+
+
+def check_subnet(device: Device, addresses: list[Address],
+                 netdevs: list[str]) -> Iterator[Finding]:
+    """The netdevs are those that have a device."""
+    if lack := subnets.shortfall(device.netdev, addresses, netdevs):
+        yield Finding("subnet", device.name, "problem", lack.sentence, lack.command) \
+            if lack.hits_every_peer else ok(device, "subnet", lack.sentence)
 
 
 def check_memlock() -> Finding:
@@ -206,19 +249,63 @@ def check_memlock() -> Finding:
                    "sudo prlimit --memlock=unlimited --pid $$")
 
 
-def check_firewall(devices: list[Device]) -> Iterator[Finding]:
-    ruleset = read_ruleset()
-    if ruleset is None:
-        yield Finding("firewall", None, "skipped", "reading the rules needs nft, and root")
-        return
-    blocking = sorted({where for device in devices
-                       for where in Firewall(ruleset, device.netdev).blocking_chains()})
-    for where in blocking:
-        yield Finding("firewall", None, "problem",
-                      f"chain {' '.join(where)} stops UDP port {ROCE_PORT}",
-                      f"nft insert rule {shlex.join(where)} udp dport {ROCE_PORT} accept")
-    if not blocking:
-        yield Finding("firewall", None, "ok", f"no nftables rule stops UDP port {ROCE_PORT}")
+def flow_of(device: Device, addresses: list[Address],
+            peer: Optional[IP]) -> Optional[firewall.Flow]:
+    """Without a peer, it is taken to be in the subnet of the best GID."""
+    gids = device.usable_gids().values()
+    for own in addresses:
+        # Nothing leaves the private netdev, and a device's traffic to itself passes no firewall.
+        if str(own.ip) in gids and own.netdev != PRIVATE and \
+                (not peer or peer.version == own.ip.version):
+            flow = firewall.Flow(own.netdev, own.ip,
+                                 ipaddress.ip_network(peer) if peer else own.network)
+            return flow if peer or own.network.num_addresses > 1 else flow.with_anybody
+    return None
+
+
+def check_firewall(flows: list[firewall.Flow]) -> Iterator[Finding]:
+    tables, lacking = read_tables()
+    found = {obstacle for flow in flows for obstacle in firewall.obstacles(tables, flow)}
+    for obstacle in sorted(found, key=lambda each: (each.chain, each.fix)):
+        if obstacle.certain:
+            yield Finding("firewall", None, "problem",
+                          f"chain {obstacle.chain} stops UDP port {ROCE_PORT}", obstacle.fix)
+        else:
+            yield Finding("firewall", None, "skipped",
+                          f"cannot tell whether chain {obstacle.chain} stops UDP port {ROCE_PORT}: "
+                          "that depends on the peer, which --peer names, or on more than addresses")
+    if lacking:
+        yield Finding("firewall", None, "skipped",
+                      f"cannot tell: reading the rules needs {' and '.join(lacking)}, and root")
+    elif not found:
+        yield Finding("firewall", None, "ok", f"no rule stops UDP port {ROCE_PORT}")
+
+
+def report(name: str) -> list[reports.Record]:
+    """Empty for a module that has no reports."""
+    return reports.records(name) if reports.REPORTS.exists() else []
+
+
+def check_peers(devices: list[Device], addresses: list[Address],
+                peer: Optional[IP]) -> Iterator[Finding]:
+    """The one that is named, or else those that have lately been silent."""
+    netdevs = {device.name: device.netdev for device in devices}
+    silent = [each for each in (*report("qps"), *report("connections"), *report("failures"))
+              if (each.get("cause") in SILENT or each.get("state") == "requested") and
+              each["device"] in netdevs and each.get("age_ms", 0) < RECENT_MS and
+              all(each["peer"] != str(own.ip) for own in addresses)]
+    peers = {str(peer): 0} if peer else {
+        probe.scoped(each["peer"], netdevs[each["device"]]): each["mtu"] for each in silent}
+    for address, mtu in list(peers.items())[:MAX_PROBED]:
+        if found := probe.obstacle(address, mtu):
+            yield Finding("peer", None, "problem", found[1],
+                          shlex.join(["tracepath", "-n", address]) if found[0] != "no_device" else
+                          shlex.join(["ssh", address, "rxe-doctor"]))
+        else:
+            yield Finding("peer", None, "skipped",
+                          f"{'' if peer else 'a QP has had no answer, but '}probes show nothing "
+                          f"wrong with the way to {address}; only rxe-doctor there can tell of its "
+                          "firewall, or of NAT")
 
 
 def check_counters(device: Device, before: dict[str, int], seconds: float) -> list[Finding]:
@@ -233,11 +320,21 @@ def check_counters(device: Device, before: dict[str, int], seconds: float) -> li
         if names:
             figures = ", ".join(f"{name} +{rises[name]}" for name in names)
             findings.append(problem(device, "counters", f"{figures}: {cause}", command))
+    # A peer behind NAT asks only every few seconds, so its packets can miss the interval.
+    for known in report("devices"):
+        if known["device"] == device.name and not rises.get("drop_bad_icrc") and \
+                (text := bad_icrc(known)):
+            findings.append(problem(device, "counters", text,
+                                    f"tcpdump -n -i {{netdev}} udp port {ROCE_PORT}"))
+    if not findings and not before:
+        return [Finding("counters", device.name, "skipped",
+                        "they can be read only in the initial network namespace")]
     return findings or [ok(device, "counters", f"no error counter rose in {seconds:g} s")]
 
 
-def examine(wanted: Optional[str], interval: float) -> Iterator[Finding]:
+def examine(wanted: Optional[str], interval: float, peer: Optional[IP]) -> Iterator[Finding]:
     yield check_module()
+    yield from check_core()
     everything = all_devices()
     devices = [device for device in everything if wanted in (None, device.name)]
     if not devices:
@@ -248,17 +345,28 @@ def examine(wanted: Optional[str], interval: float) -> Iterator[Finding]:
 
     before = [device.counters() for device in devices]
     yield check_node(None, "rdma_cm", read(Path("/sys/class/misc/rdma_cm/dev")), "rdma_ucm")
-    yield from check_firewall([device for device in devices if device.netdev_is_here()])
+    access = {device: check_verbs_node(device) for device in devices}
+    yield from check_library([device for device in devices if access[device].status == "ok"])
+    addresses = all_addresses()
+    here = [device for device in everything if device.netdev_is_here()]
+    yield from check_firewall([flow for device in devices
+                               if (flow := flow_of(device, addresses, peer))])
     time.sleep(interval)
     for device, counters in zip(devices, before):
-        yield check_verbs_node(device)
-        if device.netdev_is_here():
-            yield from (check_link(device), check_gids(device), check_mtu(device))
-            yield from (*check_type(device), *check_cards(device))
+        yield access[device]
+        usable = device.usable_gids()
+        if device in here:
+            yield from (check_link(device), check_gids(device, usable), check_mtu(device))
+            yield from (*check_type(device), *check_cards(device), check_card_link(device))
+            yield from check_subnet(device, addresses, [each.netdev for each in here])
         else:
             yield Finding("link", device.name, "skipped",
                           f"{device.netdev} is in another network namespace; run rxe-doctor there")
+            # A macvlan gives its address to the device of its parent.
+            if usable:
+                yield check_gids(device, usable)
         yield from check_counters(device, counters, interval)
+    yield from check_peers([device for device in devices if device in here], addresses, peer)
 
 
 def seconds(text: str) -> float:
@@ -273,9 +381,11 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--interval", type=seconds, default=1.0, metavar="SECONDS",
                         help="how long to watch the error counters (default: 1)")
+    parser.add_argument("--peer", type=ipaddress.ip_address, metavar="ADDRESS",
+                        help="also check the firewall for this host, and probe the way there")
     arguments = parser.parse_args()
 
-    findings = list(examine(arguments.device, arguments.interval))
+    findings = list(examine(arguments.device, arguments.interval, arguments.peer))
     problems = sum(finding.status == "problem" for finding in findings)
     if arguments.json:
         print(json.dumps({"problems": problems, "findings": list(map(asdict, findings))}, indent=2))

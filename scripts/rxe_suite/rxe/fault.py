@@ -6,12 +6,12 @@ import os
 import secrets
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, Iterator
+from typing import BinaryIO, Iterator, Sequence
 
 from ..errors import Error, explained
-from . import child, debugfs
-from .debugfs import Record
+from . import child, debugfs, nodes, reports, switch
 from .devices import choose
+from .reports import Record
 from .result import Result, counted, lines
 
 
@@ -62,7 +62,7 @@ def rules_file() -> Iterator[BinaryIO]:
 
 def own_rule(file: BinaryIO) -> Record:
     file.seek(0)
-    return next(rule for rule in debugfs.parse_all(file.read()) if rule["own"])
+    return next(rule for rule in reports.parse_all(file.read()) if rule["own"])
 
 
 def describe(rule: Record) -> str:
@@ -86,14 +86,14 @@ def public(rule: Record) -> Record:
     return {**{name: value for name, value in rule.items() if name != "own"}, "hits": hits}
 
 
-def listing(rules: list[Record], if_none: str) -> Result:
-    return Result({"faults": list(map(public, rules))},
-                  lines(f"{rule['id']}: {describe(rule)}" for rule in rules) or if_none)
+def listing(rules: list[Record], if_none: str, links: Sequence[Record] = ()) -> Result:
+    text = [*(f"{rule['id']}: {describe(rule)}" for rule in rules), *map(switch.describe, links)]
+    return Result({"faults": list(map(public, rules)), "links": links}, lines(text) or if_none)
 
 
 def check_scope(args: argparse.Namespace) -> None:
     names = [device.name for device in choose(args.device)]
-    qps = [qp for qp in debugfs.records("qps") if qp["device"] in names]
+    qps = [qp for qp in reports.records("qps") if qp["device"] in names]
     if getattr(args, "qp", None) is not None:
         owners = [qp["device"] for qp in qps if qp["qp"] == args.qp]
         if len(owners) != 1:
@@ -145,7 +145,7 @@ def add(args: argparse.Namespace) -> Result:
 
 
 def show(args: argparse.Namespace) -> Result:
-    return listing(debugfs.records("faults"), "no faults are set")
+    return listing(debugfs.records("faults"), "no faults are set", switch.faults())
 
 
 def clear(args: argparse.Namespace) -> Result:
@@ -157,4 +157,7 @@ def clear(args: argparse.Namespace) -> Result:
     with rules_file() as file:
         for rule in rules:
             file.write(b"remove %d" % rule["id"])
-    return listing(rules, "no faults were set")
+    links = [] if args.id else switch.faults()
+    if links:
+        switch.restore(nodes.existing())
+    return listing(rules, "no faults were set", links)

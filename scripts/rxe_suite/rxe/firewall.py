@@ -1,95 +1,156 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Which nftables chains stop RoCEv2."""
-import json
-from contextlib import suppress
-from typing import Any, Iterator, Optional
+"""Following a RoCEv2 packet through a firewall's chains. What cannot be known stays unknown."""
+import ipaddress
+import shlex
+from dataclasses import dataclass, field
+from typing import Iterator, Optional, Union
 
-from .devices import ROCE_PORT, output_of
+from .addresses import IP, Network
+from .devices import ROCE_PORT
 
+INCOMING_HOOKS = ("prerouting", "input")
+OUTGOING_HOOKS = ("output", "postrouting")
 
-def read_ruleset() -> Optional[list[dict[str, Any]]]:
-    """None without nft, or without root."""
-    listing = output_of("nft", "--json", "list", "ruleset")
-    return None if listing is None else list(json.loads(listing)["nftables"])
-
-
-def contains(wanted: Any, value: Any) -> bool:
-    """Whether the right side of an nftables match covers a value."""
-    if isinstance(wanted, list):
-        return any(contains(item, value) for item in wanted)
-    if isinstance(wanted, dict) and "set" in wanted:
-        return contains(wanted["set"], value)
-    if isinstance(wanted, dict) and "range" in wanted:
-        with suppress(TypeError):
-            return bool(wanted["range"][0] <= value <= wanted["range"][1])
-    return bool(wanted == value)
+# A name, which may end in "*", or the first and the last of a range of ports or addresses.
+Value = Union[str, tuple[int, int]]
 
 
-class Firewall:
-    """Follows a RoCEv2 packet through an nftables ruleset.
+@dataclass(frozen=True)
+class Match:
+    """The field is None if this depends on something that cannot be foreseen, such as a rate."""
+    field: Optional[str]
+    values: tuple[Value, ...] = ()
+    negated: bool = False
 
-    A rule that names the port counts whatever else it asks. Any other counts only if it
-    asks nothing but the protocol and the interface.
-    """
 
-    HOOKS = ("prerouting", "input", "output", "postrouting")
+@dataclass(frozen=True)
+class Rule:
+    """The action is accept, drop, return, jump, goto or unknown."""
+    matches: tuple[Match, ...]
+    action: str
+    target: str = ""
 
-    def __init__(self, ruleset: list[dict[str, Any]], netdev: str) -> None:
-        self.ruleset = ruleset
-        self.netdev = netdev
 
-    def objects(self, kind: str, **fields: Any) -> list[dict[str, Any]]:
-        return [item[kind] for item in self.ruleset if kind in item and
-                all(item[kind].get(name) == value for name, value in fields.items())]
+@dataclass
+class Chain:
+    rules: list[Rule] = field(default_factory=list)
+    hook: str = ""
+    policy: str = "accept"
 
-    def packet_field(self, left: Any) -> Any:
-        if left in ({"payload": {"protocol": protocol, "field": "dport"}}
-                    for protocol in ("udp", "th")):
-            return ROCE_PORT
-        if left in ({"meta": {"key": "l4proto"}},
-                    {"payload": {"protocol": "ip", "field": "protocol"}}):
-            return "udp"
-        if left in ({"meta": {"key": key}} for key in ("iif", "iifname", "oif", "oifname")):
-            return self.netdev
+
+@dataclass
+class Table:
+    """The tool is nft, or the variant of iptables that owns the table."""
+    tool: str
+    family: str
+    name: str
+    chains: dict[str, Chain] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Flow:
+    netdev: str
+    local: IP
+    peers: Network
+
+    @property
+    def with_anybody(self) -> "Flow":
+        return Flow(self.netdev, self.local, self.peers.supernet(new_prefix=0))
+
+
+def span(text: str) -> tuple[int, int]:
+    network = ipaddress.ip_network(text, strict=False)
+    return int(network[0]), int(network[-1])
+
+
+def covers(wanted: Value, value: Value) -> Optional[bool]:
+    """None if it covers only a part of a range."""
+    if isinstance(wanted, str) and isinstance(value, str):
+        return wanted == value or (wanted.endswith("*") and value.startswith(wanted[:-1]))
+    if isinstance(wanted, str) or isinstance(value, str):
         return None
+    if wanted[0] <= value[0] and value[1] <= wanted[1]:
+        return True
+    return False if wanted[1] < value[0] or value[1] < wanted[0] else None
 
-    def applies(self, rule: dict[str, Any]) -> bool:
-        names_port = asks_more = False
-        for statement in rule["expr"]:
-            match = statement.get("match")
-            value = self.packet_field(match["left"]) if match else None
-            if value is None or match["op"] not in ("==", "!="):
-                asks_more |= bool(match) or "limit" in statement or \
-                    statement.get("xt", {}).get("type") == "match"
+
+class Walk:
+    """The ways that the packets of one direction can take through one table."""
+
+    def __init__(self, table: Table, flow: Flow, incoming: bool) -> None:
+        local, peers = span(str(flow.local)), span(str(flow.peers))
+        self.table = table
+        self.known: dict[str, set[str]] = {}
+        # Both ends send to one port from others, so conntrack never sees a reply.
+        self.packet: dict[str, Value] = {
+            "family": f"ipv{flow.local.version}", "protocol": "udp", "state": "new",
+            "dport": (ROCE_PORT, ROCE_PORT), "sport": (49152, 65535),
+            "iif": flow.netdev if incoming else "", "oif": "" if incoming else flow.netdev,
+            "saddr": peers if incoming else local, "daddr": local if incoming else peers}
+
+    def holds(self, match: Match) -> Optional[bool]:
+        if not match.field:
+            return None
+        answers = {covers(wanted, self.packet[match.field]) for wanted in match.values}
+        return None if True not in answers and None in answers else \
+            (True in answers) != match.negated
+
+    def ends(self, chain: str) -> set[str]:
+        """Each of accept, drop and return that can happen. The kernel allows no loop of jumps."""
+        if chain not in self.known:
+            self.known[chain] = self.follow(self.table.chains[chain].rules)
+        return self.known[chain]
+
+    def follow(self, rules: list[Rule]) -> set[str]:
+        ends: set[str] = set()
+        for rule in rules:
+            answers = set(map(self.holds, rule.matches))
+            if False in answers:
                 continue
-            wanted = match["right"]
-            if isinstance(wanted, str) and wanted.startswith("@"):
-                wanted = [named.get("elem", []) for named in self.objects(
-                    "set", family=rule["family"], table=rule["table"], name=wanted[1:])]
-            if contains(wanted, value) != (match["op"] == "=="):
-                return False
-            names_port |= value == ROCE_PORT
-        return names_port or not asks_more
+            reached = self.ends(rule.target) if rule.target else \
+                {"accept", "drop"} if rule.action == "unknown" else {rule.action}
+            comes_back = rule.action == "jump" and "return" in reached
+            ends |= reached - {"return"} if comes_back else reached
+            if None not in answers and not comes_back:
+                return ends
+        return ends | {"return"}
 
-    def verdict(self, family: str, table: str, chain: str) -> Optional[str]:
-        for rule in self.objects("rule", family=family, table=table, chain=chain):
-            if not rule["expr"] or not self.applies(rule):
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A chain that stops the flow or, unless it is certain, may do so."""
+    chain: str
+    certain: bool
+    fix: str
+
+
+def opening(table: Table, chain: str, flow: Flow, incoming: bool) -> str:
+    """The command that lets the flow's peers pass, and nobody else."""
+    peers = str(flow.peers) if flow.peers.prefixlen else "PEER"
+    if table.tool == "nft":
+        return shlex.join(["nft", "insert", "rule", table.family, table.name, chain,
+                           "ip" if flow.local.version == 4 else "ip6",
+                           "saddr" if incoming else "daddr", peers,
+                           "udp", "dport", str(ROCE_PORT), "accept"])
+    return shlex.join([table.tool, "-t", table.name, "-I", chain, "-s" if incoming else "-d", peers,
+                       "-p", "udp", "--dport", str(ROCE_PORT), "-j", "ACCEPT"])
+
+
+def obstacles(tables: list[Table], flow: Flow) -> Iterator[Obstacle]:
+    for table in tables:
+        if table.family not in ("inet", "ip" if flow.local.version == 4 else "ip6"):
+            continue
+        for name, chain in table.chains.items():
+            incoming = chain.hook in INCOMING_HOOKS
+            if not incoming and chain.hook not in OUTGOING_HOOKS:
                 continue
-            (action, detail), = rule["expr"][-1].items()
-            if action == "xt":
-                action = detail["name"].lower()
-            if action in ("accept", "drop", "reject"):
-                return str(action)
-            if action in ("jump", "goto"):
-                if result := self.verdict(family, table, detail["target"]):
-                    return result
-            if action in ("return", "goto"):
-                break
-        return None
-
-    def blocking_chains(self) -> Iterator[tuple[str, str, str]]:
-        for chain in self.objects("chain", type="filter"):
-            where = chain["family"], chain["table"], chain["name"]
-            if chain["family"] in ("ip", "ip6", "inet") and chain["hook"] in self.HOOKS and \
-                    (self.verdict(*where) or chain["policy"]) != "accept":
-                yield where
+            ends = {chain.policy if end == "return" else end
+                    for end in Walk(table, flow, incoming).ends(name)}
+            if "drop" not in ends:
+                continue
+            # A subnet is only a guess at the peers, and they may be those that a rule admits.
+            admits_others = flow.peers.num_addresses > 1 and \
+                "accept" in Walk(table, flow.with_anybody, incoming).ends(name)
+            owner = table.family if table.tool == "nft" else table.tool
+            yield Obstacle(f"{owner} {table.name} {name}", ends == {"drop"} and not admits_others,
+                           opening(table, name, flow, incoming))

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe up and rxe down."""
-import argparse
+"""Adding a device to a netdev of the user's, or to a private one."""
 import ipaddress
 import itertools
 import json
@@ -12,13 +11,11 @@ from typing import Optional
 
 from ..errors import Error
 from ..system import read, run
-from .devices import DEVICES, NETDEVS, Device, all_devices, require_module
-from .made import HINT, Made, identity, recording
+from .devices import DEVICES, Device, all_devices, link_local
+from .made import HINT, Made, identity
 from .result import Result, lines
 
 PRIVATE = "rxe-local"
-# Each end of the pair has a namespace, a veth and a device of its name.
-PAIR = {"rxe-a": "192.0.2.1", "rxe-b": "192.0.2.2"}
 # RFC 5737 keeps these from real networks.
 SPARE_ADDRESSES = ("192.0.2.1", "198.51.100.1", "203.0.113.1")
 # It holds the largest path MTU.
@@ -27,8 +24,8 @@ MTU = "4200"
 GID_PATIENCE = 5
 
 
-def ip(*words: str, namespace: str = "") -> str:
-    return run("ip", *(("-netns", namespace) if namespace else ()), *words, hint=HINT)
+def ip(*words: str) -> str:
+    return run("ip", *words, hint=HINT)
 
 
 def load(made: Made, name: str, *parameters: str) -> None:
@@ -51,23 +48,14 @@ def random_mac() -> str:
     return ":".join(f"{byte:02x}" for byte in b"\x02" + secrets.token_bytes(5))
 
 
-def link_local(mac: str) -> str:
-    """What the RDMA core makes GID 0."""
-    raw = bytes.fromhex(mac.replace(":", ""))
-    return str(ipaddress.IPv6Address(b"\xfe\x80" + bytes(6) + bytes([raw[0] ^ 2]) + raw[1:3] +
-                                     b"\xff\xfe" + raw[3:]))
-
-
 def has_ipv6() -> bool:
     return read(Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")) == "0"
 
 
-def configure(netdev: str, mac: str, address: str, namespace: str = "") -> None:
-    """Duplicate address detection would keep GID 0 from working for a second."""
-    if has_ipv6():
-        ip("address", "add", f"{link_local(mac)}/64", "dev", netdev, "nodad", namespace=namespace)
-    ip("address", "add", address, "dev", netdev, namespace=namespace)
-    ip("link", "set", "dev", netdev, "up", namespace=namespace)
+def address_commands(netdev: str, mac: str, address: str) -> list[str]:
+    """For ip. Duplicate address detection would keep GID 0 from working for a second."""
+    return [*has_ipv6() * [f"address add {link_local(mac)}/64 dev {netdev} nodad"],
+            f"address add {address} dev {netdev}", f"link set dev {netdev} up"]
 
 
 def spare_address() -> str:
@@ -81,21 +69,16 @@ def spare_address() -> str:
     raise Error(f"{', '.join(SPARE_ADDRESSES)} are all in use", "give one with --address")
 
 
-def device_on(netdev: str) -> Optional[Device]:
-    """Other namespaces may have netdevs of that name, but not with that MAC address."""
-    mac = read(NETDEVS / netdev / "address")
+def add_device(made: Made, netdev: str, name: Optional[str]) -> Device:
     for device in all_devices():
-        if device.netdev == netdev and \
-                (not device.is_ethernet() or link_local(mac) == str(device.gids().get(0))):
+        if device.netdev == netdev and device.netdev_is_here():
+            if name not in (None, device.name):
+                raise Error(f"{netdev} has the device {device.name} already", "leave --name out")
             return device
-    return None
-
-
-def add_device(made: Made, netdev: str) -> Device:
-    if device := device_on(netdev):
-        return device
-    name = next(name for number in itertools.count()
-                if not (DEVICES / (name := f"rxe{number}")).exists())
+    if name and (DEVICES / name).exists():
+        raise Error(f"there is another device {name}", "choose another --name")
+    name = name or next(free for number in itertools.count()
+                        if not (DEVICES / (free := f"rxe{number}")).exists())
     run("rdma", "link", "add", name, "type", "rxe", "netdev", netdev, hint=HINT)
     made.add("device", name)
     return Device(name)
@@ -113,11 +96,11 @@ def wait_for_gids(device: Device, address: Optional[str]) -> dict[int, str]:
     return {}
 
 
-def up_on_netdev(made: Made, netdev: str, address: Optional[str]) -> Result:
+def up_on_netdev(made: Made, netdev: str, address: Optional[str], name: Optional[str]) -> Result:
     if address and not identity("address", f"{address} on {netdev}"):
         ip("address", "add", address, "dev", netdev)
         made.add("address", f"{address} on {netdev}")
-    device = add_device(made, netdev)
+    device = add_device(made, netdev, name)
     data = {"device": device.name, "netdev": netdev, "gid_index": None, "address": None}
     if not (usable := wait_for_gids(device, address)):
         return Result({"devices": [data]}, lines([
@@ -130,80 +113,12 @@ def up_on_netdev(made: Made, netdev: str, address: Optional[str]) -> Result:
         f"  {pingpong} & sleep 1; {pingpong} localhost"]))
 
 
-def up_private(made: Made, address: Optional[str]) -> Result:
+def up_private(made: Made, address: Optional[str], name: Optional[str]) -> Result:
     if claim(made, "netdev", PRIVATE):
         mac, address = random_mac(), address or spare_address()
         load(made, "dummy", "numdummies=0")
         ip("link", "add", PRIVATE, "address", mac, "mtu", MTU, "type", "dummy")
         made.add("netdev", PRIVATE)
-        configure(PRIVATE, mac, address)
-    return up_on_netdev(made, PRIVATE, address)
-
-
-def make_pair(made: Made) -> None:
-    macs = {name: random_mac() for name in PAIR}
-    load(made, "veth")
-    for name in PAIR:
-        ip("netns", "add", name)
-        made.add("namespace", name)
-    a, b = ((name, "netns", name, "address", macs[name], "mtu", MTU) for name in PAIR)
-    ip("link", "add", *a, "type", "veth", "peer", "name", *b)
-    for name, other in itertools.permutations(PAIR):
-        ip("link", "set", "dev", "lo", "up", namespace=name)
-        configure(name, macs[name], f"{PAIR[name]}/24", name)
-        # The RDMA core can miss an answer as quick as a veth's, and then waits out its timeout.
-        for address in [PAIR[other]] + has_ipv6() * [link_local(macs[other])]:
-            ip("neigh", "add", address, "dev", name, "lladdr", macs[other], namespace=name)
-
-
-def up_pair(made: Made) -> Result:
-    missing = [name for name in PAIR if claim(made, "namespace", name)]
-    if len(missing) == 1:
-        raise Error(f"the namespace {missing[0]} has been deleted", "rxe down; rxe up --pair")
-    if missing:
-        make_pair(made)
-    exclusive = "exclusive" in run("rdma", "system", "show")
-    devices = []
-    for name, address in PAIR.items():
-        inside = ("netns", "exec", name)
-        if not run("ip", *inside, "rdma", "dev", "show", name):
-            ip(*inside, "rdma", "link", "add", name, "type", "rxe", "netdev", name)
-            if exclusive:
-                run("rdma", "dev", "set", name, "netns", name, hint=HINT)
-            else:
-                made.add("device", name)
-        # The core enters a new device's addresses in order, before the link is added.
-        table = ip(*inside, "cat", *(f"{Device(name).port}/gids/{index}" for index in range(2)))
-        index = [ipaddress.IPv6Address(gid).ipv4_mapped for gid in table.split()].index(
-            ipaddress.IPv4Address(address))
-        devices.append({"device": name, "netdev": name, "namespace": name, "gid_index": index,
-                        "address": address})
-    server, client = (f"ip netns exec {end['device']} ibv_rc_pingpong -d {end['device']} "
-                      f"-g {end['gid_index']}" for end in devices)
-    return Result({"devices": devices}, lines([
-        *(f"{end['device']} is in the namespace {end['namespace']}; "
-          f"GID index {end['gid_index']} is {end['address']}" for end in devices),
-        "Try:", f"  {server} & sleep 1; {client} {devices[0]['address']}"]))
-
-
-def up(args: argparse.Namespace) -> Result:
-    if args.netdev is not None and args.netdev not in (path.name for path in NETDEVS.iterdir()):
-        raise Error(f"there is no netdev {args.netdev}", "ip link")
-    with recording() as made:
-        load(made, "rdma_rxe")
-        require_module()
-        for name in ("ib_uverbs", "rdma_ucm"):
-            load(made, name)
-        if args.pair:
-            return up_pair(made)
-        if args.netdev:
-            return up_on_netdev(made, args.netdev, args.address)
-        return up_private(made, args.address)
-
-
-def down(args: argparse.Namespace) -> Result:
-    with recording() as made:
-        removed = made.undo()
-    return Result({"removed": [{"kind": kind, "name": name} for kind, name in removed]},
-                  lines(f"removed the {kind} {name}" for kind, name in removed) or
-                  'nothing that "rxe up" made is left')
+        for command in address_commands(PRIVATE, mac, address):
+            ip(*command.split())
+    return up_on_netdev(made, PRIVATE, address, name)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The record of what "rxe up" has made, and removing it."""
 import json
+import os
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
@@ -22,6 +24,8 @@ def identity(kind: str, name: str) -> str:
         return inode(Path("/sys/module") / name / "initstate")
     if kind == "device":
         return inode(DEVICES / name / "parent")
+    if kind in ("link", "directory"):
+        return str(os.lstat(name).st_ino) if os.path.lexists(name) else ""
     if kind == "netdev":
         return read(NETDEVS / name / "ifindex")
     address, netdev = name.split(" on ")
@@ -43,6 +47,10 @@ def remove(kind: str, name: str) -> bool:
         run("rdma", "link", "delete", name, hint=HINT)
     elif kind == "netdev":
         run("ip", "link", "delete", "dev", name, hint=HINT)
+    elif kind == "link":
+        os.unlink(name)
+    elif kind == "directory":
+        shutil.rmtree(name)
     elif kind == "address":
         address, netdev = name.split(" on ")
         run("ip", "address", "delete", address, "dev", netdev, hint=HINT)

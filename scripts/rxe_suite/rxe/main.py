@@ -14,10 +14,13 @@ from typing import Any, Callable, Optional
 
 from ..errors import Error, explained
 from ..text import printable
-from . import capture, child, container, fault, links, run, strict, top, why
+from . import capture, child, container, fault, nodes, run, strict, switch, top, up, why
+from .devices import search_path
 from .result import Result
 
 MAX_COUNT = (1 << 31) - 1
+NEED_COMMAND = (capture.capture, nodes.execute, run.run)
+TAKE_COMMAND = (fault.add, switch.partition, switch.shape)
 
 
 def integer(low: int, high: int) -> Callable[[str], int]:
@@ -45,6 +48,21 @@ def address(text: str) -> str:
     if "/" not in text:
         raise argparse.ArgumentTypeError(f"expected ADDRESS/BITS, not {text!r}")
     return str(ipaddress.ip_interface(text))
+
+
+def device_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,62}", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"expected up to 63 letters, digits and _.-, not {text!r}")
+    return text
+
+
+def rate(text: str) -> int:
+    """In bits a second. tc takes "mbps" for bytes and people for bits, so that is refused."""
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([kmg])bit(?:/s)?", text.lower())
+    bits: float = float(match[1]) * 1000 ** " kmg".index(match[2]) if match else 0
+    if not 1e4 <= bits <= 1e11:
+        raise argparse.ArgumentTypeError(f"expected 10kbit to 100gbit, not {text!r}")
+    return round(bits)
 
 
 def error_number(text: str) -> int:
@@ -85,14 +103,28 @@ def make_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(function=function, parser=subparser)
         return subparser
 
-    add = command(commands, "up", links.up, "load the modules and add a device").add_argument
+    add = command(commands, "up", up.up, "load the modules and add a device").add_argument
     add("netdev", nargs="?", metavar="NETDEV", help="default: a new, private one")
     add("--address", type=address, metavar="ADDRESS/BITS", help="give the netdev this address")
-    add("--pair", action="store_true", help="make two namespaces with a device each")
-    command(commands, "down", links.down, 'remove what "rxe up" has made')
+    add("--name", type=device_name, metavar="DEVICE", help="default: the first free rxeN")
+    add("--nodes", type=integer(1, nodes.MAX_NODES), metavar="N",
+        help="make N hosts with a device each, on one switch")
+    add("--pair", action="store_const", dest="nodes", const=2, help="the same as --nodes 2")
+    add("--persist", action="store_true", help="do it again at each boot")
+    command(commands, "down", up.down, 'remove what "rxe up" has made')
+    command(commands, "exec", nodes.execute, "run a command on a node",
+            "rxe exec NODE -- COMMAND...").add_argument("node", metavar="NODE")
+    add = command(commands, "rsh", nodes.rsh, "run a shell command on a node; mpirun uses this",
+                  "rxe rsh NODE WORD...").add_argument
+    add("node", metavar="NODE")
+    add("words", nargs=argparse.REMAINDER, metavar="WORD")
 
     add = command(commands, "why", why.why, "say why QPs are stuck or have failed").add_argument
     add("pid", type=pid, nargs="?", metavar="PID")
+    add("--qp", type=integer(1, (1 << 24) - 1), metavar="N", help="only this QP")
+    add("--history", action="store_true", help="show the last posts, completions and states")
+    add("--all", action="store_true", help="list findings that are alike one by one")
+    add("--exit-code", action="store_true", help="end with status 3 if something is stuck")
     add = command(commands, "top", top.top, "show rates by process and by QP").add_argument
     add("pid", type=pid, nargs="?", metavar="PID")
     add("--interval", type=seconds, default=1.0, metavar="SECONDS", help="default: 1")
@@ -107,6 +139,16 @@ def make_parser() -> argparse.ArgumentParser:
         add("--pid", type=pid, help="only this process and its descendants")
         for name in kind.options:
             add(f"--{name}", **FAULT_OPTIONS[name])
+    command(kinds, "partition", switch.partition, "cut these nodes off from the others",
+            "rxe fault partition NODE... [-- COMMAND...]").add_argument(
+        "nodes", nargs="+", metavar="NODE")
+    add = command(kinds, "shape", switch.shape, "delay or limit the links of these nodes",
+                  "rxe fault shape NODE... [--ms N] [--rate RATE] [-- COMMAND...]").add_argument
+    add("nodes", nargs="+", metavar="NODE")
+    add("--ms", type=integer(1, 60000), metavar="N", help="milliseconds in each direction")
+    add("--rate", type=rate, help="in each direction, such as 100mbit")
+    command(kinds, "heal", switch.heal, "end the partitions and shaping of these nodes, or of all"
+            ).add_argument("nodes", nargs="*", metavar="NODE")
     add = command(kinds, "clear", fault.clear, "remove one fault, or all").add_argument
     add("id", type=integer(1, MAX_COUNT), nargs="?", metavar="NUMBER")
 
@@ -128,6 +170,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--strict", action="store_true", help="with the strict profile")
     add("--kernel", default="stock", metavar="NAME", help='one of those in "make help"')
     add("--memory", type=integer(256, 1 << 20), default=2048, metavar="MIB", help="default: 2048")
+    add("--cpus", type=integer(1, 64), default=2, metavar="N", help="default: 2")
+    add("--nodes", type=integer(1, nodes.MAX_NODES), metavar="N",
+        help="on the first node of a cluster")
+    add("--timeout", type=integer(1, run.MAX_SECONDS), default=run.MAX_SECONDS, metavar="SECONDS",
+        help="then say why it hangs, and end with status 124")
     add("fault", nargs=argparse.REMAINDER, metavar="FAULT", help='as for "rxe fault"')
     command(commands, "hook", container.hook, "give a container a device; Podman runs this")
     return parser
@@ -137,14 +184,18 @@ def conflict(args: argparse.Namespace) -> Optional[str]:
     def given(name: str) -> bool:
         return getattr(args, name, None) is not None
 
-    if args.command == [] or (args.function in (capture.capture, run.run) and not args.command):
+    if args.command == [] or (args.function in NEED_COMMAND and not args.command):
         return "give the program to run after --"
-    if args.command and args.function not in (capture.capture, fault.add, run.run):
+    if args.command and args.function not in (*NEED_COMMAND, *TAKE_COMMAND):
         return "this takes no program to run"
     if args.command and (given("pid") or given("qp")):
         return "--pid and --qp are for programs that are running already"
-    if args.function is links.up and args.pair and (given("netdev") or given("address")):
-        return "--pair makes its own netdevs and addresses"
+    if args.function is up.up and args.nodes and any(map(given, ("netdev", "address", "name"))):
+        return "a cluster makes its own netdevs, addresses and names"
+    if args.function is nodes.rsh and not args.words:
+        return "give the words of a shell command"
+    if args.function is switch.shape and not args.ms and not args.rate:
+        return "give --ms, --rate or both"
     if given("nth") and given("share"):
         return "give either --nth or --share"
     if getattr(args, "kind", None) == "reorder" and not any(map(given, fault.SELECTORS)):
@@ -163,7 +214,7 @@ def report(args: argparse.Namespace, result: Result) -> None:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    end = words.index("--") if "--" in words else len(words)
+    end = words.index("--") if "--" in words and words[0] != "rsh" else len(words)
     args = make_parser().parse_args(words[:end])
     args.command = words[end + 1:] if end < len(words) else None
     args.report = partial(report, args)
@@ -179,10 +230,10 @@ def main() -> int:
         signal.signal(number, signal.SIG_DFL)
     args = parse(sys.argv[1:])
     try:
-        if args.command:
+        if not args.command and args.function is not nodes.rsh:
+            os.environ["PATH"] = search_path()
+        elif args.command and args.function is not run.run:
             child.check(args.command)
-        else:
-            os.environ["PATH"] = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
         with explained("failed"):
             result: Result = args.function(args)
     except Error as error:

@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Working in the network namespace of a device."""
+"""Working in another network namespace."""
 import ctypes
 import os
+import shutil
+import subprocess
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Iterator
+from typing import Iterable, Iterator
 
-from ..errors import Error
+from ..errors import Error, explained
+from .devices import search_path
 
 CLONE_NEWNET = 0x40000000
 OURS = Path("/proc/self/ns/net")
@@ -15,23 +18,48 @@ NAMED = Path("/run/netns")
 
 
 def find(inode: int) -> Path:
-    for path in chain([OURS], NAMED.glob("*"), Path("/proc").glob("[0-9]*/ns/net")):
+    for path in chain(NAMED.glob("*"), Path("/proc").glob("[0-9]*/ns/net")):
         with suppress(OSError):
             if path.stat().st_ino == inode:
                 return path
     raise Error(f"network namespace {inode} has no name and no process", "lsns -t net")
 
 
-def switch(namespace: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).setns(namespace, CLONE_NEWNET):
+def call(function: str, *arguments: object) -> None:
+    """Python has os.setns() and os.unshare() only since 3.12, and no mount()."""
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def switch(namespace: int) -> None:
+    call("setns", namespace, CLONE_NEWNET)
 
 
 @contextmanager
 def entered(inode: int) -> Iterator[None]:
+    """Staying in our own takes no privilege."""
+    if inode == OURS.stat().st_ino:
+        yield
+        return
     with open(OURS) as home, open(find(inode)) as target:
         switch(target.fileno())
         try:
             yield
         finally:
             switch(home.fileno())
+
+
+def tool(namespace: str, program: str, *words: str, commands: str = "") -> str:
+    """Runs a program of iproute2 in the named namespace, and returns its output."""
+    with explained(f"cannot run {program} in {namespace}"), \
+            entered((NAMED / namespace).stat().st_ino):
+        result = subprocess.run([shutil.which(program, path=search_path()) or program, *words],
+                                input=commands, capture_output=True, text=True, errors="replace")
+    if result.returncode:
+        raise Error(f"{program} in {namespace}: {' '.join(result.stderr.split())}",
+                    "the kernel log may say more: dmesg | tail")
+    return result.stdout
+
+
+def batch(namespace: str, program: str, commands: Iterable[str]) -> None:
+    tool(namespace, program, "-batch", "-", commands="".join(f"{line}\n" for line in commands))

@@ -5,10 +5,15 @@ import os
 from pathlib import Path
 
 from ..errors import Error
+from . import child
 from .result import Result
 
 TOP = Path(__file__).resolve().parents[3]
 RUNNER = TOP / "tools/testing/run-command"
+# The guest has these on its path.
+OWN_COMMANDS = ("rxe", "rxe-doctor")
+# QEMU is ended after six hours, and the report needs some of that time.
+MAX_SECONDS = 6 * 3600 - 600
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -18,8 +23,11 @@ def run(args: argparse.Namespace) -> Result:
     if Path.cwd() == Path("/"):
         raise Error("the guest cannot be given all of / to write to", "change to a directory")
     command = args.command
+    if command[0] not in OWN_COMMANDS:
+        child.check(command)
     if args.fault:
         command = [str(TOP / "scripts/rxe"), "fault", *args.fault, *["--json"] * ("json" in args),
                    "--", *command]
     os.execv(RUNNER, [str(RUNNER), f"--kernel={args.kernel}", f"--memory={args.memory}",
-                      *["--strict"] * args.strict, "--", *command])
+                      f"--cpus={args.cpus}", f"--nodes={args.nodes or 0}",
+                      f"--timeout={args.timeout}", *["--strict"] * args.strict, "--", *command])

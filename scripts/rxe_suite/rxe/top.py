@@ -8,8 +8,8 @@ import time
 from typing import Sequence
 
 from ..text import duration, size, table
-from . import debugfs
-from .debugfs import Record
+from . import reports
+from .reports import Record
 from .result import Result
 
 COUNTERS = ("out_messages", "out_bytes", "in_messages", "in_bytes", "retransmitted", "rnr_naks")
@@ -55,10 +55,10 @@ def frame(qps: list[Record]) -> Result:
 
 
 def top(args: argparse.Namespace) -> Result:
-    before, then = debugfs.qps(), time.monotonic()
+    before, then = reports.qps(), time.monotonic()
     for shown in itertools.count(1):
         time.sleep(args.interval)
-        qps, now = debugfs.qps(), time.monotonic()
+        qps, now = reports.qps(), time.monotonic()
         result = frame([rates(qp, before.get(key, {}), now - then) for key, qp in qps.items()
                         if args.pid in (None, qp["pid"])])
         if shown == args.count:

@@ -1,103 +1,177 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """rxe why: a sentence for each QP that is stuck or has failed."""
 import argparse
+import re
 import time
-from contextlib import suppress
-from functools import cache
+from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Iterable, Optional
 
 from ..errors import Error
-from . import debugfs, netns
-from .debugfs import Record
-from .firewall import Firewall, read_ruleset
+from . import connections, recent, reports, unacked, waiting, wording
+from .reports import Record
 from .result import Result, counted, lines
+from .silence import SILENT, Silence
 
 # The driver calls a QP stuck after half of this, and a busy one has moved by then.
 WATCH_SECONDS = 1
 RECENT_FAILURES = 10
+# Fewer findings than this are each worth a line, however alike they are.
+MANY = 3
+STUCK = 3
+
+Key = tuple[str, int]
 
 
 def name_of(qp: int, pid: int) -> str:
     return f"qp {qp} (pid {pid})" if pid else f"qp {qp}"
 
 
-@cache
-def blocking_chain(device: str) -> Optional[str]:
-    for known in debugfs.records("devices"):
-        if known["device"] == device:
-            with suppress(Error), netns.entered(known["net"]):
-                for chain in Firewall(read_ruleset() or [], known["netdev"]).blocking_chains():
-                    return " ".join(chain)
-    return None
+def finding(about: Record, cause: str, sentence: str) -> Record:
+    return {**{field: about[field] for field in ("device", "qp", "pid", "comm")},
+            "peer_device": about.get("peer_device", ""), "peer_qp": about.get("peer_qp", 0),
+            "peer_pid": about.get("peer_pid", 0), "error": about.get("error") or None,
+            "cause": cause, "sentence": f"qp {about['qp']} {sentence}" if about["qp"] else sentence,
+            "seconds_ago": about["age_ms"] // 1000 if "age_ms" in about else None}
 
 
-def program_mistake(qp: Record, earlier: Record) -> Optional[tuple[str, str]]:
-    """What gives the driver no trouble, and leaves the program waiting."""
-    if qp["out_messages"] == earlier["out_messages"] and qp["unsignaled"] >= qp["send_depth"] > 0:
-        return "nothing_signaled", (
-            f"has done {counted(qp['unsignaled'], 'send')} in a row without IBV_SEND_SIGNALED, so "
-            f"no completion will come, and on hardware its send queue of "
-            f"{qp['send_depth']} is full")
-    for cq in ("send_cq", "recv_cq"):
-        if earlier[f"{cq}_unpolled"] and qp[f"{cq}_index"] == earlier[f"{cq}_index"]:
-            return "cq_unpolled", (f"has {counted(qp[f'{cq}_unpolled'], 'completion')} in cq "
-                                   f"{qp[cq]}, which nothing is polling")
-    return None
+class Inquiry:
+    def __init__(self, pid: Optional[int], qpn: Optional[int]) -> None:
+        self.pid, self.qpn = pid, qpn
+        self.before = reports.qps()
+        time.sleep(WATCH_SECONDS)
+        self.qps = reports.qps()
+        self.silence = Silence()
+        self.aimed_at: dict[Key, list[Record]] = defaultdict(list)
+        for qp in self.qps.values():
+            self.aimed_at[qp["peer_device"], qp["peer_qp"]].append(qp)
+        self.watched = {key: qp for key, qp in self.qps.items() if self.wants(qp)}
+        self.live: dict[Key, Record] = {}
+        self.earlier: list[Record] = []
+
+    def wants(self, record: Record) -> bool:
+        return self.pid in (None, record["pid"]) and self.qpn in (None, record["qp"])
+
+    def qp_of(self, record: Record) -> Optional[Record]:
+        qp = self.qps.get((record["device"], record["qp"]))
+        return qp if qp and qp["pid"] == record["pid"] else None
+
+    def explain(self, qp: Record) -> Record:
+        """The driver's reason, with what only the whole host's state can add."""
+        cause, reason = qp["cause"], wording.reworded(qp["reason"])
+        if cause == "refused":
+            verb = wording.verb_name(qp["error"], bool(qp["pid"]))
+            return finding(qp, cause, f"{'had ' * bool(qp['qp'])}{verb} refused: {reason}")
+        if qp["peer_pid"] and f"qp {qp['peer_qp']} " not in reason:
+            reason += f"; the other end is {name_of(qp['peer_qp'], qp['peer_pid'])}"
+        if cause == "no_receive" and qp["rnr_naks"]:
+            reason += f"; {counted(qp['rnr_naks'], 'RNR NAK')}"
+        if cause in SILENT and (found := self.silence.explain(
+                qp["device"], qp["peer_device"], qp["peer"], qp["mtu"])):
+            if cause == "no_answer" or found[0] in ("firewall", "sysctl"):
+                cause, reason = found[0], f"{reason}; {found[1]}"
+        if cause in ("no_peer_qp", "qpn_mismatch") and self.qp_of(qp):
+            reason += "".join(f"; {name_of(other['qp'], other['pid'])} is connected to qp "
+                              f"{qp['qp']}" for other in self.aimed_at[qp["device"], qp["qp"]][:3])
+        return finding(qp, cause, f"failed with {qp['error']}: {reason}" if qp["error"] else reason)
+
+    def examine_qps(self) -> None:
+        for key, qp in self.watched.items():
+            if not qp["cause"] and key in self.before and \
+                    (mistake := waiting.mistake(qp, self.before[key])):
+                qp["cause"], qp["reason"] = mistake
+            if qp["cause"]:
+                self.live[key] = self.explain(qp)
+
+    def add(self, found: Record, is_current: bool) -> None:
+        if is_current:
+            self.live[found["device"], found["qp"]] = {**found, "seconds_ago": None}
+        else:
+            self.earlier.append(found)
+
+    def examine_failures(self) -> None:
+        """The last word on each QP that is gone or has been reset, and on each refused verb."""
+        latest = {(past["device"], past["qp"], past["pid"],
+                   past["cause"] == "refused" and past["error"]): past
+                  for past in reports.records("failures") if self.wants(past)}
+        # The newest come first, since only a few peers are probed.
+        for past in sorted(latest.values(), key=itemgetter("age_ms")):
+            qp = self.qp_of(past)
+            is_known = qp and (past["device"], past["qp"]) in self.live
+            if past["cause"] == "refused":
+                # The QP is still in the state in which the verb was refused.
+                self.add(self.explain(past), bool(qp and not is_known and re.search(
+                    rf"(in state|change from) {qp['state']}\b", past["reason"]) and
+                    qp["state"] != "RTS"))
+            elif not is_known:
+                self.earlier.append(self.explain(past))
+
+    def examine_connections(self) -> None:
+        for attempt in reversed(list(filter(self.wants, reports.records("connections")))):
+            qp = self.qp_of(attempt)
+            if wrong := connections.verdict(attempt, self.silence, qp):
+                self.add(finding(attempt, *wrong), bool(qp) and attempt["state"] != "rejected")
+
+    def hints(self, explained: set[int]) -> list[Record]:
+        return [finding(qp, *suspicion) for key, qp in self.watched.items()
+                if qp["pid"] not in explained and key in self.before
+                for suspicion in waiting.suspicions(qp, self.before[key])]
 
 
-def finding(qp: Record, others: Iterable[Record]) -> Record:
-    """The driver's reason, with what only the whole host's state can add."""
-    cause, reason = qp["cause"], qp["reason"]
-    peer = name_of(qp["peer_qp"], qp["peer_pid"])
-    if qp["peer_pid"] and f"qp {qp['peer_qp']} " not in reason:
-        reason += f"; the other end is {peer}"
-    if cause == "no_receive" and qp["rnr_naks"]:
-        reason += f"; {counted(qp['rnr_naks'], 'RNR NAK')}"
-    if cause in ("no_answer", "firewall"):
-        for device in (qp["device"], qp["peer_device"]):
-            if chain := blocking_chain(device):
-                cause = "firewall"
-                reason += f"; the firewall's chain {chain}, at {device}, stops UDP port 4791"
-                break
-    if cause in ("no_peer_qp", "qpn_mismatch"):
-        reason += "".join(f"; {name_of(other['qp'], other['pid'])} is connected to qp {qp['qp']}"
-                          for other in others
-                          if (other["peer_device"], other["peer_qp"]) == (qp["device"], qp["qp"]))
-    verb = f"failed with {qp['error']}: " if qp["error"] else ""
-    return {**{field: qp[field] for field in
-               ("device", "qp", "pid", "comm", "peer_device", "peer_qp", "peer_pid")},
-            "error": qp["error"] or None, "cause": cause,
-            "sentence": f"qp {qp['qp']} {verb}{reason}",
-            "seconds_ago": qp["age_ms"] // 1000 if "age_ms" in qp else None}
+def grouped(findings: Iterable[Record], each: bool) -> list[list[Record]]:
+    """Findings are alike if one program has them, and they differ only in numbers."""
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for found in findings:
+        groups[found["comm"], re.sub(r"0x\w+|[\d,]*\d|s\b", "", found["sentence"])].append(found)
+    return [part for group in groups.values()
+            for part in ([group] if len(group) >= MANY and not each else [[one] for one in group])]
 
 
-def line(found: Record) -> str:
+def line(group: list[Record]) -> str:
+    found = group[0]
     owner = f"{found['comm']}[{found['pid']}]" if found["pid"] else found["comm"]
-    age = "" if found["seconds_ago"] is None else f", {found['seconds_ago']} s ago"
-    return f"{found['device']}, {owner}{age}: {found['sentence']}"
+    age = "" if found.get("seconds_ago") is None else f"{found['seconds_ago']} s ago"
+    text = f"{', '.join(filter(None, (found.get('device'), owner, age)))}: {found['sentence']}"
+    if len(group) == 1:
+        return text
+    processes = len({each["pid"] for each in group})
+    return f"{text} (and {len(group) - 1:,} more like it" + \
+        (f", in {processes:,} processes)" if processes > 1 else ")")
 
 
 def why(args: argparse.Namespace) -> Result:
-    before = debugfs.qps()
-    time.sleep(WATCH_SECONDS)
-    qps = debugfs.qps()
-    live = {}
-    for key, qp in qps.items():
-        if not qp["cause"] and key in before and (mistake := program_mistake(qp, before[key])):
-            qp["cause"], qp["reason"] = mistake
-        if qp["cause"] and args.pid in (None, qp["pid"]):
-            live[key] = finding(qp, qps.values())
-    # The last word on each QP that is gone, or has been reset.
-    latest = {(past["device"], past["qp"], past["pid"]): past
-              for past in debugfs.records("failures") if args.pid in (None, past["pid"])}
-    earlier = [finding(past, ()) for (device, qpn, pid), past in latest.items()
-               if live.get((device, qpn), {}).get("pid") != pid][-RECENT_FAILURES:]
-    if args.pid is not None and not earlier and not Path(f"/proc/{args.pid}").exists():
+    inquiry = Inquiry(args.pid, args.qp)
+    inquiry.examine_qps()
+    inquiry.examine_connections()
+    inquiry.examine_failures()
+    if args.pid is not None and not inquiry.earlier and not Path(f"/proc/{args.pid}").exists():
         raise Error(f"there is no process {args.pid}, and no failure of one is remembered",
                     "rxe why")
-    watched = sum(args.pid in (None, qp["pid"]) for qp in qps.values())
-    text = list(map(line, live.values())) or \
-        [f"no QP is stuck or has failed; {counted(watched, 'QP')} looked at"]
-    text += ["Earlier:", *map(line, earlier)] if earlier else []
-    return Result({"qps": list(live.values()), "earlier": earlier}, lines(text))
+    if args.qp is not None and not inquiry.watched and not inquiry.earlier:
+        raise Error(f"there is no qp {args.qp} that you may see", "rxe top")
+
+    live = list(inquiry.live.values())
+    threads = unacked.threads(args.pid) if args.qp is None else []
+    hints = inquiry.hints({found["pid"] for found in live + threads})
+    remarks = [] if live else [{"device": device, "sentence": sentence}
+                               for device, sentence in inquiry.silence.remarks()]
+    newest_first = sorted(inquiry.earlier, key=itemgetter("seconds_ago"))
+    earlier = grouped(newest_first, args.all)[:None if args.all else RECENT_FAILURES][::-1]
+    current = grouped(live + threads, args.all)
+
+    text = list(map(line, current)) or \
+        [f"no QP is stuck or has failed; {counted(len(inquiry.watched), 'QP')} looked at"]
+    text += [f"{each['device']}: {each['sentence']}" for each in remarks]
+    for title, groups in (("If the program is waiting:", grouped(hints, args.all)),
+                          ("Earlier:", earlier)):
+        text += [title, *map(line, groups)] if groups else []
+    data = {"qps": live, "threads": threads, "hints": hints, "devices": remarks,
+            "earlier": [found for group in earlier for found in reversed(group)]}
+    if args.history:
+        firsts = [group[0] for group in current + grouped(hints, args.all) if "qp" in group[0]]
+        wanted = {(found["device"], found["qp"]) for found in firsts}
+        histories = recent.histories(set(inquiry.watched) if args.pid or args.qp else wanted)
+        data["history"] = list(histories.values())
+        text += [each for history in histories.values() for each in recent.describe(history)]
+    return Result(data, lines(text), STUCK if args.exit_code and current else 0)

@@ -32,7 +32,7 @@ FIRST_TIME = ["rule del pref 0", "link set lo up"]
 # Its addresses work at once, outlast a link that goes down, and its captures hold no chatter.
 STEADY_IPV6 = {"accept_dad": 0, "router_solicitations": 0, "keep_addr_on_down": 1}
 # Both ends of a wire are in one namespace, so each receives from a local address.
-ACROSS_IPV4 = {"accept_local": 1, "arp_ignore": 1}
+ACROSS_IPV4 = {"accept_local": 1, "arp_ignore": 1, "arp_announce": 2}
 
 
 def ip_batch(guest: "Guest", commands: list[str], *options: str) -> None:

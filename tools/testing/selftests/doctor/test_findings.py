@@ -50,7 +50,8 @@ def healthy(guest):
     net.b.add_link()
     out = guest.run([DOCTOR, net.a.dev]).out
     assert re.findall(r"^ok +(?:rxe0 )?(\w+):", out, re.M) == [
-        "module", "memlock", "access", "firewall", "access", "link", "gid", "mtu", "counters"], out
+        "module", "memlock", "access", "library", "firewall", "access", "link", "gid", "mtu",
+        "sysfs", "counters"], out
     assert f"use GID index {net.a.gid} ({net.a.ip})" in out and "index 0 is no address" in out
     assert "the active MTU is 1024" in out
     stock_tools.pingpong(net.a, net.b)
@@ -131,6 +132,8 @@ def firewall(guest):
         "stop_set": "; udp dport @ports counter drop",
         "stop_policy": "policy drop; ct state invalid accept; iif lo accept; tcp dport 4791 accept",
         "stop_jump": "; jump refuse",
+        "stop_map": "; meta l4proto vmap { tcp : accept, udp : goto refuse }",
+        "pass_subnet": "policy drop; ip saddr { 192.0.2.0/23, 203.0.113.1 } accept",
         "pass_tcp": "; tcp dport 4791 drop; udp dport != 4791 udp dport 53 drop",
         "pass_policy": "policy drop; udp dport { 53, 4791 } accept",
         "pass_netdev": "policy drop; iifname { a0, b0, lo } accept",

@@ -63,7 +63,7 @@ def pair(guest, mode):
     assert guest.run([RXE, "up", "--pair"]).out == out
     run_advice(guest, out)
     assert len(rxe(guest, "down")["removed"]) >= 2
-    wait_until(lambda: not guest.read("/sys/kernel/debug/rdma_rxe/devices"), "the devices to go")
+    wait_until(lambda: not guest.read("/proc/driver/rdma_rxe/devices"), "the devices to go")
     assert state(guest) == before
 
 
@@ -129,8 +129,8 @@ def manual_page_and_completion(log):
 
     page = (TOP / "Documentation/man/rxe.8").read_text().replace("\\-", "-")
     commands, faults = complete(""), complete("fault", "")
-    assert commands == "up down why top fault strict capture run hook".split(), commands
-    assert len(faults) == 14 and complete("strict", "o") == ["on", "off"], faults
+    assert commands == "up down exec rsh why top fault strict capture run hook".split(), commands
+    assert len(faults) == 17 and complete("strict", "o") == ["on", "off"], faults
     for words in [[name] for name in commands] + [["fault", name] for name in faults]:
         options = set(complete(*words, "--")) - {"--help"}
         assert "--json" in options and not [word for word in (*words, *options) if word not in page]

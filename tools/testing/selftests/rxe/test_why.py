@@ -45,7 +45,8 @@ EXPECTED = {
     **{name: {"a": (name, REFUSED + text), "b": (name, f"failed with QP_ACCESS_ERR: {text}")}
        for name, text in (("bad_key", "bad key: key 0x.* is stale.*"),
                           ("bad_range", r"bad range: .*\+8 covers only 0x\w+\+65536.*"),
-                          ("bad_rights", "bad rights: .* has rights 0x4, needs 0x2.*"),
+                          ("bad_rights", "bad rights: .* lacks IBV_ACCESS_REMOTE_WRITE, and has "
+                                         "only IBV_ACCESS_REMOTE_READ.*"),
                           ("bad_pd", "bad PD: .* belongs to another PD.*"))},
     "messages": {},
 }

@@ -35,7 +35,8 @@ void open_end(struct end *end, enum ibv_qp_type type)
 	open_context(end);
 	end->buffer = calloc(1, BUFFER_LEN);
 	end->pd = ibv_alloc_pd(end->context);
-	end->cq = ibv_create_cq(end->context, end->cqe, NULL, NULL, 0);
+	end->cq = ibv_create_cq(end->context, end->cqe, NULL,
+				end->notifies ? ibv_create_comp_channel(end->context) : NULL, 0);
 	MUST(end->buffer && end->pd && end->cq);
 	end->mr = ibv_reg_mr(end->pd, end->buffer, BUFFER_LEN, ALL_ACCESS);
 	end->srq = end->shared ? ibv_create_srq(end->pd, &srq) : NULL;
@@ -191,7 +192,8 @@ int main(int argc, char **argv)
 	const struct program *program = NULL;
 
 	if (argc > 1)
-		program = find_program(bugs, argv[1]) ?: find_program(loads, argv[1]);
+		program = find_program(bugs, argv[1]) ?: find_program(loads, argv[1]) ?:
+			  find_program(waits, argv[1]);
 	if (!program)
 		errx(2, "usage: buggy PROGRAM [DEVICE [DEVICE]]");
 	a.device = argc > 2 ? argv[2] : "rxe0";

@@ -29,6 +29,7 @@ struct end {
 	int cqe;
 	int depth;
 	bool shared;			/* it receives from an SRQ */
+	bool notifies;			/* its CQ has a completion channel */
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
@@ -55,7 +56,7 @@ struct program {
 
 /* a sends, and b receives. */
 extern struct end a, b;
-extern const struct program bugs[], loads[];
+extern const struct program bugs[], loads[], waits[];
 
 void open_context(struct end *end);
 void open_end(struct end *end, enum ibv_qp_type type);
