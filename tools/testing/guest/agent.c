@@ -20,7 +20,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum request_type { SPAWN, SPAWN_WITH_INPUT, INPUT, KILL, READ, WRITE, LIST, ACCESS, KERNEL_LOG };
+enum request_type {
+	SPAWN, SPAWN_WITH_INPUT, INPUT, END_INPUT, KILL, READ, WRITE, LIST, ACCESS, KERNEL_LOG
+};
 
 /* DONE ends every request; its value is an exit status or a negative errno. */
 enum reply_type { DONE, STARTED, STDOUT, STDERR };
@@ -237,6 +239,9 @@ static int execute(struct request *request)
 		return spawn(request);
 	case INPUT:
 		return write_all(header->value, request->data, header->length);
+	case END_INPUT:
+		/* This closes the pipe, and leaves spawn() a descriptor to close. */
+		return dup3(STDIN_FILENO, header->value, O_CLOEXEC) < 0 ? -errno : 0;
 	case KILL:
 		return kill(header->value, atoi(request->data)) ? -errno : 0;
 	case READ:

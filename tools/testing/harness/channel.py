@@ -12,8 +12,8 @@ from typing import Callable, Optional
 from .errors import Failure, Timeout
 
 HEADER = struct.Struct("<IIiI")
-Op = enum.IntEnum("Op", "SPAWN SPAWN_WITH_INPUT INPUT KILL READ WRITE LIST ACCESS KERNEL_LOG",
-                  start=0)
+Op = enum.IntEnum("Op", "SPAWN SPAWN_WITH_INPUT INPUT END_INPUT KILL READ WRITE LIST ACCESS "
+                        "KERNEL_LOG", start=0)
 DONE, STARTED, STDOUT, STDERR = range(4)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Callable, Sequence, Union
@@ -99,14 +100,24 @@ class Process:
         self._wait(has_ended, "the end", timeout)
         return self._request.result or 0
 
-    def _control(self, op: Op, data: bytes, value: int) -> None:
+    def _control(self, op: Op, data: bytes, value: int, timeout: float = 300) -> None:
         request = self._channel.send(op, data, value)
-        self._wait(lambda: request.result is not None, op.name.lower(), 300)
+        self._wait(lambda: request.result is not None, op.name.lower(), timeout)
 
-    def send(self, text: str) -> None:
+    def _input(self, op: Op, data: bytes, timeout: float) -> None:
         if not (self.pid and self.running):
             raise Failure(f"no longer reading its input: {self.command}\n{self._tail()}")
-        self._control(Op.INPUT, text.encode(), self._request.input_fd)
+        self._control(op, data, self._request.input_fd, timeout)
+
+    def send(self, text: str) -> None:
+        self._input(Op.INPUT, text.encode(), 300)
+
+    def feed(self, data: bytes) -> None:
+        """Like send(), but the process may take any time to read it."""
+        self._input(Op.INPUT, data, threading.TIMEOUT_MAX)
+
+    def end_input(self) -> None:
+        self._input(Op.END_INPUT, b"", 300)
 
     def kill(self, signal: int = signal.SIGKILL) -> None:
         """Signal the process and its group."""

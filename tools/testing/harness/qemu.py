@@ -128,6 +128,8 @@ class Qemu:
                  *argv],
                 stdin=None if terminal else subprocess.DEVNULL,
                 stdout=None if terminal else console, stderr=console,
+                # A signal to our process group must leave us a guest to ask what went wrong.
+                start_new_session=not terminal,
                 pass_fds=[end.fileno() for end in (agent_end, monitor_end, *cables)])
         for end in loop:
             end.close()

@@ -2,7 +2,6 @@
 """Processes, files and the kernel log of a running guest."""
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Callable, Optional, Union
 
@@ -45,10 +44,6 @@ class Shell:
 
     def run(self, command: Command, check: bool = True, timeout: float = 300) -> Result:
         return self._spawn(command, Op.SPAWN).wait(check, timeout)
-
-    def relay(self, command: Command, timeout: float) -> int:
-        """Run it with our own standard output and error."""
-        return self._spawn(command, Op.SPAWN).relay(sys.stdout.buffer, sys.stderr.buffer, timeout)
 
     def _call(self, op: Op, path: GuestPath, data: bytes = b"", value: int = 0,
               timeout: float = 300) -> bytes:

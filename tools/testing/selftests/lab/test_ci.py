@@ -36,7 +36,7 @@ def action(log):
 
         steps = re.findall(r"run: \|\n((?: {8}.*\n)+)", (TOP / "action.yml").read_text())
         runner = "export GITHUB_ACTION_PATH=/root/rxe-suite RUNNER_TEMP=/tmp/runner " \
-                 "GITHUB_ENV=/run/env GITHUB_OUTPUT=/run/output\n"
+                 "GITHUB_ENV=/run/env GITHUB_OUTPUT=/run/output GITHUB_PATH=/run/path\n"
         with booted(Hardware(kernel, root=root), log, plain=True) as guest:
             for step in 2 * steps:
                 assert "Building" not in guest.run(runner + textwrap.dedent(step)).err

@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """rxe run, from the host. lab/test_ci.py has it for an ordinary user."""
+import fcntl
 import os
+import select
 import signal
+import struct
 import subprocess
 import tempfile
+import termios
 from pathlib import Path
 
 from harness import build, test
@@ -30,6 +34,7 @@ def own_directory(log):
         result = rxe_run(directory, "--", "tool", "a b", "$x", "--strict", WORD="é\n",
                          PATH=f"{directory}:{build.programs()}/bin:{os.environ['PATH']}")
         assert result.returncode == 7 and b"complaint\n" in result.stderr, result
+        assert b"has ended with status 7\nno QP is stuck" in result.stderr, result
         assert result.stdout == b"\xffa b|\xff$x|\xff--strict|\xff\xc3\xa9\n|", result
         assert Path(directory, "result").read_text() == f"{suite_version()}\n"
         assert values(Path(directory, "messages").read_text())["good"] == 10
@@ -72,3 +77,73 @@ def wrong_arguments(log):
             ("/tmp", "--kernel=5.4 -- true", 2, "invalid choice")):
         result = rxe_run(directory, *words.split())
         assert result.returncode == status and complaint in result.stderr.decode(), result
+
+
+@test(kernel=None)
+def input_and_user(log):
+    """A user namespace makes this an ordinary user, whose command gets every byte and the end."""
+    data = os.urandom(300000)
+    with tempfile.TemporaryDirectory() as directory:
+        result = subprocess.run(
+            ["unshare", "--map-user=1234", "--map-group=567", RXE, "run", "--nodes=2", "--cpus=3",
+             "--", "sh", "-ec", "cat >copy; id -u; id -g; nproc; uname -n; "
+             "rxe fault shape a --ms 1 -- rxe exec b -- printenv RXE_DEVICE"],
+            cwd=directory, input=data, capture_output=True, timeout=1800)
+        assert result.stdout.split() == b"1234 567 3 rxe-a rxe-b".split(), result.stderr
+        assert not result.returncode and Path(directory, "copy").read_bytes() == data
+
+
+@test(kernel=None, cases=["timeout", "signal"])
+def hang(log, how):
+    """It says why while the command still hangs, also if the whole process group is signalled."""
+    with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
+            [RXE, "run", *["--timeout=15"] * (how == "timeout"), "--",
+             build.programs() / "bin/buggy", "not_armed"], cwd=directory, start_new_session=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"done\n" in iter(process.stdout.readline, b"")
+        if how == "signal":
+            os.killpg(process.pid, signal.SIGTERM)
+        said = process.stderr.read().decode()
+        assert process.wait() == (124 if how == "timeout" else 128 + signal.SIGTERM), said
+        assert "which was not armed" in said and "IBV_WC_RDMA_WRITE, 8 bytes, not polled" in said
+
+
+@test(kernel=None)
+def terminal(log):
+    """A shell has job control and the window's size, and Ctrl-C on a hang gets it explained."""
+    ours, theirs = os.openpty()
+    seen = b""
+
+    def expect(text):
+        nonlocal seen
+        while text not in seen:
+            assert select.select([ours], [], [], 600)[0], (text, seen)
+            seen += os.read(ours, 4096)
+        seen = seen.partition(text)[2]
+
+    def resize(rows):
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", rows, 200, 0, 0))
+
+    resize(31)
+    usual = termios.tcgetattr(theirs)
+    with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
+            ["setsid", "--ctty", RXE, "run", "--", "bash", "--norc"], cwd=directory, stdin=theirs,
+            stdout=theirs, stderr=theirs, env={**os.environ, "PS1": "ready> "}) as process:
+        try:
+            expect(b"ready> ")
+            os.write(ours, b"stty size; sh -c 'echo $((6 * 7)); exec sleep inf'\n")
+            expect(b"31 200\r\n42")
+            os.write(ours, b"\x03")
+            expect(b"ready> ")
+            resize(45)
+            os.write(ours, b"until stty size | grep ^45; do :; done; "
+                           b"exec %s/bin/buggy not_armed\n" % bytes(build.programs()))
+            expect(b"45 200")
+            expect(b"done\r\n")
+            os.write(ours, b"\x03")
+            expect(b"which was not armed")
+            assert process.wait(600) == 128 + signal.SIGINT and termios.tcgetattr(theirs) == usual
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
