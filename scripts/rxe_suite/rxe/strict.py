@@ -32,8 +32,11 @@ def limits_of_card(path: Path) -> dict[str, int]:
 def strict(args: argparse.Namespace) -> Result:
     devices = choose(args.device)
     settings: dict[str, object] = {}
-    if args.switch:
-        settings["strict"] = int(args.switch == "on")
+    if all((device.path / "strict").exists() for device in devices):
+        settings.update({"strict": int(args.switch == "on")} if args.switch else {})
+    elif args.switch == "on":
+        raise Error("rdma_rxe was built without the strict profile",
+                    "build it without DIAG=0, or in a kernel tree with CONFIG_RDMA_RXE_DIAG")
     if args.switch == "off":
         settings.update(dict.fromkeys(LIMITS, "default"))
     if args.like:

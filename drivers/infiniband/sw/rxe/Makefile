@@ -7,11 +7,12 @@ obj-$(CONFIG_RDMA_RXE) += rdma_rxe.o
 rdma_rxe-y := main.o netdev.o counters.o device.o log.o pool.o reason.o refusal.o
 rdma_rxe-$(CONFIG_RDMA_RXE_DIAG) += link/impair.o $(addprefix diag/, cm.o diag.o explain.o \
 		fault.o history.o owner.o peer.o recent.o reports.o rule.o rule_file.o watch.o)
+rdma_rxe-$(CONFIG_RDMA_RXE_DIAG) += transport/strict.o \
+		$(if $(CONFIG_INFINIBAND_USER_ACCESS),verbs/seed.o)
 rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o limits.o modify_qp.o \
 		mr.o multicast.o mw.o pd.o port.o post.o qp.o srq.o stats.o sysfs.o)
 rdma_rxe-y += $(addprefix transport/, dispatch.o execute.o half.o held.o multicast.o qp.o \
-		recv_queue.o reliable_recv.o reliable_send.o run.o send_queue.o strict.o \
-		unreliable.o wqe.o)
+		recv_queue.o reliable_recv.o reliable_send.o run.o send_queue.o unreliable.o wqe.o)
 rdma_rxe-y += $(addprefix transport/rc/, congestion.o ooo.o recovery.o requester.o responder.o \
 		rtt.o scoreboard.o)
 rdma_rxe-y += $(addprefix link/, address.o link.o local.o path.o)

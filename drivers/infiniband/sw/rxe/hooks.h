@@ -26,8 +26,8 @@ struct rxe_fate {
 
 /**
  * struct rxe_hooks - the diagnostics, as the layers below them see them
- * @on_report: A QP has failed with the status or event @error or, if that is NULL, has made
- *	the mistake @name. Both are constants.
+ * @on_report: A QP has failed with the status or event @error, for the cause @name.
+ *	Both are constants.
  * @on_refuse: The current task's @verb, a constant, has failed. No lock is held for this hook.
  * @on_mad: QP1 is sending a MAD to @destination or, if that is NULL, has received one.
  * @on_explain: The requester is giving up with an enum rxe_requester_error. This may replace the

@@ -127,6 +127,8 @@ static void init_device(struct rxe_dev *dev, const struct net_device *ndev)
 	ibdev->num_comp_vectors = num_possible_cpus();
 	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 				  BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && IS_ENABLED(CONFIG_INFINIBAND_USER_ACCESS))
+		ibdev->driver_def = rxe_seed_definitions;
 	for (i = 0; i < ARRAY_SIZE(all_ops); i++)
 		ib_set_device_ops(ibdev, all_ops[i]);
 }

@@ -11,20 +11,18 @@ from ..rnbd import test_io
 from .util import (LOC_LEN_ERR, REM_INV_REQ_ERR, RETRY_EXC_ERR, completions, refused, rxe, values)
 
 GOOD = (0, 0)
-# For each program: the mistake that is logged, and its result without the profile and with it.
+# For each program: its result without the profile, and with it.
 MISTAKES = {
-    "slow_peer": ("retry_count", completions, [GOOD], [(RETRY_EXC_ERR, "not_ready")]),
-    "long_datagram": ("datagram_too_long", completions, [GOOD], [(LOC_LEN_ERR, "mtu_too_large")]),
-    "too_many_reads": ("too_many_reads", completions, 4 * [GOOD],
-                       [*3 * [GOOD], (REM_INV_REQ_ERR, "too_many_reads")]),
-    "reused_buffer": ("buffer_reused", "received", "A", "B"),
-    "completion_assumed": ("completion_not_awaited", "completions", 1, 0),
-    "unfenced_write": ("missing_fence", "read", "O", "N"),
-    "unfenced_send": ("missing_fence", "received", "O", "O"),
-    "never_signaled": ("send_queue_full", "posted", 100, 31),
-    "fenced_write": (None, "read", "O", "O"),
-    "fenced_send": (None, "received", "N", "N"),
-    "messages": (None, "good", 10, 10),
+    "slow_peer": (completions, [GOOD], [(RETRY_EXC_ERR, "not_ready")]),
+    "long_datagram": (completions, [GOOD], [(LOC_LEN_ERR, "mtu_too_large")]),
+    "too_many_reads": (completions, 4 * [GOOD], [*3 * [GOOD], (REM_INV_REQ_ERR, "too_many_reads")]),
+    "reused_buffer": ("received", "A", "B"),
+    "completion_assumed": ("completions", 1, 0),
+    "unfenced_write": ("read", "O", "N"),
+    "unfenced_send": ("received", "O", "O"),
+    "fenced_write": ("read", "O", "O"),
+    "fenced_send": ("received", "N", "N"),
+    "messages": ("good", 10, 10),
 }
 CARD = """hca_id:\tmlx5_0
 \tmax_qp_wr:\t\t\t100
@@ -38,18 +36,14 @@ CARD = """hca_id:\tmlx5_0
 
 @test(count_instructions=True, cpus=1)
 def mistakes(guest):
-    """Each is forgiven by default, and shows and is logged by name under the profile."""
+    """Each is forgiven by default, and shows under the profile."""
     guest.host()
     for strict in (0, 1):
         guest.write("/sys/class/infiniband/rxe0/strict", strict)
-        for name, (mistake, result, *expected) in MISTAKES.items():
-            guest.clear_dmesg()
+        for name, (result, *expected) in MISTAKES.items():
             out = guest.run(["buggy", name]).out
             assert (result(out) if callable(result) else values(out)[result]) == expected[strict], \
                 (name, strict, out)
-            assert re.findall(r"strict: (\w+): it ", guest.dmesg()) == \
-                ([mistake] if strict and mistake else []), (name, guest.dmesg())
-    assert "cause=buffer_reused " in guest.read("/proc/driver/rdma_rxe/failures")
 
 
 @test()

@@ -8,6 +8,7 @@
 #include "memory/payload.h"
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
+#include "transport/strict.h"
 
 #define FLUSH_BYTES_PER_RUN	SZ_1M
 
@@ -144,13 +145,16 @@ static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 	if (last ? pkt->len != left : pkt->len >= left)
 		return invalid(qp, "%s has %u bytes, where %u are left of the message",
 			       rxe_opcodes[pkt->opcode].name, pkt->len, left);
+	if (!last && rxe_is_strict(qp) && rxe_strict_keeps_first(qp, pkt))
+		return RXE_DONE;
 	if (!last)
 		return place_range(recv, pkt, (left - 1) >> qp->mtu_shift, RXE_ACCESS_DENIED);
 
 	/* Its SGEs are not used, so they need not be good. */
 	if (pkt->traits & RXE_HAS_IMM && rxe_receive_take(qp) == RXE_NOT_READY)
 		return RXE_NOT_READY;
-	verdict = verdict_of(rxe_payload_write_last(cursor, pkt), RXE_ACCESS_DENIED);
+	verdict = verdict_of(rxe_is_strict(qp) ? rxe_strict_write_last(qp, pkt) :
+			     rxe_payload_write_last(cursor, pkt), RXE_ACCESS_DENIED);
 	if (!verdict)
 		finish_message(qp, pkt);
 	return verdict;

@@ -19,7 +19,7 @@ static enum rxe_verdict rc_execute_request(struct rxe_responder *resp, struct rx
 	/* A CQ may have overflowed meanwhile. The flush will follow. */
 	if (unlikely(!rxe_qp_receives(qp)))
 		return RXE_STALLED;
-	if (unlikely(qp->strict) && !rxe_strict_admits(qp, pkt))
+	if (rxe_is_strict(qp) && !rxe_strict_admits(qp, pkt))
 		return RXE_NO_RESOURCE;
 	return rxe_execute(qp, pkt, original);
 }
@@ -55,7 +55,7 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 	};
 	int err;
 
-	if (unlikely(qp->strict) && !responses->replay && rxe_strict_holds_responses(qp))
+	if (rxe_is_strict(qp) && !responses->replay && rxe_strict_holds_responses(qp))
 		return RXE_STALLED;
 	if (responses->replay && res->length && !(qp->attr.qp_access_flags & IB_ACCESS_REMOTE_READ))
 		return RXE_INVALID_REQUEST;
@@ -106,10 +106,6 @@ static void rc_fail_responder(struct rxe_responder *resp, enum rxe_verdict verdi
 		rxe_blame(&qp->receiver.half.cursor.who, RXE_CAUSE_TOO_MANY_READS, 0,
 			  "too many reads and atomics; max_dest_rd_atomic is %u",
 			  qp->attr.max_dest_rd_atomic);
-	if (verdict == RXE_NO_RESOURCE && qp->strict)
-		rxe_strict_log(qp, RXE_MISTAKE_TOO_MANY_READS,
-			       "got more READs and atomics at once than its max_dest_rd_atomic of %u",
-			       qp->attr.max_dest_rd_atomic);
 	/* The NAK leaves before the program can learn of the error, and end the QP. */
 	rxe_tx_flush(&qp->receiver.half.tx);
 	if (rxe_qp_fail(qp, &qp->receiver.half))
@@ -149,7 +145,7 @@ void rxe_rc_receive_request(struct rxe_qp *qp, struct rxe_packet *pkt, const str
 
 void rxe_rc_resume_receiver(struct rxe_qp *qp)
 {
-	if (qp->strict)
+	if (rxe_is_strict(qp))
 		rxe_strict_resume(qp);
 	rxe_responder_set_rnr_timer(&qp->receiver.rc, qp->attr.min_rnr_timer);
 	rxe_responder_resume(&qp->receiver.rc, qp->receiver.half.now);

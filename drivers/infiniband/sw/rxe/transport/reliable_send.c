@@ -173,10 +173,6 @@ static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
 		rxe_dbg(&qp->id, "no progress at PSN %u to %pI6c qp#%u; retry_cnt is %u", psn,
 			&qp->sender.half.tx.path.daddr, qp->attr.dest_qp_num,
 			qp->attr.retry_cnt);
-		if (qp->strict && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE)
-			rxe_strict_log(qp, RXE_MISTAKE_RETRY_COUNT,
-				       "has spent its %u retries at timeout %u, and gets no more",
-				       qp->attr.retry_cnt, qp->attr.timeout);
 	} else if (error == RXE_RNR_RETRY_EXCEEDED) {
 		rxe_count(qp->id.dev, RXE_RETRY_RNR_EXCEEDED_ERR, 1);
 		rxe_dbg(&qp->id, "the peer has no receive posted; rnr_retry is %u",
@@ -197,7 +193,7 @@ static bool rc_in_grace(struct rxe_requester *req, u64 silent_ns)
 	struct rxe_qp *qp = requester_qp(req);
 	int seconds = READ_ONCE(retry_grace);
 
-	return !qp->strict && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
+	return !rxe_is_strict(qp) && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
 	       (seconds < 0 || silent_ns < (u64)seconds * NSEC_PER_SEC);
 }
 

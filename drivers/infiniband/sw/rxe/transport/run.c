@@ -36,7 +36,7 @@ void rxe_sender_finish(struct rxe_qp *qp)
 
 	lockdep_assert_held(&sender->half.lock);
 
-	if (unlikely(qp->strict))
+	if (rxe_is_strict(qp))
 		rxe_strict_complete(qp, sender->half.now);
 	if (likely(rxe_qp_sends(qp)))
 		deadline = qp->service->run_sender(qp);
@@ -46,7 +46,7 @@ void rxe_sender_finish(struct rxe_qp *qp)
 		rxe_sq_flush(qp);
 		deadline = RXE_NEVER;
 	} else if (unlikely(sender->draining) && !sender->num_wqes &&
-		   (!qp->strict || list_empty(&qp->strict->late))) {
+		   (!rxe_is_strict(qp) || list_empty(&qp->strict->late))) {
 		sender->draining = false;
 		if (qp->attr.en_sqd_async_notify)
 			rxe_qp_raise(qp, IB_EVENT_SQ_DRAINED);
@@ -214,8 +214,6 @@ int rxe_qp_doorbell(struct rxe_qp *qp)
 		return rxe_refuse(&qp->id, -EINVAL, "cannot send in state %s, before RTS",
 				  rxe_state_name(state));
 	}
-	if (unlikely(qp->strict))
-		rxe_strict_stage(qp);
 	if (half->unfinished)
 		return 0;
 	cpu = rxe_tx_cpu(&half->tx, sender->num_wqes);

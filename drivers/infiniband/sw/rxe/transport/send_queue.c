@@ -60,10 +60,11 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 	    sender->num_wqes >= MAX_COPIED_WQES || sender->half.budget <= 0)
 		return NULL;
 
-	wqe = unlikely(qp->strict) ? rxe_strict_fetch(qp) :
-				     rxe_wqe_copy(qp, rxe_ring_slot(&sender->ring, slot));
+	if (rxe_is_strict(qp) && rxe_strict_holds_request(qp))
+		return NULL;
+	wqe = rxe_wqe_copy(qp, rxe_ring_slot(&sender->ring, slot));
 	if (!wqe) {
-		sender->half.blocked |= !qp->strict;
+		sender->half.blocked = true;
 		return NULL;
 	}
 
@@ -210,9 +211,9 @@ void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
 		if (wqe->kind->wc_opcode == IB_WC_SEND)
 			rxe_count(qp->id.dev, RXE_RDMA_SENDS, 1);
 	}
-	if (unlikely(qp->strict) && rxe_strict_takes_over(qp, wqe, status))
-		return;
 	rxe_ring_consume(&qp->sender.ring, 1);
+	if (rxe_is_strict(qp) && !status && rxe_strict_holds_completion(qp, wqe))
+		return;
 	rxe_wqe_complete(qp, wqe, status);
 }
 
@@ -252,8 +253,8 @@ void rxe_sq_flush(struct rxe_qp *qp)
 
 	rxe_half_reset(&sender->half);
 	sender->draining = false;
-	if (qp->strict)
-		rxe_strict_flush(qp);
+	if (rxe_is_strict(qp))
+		rxe_strict_complete(qp, RXE_NEVER);
 	for (; sender->half.budget > 0; sender->half.budget--) {
 		if (sender->num_wqes)
 			rxe_sq_complete(qp, flush_status(sender));
@@ -272,8 +273,8 @@ void rxe_sq_discard(struct rxe_qp *qp)
 	rxe_half_reset(&sender->half);
 	while (sender->num_wqes)
 		kfree(take_oldest(qp));
-	if (qp->strict)
-		rxe_strict_discard(qp);
+	if (rxe_is_strict(qp))
+		rxe_strict_reset(qp);
 	rxe_ring_consume(&sender->ring, rxe_ring_posted(&sender->ring));
 	sender->failed_status = IB_WC_SUCCESS;
 	sender->draining = false;

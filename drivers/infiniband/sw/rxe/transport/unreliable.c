@@ -29,12 +29,8 @@ static bool skip_long_datagram(struct rxe_qp *qp, struct rxe_wqe *wqe)
 
 	qp->sender.half.budget--;
 	WRITE_ONCE(qp->sender.watch.last_qpn, 0);
-	if (qp->strict) {
-		rxe_strict_log(qp, RXE_MISTAKE_DATAGRAM_TOO_LONG,
-			       "posted a datagram of %u bytes, above the MTU of %u",
-			       wqe->length, mtu);
+	if (rxe_is_strict(qp))
 		wqe->status = IB_WC_LOC_LEN_ERR;
-	}
 	return rxe_blame(&qp->sender.half.cursor.who, RXE_CAUSE_MTU_TOO_LARGE, true,
 			 "a datagram of %u bytes is above the MTU of %u, and was not sent",
 			 wqe->length, mtu);

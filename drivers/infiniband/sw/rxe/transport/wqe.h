@@ -30,10 +30,7 @@ struct rxe_wqe {
 	u32 length;
 	u32 num_sge;
 	bool bad_key;			/* for its result; it fails when that comes */
-	/* In the strict profile. */
-	bool summed;
-	u32 crc;
-	u64 due;
+	u64 due;			/* of a completion that a strict QP holds back */
 	union {
 		__be32 imm;
 		u32 invalidate_rkey;

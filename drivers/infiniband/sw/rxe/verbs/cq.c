@@ -51,7 +51,7 @@ static int resize_cq(struct rxe_cq *cq, int cqe, struct ib_udata *udata)
 	u32 granted;
 	int err;
 
-	if (READ_ONCE(cq->id.dev->strict))
+	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && READ_ONCE(cq->id.dev->strict))
 		rxe_strict_settle();
 	err = rxe_check_udata(&cq->id, udata, sizeof(response)) ?:
 	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE)) ?:

@@ -120,6 +120,11 @@ static void name_owner(struct rxe_qp *qp, struct ib_udata *udata)
 	get_task_comm(owner->comm, current->group_leader);
 }
 
+static u32 seed_of(struct ib_udata *udata)
+{
+	return udata ? READ_ONCE(to_rxe_context(rxe_udata_context(udata))->seed) : 0;
+}
+
 static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_qp_init_attr *init,
 		     struct ib_udata *udata)
 {
@@ -145,7 +150,10 @@ static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_
 	describe(qp, &handle->ibqp, init);
 	name_owner(qp, udata);
 	rxe_qp_init(qp);
-	err = rxe_strict_init(qp) ?: create_queues(qp, init, udata);
+	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG))
+		err = rxe_strict_init(qp, seed_of(udata));
+	if (!err)
+		err = create_queues(qp, init, udata);
 	if (err)
 		goto destroy_queues;
 

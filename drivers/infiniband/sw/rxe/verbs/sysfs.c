@@ -172,13 +172,13 @@ static struct attribute *device_attrs[] = {
 	&batch_offload.attr.attr,
 	&ecn.attr.attr,
 	&shortcuts.attr.attr,
-	&strict.attr.attr,
 	&limit_max_sge.attr.attr,
 	&limit_max_inline_data.attr.attr,
 	&limit_max_qp_rd_atom.attr.attr,
 	&limit_max_qp_wr.attr.attr,
 	&limit_max_srq_wr.attr.attr,
 	&limit_max_cqe.attr.attr,
+	IS_ENABLED(CONFIG_RDMA_RXE_DIAG) ? &strict.attr.attr : NULL,
 	NULL
 };
 

@@ -24,6 +24,7 @@ extern const struct ib_device_ops rxe_qp_ops;
 extern const struct ib_device_ops rxe_srq_ops;
 extern const struct ib_device_ops rxe_stats_ops;
 extern const struct ib_device_ops rxe_sysfs_ops;
+extern const struct uapi_definition rxe_seed_definitions[];
 
 /* Every verb ends here: its trace event, its line in the call trace, and its error line. */
 #define rxe_verb_done_key(verb, id, key, result) ({				\
@@ -46,6 +47,7 @@ struct rxe_context {
 	struct ib_ucontext ibcontext;
 	struct rxe_id id;
 	atomic_t qps_created;
+	u32 seed;			/* of the worst case for its new QPs; 0 if it has none */
 	struct rxe_pager *pager;	/* NULL until it has an on-demand region */
 	void *deposit;
 };

@@ -140,7 +140,7 @@ static void slow_peer(void)
 	complete(&a);
 }
 
-static void post_unsignaled(int count)
+static void nothing_signaled(void)
 {
 	struct ibv_send_wr *bad;
 	struct request request;
@@ -148,19 +148,9 @@ static void post_unsignaled(int count)
 
 	start(IBV_QPT_RC);
 	prepare(&request, IBV_WR_RDMA_WRITE, 8)->send_flags = 0;
-	for (posted = 0; posted < count && !ibv_post_send(a.qp, &request.wr, &bad); posted++)
+	for (posted = 0; posted < DEPTH && !ibv_post_send(a.qp, &request.wr, &bad); posted++)
 		usleep(2000);
 	printf("posted=%d\n", posted);
-}
-
-static void nothing_signaled(void)
-{
-	post_unsignaled(DEPTH);
-}
-
-static void never_signaled(void)
-{
-	post_unsignaled(100);
 }
 
 static void unpolled_cq(void)
@@ -333,7 +323,7 @@ const struct program bugs[] = {
 	PROGRAM(wrong_mtu), PROGRAM(mtu_above_netdev), PROGRAM(wrong_qkey),
 	PROGRAM(datagram_without_receive), PROGRAM(datagram_to_nobody), PROGRAM(long_datagram),
 	PROGRAM(peer_not_ready), PROGRAM(peer_gone), PROGRAM(slow_peer), PROGRAM(nothing_signaled),
-	PROGRAM(never_signaled), PROGRAM(unpolled_cq), PROGRAM(small_cq), PROGRAM(bad_key),
+	PROGRAM(unpolled_cq), PROGRAM(small_cq), PROGRAM(bad_key),
 	PROGRAM(bad_range), PROGRAM(bad_rights), PROGRAM(bad_pd), PROGRAM(bad_local_key),
 	PROGRAM(both_keys_bad), PROGRAM(reused_buffer), PROGRAM(completion_assumed),
 	PROGRAM(too_many_reads), PROGRAM(unfenced_write), PROGRAM(fenced_write),
