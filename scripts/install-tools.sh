@@ -29,6 +29,8 @@ rm -rf "$prefix/lib/rxe-suite" "$prefix"/{sbin/rnbdctl,sbin/fence_rnbd,sbin/rxe,
 if [[ $action == install ]]; then
 	# Python finds the package beside the command's real file.
 	(cd scripts && find rxe_suite -name '*.py' -exec install -D -m 644 {} "$prefix/lib/rxe-suite/{}" \;)
+	# "rxe check" compiles its library from these.
+	install -D -m 644 -t "$prefix/lib/rxe-suite/rxe-check" scripts/rxe-check/*
 	install -d "$prefix"/{bin,sbin}
 	for command in sbin/rnbdctl sbin/fence_rnbd sbin/rxe bin/rxe-doctor; do
 		place "scripts/${command#*/}" "lib/rxe-suite/${command#*/}" 755

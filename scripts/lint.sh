@@ -45,9 +45,11 @@ check_licence() {
 
 check_checkpatch() {
 	local source checkpatch status=0 compat='^scripts/compat/|rxe_suite_compat.h$'
+	local programs='^tools/|^scripts/rxe-check/'
 	# Advice that needs the kernel's headers, or contradicts libc's and rdma-core's.
 	local userspace=CAMELCASE,NEW_TYPEDEFS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES
 	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE,AVOID_EXTERNS
+	userspace+=,USE_NEGATIVE_ERRNO
 	# The compatibility macros rewrite declarations, which rules for statements do not fit.
 	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
 	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON,EXPORT_SYMBOL
@@ -58,11 +60,11 @@ check_checkpatch() {
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
 		--no-summary --show-types --file)
 	# As plain "Kconfig", the top one would seem to name itself in each "source" line.
-	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%^tools/|$compat%d; s%^Kconfig%./&%" |
+	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%$programs|$compat%d; s%^Kconfig%./&%" |
 		each "${checkpatch[@]}" || status=1
 	named "$compat" | each "${checkpatch[@]}" \
 		--ignore "$rewriting" || status=1
-	named '^tools/.*\.[ch]$' | sed "\%$lists%d" |
+	named "($programs).*\.[ch]$" | sed "\%$lists%d" |
 		each "${checkpatch[@]}" --ignore "$userspace" || status=1
 	named "$lists" |
 		each "${checkpatch[@]}" --ignore "$userspace,MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE" ||

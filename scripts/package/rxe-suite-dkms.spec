@@ -15,7 +15,7 @@ BuildArch:      noarch
 Requires:       dkms, iproute, keyutils-libs, openssl, python3 >= 3.9, util-linux
 Requires(posttrans): dkms
 Requires(preun): dkms
-Recommends:     libibverbs, libibverbs-utils
+Recommends:     binutils, gcc, libibverbs, libibverbs-utils, rdma-core-devel
 
 %description
 The rdma_rxe provider gives any Ethernet interface an RDMA device, and RNBD

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from typing import Optional
 
 from ..errors import Error, explained
 
@@ -16,12 +17,12 @@ def check(command: list[str]) -> None:
         raise Error(f"there is no program {command[0]}", "check what follows --")
 
 
-def start(command: list[str]) -> "subprocess.Popen[bytes]":
+def start(command: list[str], env: Optional[dict[str, str]] = None) -> "subprocess.Popen[bytes]":
     """From here on a signal ends the command and not us, since we have to clean up after it."""
     # What the command leaves in the background remains our descendant.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with explained(f"cannot run {command[0]}"):
-        process = subprocess.Popen(command, close_fds=False)
+        process = subprocess.Popen(command, close_fds=False, env=env)
 
     def forward(number: int, frame: object) -> None:
         # A terminal has sent its own to the whole group.

@@ -14,12 +14,12 @@ from typing import Any, Callable, Optional
 
 from ..errors import Error, explained
 from ..text import printable
-from . import capture, child, container, fault, nodes, run, strict, switch, top, up, why
+from . import capture, check, child, container, fault, nodes, run, strict, switch, top, up, why
 from .devices import search_path
 from .result import Result
 
 MAX_COUNT = (1 << 31) - 1
-NEED_COMMAND = (capture.capture, nodes.execute, run.run)
+NEED_COMMAND = (check.check, capture.capture, nodes.execute, run.run)
 TAKE_COMMAND = (fault.add, switch.partition, switch.shape)
 
 
@@ -152,6 +152,9 @@ def make_parser() -> argparse.ArgumentParser:
     add = command(kinds, "clear", fault.clear, "remove one fault, or all").add_argument
     add("id", type=integer(1, MAX_COUNT), nargs="?", metavar="NUMBER")
 
+    check.add_options(command(commands, "check", check.check, "find misuse of verbs in a program",
+                              "rxe check [OPTION...] -- COMMAND...").add_argument, integer)
+
     add = command(commands, "strict", strict.strict, "be as strict as hardware").add_argument
     add("switch", nargs="?", choices=("on", "off"), help="off also restores the limits")
     add("--device", help="default: all")
@@ -167,7 +170,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = command(commands, "run", run.run, "run a command in a guest, without privileges",
                   "rxe run [OPTION...] [FAULT [OPTION...]] -- COMMAND...").add_argument
-    add("--strict", action="store_true", help="with the strict profile")
+    add("--strict", action="store_true", help="with the strict profile, and rxe check")
     add("--kernel", default="stock", metavar="NAME", help='one of those in "make help"')
     add("--memory", type=integer(256, 1 << 20), default=2048, metavar="MIB", help="default: 2048")
     add("--cpus", type=integer(1, 64), default=2, metavar="N", help="default: 2")
@@ -200,7 +203,7 @@ def conflict(args: argparse.Namespace) -> Optional[str]:
         return "give either --nth or --share"
     if getattr(args, "kind", None) == "reorder" and not any(map(given, fault.SELECTORS)):
         return "say which packets fall behind, with --nth, --share, --opcode or --times"
-    if given("seed") and not given("share"):
+    if given("seed") and not given("share") and args.function is fault.add:
         return "--seed needs --share"
     if given("opcode") and not given("nth") and not args.command and args.kind in fault.AT_ONCE:
         return "--opcode needs --nth"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..errors import Error
 from . import child
+from .check_library import library
 from .result import Result
 
 TOP = Path(__file__).resolve().parents[3]
@@ -25,6 +26,10 @@ def run(args: argparse.Namespace) -> Result:
     command = args.command
     if command[0] not in OWN_COMMANDS:
         child.check(command)
+    if args.strict:
+        # Under emulation, the guest would take minutes to compile it.
+        library()
+        command = [str(TOP / "scripts/rxe"), "check", "--", *command]
     if args.fault:
         command = [str(TOP / "scripts/rxe"), "fault", *args.fault, *["--json"] * ("json" in args),
                    "--", *command]

@@ -50,6 +50,7 @@ def tools(log):
         host_run("make", "install-tools", f"PREFIX={prefix}")
         assert "unexport" in host_run(f"{prefix}/sbin/rnbdctl", "--help")
         assert "capture" in host_run(f"{prefix}/sbin/rxe", "--help")
+        assert "nothing was checked" in host_run(f"{prefix}/sbin/rxe", "check", "--", "true")
         assert "--interval" in host_run(f"{prefix}/bin/rxe-doctor", "--help")
         assert "rnbd.conf.5.gz" in os.listdir(f"{prefix}/share/man/man5")
         completed = host_run("bash", "-c", '. "$0"; COMP_WORDS=("$1" map --ho) COMP_CWORD=2; '

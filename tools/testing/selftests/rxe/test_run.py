@@ -46,11 +46,10 @@ def fault_and_profile(log):
     buggy = build.programs() / "bin/buggy"
     with tempfile.TemporaryDirectory() as directory:
         result = rxe_run(directory, "--strict", "error", "--nth=4", "--status=RETRY_EXC_ERR", "--",
-                         "sh", "-c", '"$0" messages; "$0" reused_buffer >late', buggy)
+                         "sh", "-c", '"$0" messages; "$0" reused_buffer >/dev/null', buggy)
         assert completions(result.stdout.decode()) == [(RETRY_EXC_ERR, "injected")], result
         assert b"rxe fault: error nth=4 fired 1 time" in result.stderr, result
-        assert values(Path(directory, "late").read_text())["received"] == "B"
-        assert b"strict: buffer_reused" in result.stderr, result
+        assert result.returncode == 66 and b"error: send_buffer_changed" in result.stderr, result
 
 
 @test(kernel=None)
