@@ -27,6 +27,8 @@ BELOW_SYSFS = ("/sys/kernel/debug", "/sys/kernel/tracing", "/sys/kernel/config",
 # The nodes share memory and CPUs, which MPI would use in place of the devices, or bind to.
 MPI_DEFAULTS = {
     "UCX_TLS": "ib,self",
+    # "rxe rsh" passes the variables on. Hydra would also give every rank the first node's device.
+    "HYDRA_ENV": "none",
     "HYDRA_HOST_FILE": f"{FILES}/names",
     "HYDRA_LAUNCHER": "rsh",
     "HYDRA_LAUNCHER_EXEC": f"{FILES}/rxe",

@@ -88,7 +88,7 @@ def update(changes: dict[str, Record]) -> dict[str, Record]:
 
 
 def faults() -> list[Record]:
-    state = links()
+    state = links() if (netns.NAMED / SWITCH).exists() else {}
     groups: dict[str, list[str]] = {}
     for node, link in state.items():
         groups.setdefault(link.bridge, []).append(node)

@@ -237,7 +237,7 @@ def wrong_arguments(guest):
             ("fault drop --pid=1 -- true", 2, "running already"), ("why -- true", 2, "no program"),
             ("fault drop --opcode=NOPE -- touch ran", 1, "no packet has an opcode"),
             ("fault drop --device=rxe7", 1, "rxe0, rxe1"), ("fault drop --qp=77", 1, "no qp 77"),
-            ("fault drop --qp=16", 1, "several devices"), ("fault clear 9", 1, "no fault 9"),
+            ("fault drop --qp=1", 1, "several devices"), ("fault clear 9", 1, "no fault 9"),
             ("fault drop --pid=4000000", 1, "no process"), ("fault drop -- nope", 1, "no program"),
             ("fault fatal -- touch ran", 1, "every user of a device")):
         refused(guest, words.split(), status, complaint)
