@@ -12,7 +12,8 @@
 /* A few packets. With more, flows that share a slow link wait so long that CoDel drops. */
 #define MIN_LIMIT	SZ_4K
 #define BATCH_LIMIT	SZ_64K
-#define MAX_LIMIT	SZ_2M
+/* Once segmented, more could overflow a CPU's backlog of 1000 packets behind a veth. */
+#define MAX_LIMIT	SZ_1M
 #define LONG_WAIT_NS	NSEC_PER_MSEC
 
 struct rxe_sndbuf {
