@@ -14,6 +14,7 @@ BOTTLENECK_MBIT = 200
 BOTTLENECK = f"{DELAY} rate {BOTTLENECK_MBIT}mbit limit 200"
 INCAST_MBIT = 100
 REORDER_US = 200
+FRESH = 16
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Case:
     # A rate in Mbit/s and a qdisc, on the sender's own netdev.
     shaper: Optional[tuple[int, str]] = None
     ecn: bool = False
+    # It is run so many times, each on a fresh connection.
+    connections: int = 1
     gapped: bool = False
     new_keys: bool = True
     # The case that this one's figure is a share or a multiple of.
@@ -142,7 +145,16 @@ def reordering() -> list[Case]:
 def long_path() -> list[Case]:
     return [Case(f"rtt20-{operation}", "long-path", operation, MIB, rivals(operation),
                  {"warmup": 300, "depth": 16, "signal": 1, "ms": 700, "limit": 10000}, "switch",
-                 netem="delay 10ms limit 100000") for operation in ("write", "read")]
+                 netem="delay 10ms limit 100000", connections=FRESH)
+            for operation in ("write", "read")]
+
+
+def lossy_path() -> list[Case]:
+    return [Case(f"lossy-{percent}%-{rtt_us}us-{name}", "lossy-path", "write", size, ROCE_AND_TCP,
+                 {"warmup": 0, "depth": depth, "signal": 1, "ms": 250 * percent}, "switch",
+                 netem=f"delay {rtt_us // 2}us limit 100000 loss {percent}%", connections=FRESH)
+            for name, size, depth in (("stream", 64 * KIB, 4), ("single", 16 * KIB, 1))
+            for rtt_us in (200, 2000) for percent in (1, 5, 10, 15)]
 
 
 def incast() -> list[Case]:
@@ -237,8 +249,8 @@ def perftest() -> list[Case]:
 
 
 CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *registration(), *requests(), *loss(),
-         *loss_beside_tcp(), *reordering(), *long_path(), *bottleneck(), *fairness(), *incast(),
-         *local_queue(), *scale(), *deregistration(), *spinning(), *order(), *stalls(),
-         *recovery(), *perftest()]
+         *loss_beside_tcp(), *reordering(), *long_path(), *lossy_path(), *bottleneck(),
+         *fairness(), *incast(), *local_queue(), *scale(), *deregistration(), *spinning(), *order(),
+         *stalls(), *recovery(), *perftest()]
 # Groups that can be named together.
 FAMILIES = {"messages": ("host", "wire", "switch", "cards")}

@@ -26,6 +26,10 @@ def goodput(results: Results, case: Case, contender: str) -> float:
     return mbit(case, results[case.name][contender][0])
 
 
+def worst_goodput(results: Results, case: Case, contender: str) -> float:
+    return min(mbit(case, sample) for sample in results[case.name][contender])
+
+
 class Unfinished(Exception):
     """A run that was stopped may have been stuck, which makes anything look good beside it."""
 

@@ -75,9 +75,10 @@ def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]
     target, source = (str(end.ip6) if case.ipv6 else end.ip for end in (net.a, net.b))
     server = guest.start(["rdma-load", "serve", target])
     server.wait_for("serving")
+    command = ["rdma-load", *load_arguments(case, contender, source, target)]
     try:
-        return parse_samples(guest.run(
-            ["rdma-load", *load_arguments(case, contender, source, target)], timeout=1800).out)
+        return [sample for _ in range(case.connections)
+                for sample in parse_samples(guest.run(command, timeout=1800).out)]
     except Failure as error:
         raise Failure(f"{error}\n{server.err}") from None
 

@@ -3,10 +3,11 @@
 import textwrap
 from dataclasses import dataclass, field
 
-from .cases import BOTTLENECK_MBIT, CASES, INCAST_MBIT, Case
+from .cases import BOTTLENECK_MBIT, CASES, FRESH, INCAST_MBIT, Case
 from .figures import (Figure, computed, cost, counted, dropped_share, gain, goodput, goodput_of,
                       growth, is_finished, jain_index, link_share, multiple, over_tcp, rate,
-                      reported, seconds, share_of_base, share_of_rate, slowest_share, tcp_share)
+                      reported, seconds, share_of_base, share_of_rate, slowest_share, tcp_share,
+                      worst_goodput)
 from .sample import Results
 from .stalls import OUTCOMES
 
@@ -42,7 +43,10 @@ TABLES = {
         "TCP's in percent of its due", (goodput_of("rdma"), goodput_of("tcp"), tcp_share)),
     "reordering": Table("Percent of own in-order goodput, with 1% of packets early or late",
                         (share_of_base,)),
-    "long-path": Table("Mbit/s over a round trip of 20 ms", (goodput,)),
+    "long-path": Table(f"Mbit/s of the worst of {FRESH} connections, over a round trip of 20 ms",
+                       (worst_goodput,)),
+    "lossy-path": Table(f"Mbit/s of the worst of {FRESH} connections, by loss each way, round trip "
+                        "and load", (worst_goodput,)),
     "bottleneck": Table(f"Percent of a {BOTTLENECK_MBIT} Mbit/s link", (share_of_rate,)),
     "fairness": Table("The slowest flow, in percent of an equal share of that link",
                       (slowest_share,)),

@@ -68,10 +68,11 @@ static void send_message(struct flow *flow, char kind)
 static void tcp_run(void *context, uint64_t until_ns)
 {
 	struct flow *flow = context;
+	bool one_at_a_time = flow->job.operation == OP_PING || flow->job.depth == 1;
 
 	do {
 		for (int i = 0; i < flow->job.signal; i++)
-			send_message(flow, flow->job.operation == OP_PING ? ANSWER : MORE);
+			send_message(flow, one_at_a_time ? ANSWER : MORE);
 	} while (clock_ns() < until_ns);
 	send_message(flow, ANSWER);
 }
