@@ -5,10 +5,11 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MINUTES ?= 30
 SEEDS ?= 20000
+PATHS ?= 100
 PREFIX ?= /usr/local
 
 # Recipes read these from the environment, so that the shell never parses them.
-export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED SEEDS ACCEL SHARD PREFIX
+export KDIR KERNEL T INSTALL_MOD_PATH MINUTES SEED SEEDS PATHS ACCEL SHARD PREFIX
 
 setup := scripts/setup.sh base
 run := set -f; tools/testing/run $$T $${SEED:+--seed "$$SEED"} $${KERNEL:+--kernel "$$KERNEL"} \
@@ -38,8 +39,8 @@ In QEMU guests; these install the Debian 12 packages that they need
   make test-full   every test, on the debug kernel; resumes where it was stopped
   make list        the names of the tests
   make lint        lint alone
-  make sim         the RC core in its simulator: SEEDS=20000 scenarios and the
-                   performance matrix, or with SEED=N that one's packets
+  make sim         the RC transport in its simulator: SEEDS=20000 scenarios and
+                   PATHS=100 paths beside TCP, or with SEED=N one's packets
   make soak        the long forms of the tests, again and again for MINUTES=30
   make coverage    line coverage of each module
   make bench       ours against mainline, siw and TCP
@@ -120,7 +121,7 @@ lint:
 sim:
 	@$(MAKE) -s -C tools/testing/sim O="$$PWD/build/sim" all "$$PWD/build/sim/sim-fast"
 	@if [ -n "$$SEED" ]; then build/sim/sim ladder "$$SEED"; \
-	else build/sim/sim seeds 1 "$$SEEDS" && build/sim/sim-fast matrix; fi
+	else build/sim/sim seeds 1 "$$SEEDS" && tools/testing/sim/paths.py 1 "$$PATHS"; fi
 
 soak:
 	@$(setup) test

@@ -53,8 +53,10 @@ check_checkpatch() {
 	# The compatibility macros rewrite declarations, which rules for statements do not fit.
 	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
 	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON,EXPORT_SYMBOL
-	# Like the kernel's own, the simulator's list iterators use their arguments twice.
-	local lists='^tools/testing/sim/kernel.h$'
+	# The simulator redefines the kernel's macros, and most of them do less than those.
+	local stand_ins='^tools/testing/sim/(kernel|rdma).h$'
+	local stubs=MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE,MACRO_ARG_UNUSED,COMPLEX_MACRO
+	stubs+=,EXPORT_SYMBOL,IS_ENABLED_CONFIG,MEMORY_BARRIER
 
 	source=$(kernel_source)
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
@@ -64,11 +66,9 @@ check_checkpatch() {
 		each "${checkpatch[@]}" || status=1
 	named "$compat" | each "${checkpatch[@]}" \
 		--ignore "$rewriting" || status=1
-	named "($programs).*\.[ch]$" | sed "\%$lists%d" |
+	named "($programs).*\.[ch]$" | sed -E "\%$stand_ins%d" |
 		each "${checkpatch[@]}" --ignore "$userspace" || status=1
-	named "$lists" |
-		each "${checkpatch[@]}" --ignore "$userspace,MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE" ||
-		status=1
+	named "$stand_ins" | each "${checkpatch[@]}" --ignore "$userspace,$stubs" || status=1
 	return $status
 }
 

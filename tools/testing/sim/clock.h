@@ -7,7 +7,6 @@
 #define MS	NSEC_PER_MSEC
 #define SEC	NSEC_PER_SEC
 
-extern u64 now;
 extern u64 seed;
 extern bool ladder;
 
@@ -15,6 +14,11 @@ void clock_reset(u64 new_seed);
 void schedule(u64 when, void (*function)(void *), void *argument);
 /* Returns false if there is no event up to @limit. */
 bool run_next_event(u64 limit);
+
+static inline bool within(struct period period)
+{
+	return now >= period.from && now < period.until;
+}
 
 u32 random_below(u32 limit);
 /* Each doubling from @low to @high is about as likely as another. */

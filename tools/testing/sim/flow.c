@@ -1,30 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A packet's data is its address: its message's number, then its offset. */
 #include "flow.h"
+#include "log.h"
 
 void flow_start(struct flow *flow, u32 index, enum peer requester, enum peer responder, u32 psn)
 {
 	INIT_LIST_HEAD(&flow->queue);
 	flow->ready_at = flow->work.start_at;
+	flow->next_psn = psn;
 	flow->sent_psn = psn;
-	flow->executed_psn = psn;
 	flow->answered_psn = psn;
-	flow->requester = requester == OURS ? our_requester(flow, psn) :
-					      model_requester(flow, psn, requester == MAINLINE);
-	flow->responder = responder == OURS ? our_responder(flow, psn) :
-					      model_responder(flow, psn, responder == MAINLINE);
+	flow->requester = requester == OURS ? driver_host(flow, psn) :
+					      model_requester(flow, psn, requester);
+	flow->responder = responder == OURS ? driver_host(flow, psn) :
+					      model_responder(flow, psn, responder);
 	flow->requester->peer = flow->responder;
 	flow->requester->flow = index;
 	flow->responder->peer = flow->requester;
 	flow->responder->flow = index;
 	flow->responder->responds = true;
 	host_wake_at(flow->requester, flow->ready_at);
+	host_wake_at(flow->responder, now);
+}
+
+static void free_message(struct flow *flow, struct message *message)
+{
+	flow->reads -= message->reads;
+	flow->completed++;
+	list_del(&message->node);
+	free(message->local);
+	free(message->remote);
 }
 
 void flow_end(struct flow *flow)
 {
-	flow->requester->ops->free(flow->requester);
+	check(flow->failed || flow->completed != flow->posted || flow->word == flow->atomics,
+	      "%llu atomics were executed for %llu", flow->word, flow->atomics);
 	flow->responder->ops->free(flow->responder);
+	flow->requester->ops->free(flow->requester);
+	while (flow->completed != flow->posted)
+		free_message(flow, message_at(flow, flow->completed));
 }
 
 bool flow_is_over(const struct flow *flow)
@@ -32,14 +46,20 @@ bool flow_is_over(const struct flow *flow)
 	return flow->failed || flow->completed == flow->work.messages;
 }
 
-static struct message *message_at(struct flow *flow, u32 id)
+/* The network may repeat a READ request long after it has completed, but nothing else counts. */
+u8 *flow_memory(struct flow *flow, bool remote, u64 address, bool write)
 {
-	return &flow->messages[id % MAX_DEPTH];
-}
+	static u8 scratch[2 * PAGE_SIZE];
+	struct message *message = message_at(flow, address >> 32);
+	bool posted = (u32)(address >> 32) - flow->completed < flow->posted - flow->completed;
 
-static u64 address_of(const struct message *message, u32 psn)
-{
-	return (u64)message->id << 32 | (psn - message->request.first_psn) << MTU_SHIFT;
+	if (address == WORD_ADDRESS)
+		return (u8 *)&flow->word;
+	check(posted || (remote && !write), "message %llu had its memory used after it completed",
+	      address >> 32);
+	if (!posted || !network.carries_data)
+		return scratch + offset_in_page(address);
+	return (remote ? message->remote : message->local) + (u32)address;
 }
 
 static u32 choose_length(const struct workload *work, enum opcode opcode)
@@ -47,23 +67,70 @@ static u32 choose_length(const struct workload *work, enum opcode opcode)
 	u32 length = random_scale(work->min_packets, work->max_packets) * MTU;
 
 	if (opcode > READ)
-		return 0;
-	return work->min_packets == work->max_packets || chance(30 * PERCENT) ? length :
-	       length - random_below(MTU + (length == MTU));
+		return opcode == ATOMIC ? sizeof(u64) : 0;
+	if (work->min_packets == work->max_packets || chance(30 * PERCENT))
+		return length;
+	return length - random_below(MTU + (length == MTU));
 }
 
-struct message *flow_fetch(struct flow *flow, u32 psn)
+/* Every 64 bytes of the source begin with their own address, and none of its bytes is 0. */
+static void give_memory(struct message *message)
+{
+	u8 *source = memset(malloc(message->length + 1), 0xff, message->length);
+	u8 *target = calloc(1, message->length + 1);
+
+	for (u32 offset = 0; offset + sizeof(u64) <= message->length; offset += 64)
+		*(u64 *)(source + offset) = ~(address_of(message) + offset);
+	message->local = message->opcode == READ ? target : source;
+	message->remote = message->opcode == READ ? source : target;
+}
+
+static bool takes_receive(const struct message *message)
+{
+	return message->opcode == SEND || message->opcode == WRITE_IMM;
+}
+
+/* Receives are posted in order, so a late one holds up the others. */
+static void post_receives(void *argument)
+{
+	struct flow *flow = argument;
+	struct host *host = flow->responder;
+
+	for (; flow->prepared != flow->posted && now >= flow->receive_at; flow->prepared++) {
+		const struct message *message = message_at(flow, flow->prepared);
+
+		if (!takes_receive(message))
+			continue;
+		if (!flow->receive_at && now < network.heal_at && chance(flow->work.not_ready)) {
+			flow->receive_at = now + 1 + random_below(flow->work.stall_time);
+			schedule(flow->receive_at, post_receives, flow);
+			return;
+		}
+		flow->receive_at = 0;
+		if (host->ops->post_receive)
+			host->ops->post_receive(host, message);
+	}
+}
+
+static bool is_full(const struct flow *flow)
+{
+	const struct workload *work = &flow->work;
+
+	return (work->messages && flow->posted == work->messages) ||
+	       flow->posted - flow->completed == work->depth || flow->reads == work->reads;
+}
+
+/* The program's next message, if it has one now. */
+struct message *flow_fetch(struct flow *flow)
 {
 	const struct workload *work = &flow->work;
 	struct message *message = message_at(flow, flow->posted);
 	enum opcode opcode;
 
-	if ((work->messages && flow->posted == work->messages) ||
-	    flow->posted - flow->completed == work->depth)
+	if (is_full(flow))
 		return NULL;
-	if (now < flow->ready_at || within(work->drain)) {
-		host_wake_at(flow->requester,
-			     within(work->drain) ? work->drain.until : flow->ready_at);
+	if (now < flow->ready_at) {
+		host_wake_at(flow->requester, flow->ready_at);
 		return NULL;
 	}
 	if (now < network.heal_at && chance(work->think))
@@ -76,198 +143,133 @@ struct message *flow_fetch(struct flow *flow, u32 psn)
 		.id = flow->posted++,
 		.opcode = opcode,
 		.length = choose_length(work, opcode),
-	};
-	message->bad_key = flow->posted == work->bad_message;
-	message->request = (struct rxe_request){
-		.first_psn = psn,
-		.end_psn = psn + (opcode == LOCAL ? 0 : rxe_psn_span(message->length, MTU_SHIFT)),
+		.first_psn = flow->next_psn,
 		.reads = opcode >= READ && opcode != LOCAL,
 		.fenced = chance(work->fenced),
-		.urgent = chance(work->signaled) ||
-			  2 * (flow->posted - flow->completed) > work->depth,
+		.original = flow->atomics,
 	};
-	list_add_tail(&message->request.node, &flow->queue);
+	flow->atomics += opcode == ATOMIC;
+	flow->reads += message->reads;
+	flow->next_psn += opcode == LOCAL ? 0 : rxe_psn_span(message->length, MTU_SHIFT);
+	message->end_psn = flow->next_psn;
+	message->signaled = chance(work->signaled) || is_full(flow);
+	message->bad_key = flow->posted == work->bad_message && opcode != SEND && message->length;
+	if (network.carries_data)
+		give_memory(message);
+	list_add_tail(&message->node, &flow->queue);
+	post_receives(flow);
 	return message;
 }
 
-static u32 psns_of(const struct message *message)
+static bool has_its_data(const struct message *message)
 {
-	return message->request.end_psn - message->request.first_psn;
+	if (!network.carries_data)
+		return true;
+	if (message->opcode == ATOMIC)
+		return *(u64 *)message->local == message->original;
+	return !memcmp(message->local, message->remote, message->length);
 }
 
-static void check_fence(struct flow *flow, const struct message *fenced)
+static void check_fences(struct flow *flow, u32 psn)
 {
-	for (u32 id = flow->completed; id != fenced->id; id++) {
-		const struct message *earlier = message_at(flow, id);
+	const struct message *message, *unfinished = NULL;
 
-		check(!earlier->request.reads || earlier->placed == psns_of(earlier),
-		      "message %u passed its fence", fenced->id);
+	list_for_each_entry(message, &flow->queue, node) {
+		if (rxe_psn_before(psn, message->first_psn))
+			return;
+		check(!message->fenced || !unfinished, "message %u passed its fence", message->id);
+		if (message->reads && !has_its_data(message))
+			unfinished = message;
 	}
 }
 
-/* One packet. A READ's asks for @count responses. */
-void flow_send(struct flow *flow, struct message *message, u32 psn, u32 count, bool ack_req,
-	       bool migrated)
+void flow_send_request(struct flow *flow, const struct rxe_packet *pkt)
 {
-	static const u16 traits[] = {
-		[SEND] = RXE_IS_SEND | RXE_HAS_PAYLOAD,
-		[WRITE] = RXE_IS_WRITE | RXE_HAS_PAYLOAD,
-		[WRITE_IMM] = RXE_IS_WRITE | RXE_HAS_PAYLOAD,
-		[READ] = RXE_IS_READ | RXE_HAS_RETH,
-		[ATOMIC] = RXE_HAS_ATOMIC_ETH,
-		[FLUSH] = RXE_HAS_FETH | RXE_HAS_RETH,
-	};
-	const struct rxe_request *request = &message->request;
-	u32 bytes = min(message->length - (psn - request->first_psn) * MTU, count * MTU);
-	struct rxe_packet pkt = {
-		.traits = traits[message->opcode],
-		.migrated = migrated,
-		.ack_req = ack_req,
-		.psn = psn,
-		.addr = address_of(message, psn),
-		.dma_len = bytes,
-		.len = request->reads ? 0 : bytes,
-	};
+	bool read = pkt->opcode == IB_OPCODE_RC_RDMA_READ_REQUEST;
+	u32 count = read ? rxe_psn_span(pkt->dma_len, MTU_SHIFT) : 1;
 
-	check(count && rxe_psn_within(psn, request->first_psn, request->end_psn) &&
-	      request->end_psn - psn >= count, "PSN %u is not of message %u", psn, message->id);
-	check(!rxe_psn_before(flow->sent_psn, psn), "PSN %u was skipped", flow->sent_psn);
-	if (request->fenced)
-		check_fence(flow, message);
-	if (request->reads || psn == request->first_psn)
-		pkt.traits |= RXE_IS_FIRST;
-	if (request->reads || psn + 1 == request->end_psn)
-		pkt.traits |= RXE_IS_LAST;
-
-	if (psn != flow->sent_psn)
+	check(!rxe_psn_before(flow->sent_psn, pkt->psn), "PSN %u was skipped", flow->sent_psn);
+	if (pkt->psn != flow->sent_psn)
 		flow->retransmitted += count;
-	flow->sent_psn = rxe_psn_max(flow->sent_psn, psn + count);
-	host_send(flow->requester, &pkt, pkt.addr);
+	else if (flow->work.fenced)
+		check_fences(flow, pkt->psn);
+	flow->sent_psn = rxe_psn_max(flow->sent_psn, pkt->psn + count);
+	host_send(flow->requester, pkt);
 }
 
-/* The first packet of @pkt is taken for the next response to @message. */
-void flow_place(struct flow *flow, struct message *message, const struct rxe_packet *pkt)
+/* The completion of message @id stands for the unsignaled ones before it too. */
+void flow_complete(struct flow *flow, u32 id)
 {
-	u32 psn = message->request.first_psn + message->placed++;
-	u64 right = message->opcode == ATOMIC ? message->original : address_of(message, psn);
+	check(id - flow->completed < flow->posted - flow->completed,
+	      "message %u completed out of turn", id);
+	trace("%2u completes message %u", flow->requester->flow, id);
+	while (flow->completed != id + 1) {
+		struct message *message = message_at(flow, flow->completed);
 
-	check(message->request.reads && message->placed <= psns_of(message),
-	      "message %u got a response that it has no room for", message->id);
-	check(data_of(pkt) == right, "message %u got %#llx for %#llx", message->id, data_of(pkt),
-	      right);
-	flow->completed_packets++;
+		check(message->id == id || !message->signaled, "message %u completed out of turn",
+		      id);
+		check(has_its_data(message), "message %u completed without its data", message->id);
+		check(!takes_receive(message) || (s32)(flow->received - message->id) > 0,
+		      "message %u completed before it was executed", message->id);
+		free_message(flow, message);
+	}
 }
 
-void flow_complete(struct flow *flow, struct message *message)
+/* The requester has checked that it was right to run out of retries, if that is what it did. */
+void flow_fail(struct flow *flow, u32 id, enum ib_wc_status status)
 {
-	check(message->id == flow->completed++, "message %u completed out of turn", message->id);
-	check(!rxe_psn_before(flow->executed_psn, message->request.end_psn),
-	      "message %u completed before it was executed", message->id);
-	check(!message->request.reads || message->placed == psns_of(message),
-	      "message %u completed without its data", message->id);
-	list_del(&message->request.node);
-	trace("%2u completes message %u", flow->requester->flow, message->id);
-}
-
-/* After a refusal the responder is silent, so a lost NAK leaves only the retries to end it. */
-void flow_fail(struct flow *flow, struct message *message, enum rxe_requester_error error)
-{
-	check(flow->refused && (error == RXE_RETRY_EXCEEDED ||
-				(error == RXE_REMOTE_ACCESS_ERROR && message->bad_key)),
-	      "message %u failed with error %u", message->id, error);
+	check(status == IB_WC_RETRY_EXC_ERR ||
+	      (status == IB_WC_REM_ACCESS_ERR && message_at(flow, id)->bad_key),
+	      "message %u failed with %s", id, rxe_status_name(status));
 	flow->failed = true;
 }
 
-static bool receive_is_ready(struct flow *flow)
+/* The message that the oldest posted receive is for, or NULL. */
+struct message *flow_next_receive(struct flow *flow)
 {
-	if (!flow->receive_at && now < network.heal_at && chance(flow->work.not_ready))
-		flow->receive_at = now + random_below(flow->work.stall_time);
-	if (now < flow->receive_at)
-		return false;
-	flow->receive_at = 0;
-	return true;
+	for (u32 id = max(flow->received, flow->completed); id < flow->prepared; id++)
+		if (takes_receive(message_at(flow, id)))
+			return message_at(flow, id);
+	return NULL;
 }
 
-/* The first packet of @pkt is taken for the next request. */
-enum rxe_verdict flow_execute(struct flow *flow, const struct rxe_packet *pkt, u64 *original)
+/* A receive's completion promises that all earlier data is in place. */
+void flow_complete_receive(struct flow *flow, u32 id, u32 length)
 {
-	struct message *message;
-	u32 psns = 1;
+	const struct message *wanted = flow_next_receive(flow), *message;
 
-	flow->executing = max(flow->executing, flow->completed);
-	while (flow->executing != flow->posted &&
-	       message_at(flow, flow->executing)->request.end_psn == flow->executed_psn)
-		flow->executing++;
-	message = message_at(flow, flow->executing);
-	check(flow->executing != flow->posted && !flow->refused &&
-	      data_of(pkt) == address_of(message, flow->executed_psn),
-	      "%#llx was executed, where PSN %u was next", data_of(pkt), flow->executed_psn);
-
-	if (message->bad_key) {
-		flow->refused = true;
-		return RXE_ACCESS_DENIED;
-	}
-	if (((message->opcode == SEND && pkt->traits & RXE_IS_FIRST) ||
-	     (message->opcode == WRITE_IMM && pkt->traits & RXE_IS_LAST)) &&
-	    !receive_is_ready(flow))
-		return RXE_NOT_READY;
-
-	if (message->opcode == READ)
-		psns = rxe_psn_span(pkt->dma_len, MTU_SHIFT);
-	if (message->opcode == ATOMIC) {
-		message->original = flow->word++;
-		*original = message->original;
-	}
-	flow->completed_packets += !message->request.reads;
-	flow->executed_psn += psns;
-	return RXE_DONE;
+	check(wanted && wanted->id == id && wanted->length == length,
+	      "message %u was executed out of turn, or with %u bytes", id, length);
+	flow->received = id + 1;
+	list_for_each_entry(message, &flow->queue, node)
+		check(message->id > id || message->reads || has_its_data(message),
+		      "message %u was executed before the data of %u", id, message->id);
 }
 
-/* The oldest PSN whose response has never been sent, or else the next to be executed. */
+/* The oldest PSN whose response has never been sent, or else the next to be requested. */
 static u32 oldest_unanswered(struct flow *flow)
 {
 	flow->answering = max(flow->answering, flow->completed);
 	for (; flow->answering != flow->posted; flow->answering++) {
-		const struct rxe_request *request = &message_at(flow, flow->answering)->request;
+		const struct message *message = message_at(flow, flow->answering);
 
-		if (request->reads && rxe_psn_before(flow->answered_psn, request->end_psn))
-			return rxe_psn_min(rxe_psn_max(flow->answered_psn, request->first_psn),
-					   flow->executed_psn);
+		if (message->reads && rxe_psn_before(flow->answered_psn, message->end_psn))
+			return rxe_psn_max(flow->answered_psn, message->first_psn);
 	}
-	return flow->executed_psn;
+	return flow->sent_psn;
 }
 
-/* @edge is whether it is a First, a Last or an Only. */
-void flow_respond(struct flow *flow, const struct rxe_resource *resource, u32 psn, bool edge,
-		  bool migrated)
+void flow_send_response(struct flow *flow, const struct rxe_packet *pkt)
 {
-	u32 offset = (psn - resource->first_psn) * MTU, oldest = oldest_unanswered(flow);
-	struct rxe_packet pkt = {
-		.traits = RXE_IS_RESPONSE | (edge ? RXE_HAS_AETH : 0) |
-			  (resource->atomic ? RXE_HAS_ATOMIC_ACK : RXE_HAS_PAYLOAD),
-		.migrated = migrated,
-		.psn = psn,
-		.len = min(resource->length - offset, MTU),
-	};
-
-	check(rxe_psn_before(psn, flow->executed_psn), "PSN %u was answered, not executed", psn);
-	check(!rxe_psn_before(oldest, psn), "response %u overtook response %u", psn, oldest);
-	flow->answered_psn = rxe_psn_max(flow->answered_psn, psn + 1);
-	host_send(flow->responder, &pkt, resource->addr + offset);
-}
-
-void flow_acknowledge(struct flow *flow, u8 syndrome, u32 psn, bool migrated)
-{
+	bool acknowledges = pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE;
 	u32 oldest = oldest_unanswered(flow);
-	struct rxe_packet pkt = {
-		.traits = RXE_IS_RESPONSE | RXE_HAS_AETH,
-		.migrated = migrated,
-		.syndrome = syndrome,
-		.psn = psn,
-	};
 
-	check(!rxe_psn_before(oldest, psn + (syndrome == RXE_ACK_NO_CREDITS)),
-	      "the acknowledgment of %u overtook PSN %u", psn, oldest);
-	flow->naks += syndrome == RXE_NAK_SEQUENCE;
-	host_send(flow->responder, &pkt, 0);
+	check(!rxe_psn_before(oldest,
+			      pkt->psn + (acknowledges && pkt->syndrome == RXE_ACK_NO_CREDITS)),
+	      "the answer to PSN %u overtook PSN %u", pkt->psn, oldest);
+	if (!acknowledges)
+		flow->answered_psn = rxe_psn_max(flow->answered_psn, pkt->psn + 1);
+	flow->naks += acknowledges && pkt->syndrome == RXE_NAK_SEQUENCE;
+	flow->refused |= acknowledges && pkt->syndrome == RXE_NAK_ACCESS;
+	host_send(flow->responder, pkt);
 }

@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A simulator for the driver's RC protocol core. */
+/* A simulator for the driver's RC transport. */
 #include <err.h>
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "clock.h"
 #include "sim.h"
 
 static const char usage[] =
-	"usage: sim seeds FIRST COUNT    check that many scenarios\n"
-	"       sim ladder SEED          check one, and print its packets\n"
-	"       sim matrix [GLOB]        measure goodput and fairness\n"
-	"       sim row-ladder GLOB      the same, and print the packets";
+	"usage: sim seeds FIRST COUNT             check that many scenarios\n"
+	"       sim ladder SEED                   check one, and print its packets\n"
+	"       sim stream [NAME=NUMBER...]       measure streams over one path\n"
+	"       sim stream-ladder [NAME=NUMBER...]  the same, and print the packets";
 
 static u64 parse_number(const char *text)
 {
@@ -44,8 +40,14 @@ int main(int argc, char **argv)
 		run_seed(parse_number(argv[2]));
 		return 0;
 	}
-	if ((argc <= 3 && !strcmp(command, "matrix")) ||
-	    (argc == 3 && !strcmp(command, "row-ladder")))
-		return !!run_matrix(argv[2] ?: "*");
+	if (!strcmp(command, "stream") || !strcmp(command, "stream-ladder")) {
+		for (char **word = argv + 2; *word; word++) {
+			char *value = *word, *name = strsep(&value, "=");
+
+			set_stream_setting(name, parse_number(value ?: name));
+		}
+		run_streams();
+		return 0;
+	}
 	errx(2, "%s", usage);
 }

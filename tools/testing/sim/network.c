@@ -1,13 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "network.h"
 #include "wire/psn.h"
 
 #define MAX_RANGE	64
+/* This is twice the windows of the most flows that there can be. */
+#define MAX_PACKETS	(1 << 21)
 #define CNP_INTERVAL	(50 * US)
+
+struct packet {
+	struct packet *next;
+	struct packet *next_in_pool;
+	struct host *to;
+	u64 due;		/* at the end of its lane */
+	bool marked;
+	u8 *wire;		/* room for a BTH and a payload, once it has carried data */
+	struct rxe_packet pkt;
+};
 
 struct link {
 	u64 free_at;
@@ -19,37 +27,77 @@ struct network_counts network_counts;
 
 static struct link links[2];
 /* Packets are kept for use again, and all belong to the pool. */
-static struct packet **pool, **spare;
-static u32 pooled, spares;
+static struct packet *pool, *spare;
+static u32 pooled;
+/* Those of the range that a host is looking at. */
+static struct packet *lent[MAX_RANGE];
+static u32 num_lent;
+
+static void free_packet(struct packet *packet)
+{
+	packet->next = spare;
+	spare = packet;
+}
 
 void network_reset(void)
 {
 	network = (struct network){};
 	network_counts = (struct network_counts){};
 	memset(links, 0, sizeof(links));
-	for (spares = 0; spares < pooled; spares++)
-		spare[spares] = pool[spares];
-}
+	num_lent = 0;
+	spare = NULL;
+	pooled = 0;
+	while (pool) {
+		struct packet *packet = pool;
 
-static struct packet *new_packet(void)
-{
-	if (spares)
-		return spare[--spares];
-	if (!(pooled & (pooled - 1))) {
-		pool = reallocarray(pool, 2 * pooled + 1, sizeof(*pool));
-		spare = reallocarray(spare, 2 * pooled + 1, sizeof(*spare));
+		pool = packet->next_in_pool;
+		free(packet->wire);
+		free(packet);
 	}
-	return pool[pooled++] = malloc(sizeof(**pool));
 }
 
-static void free_packet(struct packet *packet)
+static struct packet *new_packet(struct host *to, const struct rxe_packet *pkt)
 {
-	spare[spares++] = packet;
+	static const u8 zeros[RXE_BTH_LEN + MTU];
+	struct packet *packet = spare;
+
+	if (packet) {
+		spare = packet->next;
+	} else {
+		check(++pooled < MAX_PACKETS, "the network is flooded");
+		packet = calloc(1, sizeof(*packet));
+		packet->next_in_pool = pool;
+		pool = packet;
+	}
+	packet->to = to;
+	packet->marked = false;
+	packet->pkt = *pkt;
+	packet->pkt.payload = zeros + RXE_BTH_LEN;
+	if (network.carries_data && pkt->len) {
+		packet->wire = packet->wire ?: malloc(sizeof(zeros));
+		packet->pkt.payload = memcpy(packet->wire + RXE_BTH_LEN, pkt->payload, pkt->len);
+	}
+	return packet;
+}
+
+static void lane_add(struct lane *lane, struct packet *packet)
+{
+	packet->next = NULL;
+	*(lane->first ? &lane->last->next : &lane->first) = packet;
+	lane->last = packet;
+}
+
+static struct packet *lane_take(struct lane *lane)
+{
+	struct packet *packet = lane->first;
+
+	lane->first = packet->next;
+	return packet;
 }
 
 static u64 wire_time(u32 len, u32 mbit)
 {
-	return (len + OVERHEAD) * 8000ULL / mbit;
+	return ((len + OVERHEAD) * 8000 + mbit / 2) / mbit;
 }
 
 u64 packet_time(void)
@@ -57,41 +105,33 @@ u64 packet_time(void)
 	return wire_time(MTU, network.mbit);
 }
 
-static const char *packet_name(const struct packet *packet)
+static const char *packet_name(const struct rxe_packet *pkt)
 {
-	const struct rxe_packet *pkt = &packet->pkt;
-
-	if (packet->cnp)
-		return "CNP";
-	if (pkt->traits & RXE_IS_SEND)
-		return "SEND";
-	if (pkt->traits & RXE_IS_WRITE)
-		return "WRITE";
-	if (!(pkt->traits & RXE_IS_RESPONSE))
-		return pkt->traits & RXE_IS_READ ? "READ" :
-		       pkt->traits & RXE_HAS_ATOMIC_ETH ? "atomic" : "FLUSH";
-	if (pkt->traits & (RXE_HAS_PAYLOAD | RXE_HAS_ATOMIC_ACK))
-		return "response";
+	if (pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)
+		return rxe_opcodes[pkt->opcode].name ?: "TCP";
 	if (pkt->syndrome == RXE_ACK_NO_CREDITS)
 		return "ACK";
-	return pkt->syndrome < RXE_AETH_NAK ? "RNR NAK" :
-	       pkt->syndrome == RXE_NAK_SEQUENCE ? "NAK" : "fatal NAK";
+	if (pkt->syndrome < RXE_AETH_NAK)
+		return "RNR NAK";
+	return pkt->syndrome == RXE_NAK_SEQUENCE ? "NAK" : "fatal NAK";
 }
 
 /* The requester is on the left. @fate is NULL when the packet arrives. */
 static void draw(const struct packet *packet, const char *fate)
 {
 	const struct rxe_packet *pkt = &packet->pkt;
-	bool rightwards = packet->to->responds, left = rightwards == !!fate;
 	char text[64], span[16] = "";
+	bool rightwards, left;
 
 	if (!ladder)
 		return;
+	rightwards = packet->to->responds;
+	left = rightwards == !!fate;
 	if (pkt->traits & RXE_IS_READ)
 		snprintf(span, sizeof(span), "+%u", rxe_psn_span(pkt->dma_len, MTU_SHIFT));
-	snprintf(text, sizeof(text), "%s %u%s%s%s", packet_name(packet), pkt->psn, span,
+	snprintf(text, sizeof(text), "%s %u%s%s%s", packet_name(pkt), pkt->psn, span,
 		 pkt->ack_req ? " ask" : "", packet->marked ? " CE" : "");
-	print_line("%2u %-28s %s %-28s %s", packet->to->flow, left ? text : "",
+	print_line("%2u %-40s %s %-40s %s", packet->to->flow, left ? text : "",
 		   rightwards ? (fate ? "--    " : "    ->") : (fate ? "    --" : "<-    "),
 		   left ? "" : text, fate ?: "");
 }
@@ -129,43 +169,39 @@ void host_init(struct host *host, const struct host_ops *ops)
 {
 	host->ops = ops;
 	host->timer_at = U64_MAX;
-	INIT_LIST_HEAD(&host->arrivals);
 }
 
-static bool joins_range(const struct packet *first, const struct packet *next, u32 count)
+static bool joins_range(const struct packet *first, const struct packet *next)
 {
 	const struct rxe_packet *a = &first->pkt, *b = &next->pkt;
 
-	return a->traits == b->traits && a->traits & RXE_HAS_PAYLOAD &&
+	return a->opcode == b->opcode && a->traits & RXE_HAS_PAYLOAD &&
 	       !a->ack_req && !b->ack_req &&
 	       !(a->traits & (RXE_IS_FIRST | RXE_IS_LAST | RXE_HAS_EXTENSION)) &&
-	       first->marked == next->marked && b->psn == ((a->psn + count) & RXE_PSN_MASK);
+	       first->marked == next->marked && b->psn == ((a->psn + num_lent) & RXE_PSN_MASK);
 }
 
-static void receive_range(struct host *host)
+bool host_receive(struct host *host, struct rxe_packet *pkt, bool *marked)
 {
-	static u8 packets[MAX_RANGE][RXE_BTH_LEN + sizeof(u64)];
 	static const u8 *wires[MAX_RANGE];
-	struct packet *next = list_first_entry(&host->arrivals, struct packet, node), first = *next;
-	u32 count = 0;
+	struct lane *arrivals = &host->arrivals;
+
+	while (num_lent)
+		free_packet(lent[--num_lent]);
+	if (!arrivals->first)
+		return false;
 
 	do {
-		draw(next, NULL);
-		wires[count] = packets[count];
-		memcpy(packets[count++] + RXE_BTH_LEN, &next->data, sizeof(next->data));
-		list_del(&next->node);
-		free_packet(next);
-		next = list_first_entry(&host->arrivals, struct packet, node);
-	} while (!list_empty(&host->arrivals) && count < MAX_RANGE &&
-		 joins_range(&first, next, count));
+		draw(arrivals->first, NULL);
+		wires[num_lent] = arrivals->first->pkt.payload - RXE_BTH_LEN;
+		lent[num_lent++] = lane_take(arrivals);
+	} while (arrivals->first && num_lent < MAX_RANGE && joins_range(lent[0], arrivals->first));
 
-	first.pkt.payload = wires[0] + RXE_BTH_LEN;
-	first.pkt.wires = wires;
-	first.pkt.count = count;
-	if (first.cnp)
-		host->ops->notified(host);
-	else
-		host->ops->receive(host, &first.pkt, first.marked);
+	*pkt = lent[0]->pkt;
+	pkt->wires = wires;
+	pkt->count = num_lent;
+	*marked = lent[0]->marked;
+	return true;
 }
 
 static void poll_arrivals(void *argument)
@@ -177,8 +213,7 @@ static void poll_arrivals(void *argument)
 		return;
 	}
 	host->polling = false;
-	while (!list_empty(&host->arrivals))
-		receive_range(host);
+	host->ops->receive(host);
 	run_host(host);
 }
 
@@ -187,7 +222,7 @@ static void arrive(void *argument)
 	struct packet *packet = argument;
 	struct host *host = packet->to;
 
-	list_add_tail(&packet->node, &host->arrivals);
+	lane_add(&host->arrivals, packet);
 	if (host->polling)
 		return;
 	host->polling = true;
@@ -197,6 +232,27 @@ static void arrive(void *argument)
 		poll_arrivals(host);
 }
 
+static void leave_wire(void *argument)
+{
+	struct lane *wire = argument;
+	struct packet *packet = lane_take(wire);
+
+	if (wire->first)
+		schedule(wire->first->due, leave_wire, wire);
+	arrive(packet);
+}
+
+static void travel_in_order(struct link *link, struct packet *packet)
+{
+	struct lane *wire = &packet->to->wire;
+
+	draw(packet, "");
+	packet->due = link->free_at + packet->to->delay;
+	if (!wire->first)
+		schedule(packet->due, leave_wire, wire);
+	lane_add(wire, packet);
+}
+
 static void drop(struct packet *packet, const char *why)
 {
 	network_counts.faults++;
@@ -204,9 +260,16 @@ static void drop(struct packet *packet, const char *why)
 	free_packet(packet);
 }
 
+static void travel_out_of_order(struct packet *packet, u64 due, const char *fate)
+{
+	network_counts.faults++;
+	draw(packet, fate);
+	schedule(due, arrive, packet);
+}
+
 static void travel_with_faults(struct link *link, struct packet *packet)
 {
-	u64 delay = network.delay;
+	u64 due = link->free_at + packet->to->delay;
 
 	if (chance(network.burst))
 		link->burst_until = link->free_at + random_below(network.burst_len) * packet_time();
@@ -216,77 +279,73 @@ static void travel_with_faults(struct link *link, struct packet *packet)
 		return;
 	}
 
-	if (chance(network.duplicate)) {
-		struct packet *copy = new_packet();
-
-		*copy = *packet;
-		network_counts.faults++;
-		schedule(link->free_at + delay + random_below(network.late_by), arrive, copy);
-	}
+	if (chance(network.duplicate))
+		travel_out_of_order(new_packet(packet->to, &packet->pkt),
+				    due + random_below(network.late_by), "copy");
 	if (chance(network.early))
-		delay = 0;
+		travel_out_of_order(packet, link->free_at, "early");
 	else if (chance(network.late))
-		delay += 1 + random_below(network.late_by);
-	network_counts.faults += delay != network.delay;
-	draw(packet, delay == network.delay ? "" : delay ? "late" : "early");
-	schedule(link->free_at + delay, arrive, packet);
+		travel_out_of_order(packet, due + 1 + random_below(network.late_by), "late");
+	else
+		travel_in_order(link, packet);
 }
 
 /* As with netem, the limit counts a short packet like a long one when it comes. */
-static void enqueue(void *argument)
+static void enqueue(struct packet *packet)
 {
-	struct packet *packet = argument;
 	struct link *link = &links[packet->to->responds];
-	u64 waiting = (max(link->free_at, now) - now) / packet_time();
+	u64 waiting = max(link->free_at, now) - now, slot = packet_time();
 
 	network_counts.packets += !!packet->pkt.len;
-	if (waiting >= network.queue) {
+	if (waiting >= network.queue * slot) {
 		network_counts.overflows += !!packet->pkt.len;
 		drop(packet, "queue full");
 		return;
 	}
-	packet->marked = network.mark_above && waiting >= network.mark_above && packet->pkt.len;
-	link->free_at = max(link->free_at, now) + wire_time(packet->pkt.len, network.mbit);
-	if (now < network.heal_at) {
+	packet->marked = network.mark_above && waiting >= network.mark_above * slot &&
+			 packet->pkt.len;
+	link->free_at = now + waiting + wire_time(packet->pkt.len, network.mbit);
+	if (now < network.heal_at)
 		travel_with_faults(link, packet);
-	} else {
-		draw(packet, "");
-		schedule(link->free_at + network.delay, arrive, packet);
-	}
+	else
+		travel_in_order(link, packet);
 }
 
-static void send_packet(struct host *host, struct packet *packet)
+static void leave_card(void *argument)
 {
+	struct lane *card = argument;
+	struct packet *packet = lane_take(card);
+
+	if (card->first)
+		schedule(card->first->due, leave_card, card);
+	enqueue(packet);
+}
+
+void host_send(struct host *host, const struct rxe_packet *pkt)
+{
+	struct packet *packet = new_packet(host->peer, pkt);
 	u64 time;
 
-	packet->to = host->peer;
+	packet->pkt.traits = rxe_opcodes[pkt->opcode].traits;
+	packet->pkt.psn &= RXE_PSN_MASK;
+	packet->pkt.source = NULL;
 	if (!network.card_mbit) {
 		enqueue(packet);
 		return;
 	}
-	time = wire_time(packet->pkt.len, network.card_mbit);
+	time = wire_time(pkt->len, network.card_mbit);
 	host->card_free_at = max(host->card_free_at, now) + time;
 	/* An exact beat would win every free place in a full queue. */
-	schedule(host->card_free_at - random_below(time), enqueue, packet);
-}
-
-void host_send(struct host *host, const struct rxe_packet *pkt, u64 data)
-{
-	struct packet *packet = new_packet();
-
-	*packet = (struct packet){ .pkt = *pkt, .data = data };
-	packet->pkt.psn &= RXE_PSN_MASK;
-	send_packet(host, packet);
+	packet->due = host->card_free_at - random_below(time);
+	if (!host->card.first)
+		schedule(packet->due, leave_card, &host->card);
+	lane_add(&host->card, packet);
 }
 
 void host_send_cnp(struct host *host)
 {
-	struct packet *packet;
-
 	if (now < host->next_cnp_at)
 		return;
 	host->next_cnp_at = now + CNP_INTERVAL;
-	packet = new_packet();
-	*packet = (struct packet){ .cnp = true };
-	send_packet(host, packet);
+	host_send(host, &(struct rxe_packet){ .opcode = RXE_OPCODE_CNP });
 }

@@ -2,7 +2,7 @@
 /*
  * Hosts, and one bottleneck in each direction between all requesters and all responders:
  *
- *   host -- its card -- queue -- link -- faults -- delay -- host
+ *   host -- its card -- queue -- link -- faults -- the receiver's delay -- host
  */
 #ifndef SIM_NETWORK_H
 #define SIM_NETWORK_H
@@ -15,20 +15,10 @@
 /* Ethernet's framing, IPv4, UDP, the BTH and the ICRC. */
 #define OVERHEAD	82
 
-struct period {
-	u64 from, until;
-};
-
-static inline bool within(struct period period)
-{
-	return now >= period.from && now < period.until;
-}
-
 /* Chances are in parts per million. All but the queue's limit end at @heal_at. */
 struct network {
 	u32 mbit;
-	u32 card_mbit;
-	u64 delay;		/* each way */
+	u32 card_mbit;		/* 0 for cards that take no time */
 	u32 queue;		/* in packets of a whole MTU */
 	u32 mark_above;		/* the queue at which ECN marks, or 0 */
 	u32 loss;
@@ -40,6 +30,7 @@ struct network {
 	u32 duplicate;
 	struct period outage[2];	/* of each direction */
 	u64 heal_at;
+	bool carries_data;	/* otherwise every payload is zeros, which is faster */
 };
 
 struct network_counts {
@@ -51,24 +42,24 @@ struct network_counts {
 extern struct network network;
 extern struct network_counts network_counts;
 
-struct packet {
-	struct list_head node;
-	struct rxe_packet pkt;
-	u64 data;		/* stands for the payload */
-	bool marked;
-	bool cnp;
-	struct host *to;
+/* Packets that keep their order. Only the first of them needs an event. */
+struct lane {
+	struct packet *first, *last;
 };
 
 struct host;
+struct message;
 
 struct host_ops {
-	/* @pkt is a range, whose payloads begin with their packets' data. */
-	void (*receive)(struct host *host, struct rxe_packet *pkt, bool marked);
-	void (*notified)(struct host *host);
-	/* Ends a run of packets, and handles deadlines. Returns the next. */
+	/* Takes everything that host_receive() has. */
+	void (*receive)(struct host *host);
+	/* Does what is due, and returns when more will be. It also runs after receive(). */
 	u64 (*run)(struct host *host);
 	void (*free)(struct host *host);
+	/* Optional, for a responder. */
+	void (*post_receive)(struct host *host, const struct message *message);
+	/* Optional, for a requester: how many bytes it knows to have been delivered. */
+	u64 (*delivered)(struct host *host);
 };
 
 struct host {
@@ -76,10 +67,11 @@ struct host {
 	struct host *peer;
 	u32 flow;
 	bool responds;
+	u64 delay;		/* from the bottleneck to this host */
 	u64 poll_delay;		/* during which arrivals gather, as they do for GRO */
 	struct period paused;
 
-	struct list_head arrivals;
+	struct lane card, wire, arrivals;
 	bool polling;
 	u64 timer_at;
 	u64 card_free_at;
@@ -90,7 +82,10 @@ void network_reset(void);
 u64 packet_time(void);
 void host_init(struct host *host, const struct host_ops *ops);
 void host_wake_at(struct host *host, u64 when);
-void host_send(struct host *host, const struct rxe_packet *pkt, u64 data);
+/* Copies @pkt, which is a single packet, with its payload. */
+void host_send(struct host *host, const struct rxe_packet *pkt);
 void host_send_cnp(struct host *host);
+/* Gives the next range that has arrived, if there is one. It lasts until the next call. */
+bool host_receive(struct host *host, struct rxe_packet *pkt, bool *marked);
 
 #endif

@@ -4,7 +4,8 @@
 
 /* Runs the scenario that @seed gives. A violation ends the program. */
 void run_seed(u64 new_seed);
-/* Measures the rows whose names match. Returns how many of them missed a goal. */
-int run_matrix(const char *pattern);
+/* Measures streams over the path that the settings describe, and prints the result as JSON. */
+void set_stream_setting(const char *name, u64 value);
+void run_streams(void);
 
 #endif

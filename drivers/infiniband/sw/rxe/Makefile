@@ -14,7 +14,7 @@ rdma_rxe-y += $(addprefix verbs/, ah.o check.o context.o cq.o device.o limits.o 
 rdma_rxe-y += $(addprefix transport/, dispatch.o execute.o half.o held.o multicast.o qp.o \
 		recv_queue.o reliable_recv.o reliable_send.o run.o send_queue.o unreliable.o wqe.o)
 rdma_rxe-y += $(addprefix transport/rc/, congestion.o ooo.o recovery.o requester.o responder.o \
-		rtt.o scoreboard.o)
+		scoreboard.o)
 rdma_rxe-y += $(addprefix link/, address.o link.o local.o path.o)
 rdma_rxe-y += $(addprefix link/udp/, guard.o output.o receive.o route.o sndbuf.o socket.o \
 		transmit.o)

@@ -10,6 +10,7 @@ from .util import (LOC_LEN_ERR, LOC_PROT_ERR, REM_ACCESS_ERR, REM_INV_REQ_ERR, R
                    vendor_errs)
 
 PEER = r"qp {b} \(pid {pid}\)"
+GAVE_UP = "failed with RETRY_EXC_ERR: it "
 REFUSED = rf"failed with REM_ACCESS_ERR: {PEER} refused its RDMA_WRITE: "
 # For each program and end: the cause, and the sentence after "qp N ".
 EXPECTED = {
@@ -19,8 +20,8 @@ EXPECTED = {
                                         "200000"),
                   "b": ("psn_mismatch",
                         "has refused .*rq_psn is 200000, and PSN 100000 .*qp {a} .*")},
-    "wrong_qpn": {"a": ("no_peer_qp", f"sends to qp 9999, which does not exist.*; {PEER} is "
-                                      "connected to qp {a}")},
+    "wrong_qpn": {"a": ("no_peer_qp", f"{GAVE_UP}sends to qp 9999, which does not exist.*; "
+                                      f"{PEER} is connected to qp {{a}}")},
     "wrong_qpn_at_peer": {"a": ("qpn_mismatch", f"sends to {PEER}, which answers to qp 9999.*"),
                           "b": ("cq_unpolled", ".*")},
     "wrong_mtu": {"a": ("mtu_mismatch", f"failed with REM_INV_REQ_ERR: its path MTU is 1024, and "
@@ -34,7 +35,8 @@ EXPECTED = {
     "peer_not_ready": {"a": ("not_ready",
                              f"sends to {PEER}, which is in state INIT, not yet in RTR"),
                        "b": ("not_ready", "has refused .* state INIT.*")},
-    "peer_gone": {"a": ("no_peer_qp", "sends to qp {b}, which does not exist: it is gone.*")},
+    "peer_gone": {"a": ("no_peer_qp",
+                        GAVE_UP + "sends to qp {b}, which does not exist: it is gone.*")},
     "nothing_signaled": {"a": ("nothing_signaled", "has done 16 sends in a row without "
                                                    "IBV_SEND_SIGNALED.* queue of 16 is full.*")},
     "unpolled_cq": {"a": ("cq_unpolled",

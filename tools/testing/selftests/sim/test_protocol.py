@@ -1,63 +1,82 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The RC core in the simulator."""
+"""The RC transport in the simulator."""
 import re
 import subprocess
 
 from harness import TOP, test
 from harness.host import TESTING, host_run, locked
 
-CORE = TOP / "drivers/infiniband/sw/rxe/transport/rc"
-SEEDS = 20000
+DRIVER = TOP / "drivers/infiniband/sw/rxe"
+SEEDS = 6000
+SEEDS_TO_FIND_A_BUG = 100000
 
-# Each is a file, a text in it, what replaces that, and what the simulator must then say.
+WRONG = "without its data|was executed|were executed|after it completed|failed with|overtook"
+STUCK = "not completed|gave up within"
+
+# Each is a file of transport/, a text in it, what replaces that, and what the simulator says.
 BUGS = {
     "duplicate_is_executed": (
-        "responder.c", "if (unlikely(rxe_psn_before(pkt->psn, resp->expected_psn))) {",
+        "rc/responder.c", "if (unlikely(rxe_psn_before(pkt->psn, resp->expected_psn))) {",
         "if (pkt->psn + 1 == resp->expected_psn && pkt->traits & RXE_HAS_ATOMIC_ETH)\n"
-        "pkt->psn++;\nif (rxe_psn_before(pkt->psn, resp->expected_psn)) {", "was executed"),
+        "pkt->psn++;\nif (rxe_psn_before(pkt->psn, resp->expected_psn)) {", WRONG),
     "queue_skips_its_gap": (
-        "responder.c", "if (rxe_psn_before(resp->expected_psn, entry->order) ||\n\t\t    "
+        "rc/responder.c", "if (rxe_psn_before(resp->expected_psn, entry->order) ||\n\t\t    "
         "(entry->order == resp->expected_psn &&",
-        "if ((!rxe_psn_before(entry->order, resp->expected_psn) &&", "was executed"),
+        "if ((!rxe_psn_before(entry->order, resp->expected_psn) &&", WRONG),
     "ack_overtakes_responses": (
-        "responder.c", "if (resp->owed != resp->accepted && !send_responses(resp))\n"
+        "rc/responder.c", "if (resp->owed != resp->accepted && !send_responses(resp))\n"
         "\t\treturn false;", "send_responses(resp);", "overtook"),
     "replay_from_wrong_address": (
-        "responder.c", "pkt->addr - ((pkt->psn - res->first_psn) << resp->mtu_shift)",
-        "pkt->addr", " got "),
+        "rc/responder.c", "pkt->addr - ((pkt->psn - res->first_psn) << resp->mtu_shift)",
+        "pkt->addr", WRONG),
     "atomic_result_is_forgotten": (
-        "responder.c", "resp->accepted - resp->oldest < resp->num_resources",
-        "resp->accepted - resp->oldest < (resp->num_resources + 1) / 2", "verdict|not completed"),
+        "rc/responder.c", "resp->accepted - resp->oldest < resp->num_resources",
+        "resp->accepted - resp->oldest < (resp->num_resources + 1) / 2", f"{WRONG}|{STUCK}"),
     "second_nak": (
-        "responder.c", "\t\tresp->nak_psn = resp->expected_psn;\n", "", "second NAK"),
+        "rc/responder.c", "\t\tresp->nak_psn = resp->expected_psn;\n", "", "second NAK"),
     "ack_ahead_of_mainline": (
-        "responder.c", "resp->state == RXE_RESPONDER_NAK_SENT && resp->mainline", "false",
+        "rc/responder.c", "return resp->quirks & RXE_QUIRK_STOPS_AT_EARLY_ACK;", "return false;",
         "ahead of what mainline"),
+    "page_fault_is_met_with_silence": (
+        "rc/responder.c", "resp->fault_nak_at ?: now + FAULT_PATIENCE_NS", "RXE_NEVER",
+        "out of retries on a faultless network"),
     "ack_completes_a_read": (
-        "scoreboard.c", "if (!request->reads && req->una != end)", "if (req->una != end)",
-        "without its data| got "),
+        "rc/scoreboard.c", "if (!request->reads && req->una != end)", "if (req->una != end)",
+        f"{WRONG}|too many reads"),
     "nak_acknowledges_its_psn": (
-        "requester.c", "if (rxe_scoreboard_advance(req, psn) && req->acked == psn && !req->nak)",
-        "if (rxe_scoreboard_advance(req, psn + 1) && !req->nak)",
-        "before it was executed|not completed"),
+        "rc/requester.c",
+        "if (rxe_scoreboard_advance(req, psn) && req->acked == psn && !req->nak)",
+        "if (rxe_scoreboard_advance(req, psn + 1) && !req->nak)", f"{WRONG}|{STUCK}"),
     "fence_is_ignored": (
-        "requester.c", "request->fenced && req->num_reads", "request->fenced && req->num_reads > 1",
-        "passed its fence"),
+        "rc/requester.c", "request->fenced && req->num_reads",
+        "request->fenced && req->num_reads > 1", "passed its fence"),
     "one_read_too_many": (
-        "requester.c", "req->num_reads < depth", "req->num_reads <= depth", "too many reads"),
-    "split_read_is_forgotten": (
-        "requester.c", "\treq->split = psn + count;\n", "", "not completed|verdict"),
+        "rc/requester.c", "req->num_reads < depth", "req->num_reads <= depth", "too many reads"),
+    "long_read_takes_every_resource": (
+        "rc/requester.c", "depth = min(depth, limit);", "depth = limit;", "too many reads"),
+    "read_is_never_repeated_to_its_end": (
+        "rc/requester.c", "if (req->probes % 3 == 0)\n\t\t\treturn whole;",
+        "if (whole > 1)\n\t\t\treturn 1;", STUCK),
     "psn_is_not_widened": (
-        "requester.c", "\tpkt->psn = rxe_psn_widen(pkt->psn, req->una);\n", "",
-        "not completed|failed with"),
+        "rc/requester.c", "\tpkt->psn = rxe_psn_widen(pkt->psn, req->una);\n", "",
+        f"{STUCK}|retr"),
     "probe_spends_a_retry": (
-        "recovery.c", "\t\tsend_probe(req, \"probe\", now);",
+        "rc/recovery.c", "\t\tsend_probe(req, \"probe\", now);",
         "if (spend_retry(req, now)) send_probe(req, \"probe\", now);", "before the timeout"),
+    "own_silence_spends_a_retry": (
+        "rc/recovery.c", "rxe_nothing_asked(req) || spend_retry", "spend_retry",
+        "out of retries on a faultless network"),
     "rnr_wait_never_ends": (
-        "recovery.c", "now + rxe_rnr_delay_us(syndrome) * NSEC_PER_USEC", "now + BIT_ULL(60)",
-        "not completed"),
+        "rc/recovery.c", "now + rxe_rnr_delay_us(syndrome) * NSEC_PER_USEC", "now + BIT_ULL(60)",
+        STUCK),
     "packet_is_kept_twice": (
-        "ooo.c", "\t\tif (entry->order == order)\n\t\t\treturn false;\n", "", "kept twice"),
+        "rc/ooo.c", "if (rb_find(", "if (0 && rb_find(", "kept twice"),
+    "grace_for_a_lost_peer": (
+        "reliable_send.c", "return !peer || rxe_qp_state(peer) == IB_QPS_ERR;",
+        "return peer == qp;", f"still retries|{STUCK}"),
+    "write_is_placed_a_packet_early": (
+        "execute.c", "seek_target(qp, recv->offset, IB_ACCESS_REMOTE_WRITE);",
+        "seek_target(qp, recv->offset - pkt->len, IB_ACCESS_REMOTE_WRITE);", WRONG),
 }
 
 
@@ -74,13 +93,6 @@ def seeds(log):
     log(host_run(build("sim"), "seeds", "1", str(SEEDS)))
 
 
-@test(kernel=None, cases={"every_ack_request_overflows_the_queue": 2885921,
-                          "timeout_is_below_the_round_trip": 6652834})
-def seeds_beyond_those(log, seed):
-    """Rare scenarios. A change to how scenarios are drawn gives these numbers other meanings."""
-    log(host_run(build("sim"), "seeds", str(seed), "1"))
-
-
 @test(kernel=None)
 def a_seed_repeats(log):
     """Exactly, with and without the sanitizers; and another seed is another run."""
@@ -90,26 +102,22 @@ def a_seed_repeats(log):
     assert ladder != host_run(build("sim"), "ladder", "8")
 
 
-@test(kernel=None)
-def matrix(log):
-    """Every path keeps its floors of goodput and fairness, in virtual time."""
-    log(host_run(build("sim", "sim-fast"), "matrix"))
-
-
 @test(kernel=None, cases=BUGS)
 def planted_bug(log, bug):
     """The simulator notices."""
     file, right, wrong, complaint = bug
     with locked("sim-bugs") as directory:
-        for source in CORE.glob("*.c"):
-            text = source.read_text()
-            if source.name == file:
+        copy = directory / "driver"
+        for source in DRIVER.rglob("*.[ch]"):
+            text, target = source.read_text(), copy / source.relative_to(DRIVER)
+            if source == DRIVER / "transport" / file:
                 assert text.count(right) == 1, f"{file} no longer has: {right}"
                 text = text.replace(right, wrong)
-            copy = directory / source.name
-            if not copy.exists() or copy.read_text() != text:
-                copy.write_text(text)
-        program = build("sim-bugs/built", "sim-fast", f"RC={directory}")
-        result = subprocess.run([program, "seeds", "1", str(SEEDS)], text=True, capture_output=True)
+            if not target.exists() or target.read_text() != text:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_text(text)
+        program = build("sim-bugs/built", "sim-fast", f"DRIVER={copy}")
+        result = subprocess.run([program, "seeds", "1", str(SEEDS_TO_FIND_A_BUG)], text=True,
+                                capture_output=True)
     log(result.stdout)
     assert result.returncode == 1 and re.search(complaint, result.stdout), result

@@ -13,7 +13,7 @@ from .conformance import between, scripted_peer
 MOVES_DATA = ("data/*", "model/mix/*", "datagram/*")
 ONE_OF_EACH = ("data/mtu_1024/*", "data/sges/*", "model/mix/everything", "datagram/*")
 RHYTHM = "responder/acknowledges_at_once_*"
-HOLDING = "congestion/timed/held_packets_are_bounded"
+HOLDING = "congestion/timed/held_packets_*"
 LINKS = ("local", "udp")
 ON_ONE = {
     "copy": ("copy/*",),
@@ -160,7 +160,7 @@ def prompt_acks(guest):
 
 @test(kernel="stock", count_instructions=True, cpus=1)
 def held_packets(guest):
-    """They are bounded, and no QP takes the share of those that come later."""
+    """They are bounded and quickly found, and no QP takes the share of those that come later."""
     conformance.run(guest, (*scripted_peer(guest), "-P", "5"), HOLDING)
 
 

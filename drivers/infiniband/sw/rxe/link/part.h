@@ -12,8 +12,8 @@ enum rxe_tx_flags {
 	RXE_TX_CONTROL		= BIT(0),
 	/* Its loss would be repaired, so it may be in a batch anywhere, and be ECN-capable. */
 	RXE_TX_RELIABLE		= BIT(1),
-	/* Its sender has no window, so only the link can keep it from overrunning a queue. */
-	RXE_TX_NO_WINDOW	= BIT(2),
+	/* Its sender has no window or a long one, so the link must keep it from filling a queue. */
+	RXE_TX_BURSTY		= BIT(2),
 	/* It goes alone and without a checksum, to pass wherever any packet can. */
 	RXE_TX_PLAIN		= BIT(3),
 	/* A FLUSH with the ICRC that mainline expects; see wire/icrc.c. */

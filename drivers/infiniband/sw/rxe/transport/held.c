@@ -19,7 +19,7 @@ static bool within_share(const struct rxe_held *held, const struct rxe_dev *dev,
 {
 	return held->queue.count < RXE_MAX_WINDOW &&
 	       (!held->queue.count ||
-		held->bytes + cost <= RXE_HELD_SHARES / max(atomic_read(&dev->holders), 2));
+		held->bytes + cost <= RXE_HELD_SHARES / max(atomic_read(&dev->holders), 1));
 }
 
 static struct rxe_held_packet *allocate_copy(struct rxe_half *half, const struct rxe_packet *pkt)
@@ -91,5 +91,5 @@ void rxe_held_init(struct rxe_held *held)
 {
 	static const struct rxe_ooo_ops ops = { .copy = hold_packet, .free = free_held_packet };
 
-	rxe_ooo_init(&held->queue, &ops);
+	held->queue = (struct rxe_ooo_queue){ .ops = &ops };
 }

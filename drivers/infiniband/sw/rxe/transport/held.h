@@ -6,8 +6,10 @@
 #include "link/link.h"
 #include "transport/rc/ooo.h"
 
-#define RXE_MAX_HELD_BYTES	SZ_32M	/* per device */
-#define RXE_HELD_SHARES		SZ_8M	/* a half gets this, over the number that hold any */
+/* The halves that hold packets share this equally. It is a whole window at an MTU of 1024. */
+#define RXE_HELD_SHARES		SZ_8M
+/* Per device. A half keeps what it has when its share shrinks. */
+#define RXE_MAX_HELD_BYTES	(SZ_32M + SZ_8M)
 
 struct rxe_held_packet {
 	struct rxe_ooo_entry entry;

@@ -91,7 +91,6 @@ struct rxe_sender {
 	enum ib_wc_status failed_status;
 	bool draining;
 	bool answered;			/* by the RC peer */
-	u8 quirks;			/* that peer's, once it has */
 
 	struct rxe_traffic traffic;
 	union {

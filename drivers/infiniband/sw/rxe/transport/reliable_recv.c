@@ -51,7 +51,7 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 		.psn = responses->psn,
 		.count = responses->count,
 		.mtu = BIT(qp->mtu_shift),
-		.flags = RXE_TX_RELIABLE | RXE_TX_NO_WINDOW,
+		.flags = RXE_TX_RELIABLE | RXE_TX_BURSTY,
 	};
 	int err;
 
@@ -71,7 +71,9 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 	rxe_cursor_release(&half->cursor);
 	if (likely(!err))
 		return RXE_DONE;
-	return err == -EAGAIN ? RXE_STALLED : RXE_ACCESS_DENIED;
+	if (err != -EAGAIN)
+		return RXE_ACCESS_DENIED;
+	return half->blocked || half->budget <= 0 ? RXE_STALLED : RXE_NOT_READY;
 }
 
 static bool rc_send_acknowledge(struct rxe_responder *resp, u8 syndrome, u32 psn, u32 msn)

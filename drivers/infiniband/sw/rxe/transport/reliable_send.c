@@ -10,7 +10,8 @@
 
 #include <trace/events/rxe.h>
 
-#define FIRST_RETRY_CNT_WITH_GRACE	6
+/* Mainline takes this count to mean for ever, and programs rely on that. */
+#define RETRY_CNT_WITH_GRACE	7
 
 static int retry_grace = 30;
 
@@ -31,7 +32,7 @@ static const struct kernel_param_ops retry_grace_ops = {
 
 module_param_cb(retry_grace, &retry_grace_ops, &retry_grace, 0644);
 MODULE_PARM_DESC(retry_grace,
-		 "Seconds that retry_cnt 6 and 7 keep retrying; 0: the exact count, -1: for ever");
+		 "Seconds that retry_cnt 7 keeps retrying; 0: the exact count, -1: for ever");
 
 static struct rxe_qp *requester_qp(struct rxe_requester *req)
 {
@@ -43,6 +44,11 @@ static struct rxe_request *rc_fetch_wqe(struct rxe_requester *req, u32 psn)
 	struct rxe_wqe *wqe = rxe_sq_fetch(requester_qp(req), psn);
 
 	return wqe ? &wqe->request : NULL;
+}
+
+static u32 rc_reads_posted(struct rxe_requester *req)
+{
+	return rxe_sq_reads_posted(requester_qp(req), 2 * RXE_MAX_CUTS);
 }
 
 static bool rc_run_local_wqe(struct rxe_requester *req, struct rxe_request *request)
@@ -57,7 +63,7 @@ static bool rc_run_local_wqe(struct rxe_requester *req, struct rxe_request *requ
 static bool needs_mainline_flush(const struct rxe_qp *qp, const struct rxe_segment *segment)
 {
 	return to_rxe_wqe(segment->request)->opcode == IB_WR_FLUSH &&
-	       (qp->sender.answered ? qp->sender.quirks & RXE_QUIRK_FLUSH_ICRC :
+	       (qp->sender.answered ? qp->sender.rc.quirks & RXE_QUIRK_FLUSH_ICRC :
 				      segment->retransmission);
 }
 
@@ -66,6 +72,8 @@ static u32 rc_transmit_segment(struct rxe_requester *req, const struct rxe_segme
 	enum rxe_tx_flags flags = RXE_TX_RELIABLE | (segment->begins_repair ? RXE_TX_PLAIN : 0);
 	struct rxe_qp *qp = requester_qp(req);
 
+	if (unlikely(rxe_path_is_long(req)))
+		flags |= RXE_TX_BURSTY;
 	if (unlikely(needs_mainline_flush(qp, segment)) &&
 	    !rxe_sq_send(qp, segment, flags | RXE_TX_SUM_TWICE))
 		return 0;
@@ -188,12 +196,25 @@ static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
 		rxe_sq_blame(qp, wqe, statuses[error] ?: wqe->status);
 }
 
+/* Only a peer on the same device can be known to have stopped for good. */
+static bool peer_is_gone(struct rxe_qp *qp)
+{
+	const struct rxe_qp *peer;
+
+	if (!qp->sender.half.tx.local.target)
+		return false;
+	guard(rcu)();
+	peer = rxe_pool_find(&qp->id.dev->qps, qp->attr.dest_qp_num);
+	return !peer || rxe_qp_state(peer) == IB_QPS_ERR;
+}
+
 static bool rc_in_grace(struct rxe_requester *req, u64 silent_ns)
 {
 	struct rxe_qp *qp = requester_qp(req);
 	int seconds = READ_ONCE(retry_grace);
 
-	return !rxe_is_strict(qp) && qp->attr.retry_cnt >= FIRST_RETRY_CNT_WITH_GRACE &&
+	return !rxe_is_strict(qp) && qp->attr.retry_cnt == RETRY_CNT_WITH_GRACE &&
+	       !peer_is_gone(qp) &&
 	       (seconds < 0 || silent_ns < (u64)seconds * NSEC_PER_SEC);
 }
 
@@ -228,6 +249,7 @@ void rxe_rc_start_sending(struct rxe_qp *qp, u32 psn)
 {
 	static const struct rxe_requester_ops ops = {
 		.fetch = rc_fetch_wqe,
+		.reads_posted = rc_reads_posted,
 		.run_local = rc_run_local_wqe,
 		.transmit = rc_transmit_segment,
 		.place = rc_place_responses,
@@ -258,7 +280,6 @@ void rxe_rc_receive_response(struct rxe_qp *qp, struct rxe_packet *pkt, const st
 		return;
 	}
 	sender->answered = true;
-	sender->quirks = rxe_sender_quirks(pkt);
 	rxe_requester_receive(&sender->rc, pkt, sender->half.now);
 }
 

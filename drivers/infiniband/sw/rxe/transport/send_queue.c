@@ -92,6 +92,26 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 	return wqe;
 }
 
+/*
+ * Counts the READs and atomics among the next @limit WQEs that have not been fetched, up to the
+ * first fence. A process that rewrites those slots misleads only its own QP.
+ */
+u32 rxe_sq_reads_posted(const struct rxe_qp *qp, u32 limit)
+{
+	const struct rxe_ring *ring = &qp->sender.ring;
+	u32 i = qp->sender.num_wqes, end = min(rxe_ring_posted(ring), i + limit), reads = 0;
+
+	for (; i < end; i++) {
+		const struct rxe_send_wqe *slot = rxe_ring_slot(ring, ring->index + i);
+		const struct rxe_wr_kind *kind = rxe_wr_kind(qp, READ_ONCE(slot->wr.opcode));
+
+		if (READ_ONCE(slot->wr.send_flags) & IB_SEND_FENCE)
+			break;
+		reads += kind && kind->awaits_reply;
+	}
+	return reads;
+}
+
 /* Whether an earlier WQE could be sent again from the memory that @wqe takes away. */
 static bool key_is_in_use(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
 {

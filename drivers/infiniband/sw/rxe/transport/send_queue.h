@@ -6,6 +6,7 @@
 #include "transport/wqe.h"
 
 struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn);
+u32 rxe_sq_reads_posted(const struct rxe_qp *qp, u32 limit);
 bool rxe_sq_run_local(struct rxe_qp *qp, struct rxe_wqe *wqe);
 u32 rxe_sq_send(struct rxe_qp *qp, const struct rxe_segment *segment, enum rxe_tx_flags flags);
 void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status);

@@ -13,7 +13,7 @@ static bool send_rest(struct rxe_qp *qp, struct rxe_wqe *wqe, enum rxe_tx_flags 
 	u32 psn = qp->sender.next_psn;
 	struct rxe_segment rest = { &wqe->request, psn, wqe->request.end_psn - psn };
 
-	qp->sender.next_psn += rxe_sq_send(qp, &rest, RXE_TX_NO_WINDOW | flags);
+	qp->sender.next_psn += rxe_sq_send(qp, &rest, RXE_TX_BURSTY | flags);
 	return qp->sender.next_psn == wqe->request.end_psn;
 }
 

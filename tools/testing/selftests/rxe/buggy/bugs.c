@@ -46,6 +46,7 @@ static void wrong_qpn(void)
 	open_both(IBV_QPT_RC);
 	a.attr.dest_qp_num = 9999;
 	connect_and_send(8);
+	complete(&a);
 }
 
 static void wrong_qpn_at_peer(void)
@@ -121,6 +122,7 @@ static void peer_gone(void)
 	start(IBV_QPT_RC);
 	MUST(!ibv_destroy_qp(b.qp));
 	post_plain(IBV_WR_RDMA_WRITE, 8);
+	complete(&a);
 }
 
 /* It counts on more retries than it has asked for. */

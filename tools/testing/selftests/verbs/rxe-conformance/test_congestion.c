@@ -5,8 +5,8 @@
 #include "system.h"
 
 #define MESSAGE_LEN	(32 * MTU)
-#define HELD_PER_QP	512
-#define HELD_PER_DEVICE	(32 * MIB)
+#define HELD_PER_QP	1024
+#define HELD_PER_DEVICE	(40 * MIB)
 
 static u64 subject_counter(const char *name)
 {
@@ -273,6 +273,32 @@ static void held_packets_are_bounded(void)
 	CHECK(offer_beyond_a_gap(&qps[0], 10));
 }
 
+static u64 time_to_repeat(u32 psn)
+{
+	u64 since = now_us();
+
+	for (int i = 0; i < 200; i++)
+		peer_put(WRITE_ONLY, psn, 0);
+	peer_barrier();
+	return now_us() - since;
+}
+
+/* A peer fills the window behind a gap, and then repeats one packet of it. */
+static void held_packets_are_found_quickly(void)
+{
+	u64 before = subject_counter("held_pkts"), newest;
+
+	need_counted_time();
+	peer_start_default(IBV_QPT_RC);
+	for (u32 psn = 1; psn <= 4000; psn++)
+		peer_put(WRITE_ONLY, psn, 0);
+	peer_barrier();
+	CHECK_EQ(subject_counter("held_pkts") - before, 4000);
+	newest = time_to_repeat(4000);
+	CHECK_LE(time_to_repeat(1), newest * 5 / 4);
+	CHECK_LE(time_to_repeat(2000), newest * 5 / 4);
+}
+
 static void held_packets_expire(const void *row)
 {
 	u64 dropped = subject_counter("drop_out_of_sequence");
@@ -319,5 +345,6 @@ void suite_congestion(void)
 	RUN(switch_turns_batching_off);
 	RUN(unreliable_batches_stay_in_the_host);
 	run_case("timed/held_packets_are_bounded", held_packets_are_bounded);
+	run_case("timed/held_packets_are_found_quickly", held_packets_are_found_quickly);
 	RUN_TABLE(held_packets_expire, halves);
 }

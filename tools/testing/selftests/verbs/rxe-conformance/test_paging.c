@@ -270,6 +270,37 @@ static void fault_stalls_only_its_qp(const void *row)
 	CHECK_BYTES(b.buffer + 8 * KIB, pattern(0), 8 * KIB);
 }
 
+/* A fault that is held keeps the mmap lock, which a growing heap would wait for. */
+static void keep_heap_from_growing(void)
+{
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TOP_PAD, 256 * MIB);
+	CHECK(text("%*s", (int)MIB, ""));
+}
+
+/* The NAKs span several times what the requester's retries would have lasted. */
+static void long_fault_gets_rnr_naks(void)
+{
+	u64 naks = counter(options.near_device, "rcvd_rnr_err");
+	struct setup setup = default_setup(IBV_QPT_RC);
+
+	setup.timeout = 14;
+	setup.retry_cnt = 5;
+	pair_open(&a, &b, &setup);
+	page_on_demand(&b, false);
+	a.remote = endpoint_address(&b);
+	keep_heap_from_growing();
+	hold_faults();
+	memcpy(a.buffer, pattern(0), 8 * KIB);
+	post_op(&a, IBV_WR_RDMA_WRITE, 8 * KIB);
+	WAIT_UNTIL(counter(options.near_device, "rcvd_rnr_err") >= naks + 9 ||
+		   qp_state(&a) == IBV_QPS_ERR);
+
+	thaw();
+	SEND_DONE(&a);
+	CHECK_BYTES(b.buffer, pattern(0), 8 * KIB);
+}
+
 /* What waits for a fault gives its memory back. RC gets it again, and UC has lost it. */
 static void held_packets_expire_in_a_stall(const void *row)
 {
@@ -278,10 +309,7 @@ static void held_packets_expire_in_a_stall(const void *row)
 	pair_open_default(&a, &b, service_of(row));
 	page_on_demand(&b, false);
 	a.remote = endpoint_address(&b);
-	/* The fault will hold the mmap lock, so the heap must not have to grow meanwhile. */
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TOP_PAD, 256 * MIB);
-	CHECK(text("%*s", (int)MIB, ""));
+	keep_heap_from_growing();
 	hold_faults();
 	memcpy(a.buffer, pattern(0), 8 * KIB);
 	post_op(&a, IBV_WR_RDMA_WRITE, 8 * KIB);
@@ -405,6 +433,7 @@ void suite_paging(void)
 	RUN_TABLE(prefetch, kinds);
 	RUN_TABLE(invalidations_race_with_traffic, kinds);
 	RUN_TABLE(fault_stalls_only_its_qp, endings);
+	RUN(long_fault_gets_rnr_naks);
 	RUN_TABLE(held_packets_expire_in_a_stall, connected);
 	RUN_TABLE(writes_reach_the_file, kinds);
 	RUN(nothing_is_pinned);

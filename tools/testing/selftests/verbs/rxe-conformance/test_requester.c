@@ -346,6 +346,39 @@ static void grace_time(const void *row)
 	SEND_DONE(&subject);
 }
 
+/* With an endless grace time, either of these would never end if it had one. */
+static void grace_is_only_for_seven_retries(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+
+	override_file("/sys/module/rdma_rxe/parameters/retry_grace", "-1");
+	setup.timeout = 8;
+	setup.retry_cnt = 6;
+	start(&setup);
+	post_op(&subject, IBV_WR_SEND, 8);
+	EXPECT_SEND(&subject, IBV_WC_RETRY_EXC_ERR);
+}
+
+static void no_grace_for_a_lost_peer_on_the_device(const void *row)
+{
+	struct setup setup = default_setup(IBV_QPT_RC);
+	struct endpoint a, b;
+
+	override_file("/sys/module/rdma_rxe/parameters/retry_grace", "-1");
+	setup.timeout = 8;
+	setup.retry_cnt = 7;
+	endpoint_open(&a, options.peer_device, &setup);
+	endpoint_open(&b, options.peer_device, &setup);
+	pair_connect(&a, &b);
+	pair_check_works(&a, &b);
+	if (row_is(row, "destroyed"))
+		endpoint_destroy_qp(&b);
+	else
+		set_qp_state(&b, IBV_QPS_ERR);
+	post_op(&a, IBV_WR_SEND, 8);
+	EXPECT_SEND(&a, IBV_WC_RETRY_EXC_ERR);
+}
+
 static void start_read(u32 packets)
 {
 	peer_start_default(IBV_QPT_RC);
@@ -391,6 +424,38 @@ static void read_gap_is_asked_for_again(const void *row)
 	peer_put(READ_MIDDLE, 3, MTU);
 	peer_put(READ_LAST, 5, MTU);
 	serve_read_until_done(6, 2, row_is(row, "mainline"));
+}
+
+/* Some responders replay nothing else. */
+static void read_is_repeated_up_to_its_end(void)
+{
+	start_read(6);
+	peer_put(READ_FIRST, 0, MTU);
+	peer_put(READ_MIDDLE, 2, MTU);
+	CHECK_EQ(EXPECT_RESEND(1).dma_len, 5 * MTU);
+}
+
+/* The responder may have been given a single resource, whatever our max_rd_atomic is. */
+static void one_long_read_takes_one_resource(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+	u32 barriers = 0;
+
+	setup.rd_atomic = 16;
+	setup.buffer_len = 256 * KIB;
+	peer_start(&setup);
+	post_op(&subject, IBV_WR_RDMA_READ, setup.buffer_len);
+	for (u32 psn = 0; psn < setup.buffer_len / MTU;) {
+		u32 first = psn, end = psn + EXPECT_PACKET(READ_REQUEST, psn).dma_len / MTU;
+
+		peer_check_quiet(barriers++);
+		for (; psn < end - 1; psn++)
+			peer_put(psn == first ? READ_FIRST : READ_MIDDLE, psn, MTU);
+		peer_put(psn == first ? READ_ONLY : READ_LAST, psn, MTU);
+		psn++;
+	}
+	SEND_DONE(&subject);
+	CHECK_BYTES(subject.buffer, message(0), setup.buffer_len);
 }
 
 static void ack_does_not_complete_a_read(void)
@@ -569,6 +634,7 @@ static void drain(const void *row)
 void suite_requester(void)
 {
 	static const char *const graces[] = { "0", "2", "-1" };
+	static const char *const losses[] = { "destroyed", "failed" };
 	static const char *const resumptions[] = { "standard", "mainline" };
 	static const char *const notifications[] = { "with_event", "without_event" };
 
@@ -584,6 +650,10 @@ void suite_requester(void)
 	RUN(rnr_retries_are_exact);
 	RUN(silence_lasts_the_whole_budget);
 	RUN_TABLE(grace_time, graces);
+	RUN(grace_is_only_for_seven_retries);
+	RUN_TABLE(no_grace_for_a_lost_peer_on_the_device, losses);
+	RUN(read_is_repeated_up_to_its_end);
+	RUN(one_long_read_takes_one_resource);
 	RUN_TABLE(read_gap_is_asked_for_again, resumptions);
 	RUN(ack_does_not_complete_a_read);
 	RUN(nak_behind_received_responses_fails_the_read);

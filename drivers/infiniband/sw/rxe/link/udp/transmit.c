@@ -271,8 +271,8 @@ static u32 room_in_host(struct rxe_tx *tx)
 
 	/* Behind a veth there may be a bridge, whose port has the queue. */
 	udp->charged = !(udp->flags & RXE_TX_NO_WAIT) &&
-		       (udp->flags & RXE_TX_NO_WINDOW ? !udp->route.in_host :
-							meets_queue(&udp->route)) &&
+		       (udp->flags & RXE_TX_BURSTY ? !udp->route.in_host :
+						     meets_queue(&udp->route)) &&
 		       (!(udp->flags & RXE_TX_DATAGRAM) || neighbour_state(tx) & NUD_VALID);
 	if (!udp->charged)
 		return MAX_BATCH_BYTES;

@@ -3,38 +3,62 @@
 #ifndef RXE_RC_CONGESTION_H
 #define RXE_RC_CONGESTION_H
 
+#include <linux/limits.h>
+
 #include "transport/rc/rtt.h"
 
 #define RXE_INITIAL_WINDOW	16
 #define RXE_MAX_WINDOW		4096
+/* Windows have a fraction of so many bits. */
 #define RXE_CWND_SHIFT		16
 
-/* Windows have a fraction, of RXE_CWND_SHIFT bits. */
-struct rxe_congestion {
+/* The variables of RFC 9438, under its names. */
+struct rxe_cubic {
 	u32 cwnd;
 	u32 ssthresh;
-	u32 prior_cwnd;		/* these two undo the last reduction */
-	u32 prior_ssthresh;
-	u32 calm;		/* round trips since the last decrease, with a fraction too */
-	bool marked;		/* that was for a mark */
-	u16 loss_level;		/* a leaky bucket, which losses fill and deliveries drain */
-	u16 overload;		/* PSNs for which the path counts as congested anyhow */
+	u32 cwnd_prior;
+	u32 w_max;
+	u32 w_est;		/* 0 until congestion avoidance begins */
+	u32 k_ms;
+	u64 t_ns;
+};
+
+struct rxe_congestion {
+	struct rxe_cubic cubic;
+	struct rxe_cubic undo;	/* as it was before the last reduction */
+	u64 acked_at;
+
+	/* HyStart++. */
+	u32 last_round_rtt;
+	u32 css_baseline_rtt;	/* 0 outside conservative slow start */
+	u8 css_rounds;
 };
 
 void rxe_congestion_init(struct rxe_congestion *cc);
-void rxe_congestion_acked(struct rxe_congestion *cc, const struct rxe_rtt *rtt, u32 acked,
-			  u32 flight);
-void rxe_congestion_lost(struct rxe_congestion *cc, const struct rxe_rtt *rtt, u32 flight);
-void rxe_congestion_repairing(struct rxe_congestion *cc, const struct rxe_rtt *rtt, u32 psns);
-void rxe_congestion_marked(struct rxe_congestion *cc);
+void rxe_congestion_end_round(struct rxe_congestion *cc, u32 rtt);
+void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 srtt, u64 now);
+void rxe_congestion_reduce(struct rxe_congestion *cc);
 void rxe_congestion_timed_out(struct rxe_congestion *cc);
 void rxe_congestion_undo(struct rxe_congestion *cc);
-u64 rxe_congestion_pace(const struct rxe_congestion *cc, const struct rxe_rtt *rtt, u64 pace_at,
-			u32 psns, u64 now);
+
+static inline void rxe_congestion_forbid_undo(struct rxe_congestion *cc)
+{
+	cc->undo.cwnd = 0;
+}
 
 static inline u32 rxe_congestion_window(const struct rxe_congestion *cc)
 {
-	return cc->cwnd >> RXE_CWND_SHIFT ?: 1;
+	return cc->cubic.cwnd >> RXE_CWND_SHIFT;
+}
+
+static inline bool rxe_in_slow_start(const struct rxe_congestion *cc)
+{
+	return cc->cubic.cwnd < cc->cubic.ssthresh;
+}
+
+static inline bool rxe_congestion_was_seen(const struct rxe_congestion *cc)
+{
+	return cc->cubic.ssthresh != U32_MAX;
 }
 
 #endif /* RXE_RC_CONGESTION_H */

@@ -8,59 +8,46 @@
 /* Their sender may be dead, or a page fault may never end. An RC peer will send them again. */
 #define LIFE_NS		(4ULL * NSEC_PER_SEC)
 
-void rxe_ooo_init(struct rxe_ooo_queue *queue, const struct rxe_ooo_ops *ops)
+static int compare_order(const void *order, const struct rb_node *node)
 {
-	*queue = (struct rxe_ooo_queue){ .ops = ops };
-	INIT_LIST_HEAD(&queue->entries);
+	return (s32)(*(const u32 *)order - rb_entry(node, struct rxe_ooo_entry, node)->order);
 }
 
-static bool ooo_insert(struct rxe_ooo_queue *queue, const struct rxe_packet *pkt, u32 order)
+static bool is_earlier(struct rb_node *a, const struct rb_node *b)
 {
-	struct rxe_ooo_entry *entry;
-	struct list_head *before;
-
-	list_for_each_prev(before, &queue->entries) {
-		entry = list_entry(before, struct rxe_ooo_entry, node);
-		if (entry->order == order)
-			return false;
-		if (rxe_psn_before(entry->order, order))
-			break;
-	}
-
-	entry = queue->ops->copy(queue, pkt);
-	if (!entry)
-		return false;
-	entry->order = order;
-	list_add(&entry->node, before);
-	queue->count++;
-	return true;
+	return compare_order(&rb_entry(a, struct rxe_ooo_entry, node)->order, b) < 0;
 }
 
 /* Consumes the range @pkt, whose first packet has @order. Returns how many it has added. */
 u32 rxe_ooo_add(struct rxe_ooo_queue *queue, struct rxe_packet *pkt, u32 order, u64 now)
 {
-	u32 added = 0;
+	u32 before = queue->count;
 
-	if (!queue->count)
+	if (!before)
 		queue->used_at = now;
-	for (; pkt->count; rxe_packet_skip(pkt, 1))
-		added += ooo_insert(queue, pkt, order++);
-	return added;
-}
+	for (; pkt->count; rxe_packet_skip(pkt, 1), order++) {
+		struct rxe_ooo_entry *entry;
 
-static void ooo_free_first(struct rxe_ooo_queue *queue)
-{
-	struct rxe_ooo_entry *entry = rxe_ooo_first(queue);
-
-	list_del(&entry->node);
-	queue->count--;
-	queue->ops->free(queue, entry);
+		if (rb_find(&order, &queue->entries.rb_root, compare_order))
+			continue;
+		entry = queue->ops->copy(queue, pkt);
+		if (!entry)
+			continue;
+		entry->order = order;
+		rb_add_cached(&entry->node, &queue->entries, is_earlier);
+		queue->count++;
+	}
+	return queue->count - before;
 }
 
 void rxe_ooo_remove_first(struct rxe_ooo_queue *queue, u64 now)
 {
+	struct rxe_ooo_entry *entry = rxe_ooo_first(queue);
+
+	rb_erase_cached(&entry->node, &queue->entries);
+	queue->count--;
 	queue->used_at = now;
-	ooo_free_first(queue);
+	queue->ops->free(queue, entry);
 }
 
 /* Returns how many there were. */
@@ -69,7 +56,7 @@ u32 rxe_ooo_clear(struct rxe_ooo_queue *queue)
 	u32 count = queue->count;
 
 	while (queue->count)
-		ooo_free_first(queue);
+		rxe_ooo_remove_first(queue, 0);
 	return count;
 }
 

@@ -7,12 +7,12 @@
 #ifndef RXE_RC_OOO_H
 #define RXE_RC_OOO_H
 
-#include <linux/list.h>
+#include <linux/rbtree.h>
 
 #include "wire/packet.h"
 
 struct rxe_ooo_entry {
-	struct list_head node;
+	struct rb_node node;
 	u32 order;		/* for RC, the PSN */
 	struct rxe_packet pkt;
 };
@@ -27,12 +27,11 @@ struct rxe_ooo_ops {
 
 struct rxe_ooo_queue {
 	const struct rxe_ooo_ops *ops;
-	struct list_head entries;	/* by rising order */
+	struct rb_root_cached entries;
 	u32 count;
 	u64 used_at;			/* when an entry last was, or the first came */
 };
 
-void rxe_ooo_init(struct rxe_ooo_queue *queue, const struct rxe_ooo_ops *ops);
 u32 rxe_ooo_add(struct rxe_ooo_queue *queue, struct rxe_packet *pkt, u32 order, u64 now);
 void rxe_ooo_remove_first(struct rxe_ooo_queue *queue, u64 now);
 u32 rxe_ooo_clear(struct rxe_ooo_queue *queue);
@@ -40,7 +39,7 @@ u64 rxe_ooo_expires_at(const struct rxe_ooo_queue *queue);
 
 static inline struct rxe_ooo_entry *rxe_ooo_first(const struct rxe_ooo_queue *queue)
 {
-	return queue->count ? list_first_entry(&queue->entries, struct rxe_ooo_entry, node) : NULL;
+	return rb_entry_safe(rb_first_cached(&queue->entries), struct rxe_ooo_entry, node);
 }
 
 #endif /* RXE_RC_OOO_H */

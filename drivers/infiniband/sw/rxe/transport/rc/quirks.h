@@ -16,7 +16,9 @@ enum rxe_quirk {
 	RXE_QUIRK_STOPS_AT_EARLY_ACK	= BIT(1),
 	/* It drops a FLUSH that has the standard's ICRC; see wire/icrc.c. */
 	RXE_QUIRK_FLUSH_ICRC		= BIT(2),
-	RXE_MAINLINE_QUIRKS		= GENMASK(2, 0),
+	/* Its responder keeps nothing beyond a gap, so its NAK asks for all the rest. */
+	RXE_QUIRK_GOES_BACK_N		= BIT(3),
+	RXE_MAINLINE_QUIRKS		= GENMASK(3, 0),
 };
 
 /* Mainline sends MigReq 0. We, and every card that has been captured, send 1. */

@@ -2,14 +2,14 @@
 /*
  * Loss recovery, with the standard's packets only.
  *
- * Loss is found by RACK-TLP (RFC 8985). A PSN is lost when something that was sent after
- * it has been delivered, and a reorder window has passed; silence draws a probe. What shows
- * a delivery is a NAK, a later response, or the answer to a retransmission.
+ * A PSN is lost when a NAK, a later response or the answer to a retransmission shows it to be
+ * missing, and a reorder window has passed. Silence draws a probe, as in RFC 8985.
  *
- * Only the oldest gap can be known, so it alone is sent again, as in IRN. A peer that kept
- * what followed acknowledges all of that, or names its next gap. One that acknowledges the
- * repair alone has nothing more, and gets the rest again.
+ * Only the oldest gap can be known, so it alone is sent again. A peer that kept what followed
+ * acknowledges all of that, or names its next gap. One that acknowledges the repair alone has
+ * nothing more, and gets the rest again.
  */
+#include "transport/rc/quirks.h"
 #include "transport/rc/recovery.h"
 #include "transport/rc/responder.h"
 #include "transport/rc/scoreboard.h"
@@ -17,19 +17,19 @@
 #define RNR_RETRY_FOR_EVER	7
 /* Programs ask for timeouts that suit hardware. A software peer is scheduled. */
 #define MIN_TIMEOUT_NS		(16 * NSEC_PER_MSEC)
+/* Within the grace time, thousands of QPs may be retrying to one dead host. */
+#define MIN_GRACE_TIMEOUT_NS	(64 * NSEC_PER_MSEC)
 #define MAX_BACKOFF_NS		NSEC_PER_SEC
 #define MAX_DOUBLINGS		16
+#define MAX_ROUNDS		4
 #define KARN_DOUBLINGS		2
 /* While a path has lost nothing lately, silence more likely means a busy peer. */
 #define LOSS_MEMORY_NS		(2 * NSEC_PER_SEC)
-#define MIN_PROBE_NS_LOSSY	(100 * NSEC_PER_USEC)
-#define MIN_PROBE_NS_CLEAN	(25 * NSEC_PER_MSEC)
+#define MIN_PROBE_NS		(100 * NSEC_PER_USEC)
+#define MIN_RTO_NS		(25 * NSEC_PER_MSEC)
+#define MAX_PROBES		2
 #define REO_WND_PERSIST		16
 #define MAX_REO_WND_STEPS	16
-/* Silence after so many rounds begins a new recovery. */
-#define MAX_SILENT_ROUNDS	8
-/* A peer that went back N gets another chance after so many recoveries. */
-#define PEER_MEMORY		16
 
 static u64 backed_off(u64 interval, u8 doublings)
 {
@@ -39,26 +39,38 @@ static u64 backed_off(u64 interval, u8 doublings)
 static void restart_timeout(struct rxe_requester *req, u64 now)
 {
 	u64 least = clamp_t(u64, rxe_rtt_rto(&req->rtt), MIN_TIMEOUT_NS, MAX_BACKOFF_NS);
-	u64 wait;
 
 	/* Karn's algorithm: if only what was sent twice has been answered, give the next longer. */
 	if (!req->probes)
-		least = backed_off(least, min_t(u8, req->probe_backoff, KARN_DOUBLINGS));
-	wait = max(4096ULL << req->attr.timeout, least);
-	req->timeout_at = req->attr.timeout ? now + backed_off(wait, req->timeout_backoff) :
+		least = backed_off(least, req->probe_backoff);
+	if (req->retries > req->attr.retry_cnt)
+		least = max_t(u64, least, MIN_GRACE_TIMEOUT_NS);
+	req->timeout_at = req->attr.timeout ? now + max(4096ULL << req->attr.timeout, least) :
 					      RXE_NEVER;
+}
+
+/*
+ * Whether silence now would still be met with a probe, and not count as a retransmission
+ * timeout. Where many QPs overload a queue, their windows are small, and only timeouts make them
+ * slow down further. So each try at the oldest packet needs two packets of window.
+ */
+static bool may_probe(const struct rxe_requester *req)
+{
+	u32 tries = 1 + (req->probes ?: req->state != RXE_REQUESTER_OPEN);
+
+	return req->probes < MAX_PROBES && 2 * tries < rxe_congestion_window(&req->cc);
 }
 
 static u64 probe_wait(const struct rxe_requester *req, u64 now)
 {
-	bool lossy = req->rtt.min_rtt && now < req->lossy_until;
-	u64 least = lossy ? MIN_PROBE_NS_LOSSY : MIN_PROBE_NS_CLEAN;
-	u64 wait = max(2ULL * req->rtt.srtt, rxe_rtt_rto(&req->rtt));
+	bool soon = req->rtt.srtt && now < req->lossy_until && may_probe(req);
+	u64 wait = max(req->rtt.srtt * 5ULL / 4, rxe_rtt_rto(&req->rtt));
 
-	return backed_off(clamp_t(u64, wait, least, MAX_BACKOFF_NS), req->probe_backoff);
+	wait = clamp_t(u64, wait, soon ? MIN_PROBE_NS : MIN_RTO_NS, MAX_BACKOFF_NS);
+	return backed_off(wait, req->probe_backoff);
 }
 
-void rxe_recovery_restart_probe(struct rxe_requester *req, u64 now)
+static void restart_probe(struct rxe_requester *req, u64 now)
 {
 	req->probe_at = now + probe_wait(req, now);
 }
@@ -69,22 +81,17 @@ void rxe_recovery_restart_timers(struct rxe_requester *req, u64 now)
 	req->progress_at = now;
 	req->retries = 0;
 	req->probes = 0;
-	req->timeout_backoff = 0;
 	restart_timeout(req, now);
-	rxe_recovery_restart_probe(req, now);
+	restart_probe(req, now);
 }
 
 static bool spend_retry(struct rxe_requester *req, u64 now)
 {
-	if (req->retries < req->attr.retry_cnt) {
-		req->retries++;
-	} else if (req->ops->in_grace(req, now - req->progress_at)) {
-		req->timeout_backoff = min(req->timeout_backoff + 1, MAX_DOUBLINGS);
-	} else {
-		rxe_requester_fail(req, rxe_oldest_request(req), RXE_RETRY_EXCEEDED);
-		return false;
-	}
-	return true;
+	req->retries = min(req->retries, req->attr.retry_cnt) + 1;
+	if (req->retries <= req->attr.retry_cnt || req->ops->in_grace(req, now - req->progress_at))
+		return true;
+	rxe_requester_fail(req, rxe_oldest_request(req), RXE_RETRY_EXCEEDED);
+	return false;
 }
 
 static void begin_repair(struct rxe_requester *req, enum rxe_requester_state state, u32 count,
@@ -101,29 +108,51 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	req->lost_at = RXE_NEVER;
 	/* An answer could be to either copy. */
 	req->sample_at = 0;
-	if (state != RXE_REQUESTER_RECOVERY)
-		req->fack = state == RXE_REQUESTER_GO_BACK ? req->nxt : req->una;
-	rxe_recovery_restart_probe(req, now);
+	req->pace_at = 0;
+	/* What goes back N is all sent after the last reduction, so its loss is a new event. */
+	if (state == RXE_REQUESTER_GO_BACK)
+		req->recovery_point = req->una;
+	/*
+	 * What was sent behind a NAK's gap is not acknowledged, but leaves the network meanwhile.
+	 * Only one more window may follow it, since its own losses cannot be known yet.
+	 */
+	if (state == RXE_REQUESTER_GO_BACK || (state == RXE_REQUESTER_RECOVERY && req->nak &&
+					       !req->rounds))
+		req->fack = req->nxt;
+	else if (state != RXE_REQUESTER_RECOVERY)
+		req->fack = req->una;
+	restart_probe(req, now);
 	req->ops->repairing(req, req->una, count, reason);
 }
 
-/* The first loss in a window begins a recovery, and the others are further rounds of it. */
-static void declare_loss(struct rxe_requester *req, u64 now)
+/* Returns false if the window has been reduced since the oldest outstanding PSN was sent. */
+bool rxe_recovery_reduce_window(struct rxe_requester *req)
+{
+	if (rxe_psn_before(req->una, req->recovery_point))
+		return false;
+	req->recovery_point = req->nxt;
+	rxe_congestion_reduce(&req->cc);
+	return true;
+}
+
+/*
+ * The first loss in a window begins a recovery, and the others are further rounds of it. Only a
+ * loss of @data reduces the window: a lost ACK or READ request says little about its path.
+ */
+static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 {
 	req->ops->lost(req);
 	req->lossy_until = now + LOSS_MEMORY_NS;
-	if (rxe_psn_before(req->una, req->recovery_point)) {
-		req->rounds = min(req->rounds + 1, MAX_DOUBLINGS);
-		return;
+	if (!data || !rxe_recovery_reduce_window(req)) {
+		rxe_congestion_forbid_undo(&req->cc);
+		if (req->state != RXE_REQUESTER_OPEN) {
+			req->rounds = min(req->rounds + 1, MAX_ROUNDS);
+			return;
+		}
 	}
-
-	req->recovery_point = req->nxt;
 	req->rounds = 0;
-	rxe_congestion_lost(&req->cc, &req->rtt, req->nxt - req->una);
 	if (req->reo_persist && !--req->reo_persist)
 		req->reo_wnd_steps = 0;
-	if (!(++req->recoveries % PEER_MEMORY) && req->peer == RXE_PEER_GO_BACK_N)
-		req->peer = RXE_PEER_UNKNOWN;
 }
 
 /* What was sent again had only been late. */
@@ -132,13 +161,12 @@ void rxe_recovery_was_spurious(struct rxe_requester *req)
 	req->sent_twice = false;
 	req->reo_wnd_steps = min(req->reo_wnd_steps + 1, MAX_REO_WND_STEPS);
 	req->reo_persist = REO_WND_PERSIST;
-	if (!req->rounds)
-		rxe_congestion_undo(&req->cc);
+	rxe_congestion_undo(&req->cc);
 }
 
 static u64 reorder_window(const struct rxe_requester *req)
 {
-	return min_t(u64, (u64)req->reo_wnd_steps * rxe_rtt_base(&req->rtt) / 4, req->rtt.srtt);
+	return min_t(u64, (u64)req->reo_wnd_steps * req->rtt.min_rtt / 4, req->rtt.srtt);
 }
 
 static u32 response_gap(const struct rxe_requester *req)
@@ -149,21 +177,24 @@ static u32 response_gap(const struct rxe_requester *req)
 }
 
 /*
- * A NAK does not say how long its gap is, and a window may have many. Each further repair
- * in a window is twice as long, so that few round trips mend any pattern.
+ * A NAK does not say how long its gap is, and a window may have many. So the repairs of one
+ * window begin with a single packet, and then grow fourfold until they are the whole window.
  */
 static u32 repair_length(const struct rxe_requester *req)
 {
 	const struct rxe_request *oldest = rxe_oldest_request(req);
-	u32 count = 1U << req->rounds;
+	u32 window = rxe_congestion_window(&req->cc);
+	u32 count = 1;
 
+	if (req->rounds)
+		count = DIV_ROUND_UP(max(window, 32U), 1U << 2 * (MAX_ROUNDS - req->rounds));
 	if (req->acked != req->una) {
 		count = max(count, response_gap(req));
 		count = min(count, req->acked - req->una);
 	} else if (oldest->reads) {
 		count = max(count, rxe_read_end(req, oldest, req->una) - req->una);
 	}
-	return min(count, rxe_congestion_window(&req->cc));
+	return min(count, window);
 }
 
 /* Far more than the wait for a probe means that this host has stood still. */
@@ -174,66 +205,50 @@ static u64 round_trip_since(const struct rxe_requester *req, u64 sent_at, u64 no
 
 static void finish_sample(struct rxe_requester *req, u64 now)
 {
-	rxe_rtt_sample(&req->rtt, round_trip_since(req, req->sample_at, now), now);
+	u64 rtt = round_trip_since(req, req->sample_at, now);
+
+	rxe_rtt_sample(&req->rtt, rtt, true);
+	rxe_congestion_end_round(&req->cc, rtt);
 	req->sample_at = 0;
 	req->probe_backoff = 0;
+	req->quick_answers = 0;
 }
 
 static void repair_gap(struct rxe_requester *req, u64 now)
 {
+	const struct rxe_request *oldest = rxe_oldest_request(req);
 	bool nak = req->acked == req->una;
-	u32 count, lost;
 
 	if (nak && !spend_retry(req, now))
 		return;
 	/* News of a gap in the first flight has taken a round trip, too. */
 	if (!req->rtt.srtt && req->sample_at)
 		finish_sample(req, now);
-	/*
-	 * No ACK comes during a repair to tell what has left the network. If the NAK answers the
-	 * last repair, all that was sent before that has. Otherwise guess at half of the flight.
-	 */
-	if (nak && req->state == RXE_REQUESTER_RECOVERY && req->una != req->rtx_start)
-		req->fack = rxe_psn_max(req->fack, req->rtx_high);
-	else if (nak && req->state == RXE_REQUESTER_OPEN)
-		req->fack = rxe_psn_max(req->fack, req->una + (req->nxt - req->una) / 2);
 
-	declare_loss(req, now);
-	count = repair_length(req);
-	/* A few gaps far apart are a packet each. Many, or one that outlasts a repair, are more. */
-	lost = req->rounds < 3 && req->una != req->rtx_end ? 1 : min(count, 1U << req->rounds);
-	if (!nak)
-		lost = max(lost, min(count, response_gap(req)));
-	rxe_congestion_repairing(&req->cc, &req->rtt, lost);
-	if (nak && req->peer == RXE_PEER_GO_BACK_N)
+	declare_loss(req, !nak || !oldest->reads || oldest->end_psn - oldest->first_psn == 1, now);
+	if (nak && req->quirks & RXE_QUIRK_GOES_BACK_N)
 		begin_repair(req, RXE_REQUESTER_GO_BACK, U32_MAX, "sequence NAK", now);
 	else
-		begin_repair(req, RXE_REQUESTER_RECOVERY, count,
+		begin_repair(req, RXE_REQUESTER_RECOVERY, repair_length(req),
 			     nak ? "sequence NAK" : "missing response", now);
 }
 
 /* The repair has arrived, the peer names no gap, and what was sent before it has not. */
 static void repair_tail(struct rxe_requester *req, u64 now)
 {
-	if (req->state == RXE_REQUESTER_RECOVERY && req->una == req->rtx_start + 1 &&
-	    req->una == req->rtx_end && !rxe_oldest_request(req)->reads) {
-		/* The peer has dropped it, not the network. */
-		req->peer = req->peer == RXE_PEER_SELECTIVE ? RXE_PEER_UNKNOWN : RXE_PEER_GO_BACK_N;
-	} else if (req->state != RXE_REQUESTER_RNR_RETRY) {
-		/* One recovery takes only so much off the window, and that has not been enough. */
-		if (req->state == RXE_REQUESTER_PROBE && req->rounds >= MAX_SILENT_ROUNDS)
-			req->recovery_point = req->una;
-		declare_loss(req, now);
-		rxe_congestion_repairing(&req->cc, &req->rtt, req->rtx_high - req->una);
-	}
+	if (req->state != RXE_REQUESTER_RNR_RETRY)
+		declare_loss(req, true, now);
 	req->probe_backoff = 0;
 	begin_repair(req, RXE_REQUESTER_GO_BACK, U32_MAX, "go back", now);
 }
 
-/* An answer that comes this soon after a retransmission is to the first copy. */
+/*
+ * An answer that comes this soon after a retransmission is to the first copy, unless the round
+ * trip has become shorter than any that was timed. So each such answer halves the limit.
+ */
 static bool answers_first_copy(const struct rxe_requester *req, u64 now)
 {
-	return req->rtx_at && now - req->rtx_at < rxe_rtt_base(&req->rtt) / 4 * 3;
+	return req->rtx_at && now - req->rtx_at < req->rtt.min_rtt / 4 * 3 >> req->quick_answers;
 }
 
 /* The first packet of a repair has been acknowledged. */
@@ -241,9 +256,11 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 {
 	bool first_copy = answers_first_copy(req, now);
 
-	if (!first_copy || !req->rtt.min_rtt)
-		rxe_rtt_sample_at_least(&req->rtt, round_trip_since(req, req->rtx_at, now));
+	if (!first_copy)
+		rxe_rtt_sample(&req->rtt, round_trip_since(req, req->rtx_at, now), false);
+
 	if (first_copy) {
+		req->quick_answers = min(req->quick_answers + 1, MAX_DOUBLINGS);
 		if (req->state == RXE_REQUESTER_RECOVERY)
 			rxe_recovery_was_spurious(req);
 		/* So the rest may be on its way too. */
@@ -252,11 +269,16 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 	} else if (req->state != RXE_REQUESTER_PROBE) {
 		req->probe_backoff = 0;
 	} else if (req->rtx_high == req->rtx_end && req->rtt.min_rtt) {
-		/* Nothing else was outstanding, so no NAK could have told of this loss. */
-		req->recovery_point = req->una;
-		declare_loss(req, now);
-		rxe_congestion_repairing(&req->cc, &req->rtt, 1);
+		/* Nothing else was outstanding, so either this packet or its ACK was lost. */
+		declare_loss(req, false, now);
+	} else if (now >= req->lossy_until && req->una != req->rtx_end &&
+		   rxe_congestion_window(&req->cc) == 1) {
+		/* More than the probe has arrived, so the timeout was for a busy peer. */
+		rxe_congestion_undo(&req->cc);
 	}
+	/* A probe may ask for several responses, which come together or not at all. */
+	if (req->state == RXE_REQUESTER_PROBE)
+		req->rtx_end = rxe_psn_min(req->rtx_end, req->una);
 	req->rtx_at = 0;
 }
 
@@ -275,25 +297,27 @@ static void drag_scoreboard(struct rxe_requester *req)
 
 static void note_progress(struct rxe_requester *req, u64 now)
 {
+	u32 from;
+
 	if (req->sample_at && rxe_psn_before(req->sample_psn, req->una))
 		finish_sample(req, now);
-	rxe_congestion_acked(&req->cc, &req->rtt, req->una - req->last_una,
-			     rxe_psn_before(req->una, req->recovery_point) ? 0 :
-			     req->nxt - req->last_una);
 
 	if (unlikely(req->state != RXE_REQUESTER_OPEN)) {
-		if (req->state == RXE_REQUESTER_RECOVERY && req->news & RXE_NEWS_ACK &&
-		    rxe_psn_before(req->rtx_end, req->una))
-			req->peer = RXE_PEER_SELECTIVE;
 		/* An earlier copy of the refused packet was accepted after all. */
 		if (req->state == RXE_REQUESTER_RNR_WAIT)
 			req->state = RXE_REQUESTER_RNR_RETRY;
 		if (req->rtx_at)
 			repair_answered(req, now);
-		if (!rxe_psn_before(req->una, req->rtx_high))
-			req->state = RXE_REQUESTER_OPEN;
 	}
+	/* The window grows for what was sent after its last reduction, and in slow start. */
+	from = rxe_in_slow_start(&req->cc) ? req->last_una : req->recovery_point;
+	if (rxe_psn_before(from, req->una))
+		rxe_congestion_acked(&req->cc, req->una - from, req->nxt - req->last_una,
+				     req->rtt.srtt, now);
+	if (req->state != RXE_REQUESTER_OPEN && !rxe_psn_before(req->una, req->rtx_high))
+		req->state = RXE_REQUESTER_OPEN;
 	drag_scoreboard(req);
+	req->probe_backoff = min_t(u8, req->probe_backoff, KARN_DOUBLINGS);
 	req->rnr_retries = 0;
 	req->lost_at = RXE_NEVER;
 	rxe_recovery_restart_timers(req, now);
@@ -327,12 +351,12 @@ void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now)
 /* How long the rest of a window may lag behind the answer to a repair. */
 static u64 tail_wait(const struct rxe_requester *req)
 {
-	if (req->una != req->rtx_end || !(req->news & RXE_NEWS_ACK))
+	if (req->una != req->rtx_end || !(req->news & RXE_NEWS_ACK) || !req->rtt.min_rtt)
 		return req->rtt.srtt;
-	return req->state == RXE_REQUESTER_RNR_RETRY ? 0 : rxe_rtt_base(&req->rtt) / 4;
+	return req->state == RXE_REQUESTER_RNR_RETRY ? 0 : req->rtt.min_rtt / 4;
 }
 
-static void arm_rack_timer(struct rxe_requester *req, u64 now)
+static void arm_loss_timer(struct rxe_requester *req, u64 now)
 {
 	bool open = req->state == RXE_REQUESTER_OPEN;
 	u64 wait;
@@ -340,11 +364,15 @@ static void arm_rack_timer(struct rxe_requester *req, u64 now)
 	if (open || !rxe_psn_before(req->una, req->rtx_end)) {
 		if (open && !rxe_has_gap(req))
 			return;
-		wait = rxe_has_gap(req) ? reorder_window(req) : tail_wait(req);
+		/* A gap that is older than an answered repair has had a whole round trip. */
+		if (rxe_has_gap(req))
+			wait = open || req->rtx_end == req->rtx_start ? reorder_window(req) : 0;
+		else
+			wait = tail_wait(req);
 	} else if (req->news & RXE_NEWS_GAP && rxe_has_gap(req) && req->rtx_psn != req->una &&
 		   !answers_first_copy(req, now) &&
-		   (req->state != RXE_REQUESTER_RNR_RETRY || req->una != req->rtx_start)) {
-		/* Part of the repair is lost. Mainline's NAK after an RNR NAK is no such news. */
+		   (!req->nak || req->state == RXE_REQUESTER_GO_BACK)) {
+		/* Part of the repair is lost. Other NAKs may have crossed the repair. */
 		wait = reorder_window(req);
 	} else {
 		return;
@@ -353,24 +381,25 @@ static void arm_rack_timer(struct rxe_requester *req, u64 now)
 	req->lost_at = min(req->lost_at, now + min_t(u64, wait, MAX_BACKOFF_NS / 2));
 }
 
-/* One packet is all that a silent peer is asked for: mainline would replay a whole READ. */
+/* Sends the oldest packet again. A timeout does the same, and leaves a window of one packet. */
 static void send_probe(struct rxe_requester *req, const char *reason, u64 now)
 {
 	/* The silence may be of our own making: not every peer acknowledges unasked. */
 	if (req->asked != req->nxt)
 		req->ack_all = true;
 	req->probe_backoff = min(req->probe_backoff + 1, MAX_DOUBLINGS);
-	if (++req->probes == RXE_TIMEOUT_PROBES)
+	/* Without a sample, the round trip may simply be longer than the wait. */
+	if (!may_probe(req) && req->rtt.srtt) {
+		rxe_recovery_reduce_window(req);
 		rxe_congestion_timed_out(&req->cc);
-	req->probes = min(req->probes, RXE_TIMEOUT_PROBES);
+	}
+	req->probes++;
 	begin_repair(req, RXE_REQUESTER_PROBE, 1, reason, now);
 }
 
 static u64 probe_deadline(const struct rxe_requester *req)
 {
-	bool unasked = req->asked == req->una && req->state == RXE_REQUESTER_OPEN;
-
-	return req->probe_at + (unasked ? RXE_ACK_DELAY_NS : 0);
+	return req->probe_at + (rxe_nothing_asked(req) ? RXE_ACK_DELAY_NS : 0);
 }
 
 /* Draws the conclusions from the latest responses, and from the time. */
@@ -395,9 +424,9 @@ void rxe_recovery_update(struct rxe_requester *req, u64 now)
 		return;
 	}
 
-	arm_rack_timer(req, now);
+	arm_loss_timer(req, now);
 	if (unlikely(now >= req->timeout_at)) {
-		if (spend_retry(req, now)) {
+		if (rxe_nothing_asked(req) || spend_retry(req, now)) {
 			restart_timeout(req, now);
 			send_probe(req, "timeout", now);
 		}

@@ -5,12 +5,9 @@
 
 #include "transport/rc/requester.h"
 
-/* So many probes in a row count as a timeout, which leaves a window of one packet. */
-#define RXE_TIMEOUT_PROBES	3
-
-void rxe_recovery_restart_probe(struct rxe_requester *req, u64 now);
 void rxe_recovery_restart_timers(struct rxe_requester *req, u64 now);
 void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now);
+bool rxe_recovery_reduce_window(struct rxe_requester *req);
 void rxe_recovery_was_spurious(struct rxe_requester *req);
 void rxe_recovery_update(struct rxe_requester *req, u64 now);
 u64 rxe_recovery_deadline(const struct rxe_requester *req);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The requester's events, and what it sends within its window. */
+#include <linux/math64.h>
+
 #include "transport/rc/quirks.h"
 #include "transport/rc/recovery.h"
 #include "transport/rc/scoreboard.h"
 
-#define MAX_ACK_INTERVAL	256
+#define MAX_BURST	256U
+#define SHORT_BURST	8U
 
 void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_ops *ops,
 			struct list_head *requests, struct rxe_ooo_queue *ooo, u32 psn)
@@ -85,7 +88,8 @@ void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u6
 	if (unlikely(req->state == RXE_REQUESTER_ERROR))
 		return;
 
-	if (unlikely(rxe_sender_quirks(pkt) & RXE_QUIRK_ACKS_ON_REQUEST))
+	req->quirks = rxe_sender_quirks(pkt);
+	if (unlikely(req->quirks & RXE_QUIRK_ACKS_ON_REQUEST))
 		req->ack_all = true;
 	pkt->psn = rxe_psn_widen(pkt->psn, req->una);
 	if (unlikely(is_ack && pkt->syndrome >= RXE_NAK_INVALID_REQUEST &&
@@ -112,11 +116,7 @@ void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u6
 /* A CNP has come, or a marked read response: it is our window that paces those. */
 void rxe_requester_marked(struct rxe_requester *req)
 {
-	if (rxe_psn_before(req->una, req->recovery_point))
-		return;
-	req->recovery_point = req->nxt;
-	req->rounds = 0;
-	rxe_congestion_marked(&req->cc);
+	rxe_recovery_reduce_window(req);
 }
 
 static u32 window_room(const struct rxe_requester *req)
@@ -127,11 +127,24 @@ static u32 window_room(const struct rxe_requester *req)
 	return window - min(window, pipe);
 }
 
+/*
+ * How many PSNs one ACK, or one READ request, should release. They leave back to back. Few ACKs
+ * are cheaper, but on a long or a congested path such a burst must fit a short queue.
+ */
+static u32 burst_length(const struct rxe_requester *req)
+{
+	u32 window = rxe_congestion_window(&req->cc);
+
+	if (likely(!rxe_congestion_was_seen(&req->cc) && !rxe_path_is_long(req)))
+		return clamp(window / 2, 1U, MAX_BURST);
+	return max(window / 16, clamp(window / 4, 1U, SHORT_BURST));
+}
+
 /* Ends @segment where the next AckReq is due. The one that fills the window always asks. */
 static void choose_ack_req(const struct rxe_requester *req, struct rxe_segment *segment, u32 room)
 {
 	const struct rxe_request *request = segment->request;
-	u32 interval = min(rxe_congestion_window(&req->cc) / 2, MAX_ACK_INTERVAL);
+	u32 interval = burst_length(req);
 	u32 unasked = segment->psn - rxe_psn_min(req->asked, segment->psn);
 	u32 limit = min(room, interval - min(interval, unasked) ?: 1);
 
@@ -149,43 +162,49 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
 	u32 sent = req->ops->transmit(req, segment);
 
 	if (sent == segment->count && segment->ack_req) {
-		if (req->asked == req->una && req->una != req->nxt)
-			rxe_recovery_restart_probe(req, now);
+		if (rxe_nothing_asked(req) && req->una != req->nxt)
+			rxe_recovery_restart_timers(req, now);
 		req->asked = rxe_psn_max(req->asked, segment->psn + sent);
 	}
-	if (sent)
-		req->pace_at = rxe_congestion_pace(&req->cc, &req->rtt, req->pace_at, sent, now);
+	/* No ACKs come from behind a gap, so a recovery spreads its window over a round trip. */
+	if (unlikely(req->state != RXE_REQUESTER_OPEN))
+		req->pace_at = max(req->pace_at, now - req->rtt.srtt / 16) +
+			       div_u64((u64)req->rtt.srtt * sent, rxe_congestion_window(&req->cc) *
+				       (rxe_in_slow_start(&req->cc) ? 2 : 1));
 	return sent;
 }
 
 /*
  * How much of @segment a READ may ask for again; 0 if it must wait.
  *
- * A responder replays only what lies within one request that it has executed. If ours never
- * arrived, a shorter one is executed in its place. So that end is kept until it is answered,
- * and only the oldest is cut, or the responder would run out of resources.
+ * A responder replays only what lies within one request that it has executed, and some (hfi1,
+ * qib) only up to that request's end. So this asks up to the end unless the window is far too
+ * small. If the first request never arrived, a shorter one is executed in its place. Its end is
+ * therefore kept until it is answered, and only the oldest READ is ever split in this way.
  */
 static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment *segment)
 {
-	u32 psn = segment->psn, count = segment->count;
+	u32 psn = segment->psn, whole = rxe_read_end(req, segment->request, psn) - psn;
 	bool split = req->split != req->una;
-	u32 whole;
 
-	if (split && !rxe_psn_before(psn, req->split))
-		return 0;
-	/* A path may pass single packets and no burst. This cut lasts until it is answered. */
-	if (split && req->probes == RXE_TIMEOUT_PROBES)
-		return psn == req->una;
-
-	whole = (split ? req->split : rxe_read_end(req, segment->request, psn)) - psn;
-	if (whole <= count || rxe_psn_before(psn, req->acked))
-		return min(whole, count);
+	/* Probes try each length that may be the right one. Some paths pass only single packets. */
+	if (req->state == RXE_REQUESTER_PROBE) {
+		if (req->probes % 3 == 0)
+			return whole;
+		if (req->probes % 3 == 1 && split)
+			return req->split - psn;
+		return req->probes % 3 == 1 && whole <= RXE_INITIAL_WINDOW ? whole : 1;
+	}
 	if (split)
+		return rxe_psn_before(psn, req->split) ? req->split - psn : 0;
+	if (whole <= max(segment->count, 2 * rxe_congestion_window(&req->cc)))
 		return whole;
+	if (rxe_psn_before(psn, req->acked))
+		return segment->count;
 	if (psn != req->una)
 		return 0;
-	req->split = psn + count;
-	return count;
+	req->split = psn + segment->count;
+	return segment->count;
 }
 
 /* Returns whether the whole repair has been sent. */
@@ -210,7 +229,7 @@ static bool retransmit(struct rxe_requester *req, u64 now)
 		}
 		if (going_back)
 			room = min(room, window_room(req));
-		if (!room || request->failed || (going_back && now < req->pace_at))
+		if (!room || request->failed || (now < req->pace_at && !segment.begins_repair))
 			return false;
 
 		segment.request = request;
@@ -222,8 +241,10 @@ static bool retransmit(struct rxe_requester *req, u64 now)
 			choose_ack_req(req, &segment, room);
 		} else {
 			/* An answer from within a repair would name its next packet as a gap. */
+			segment.count = min(segment.count, burst_length(req));
 			segment.ack_req = segment.count == room ||
-					  list_next_entry(request, node)->reads;
+					  (segment.psn + segment.count == request->end_psn &&
+					   list_next_entry(request, node)->reads);
 		}
 		sent = segment.count ? transmit_segment(req, &segment, now) : 0;
 		if (!sent)
@@ -240,17 +261,28 @@ static bool retransmit(struct rxe_requester *req, u64 now)
 }
 
 /*
- * A responder sends as fast as it can, and gets no ACKs. So a long READ is asked for in
- * parts that fit the window: two or more at a time, if so many may be outstanding.
+ * A responder sends as fast as it can, and gets no ACKs. So a long READ is asked for in parts
+ * that fit the window. The responder may have fewer resources than max_rd_atomic, so no more
+ * parts are outstanding than the program itself has had READs at once.
  */
-static bool choose_read_part(const struct rxe_requester *req, struct rxe_segment *segment, u32 room)
+static bool choose_read_part(struct rxe_requester *req, struct rxe_segment *segment, u32 room)
 {
-	u32 depth = req->attr.max_rd_atomic ?: 1, window = rxe_congestion_window(&req->cc);
-	u32 part = max(min(window / 2, MAX_ACK_INTERVAL), window / depth) ?: 1;
+	u32 window = rxe_congestion_window(&req->cc), limit = req->attr.max_rd_atomic ?: 1;
+	u32 part = burst_length(req), depth = req->read_depth;
 
-	segment->count = min(segment->count, part);
+	if (depth < limit && (segment->count > part || req->num_reads >= depth))
+		depth = max(depth,
+			    req->ops->reads_posted(req) + 1 + req->num_reads - req->num_cuts);
+	depth = min(depth, limit);
+	req->read_depth = depth;
+
+	part = max(part, DIV_ROUND_UP(window, min(depth, RXE_MAX_CUTS)));
+	if (segment->count >= 2 * part || segment->count > window)
+		segment->count = part;
 	segment->ack_req = true;
-	return req->num_reads < depth && req->num_cuts < RXE_MAX_CUTS && segment->count <= room;
+	/* Rounding to the nearest part keeps the window full on average. */
+	return req->num_reads < depth && req->num_cuts < RXE_MAX_CUTS &&
+	       segment->count <= min(2 * room, RXE_MAX_WINDOW - (req->nxt - req->una));
 }
 
 static bool send_new_segment(struct rxe_requester *req, struct rxe_request *request, u64 now)
@@ -310,14 +342,6 @@ static void send_new_requests(struct rxe_requester *req, u64 now)
 	}
 }
 
-/* A peer that lacks a request drops what follows it, unless it has been seen to keep that. */
-static bool may_send_new(const struct rxe_requester *req)
-{
-	if (req->state == RXE_REQUESTER_RECOVERY)
-		return !req->nak || req->peer == RXE_PEER_SELECTIVE;
-	return req->state <= RXE_REQUESTER_GO_BACK;
-}
-
 /* Does what is due. Returns when more will be, unless a response or a request comes first. */
 u64 rxe_requester_run(struct rxe_requester *req, u64 now)
 {
@@ -331,13 +355,14 @@ u64 rxe_requester_run(struct rxe_requester *req, u64 now)
 	if (unlikely(req->state == RXE_REQUESTER_ERROR))
 		return RXE_NEVER;
 
-	if ((likely(req->state == RXE_REQUESTER_OPEN) || retransmit(req, now)) && may_send_new(req))
+	if (likely(req->state == RXE_REQUESTER_OPEN) ||
+	    (retransmit(req, now) && req->state <= RXE_REQUESTER_GO_BACK))
 		send_new_requests(req, now);
 	if (!rxe_scoreboard_advance(req, req->acked))
 		return RXE_NEVER;
 
 	deadline = rxe_recovery_deadline(req);
-	if (now < req->pace_at && (req->unsent || req->state == RXE_REQUESTER_GO_BACK))
+	if (now < req->pace_at && (req->unsent || req->state != RXE_REQUESTER_OPEN))
 		deadline = min(deadline, req->pace_at);
 	if (likely(!req->ooo->count))
 		return deadline;

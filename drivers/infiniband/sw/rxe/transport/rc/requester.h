@@ -9,6 +9,8 @@
 #ifndef RXE_RC_REQUESTER_H
 #define RXE_RC_REQUESTER_H
 
+#include <linux/list.h>
+
 #include "counters.h"
 #include "transport/rc/congestion.h"
 #include "transport/rc/ooo.h"
@@ -52,6 +54,8 @@ struct rxe_requester;
 struct rxe_requester_ops {
 	/* Appends the next request to the list, with PSNs from @psn on. NULL if there is none. */
 	struct rxe_request *(*fetch)(struct rxe_requester *req, u32 psn);
+	/* How many READs and atomics are posted behind those on the list, before any fence. */
+	u32 (*reads_posted)(struct rxe_requester *req);
 	bool (*run_local)(struct rxe_requester *req, struct rxe_request *request);
 	/* Returns how many of the PSNs have been sent, or asked for. */
 	u32 (*transmit)(struct rxe_requester *req, const struct rxe_segment *segment);
@@ -82,18 +86,11 @@ struct rxe_requester_attr {
 enum rxe_requester_state {
 	RXE_REQUESTER_OPEN,
 	RXE_REQUESTER_RECOVERY,		/* a gap is being sent again */
-	RXE_REQUESTER_PROBE,		/* after silence, the oldest packet is */
-	RXE_REQUESTER_GO_BACK,		/* the peer has nothing beyond it, so everything is */
+	RXE_REQUESTER_PROBE,		/* after silence, the oldest packet is being sent again */
+	RXE_REQUESTER_GO_BACK,		/* all that is outstanding is being sent again */
 	RXE_REQUESTER_RNR_WAIT,
 	RXE_REQUESTER_RNR_RETRY,	/* the refused packet is sent again, alone */
 	RXE_REQUESTER_ERROR,
-};
-
-/* What the peer does with requests beyond a gap. */
-enum rxe_peer_kind {
-	RXE_PEER_UNKNOWN,
-	RXE_PEER_SELECTIVE,
-	RXE_PEER_GO_BACK_N,
 };
 
 /* What the responses since the last run have said. */
@@ -109,7 +106,7 @@ struct rxe_requester {
 	struct rxe_request *unsent;	/* the newest, until all of it has been sent once */
 	struct rxe_requester_attr attr;
 	enum rxe_requester_state state;
-	enum rxe_peer_kind peer;
+	u8 quirks;			/* the responder's */
 	u8 news;
 	bool stalled;			/* the next response is here, and waits for its page */
 	bool ack_all;			/* leaving AckReq off a message would cost time */
@@ -125,6 +122,7 @@ struct rxe_requester {
 
 	/* Outstanding reads and atomics. A long READ is several, and has cuts between them. */
 	u8 num_reads;
+	u8 read_depth;			/* the most that the program has had posted at once */
 	u8 oldest_cut;
 	u8 num_cuts;
 	u32 split;			/* the oldest has been asked for again, only up to here */
@@ -138,11 +136,11 @@ struct rxe_requester {
 	u64 rtx_at;			/* when its first packet left; 0 once that is answered */
 	u32 recovery_point;		/* losses before this have had their reduction */
 	u8 rounds;			/* repairs since it was set */
-	u8 recoveries;
 	bool sent_twice;		/* its first PSN has been asked for twice, and no more */
 
-	/* RACK. */
+	/* The reorder window. */
 	u8 reo_wnd_steps;
+	u8 quick_answers;		/* to repairs, since the last exact sample */
 	u8 reo_persist;			/* recoveries until they are forgotten */
 	u64 lost_at;			/* when what is missing counts as lost */
 
@@ -151,10 +149,9 @@ struct rxe_requester {
 	u64 probe_at;			/* also ends an RNR wait */
 	u64 timeout_at;
 	u64 lossy_until;
-	u8 retries;			/* these four count since the last progress */
+	u8 retries;			/* these three count since the last progress */
 	u8 rnr_retries;
 	u8 probes;
-	u8 timeout_backoff;
 	u8 probe_backoff;		/* since the last sample, by Karn's rule */
 
 	u64 sample_at;			/* 0 unless the round trip to @sample_psn is being timed */
@@ -174,6 +171,11 @@ static inline void rxe_requester_configure(struct rxe_requester *req,
 					   struct rxe_requester_attr attr)
 {
 	req->attr = attr;
+}
+
+static inline bool rxe_path_is_long(const struct rxe_requester *req)
+{
+	return req->rtt.min_rtt >= NSEC_PER_MSEC;
 }
 
 /* The last that was heard from the peer is an RNR NAK. */

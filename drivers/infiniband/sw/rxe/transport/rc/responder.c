@@ -10,6 +10,10 @@
 
 #define MIN_REO_WND_NS		(20 * NSEC_PER_USEC)
 #define MAX_REO_WND_NS		(4 * NSEC_PER_MSEC)
+/* A page fault is waited for in silence for this long, which is less than any timeout of ours. */
+#define FAULT_PATIENCE_NS	(10 * NSEC_PER_MSEC)
+/* The RNR timer code for about as long. Two codes on, the time has doubled. */
+#define FIRST_FAULT_TIMER	20
 
 void rxe_responder_init(struct rxe_responder *resp, const struct rxe_responder_ops *ops,
 			struct rxe_ooo_queue *ooo, u32 psn, u8 mtu_shift)
@@ -21,6 +25,7 @@ void rxe_responder_init(struct rxe_responder *resp, const struct rxe_responder_o
 		.expected_psn = psn,
 		.nak_psn = psn - 1,
 		.ack_psn = psn - 1,
+		.fault_psn = psn - 1,
 		.ack_at = RXE_NEVER,
 		.reo_wnd = MIN_REO_WND_NS,
 	};
@@ -89,6 +94,24 @@ static u8 fatal_syndrome(enum rxe_verdict verdict)
 	return verdict < RXE_ACCESS_DENIED ? RXE_NAK_INVALID_REQUEST : RXE_NAK_OPERATION;
 }
 
+static void note_fault(struct rxe_responder *resp, u32 psn)
+{
+	if (psn == resp->fault_psn)
+		return;
+	resp->fault_psn = psn;
+	resp->fault_timer = FIRST_FAULT_TIMER;
+	resp->fault_nak_at = 0;
+}
+
+/* Returns whether @verdict, for the response at @psn, is no error. */
+static bool may_go_on(struct rxe_responder *resp, enum rxe_verdict verdict, u32 psn)
+{
+	resp->response_waits = verdict == RXE_NOT_READY;
+	if (unlikely(resp->response_waits))
+		note_fault(resp, psn);
+	return verdict <= RXE_NOT_READY;
+}
+
 /* These return false if they are stalled. */
 static bool replay_responses(struct rxe_responder *resp, struct rxe_resource *res)
 {
@@ -105,7 +128,7 @@ static bool replay_responses(struct rxe_responder *resp, struct rxe_resource *re
 	res->replay_begun |= psn != res->replay_psn;
 	res->replay_psn = psn;
 	resp->sent_psn = rxe_psn_max(resp->sent_psn, psn);
-	if (verdict <= RXE_STALLED)
+	if (may_go_on(resp, verdict, psn))
 		return !verdict;
 
 	/*
@@ -129,7 +152,7 @@ static bool first_responses(struct rxe_responder *resp, const struct rxe_resourc
 	enum rxe_verdict verdict = resp->ops->respond(resp, &responses);
 
 	resp->sent_psn = end - responses.count;
-	if (verdict <= RXE_STALLED)
+	if (may_go_on(resp, verdict, resp->sent_psn))
 		return !verdict;
 
 	/* The key has gone since the request was accepted. This failure is the earliest. */
@@ -447,6 +470,8 @@ void rxe_responder_receive(struct rxe_responder *resp, struct rxe_packet *pkt, u
 {
 	pkt->psn = rxe_psn_widen(pkt->psn, resp->expected_psn);
 	resp->quirks = rxe_sender_quirks(pkt);
+	if (unlikely(resp->fault_nak_at == RXE_NEVER))
+		resp->fault_nak_at = 0;
 	if (unlikely(resp->state >= RXE_RESPONDER_FAILING)) {
 		resp->ops->count(resp, RXE_DROP_WRONG_STATE, pkt->psn, pkt->count);
 		return;
@@ -476,6 +501,12 @@ void rxe_responder_resume(struct rxe_responder *resp, u64 now)
 		rxe_ooo_clear(resp->ooo);
 }
 
+static void drop_queued(struct rxe_responder *resp)
+{
+	resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, resp->expected_psn,
+			 rxe_ooo_clear(resp->ooo));
+}
+
 static void close_reorder_window(struct rxe_responder *resp)
 {
 	resp->state = RXE_RESPONDER_NAK_SENT;
@@ -483,8 +514,7 @@ static void close_reorder_window(struct rxe_responder *resp)
 		resp->nak = RXE_NAK_SEQUENCE;
 	shrink_reorder_window(resp);
 	if (must_not_ack_early(resp))
-		resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, resp->expected_psn,
-				 rxe_ooo_clear(resp->ooo));
+		drop_queued(resp);
 }
 
 /*
@@ -534,6 +564,34 @@ static bool answer_in_order(struct rxe_responder *resp, u64 now)
 	return true;
 }
 
+/*
+ * A requester that hears nothing runs out of retries, so a long page fault gets an RNR NAK, as
+ * from a card. Each further one waits twice as long, since the requester may allow only a few.
+ */
+static u64 answer_fault(struct rxe_responder *resp, u64 now)
+{
+	u8 timer;
+
+	if (!resp->response_waits)
+		note_fault(resp, resp->expected_psn);
+	resp->fault_nak_at = resp->fault_nak_at ?: now + FAULT_PATIENCE_NS;
+	if (now < resp->fault_nak_at)
+		return resp->fault_nak_at;
+
+	/* Code 0 is the longest. */
+	timer = resp->rnr_timer ? max(resp->fault_timer, resp->rnr_timer) : 0;
+	if (!resp->ops->acknowledge(resp, RXE_AETH_RNR | timer, resp->fault_psn, resp->msn))
+		return RXE_NEVER;
+	resp->ops->count(resp, RXE_SEND_RNR_ERR, resp->fault_psn, 1);
+	resp->fault_timer = min(resp->fault_timer + 2, RXE_AETH_VALUE);
+	resp->fault_nak_at = RXE_NEVER;
+	if (!resp->response_waits) {
+		resp->state = RXE_RESPONDER_RNR;
+		drop_queued(resp);
+	}
+	return RXE_NEVER;
+}
+
 /* Does what is due. Returns when more will be, unless a packet comes or a stall ends first. */
 u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 {
@@ -542,16 +600,21 @@ u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 	if (unlikely(resp->state == RXE_RESPONDER_ERROR))
 		return RXE_NEVER;
 
-	if (answer_in_order(resp, now))
-		deadline = resp->state == RXE_RESPONDER_DISORDER ? min(resp->ack_at, resp->nak_at) :
-								   resp->ack_at;
+	if (answer_in_order(resp, now)) {
+		deadline = resp->ack_at;
+		if (unlikely(resp->state == RXE_RESPONDER_DISORDER))
+			deadline = min(deadline, resp->nak_at);
+		else if (unlikely(resp->state == RXE_RESPONDER_STALLED))
+			deadline = min(deadline, answer_fault(resp, now));
+	} else if (resp->response_waits && resp->owed != resp->accepted) {
+		deadline = answer_fault(resp, now);
+	}
 	forget_far_resources(resp);
 	if (likely(!resp->ooo->count))
 		return deadline;
 
 	if (now >= rxe_ooo_expires_at(resp->ooo))
-		resp->ops->count(resp, RXE_DROP_OUT_OF_SEQUENCE, resp->expected_psn,
-				 rxe_ooo_clear(resp->ooo));
+		drop_queued(resp);
 	return min(deadline, rxe_ooo_expires_at(resp->ooo));
 }
 

@@ -21,7 +21,7 @@
 enum rxe_verdict {
 	RXE_DONE,
 	RXE_STALLED,		/* for now; the owner will run the responder again */
-	RXE_NOT_READY,
+	RXE_NOT_READY,		/* no receive is posted, or a response waits for its page */
 	/* These end an RC connection. */
 	RXE_INVALID_REQUEST,
 	RXE_NO_RESOURCE,
@@ -99,6 +99,12 @@ struct rxe_responder {
 	u32 ack_psn;		/* the last SEND or WRITE packet */
 	u64 ack_at;
 	u64 message_at;		/* when the last SEND or WRITE ended, if any has */
+
+	/* A page fault that lasts is answered with RNR NAKs. */
+	bool response_waits;	/* the response at @fault_psn does, not a request */
+	u8 fault_timer;
+	u32 fault_psn;
+	u64 fault_nak_at;
 
 	/* The reorder window. */
 	u64 gap_at;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Round trips, in nanoseconds: the estimators of RFC 6298, and the delay in queues. */
+/* The round-trip estimators of RFC 6298, in nanoseconds. Each is 0 until it has a sample. */
 #ifndef RXE_RC_RTT_H
 #define RXE_RC_RTT_H
 
@@ -7,35 +7,33 @@
 #include <linux/time64.h>
 #include <linux/types.h>
 
-/* Each is 0 until there has been a sample for it. */
 struct rxe_rtt {
 	u32 srtt;
 	u32 rttvar;
 	u32 min_rtt;
-	u32 standing;		/* the least of the last few, which only a lasting queue raises */
-	u32 next_standing;	/* the least of the last @samples */
-	u8 samples;
-	u32 period_min;		/* the least since @period_start */
-	u64 period_start;
 };
 
-void rxe_rtt_sample(struct rxe_rtt *rtt, u64 sample, u64 now);
-void rxe_rtt_sample_at_least(struct rxe_rtt *rtt, u64 sample);
+/* A sample from a retransmission is not @exact: the answer may have been to the first copy. */
+static inline void rxe_rtt_sample(struct rxe_rtt *rtt, u64 sample, bool exact)
+{
+	u32 ns = clamp_t(u64, sample, 1, 2 * NSEC_PER_SEC);
+
+	if (exact && !rtt->min_rtt)
+		rtt->srtt = 0;
+	if (exact)
+		rtt->min_rtt = min(rtt->min_rtt ?: ns, ns);
+	if (rtt->srtt) {
+		rtt->rttvar += (max(ns, rtt->srtt) - min(ns, rtt->srtt)) / 4 - rtt->rttvar / 4;
+		rtt->srtt += ns / 8 - rtt->srtt / 8;
+	} else {
+		rtt->rttvar = ns / 2;
+		rtt->srtt = ns;
+	}
+}
 
 static inline u64 rxe_rtt_rto(const struct rxe_rtt *rtt)
 {
 	return rtt->srtt + 4ULL * rtt->rttvar;
-}
-
-/* The least that is known, be it from one sample. */
-static inline u32 rxe_rtt_base(const struct rxe_rtt *rtt)
-{
-	return rtt->min_rtt ?: rtt->period_min;
-}
-
-static inline u32 rxe_rtt_queue_delay(const struct rxe_rtt *rtt)
-{
-	return rtt->standing - min(rtt->standing, rtt->min_rtt);
 }
 
 #endif /* RXE_RC_RTT_H */

@@ -32,6 +32,12 @@ static inline bool rxe_has_gap(const struct rxe_requester *req)
 	return req->acked != req->una || req->nak;
 }
 
+/* No outstanding packet has AckReq set, so the peer may rightly be silent. */
+static inline bool rxe_nothing_asked(const struct rxe_requester *req)
+{
+	return req->asked == req->una && req->state == RXE_REQUESTER_OPEN;
+}
+
 static inline void rxe_requester_fail(struct rxe_requester *req, struct rxe_request *request,
 				      enum rxe_requester_error error)
 {
