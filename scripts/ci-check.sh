@@ -34,6 +34,12 @@ seconds=${2:-infinity}
 [[ ! ${1,,} =~ ^(true|false|yes|no|on|off|0|1)$ ]] ||
 	die "check takes the command to run, such as \"make test\", and not \"$1\""
 
+# The checker is compiled where it is used.
+missing=()
+command -v cc >/dev/null || missing+=(gcc)
+[[ -e /usr/include/infiniband/verbs.h ]] || missing+=(libibverbs-dev)
+apt_install "${missing[@]}"
+
 # Each job gets a process group, so that all of it can be ended.
 set -m
 "$TOP/scripts/rxe" check -- bash -e -o pipefail -c "$1" </dev/null &

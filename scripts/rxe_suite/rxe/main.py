@@ -170,6 +170,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = command(commands, "run", run.run, "run a command in a guest, without privileges",
                   "rxe run [OPTION...] [FAULT [OPTION...]] -- COMMAND...").add_argument
+    add("--check", action="store_true", help="under rxe check")
     add("--strict", action="store_true", help="with the strict profile, and rxe check")
     add("--kernel", default="stock", metavar="NAME", help='one of those in "make help"')
     add("--memory", type=integer(256, 1 << 20), default=2048, metavar="MIB", help="default: 2048")

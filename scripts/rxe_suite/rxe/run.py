@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> Result:
     command = args.command
     if command[0] not in OWN_COMMANDS:
         child.check(command)
-    if args.strict:
+    if args.check or args.strict:
         # Under emulation, the guest would take minutes to compile it.
         library()
         command = [str(TOP / "scripts/rxe"), "check", "--", *command]

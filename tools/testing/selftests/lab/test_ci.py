@@ -2,6 +2,7 @@
 """What a CI job calls, with and without the right to load modules."""
 import os
 import re
+import signal
 import textwrap
 
 from harness import TOP, Failure, test
@@ -89,3 +90,33 @@ def ordinary_user(log, suite):
                 refusal(root, "make -C rxe-suite demo")
             chroot(root, "mv /root/{fio,cpio} /usr/bin")
         use_as_user(log, root)
+
+
+@test(kernel="stock")
+def check_input(guest):
+    """The action's last step passes, fails for a finding, and explains a hang."""
+    guest.host()
+    step = re.search(r"run: (exec .*)", (TOP / "action.yml").read_text())[1]
+    # Compiling the checker takes minutes under emulation.
+    cache = host_run("python3", "-c", "from rxe_suite.rxe.check_library import library; "
+                     "print(library().parent)", cwd=TOP / "scripts").strip()
+
+    def start(command, seconds=""):
+        return guest.start(["env", f"GITHUB_ACTION_PATH={TOP}", "GITHUB_STEP_SUMMARY=summary",
+                            f"RXE_SUITE_CACHE={cache}", f"CHECK={command}", f"TIMEOUT={seconds}",
+                            "bash", "-c", step])
+
+    assert "| The command has ended with status 0." in start("buggy messages").wait().out
+    result = start("buggy reused_buffer").wait(check=False)
+    assert result.status == 66 and "send_buffer_changed" in result.err, result
+    assert start("sleep inf", 1).wait(check=False).status == 124
+
+    hung = start("sleep inf | buggy not_armed")
+    hung.wait_for("^done")
+    hung.kill(signal.SIGTERM)
+    result = hung.wait(check=False)
+    assert result.status == 143 and "which was not armed" in result.out, result
+    summary = guest.read("/run/work/summary")
+    assert summary.count("### rxe check") == 4 and "which was not armed" in summary, summary
+    result = start("true").wait(check=False)
+    assert result.status == 1 and "takes the command to run" in result.err, result

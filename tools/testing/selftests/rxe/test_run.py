@@ -146,3 +146,12 @@ def terminal(log):
             process.kill()
             os.close(ours)
             os.close(theirs)
+
+
+@test(kernel=None)
+def checked_on_a_node(log):
+    """The checker follows the command to another node, and its finding fails the run."""
+    with tempfile.TemporaryDirectory() as directory:
+        result = rxe_run(directory, "--check", "--nodes=2", "--", "rxe", "rsh", "b",
+                         str(build.programs() / "bin/buggy"), "reused_buffer", "$RXE_DEVICE")
+        assert result.returncode == 66 and b"error: send_buffer_changed" in result.stderr, result
