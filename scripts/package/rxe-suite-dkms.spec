@@ -48,7 +48,8 @@ find /usr/lib/rxe-suite -name __pycache__ -prune -exec rm -r {} +
 if [ "$1" = 0 ]; then
 	rm -f /etc/systemd/system/*.wants/rnbd-client.service \
 		/etc/systemd/system/*.wants/rnbd-server.service \
-		/etc/systemd/system/*.wants/rnbd-metrics.timer
+		/etc/systemd/system/*.wants/rnbd-metrics.timer \
+		/etc/systemd/system/*.wants/rxe-secure.service
 fi
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 

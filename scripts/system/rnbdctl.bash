@@ -12,6 +12,7 @@ _rnbdctl() {
 	case $previous:$command:$current in
 	--config:* | --output:* | --secret-file:*) words= ;;
 	--only:*) words='exports mappings' ;;
+	--encryption:*) words='optional required' ;;
 	--access:*) words='ro rw migration' ;;
 	*:*:-*) words=$("$1" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+') ;;
 	*::*) words='export revoke unexport secret discover map unmap remap status health metrics check apply stop' ;;

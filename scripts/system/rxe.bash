@@ -19,7 +19,7 @@ _rxe() {
 	--status:*) words=$("$1" fault error --status '' 2>&1 | grep -oE '[A-Z_]+_ERR') ;;
 	*:*:-*)
 		words=$("$1" "${path[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+') ;;
-	*::*) words='up down exec rsh why top fault check strict capture run hook' ;;
+	*::*) words='up down secure exec rsh why top fault check strict capture run hook' ;;
 	--kernel:* | --memory:* | --cpus:* | --nodes:* | --timeout:* | --ms:* | --rate:*) ;;
 	exec:* | rsh:* | *:'fault partition':* | *:'fault shape':* | *:'fault heal':*)
 		words=$(cat /dev/rxe-nodes/names 2>/dev/null) ;;

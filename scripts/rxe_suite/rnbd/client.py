@@ -14,7 +14,7 @@ from typing import Any, Collection, Iterator, Optional, Sequence
 from ..errors import Advice, Error, explained
 from ..rxe.probe import small_mtu
 from ..system import children, machine_id, read, run, write
-from . import secret, values
+from . import encryption, secret, values
 from .config import Mapping
 from .plan import Plan
 from .values import Route
@@ -135,7 +135,7 @@ def _session_of(mapping: Mapping, by_tag: dict[str, str]) -> str:
 
 
 def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
-         unreachable: dict[tuple[Route, int], OSError]) -> str:
+         unreachable: dict[tuple[Route, int], Exception]) -> str:
     """On the first path that works: the kernel would insist on all of them."""
     _load_module()
     options = (f"sessname={session} device_path={mapping.export} dest_port={mapping.port} "
@@ -146,10 +146,12 @@ def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
             if (path, mapping.port) in unreachable:
                 continue
             try:
+                if not (SESSIONS / session).is_dir():
+                    encryption.check_route(path)
                 with _checking_mtu(path):
                     write(CONTROL / "map_device", f"{options} path={path}")
-            except OSError as error:
-                if error.errno not in UNREACHABLE:
+            except (OSError, Error) as error:
+                if isinstance(error, OSError) and error.errno not in UNREACHABLE:
                     raise
                 unreachable[path, mapping.port] = error
                 continue
@@ -198,6 +200,7 @@ def _set_paths(session: str, wanted: Sequence[Route]) -> str:
     failures = []
     for path in missing:
         try:
+            encryption.check_route(path)
             with explained(f"cannot add path {values.format_routes([path])}", UNREACHABLE), \
                     _checking_mtu(path):
                 write(SESSIONS / session / "add_path", path)
@@ -215,7 +218,7 @@ def plan_changes(plan: Plan, wanted: dict[str, Mapping], force: bool,
                  only: Optional[Collection[str]] = None, remove: bool = True) -> None:
     live = {disk.alias: disk for disk in disks() if disk.alias}
     by_tag = {path.name.rpartition("-")[2]: path.name for path in children(SESSIONS)}
-    unreachable: dict[tuple[Route, int], OSError] = {}
+    unreachable: dict[tuple[Route, int], Exception] = {}
     paths: dict[str, dict[Route, None]] = {}
     concerned: dict[str, None] = {}
     for name in live:
@@ -227,6 +230,7 @@ def plan_changes(plan: Plan, wanted: dict[str, Mapping], force: bool,
         if only is not None and name not in only:
             continue
         with plan.entry():
+            encryption.check(mapping)
             key = secret.read(mapping.secret_file, mapping.section.where("secret_file")) \
                 if mapping.secret_file else None
             concerned[session] = None

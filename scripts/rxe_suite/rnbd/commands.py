@@ -102,7 +102,7 @@ def export(args: Namespace) -> Result:
             files = {**(old.client_secrets if old else {}), **dict(args.client_secret)}
             settings["client_secrets"] = values.format_clients(
                 {net: os.path.abspath(file) for net, file in files.items() if file})
-        settings.update(_given(args, "uuid", "secret_file"))
+        settings.update(_given(args, "uuid", "secret_file", "encryption"))
         return _commit(Edit(args.config, "export", args.name, settings), force=False)
 
 
@@ -181,7 +181,8 @@ def map_export(args: Namespace) -> Result:
         settings: dict[str, object] = {"paths": values.format_routes(args.path)}
         if args.export != name:
             settings["export"] = args.export
-        settings.update(_given(args, "port", "access", "hold_time", "session", "secret_file"))
+        settings.update(_given(args, "port", "access", "hold_time", "session", "secret_file",
+                               "encryption"))
         return _commit(Edit(args.config, "map", name, settings), force=False)
 
 
@@ -209,18 +210,18 @@ def remap(args: Namespace) -> Result:
     return _one_step("reopen", "mapping", disk.alias or disk.node, partial(client.remap, disk))
 
 
-def _collect(args: Namespace) -> tuple[dict[str, Any], list[Error]]:
+def _collect(args: Namespace, probe: bool = False) -> tuple[dict[str, Any], list[Error]]:
     """A wrong file must not hide what is running."""
     errors, wanted = [], config.Config()
     try:
         wanted = edit.load(args.config)
     except Error as error:
         errors.append(error)
-    return status.collect(wanted, at_boot=args.config == config.DEFAULT_PATH), errors
+    return status.collect(wanted, args.config == config.DEFAULT_PATH, probe), errors
 
 
 def show_status(args: Namespace) -> Result:
-    data, errors = _collect(args)
+    data, errors = _collect(args, probe=True)
     return Result(data, status.render(data), errors)
 
 
@@ -253,11 +254,13 @@ def check(args: Namespace) -> Result:
     wanted = config.load(args.config)
     exports = [{"name": each.name, "device": each.device, "uuid": each.uuid,
                 "secret_file": each.secret_file, "clients": values.format_clients(each.clients),
-                "client_secrets": values.format_clients(each.client_secrets)}
+                "client_secrets": values.format_clients(each.client_secrets),
+                "encryption": each.encryption}
                for each in wanted.exports.values()]
     mappings = [{"name": each.name, "export": each.export, "port": each.port, "access": each.access,
                  "hold_time": each.hold_time, "session": each.session,
-                 "secret_file": each.secret_file, "paths": values.format_routes(each.paths)}
+                 "secret_file": each.secret_file, "paths": values.format_routes(each.paths),
+                 "encryption": each.encryption}
                 for each in wanted.mappings.values()]
     tables = filter(None, (_table("EXPORT", exports), _table("MAPPING", mappings)))
     return Result({"exports": exports, "mappings": mappings},

@@ -18,10 +18,11 @@ DEFAULT_HOLD_TIME = 600
 SETTINGS: dict[str, dict[str, Callable[[str], Any]]] = {
     "rnbd": {"version": str},
     "export": {"device": values.file, "clients": values.clients, "uuid": values.uuid,
-               "secret_file": values.file, "client_secrets": values.client_secrets},
+               "secret_file": values.file, "client_secrets": values.client_secrets,
+               "encryption": values.encryption},
     "map": {"paths": values.routes, "export": values.word, "port": values.port,
             "access": values.access, "hold_time": values.hold_time, "session": values.session,
-            "secret_file": values.file},
+            "secret_file": values.file, "encryption": values.encryption},
 }
 REQUIRED = {"rnbd": "version", "export": "device", "map": "paths"}
 
@@ -35,6 +36,7 @@ class Export:
     uuid: Optional[str] = None
     secret_file: Optional[str] = None
     client_secrets: values.Secrets = field(default_factory=dict)
+    encryption: str = "optional"
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Mapping:
     hold_time: int = DEFAULT_HOLD_TIME
     session: Optional[str] = None
     secret_file: Optional[str] = None
+    encryption: str = "optional"
 
 
 @dataclass

@@ -64,9 +64,16 @@ def _file(data: Data) -> Iterator[Finding]:
                       f"A reboot would undo this; run: systemctl enable --now {unit}")
 
 
+def _encryption(data: Data) -> Iterator[Finding]:
+    for message in data["unencrypted"]:
+        yield Finding(Level.FAILED, message)
+    for problem in data["ipsec"]["problems"] if data["ipsec"] else ():
+        yield Finding(Level.DEGRADED, f"IPsec: {problem['message']}; next: {problem['hint']}")
+
+
 def examine(data: Data) -> list[Finding]:
     return [*(finding for mapping in data["mappings"] for finding in _mapping(mapping)),
-            *_server(data), *_file(data)]
+            *_server(data), *_encryption(data), *_file(data)]
 
 
 def verdict(data: Data, file_errors: list[str]) -> Finding:

@@ -48,6 +48,7 @@ def report(result: Result, as_json: bool) -> None:
 def make_parser() -> Parser:
     name, route, port = typed(values.name), typed(values.route), typed(values.port)
     file = typed(lambda text: values.file(os.path.abspath(text)))
+    encryption = 'optional (default), or required: only with "rxe secure"'
     common = Parser(add_help=False, argument_default=argparse.SUPPRESS)
     common.add_argument("--json", action="store_true", help="print one JSON object")
     common.add_argument("--config", type=Path, metavar="FILE",
@@ -70,6 +71,7 @@ def make_parser() -> Parser:
     add("--secret-file", type=file, metavar="FILE", help="clients must prove that they have it")
     add("--client-secret", type=typed(values.client_secret), action="append",
         metavar="ADDRESS[/BITS]=FILE", help="that client's own, or without FILE none; repeatable")
+    add("--encryption", type=typed(values.encryption), help=encryption)
     add("--uuid", type=typed(values.uuid), help="the disk's serial number (default: a new one)")
 
     add = command("revoke", commands.revoke, "fence a client off an export, now and for good")
@@ -96,6 +98,7 @@ def make_parser() -> Parser:
     add("--hold-time", type=typed(values.hold_time), metavar="SECONDS",
         help=f"how long I/O waits in an outage (default: {config.DEFAULT_HOLD_TIME})")
     add("--port", type=port, help=f"default: {config.DEFAULT_PORT}")
+    add("--encryption", type=typed(values.encryption), help=encryption)
     add("--session", type=typed(values.session), help="default: one for each server")
 
     add = command("unmap", commands.unmap, "remove a mapped disk")

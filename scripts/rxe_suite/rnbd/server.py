@@ -11,7 +11,7 @@ from uuid import UUID, uuid5
 
 from ..errors import Error, explained
 from ..system import children, machine_id, read, run, write
-from . import devices, secret, values
+from . import devices, encryption, secret, values
 from .config import Export
 from .plan import Plan
 
@@ -181,6 +181,7 @@ def _check_unused(name: str, users: dict[str, str]) -> None:
 def _plan_export(plan: Plan, export: Export, live: Optional[LiveExport], users: dict[str, str],
                  loops: devices.Loops) -> None:
     where = export.section.where
+    encryption.check(export)
     keys = Keys.of(export)
     # A disk that has gone from /dev must not keep its clients from being fenced.
     if not live or not live.enabled or live.uuid != _uuid_of(export) or not (

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, Optional
 
 from .. import text
+from ..rxe import secure_state
 from ..system import children, has_systemd, number, read, run
-from . import client, devices, health, reservation, server, values
+from . import client, devices, encryption, health, reservation, server, values
 from .config import Config, Export, Mapping
 
 Data = dict[str, Any]
@@ -142,14 +143,16 @@ def _disabled_units(config: Config) -> list[str]:
             if entries and has_systemd() and run("systemctl", "is-enabled", unit) != "enabled"]
 
 
-def collect(config: Config, at_boot: bool) -> Data:
-    """at_boot says that the units read this file."""
+def collect(config: Config, at_boot: bool, probe: bool) -> Data:
+    """at_boot says that the units read this file. With probe, IPsec tries its idle peers."""
     exports = server.live_exports()
     mappings = [_mapping(disk, config.mappings.get(disk.alias)) for disk in client.disks()]
     mapped = {mapping["name"] for mapping in mappings}
     return {"exports": [_export(live, config.exports.get(name)) for name, live in exports.items()],
             "versions": {side: version for side in ("server", "client")
                          if (version := read(Path(f"/sys/module/rnbd_{side}/version")))},
+            "ipsec": secure_state.collect(probe),
+            "unencrypted": [] if os.geteuid() else list(encryption.violations(config)),
             "by_path": read(server.ROOT / "by_path") or None,
             "exports_only": read(server.MODULE / "parameters/exports_only") == "Y",
             "listening": server.MODULE.exists() and read(server.ROOT / "listen") != "0",
@@ -164,6 +167,8 @@ def _notes(data: Data) -> list[str]:
     if data["listening"] and data["by_path"] == "anybody":
         notes.append("The server has no table of exports, so any host may open the devices in "
                      "its dev_search_path.")
+    if data["ipsec"]:
+        notes += [f"IPsec: {line}" for line in secure_state.describe(data["ipsec"])]
     if data["exports"] or data["users"] or data["mappings"]:
         notes.append("This host runs " + " and ".join(
             f"rnbd_{side} {version}" for side, version in data["versions"].items()) + ".")

@@ -85,6 +85,10 @@ def access(text: str) -> str:
     return _choice(text, MODES)
 
 
+def encryption(text: str) -> str:
+    return _choice(text, ("optional", "required"))
+
+
 def network(text: str, strict: bool = True) -> Network:
     try:
         parsed = ipaddress.ip_network(text.partition("%")[0], strict)

@@ -14,7 +14,7 @@ from typing import Iterator, Optional
 
 from ..system import children, read
 from ..text import printable
-from . import firewall, library, probe, reports, subnets
+from . import firewall, library, probe, reports, secure_state, subnets
 from .addresses import IP, Address, all_addresses
 from .devices import (ARPHRD_ETHER, MODULE, NETDEVS, NODES, ROCE_PORT, SUITE_MARK, VERBS, Device,
                       all_devices, output_of, path_mtu)
@@ -308,6 +308,15 @@ def check_peers(devices: list[Device], addresses: list[Address],
                           "firewall, or of NAT")
 
 
+def check_ipsec() -> Iterator[Finding]:
+    if state := secure_state.collect(probe=True):
+        yield from (Finding("ipsec", None, "ok", line) for line in secure_state.describe(state))
+        for each in state["problems"]:
+            yield Finding("ipsec", None, "problem", each["message"], each["hint"])
+    elif secure_state.is_on():
+        yield Finding("ipsec", None, "skipped", 'only root can read the state of "rxe secure"')
+
+
 def check_counters(device: Device, before: dict[str, int], seconds: float) -> list[Finding]:
     rises = {name: value - before.get(name, value) for name, value in device.counters().items()}
     rising = [name for name, rise in rises.items() if rise > 0]
@@ -340,6 +349,7 @@ def examine(wanted: Optional[str], interval: float, peer: Optional[IP]) -> Itera
     if not devices:
         yield from explain_no_device(wanted, everything)
     yield check_memlock()
+    yield from check_ipsec()
     if not devices:
         return
 

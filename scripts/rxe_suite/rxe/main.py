@@ -14,7 +14,8 @@ from typing import Any, Callable, Optional
 
 from ..errors import Error, explained
 from ..text import printable
-from . import capture, check, child, container, fault, nodes, run, strict, switch, top, up, why
+from . import (capture, check, child, container, fault, nodes, run, secure, strict, switch, top, up,
+               why)
 from .devices import search_path
 from .result import Result
 
@@ -112,6 +113,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--pair", action="store_const", dest="nodes", const=2, help="the same as --nodes 2")
     add("--persist", action="store_true", help="do it again at each boot")
     command(commands, "down", up.down, 'remove what "rxe up" has made')
+    secure.add_arguments(command(commands, "secure", secure.secure, "encrypt all RoCE with IPsec"))
     command(commands, "exec", nodes.execute, "run a command on a node",
             "rxe exec NODE -- COMMAND...").add_argument("node", metavar="NODE")
     add = command(commands, "rsh", nodes.rsh, "run a shell command on a node; mpirun uses this",

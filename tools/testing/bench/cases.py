@@ -40,6 +40,7 @@ class Case:
     ecn: bool = False
     # It is run so many times, each on a fresh connection.
     connections: int = 1
+    ipsec: bool = False
     gapped: bool = False
     new_keys: bool = True
     # The case that this one's figure is a share or a multiple of.
@@ -108,6 +109,12 @@ def blocks() -> list[Case]:
                  (*ROCE, "nvme-tcp"), topology=topology, card=card)
             for topology, suffix, card in (("host", "-host", None), ("wire", "", None),
                                            ("card", "-card", "virtio_net"))
+            for size in (4 * KIB, 128 * KIB) for operation in ("read", "write")]
+
+
+def encrypted_blocks() -> list[Case]:
+    return [Case(f"rnbd-{operation}-{size_name(size)}-ipsec", "blocks", operation, size,
+                 ("ours", "nvme-tcp"), ipsec=True)
             for size in (4 * KIB, 128 * KIB) for operation in ("read", "write")]
 
 
@@ -248,7 +255,8 @@ def perftest() -> list[Case]:
             for kind in ("bw", "lat") for power in range(1, 24)]
 
 
-CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *registration(), *requests(), *loss(),
+CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *encrypted_blocks(),
+         *registration(), *requests(), *loss(),
          *loss_beside_tcp(), *reordering(), *long_path(), *lossy_path(), *bottleneck(),
          *fairness(), *incast(), *local_queue(), *scale(), *deregistration(), *spinning(), *order(),
          *stalls(), *recovery(), *perftest()]

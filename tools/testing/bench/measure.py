@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Sets up one contender in a guest, and measures one case."""
+import itertools
 import math
 import re
+import secrets
 
 from harness import Failure, wait_until
 from harness.guest import Guest
-from harness.topology import Net, wait_for_carrier
+from harness.topology import Net, ip_batch, wait_for_carrier
 
 from . import recovery, registration
 from .cases import BOTTLENECK_MBIT, DELAY, MIB, REORDER_US, ROCE, Case
@@ -46,9 +48,23 @@ def network(guest: Guest, case: Case, contender: str) -> Net:
         shift_one_percent(guest, net, case.shift)
     elif case.netem:
         net.netem(case.netem)
+    if case.ipsec:
+        encrypt(guest, net)
     if case.shaper:
         net.b.shape(*case.shaper)
     return net
+
+
+def encrypt(guest: Guest, net: Net) -> None:
+    """With the mode and the cipher that "rxe secure" negotiates, for RoCE and TCP alike."""
+    guest.load("aesni_intel")
+    guest.defer("ip xfrm policy flush; ip xfrm state flush")
+    for here, there in itertools.permutations(net.ends):
+        ends = f"src {here.ip} dst {there.ip}"
+        ip_batch(guest, [f"xfrm state add {ends} proto esp spi 1000 mode transport flag esn "
+                         f"replay-window 1024 aead rfc4106(gcm(aes)) 0x{secrets.token_hex(36)} 128",
+                         *(f"xfrm policy add {ends} dir {direction} tmpl proto esp mode transport"
+                           for direction in ("in", "out"))])
 
 
 def shift_one_percent(guest: Guest, net: Net, shift: int) -> None:

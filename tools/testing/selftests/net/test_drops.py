@@ -12,7 +12,7 @@ KEY = "0x" + "5a" * 36
 
 
 def protect(net):
-    """The manual's IPsec set-up, with both of its hosts in one guest."""
+    """IPsec with fixed keys, and both of its hosts in one guest."""
     ip_batch(net.a.guest, [command for here, there in ((net.a, net.b), (net.b, net.a))
                            for ends in [f"src {here.ip} dst {there.ip}"] for command in (
         f"xfrm state add {ends} proto esp spi 0x4791 mode transport replay-window 1024 "

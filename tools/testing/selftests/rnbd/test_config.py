@@ -38,12 +38,13 @@ MEANING = {
                  "uuid": "0b7c2a6e-3f41-4d58-9c10-5a6b7c8d9e0f",
                  "secret_file": "/etc/rnbd/data.key",
                  "clients": "192.0.2.2=rw, 192.0.2.0/24=ro, 2001:db8::/64=migration, "
-                            "192.0.2.7=none", "client_secrets": ""}],
+                            "192.0.2.7=none", "client_secrets": "", "encryption": "optional"}],
     "mappings": [{"name": "logs", "export": "logs", "port": 1234, "access": "rw", "hold_time": 600,
-                  "session": None, "secret_file": None,
+                  "session": None, "secret_file": None, "encryption": "optional",
                   "paths": "192.0.2.1, 2001:db8::2@2001:db8::1, gid:fe80::1"},
                  {"name": "old", "export": "/dev/sdb", "port": 4321, "access": "ro", "hold_time": 0,
-                  "session": "host-1", "secret_file": None, "paths": "192.0.2.9"}],
+                  "session": "host-1", "secret_file": None, "paths": "192.0.2.9",
+                  "encryption": "optional"}],
     "errors": []}
 
 
@@ -113,7 +114,8 @@ def wrong_lines(log):
             (11, "[map new]", "paths is missing"), (13, "paths =", "as a number"),
             (13, "paths = server.example", "as a number"), (15, "[MAP  logs]", "twice"),
             (16, "export = a b", "without a space"), (18, "port = 65536", "0 to 65535"),
-            (20, "hold_time = -1", "0 to 86400"), (21, "session = a.b", "a name")):
+            (20, "hold_time = -1", "0 to 86400"), (21, "session = a.b", "a name"),
+            (21, "encryption = yes", "optional or required")):
         lines = FILE.splitlines()
         lines[line - 1] = text
         status, output = check("\n".join(lines).encode())

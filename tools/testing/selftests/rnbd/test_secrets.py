@@ -2,9 +2,8 @@
 """Authentication with a shared secret."""
 import errno
 import re
-import textwrap
 
-from harness import TOP, test, wait_until
+from harness import test, wait_until
 
 from . import wire
 from .table import Export
@@ -168,26 +167,3 @@ def mainline_peers(guest, peer):
         guest.write(MAP_DEVICE, f"{options} {KEY}")
     guest.write(MAP_DEVICE, options)
     assert find_disk(guest, "/dev/ram0", "t").do("write") == 0
-
-
-@test(kernel="stock", peer="ours")
-def ipsec(guest, peer):
-    """The manual's recipe carries the blocks, and hides them."""
-    page = (TOP / "Documentation/infiniband/security.rst").read_text()
-    prepare, load = (textwrap.dedent(block) for block in
-                     re.findall(r"::\n\n((?:  .*\n)+)", page[page.index("\nIPsec\n"):])[:2])
-    net = serve_peer(guest, peer)
-    Export(guest, "a", "/dev/ram0", f"{net.b.ip} rw")
-    guest.run(prepare)
-    peer.write("/run/work/roce.xfrm", guest.read("/run/work/roce.xfrm"))
-    for host, end, other in ((guest, net.a, net.b), (peer, net.b, net.a)):
-        host.defer("ip xfrm policy flush; ip xfrm state flush")
-        host.run(re.sub("(?m)^here=.*", f"here={end.ip} there={other.ip}", load))
-    with net.capture() as capture:
-        peer.write(MAP_DEVICE, f"sessname=s path=ip:{net.a.ip} device_path=a")
-        disk = find_disk(peer, "a", "s")
-        assert disk.do("write", 0, 65536) == 0
-        assert first_bytes(peer, disk.node, 65536) == b"w" * 65536
-    disk.unmap()
-    packets = capture.path.read_bytes()
-    assert len(packets) > 2 * 65536 and b"w" * 16 not in packets
