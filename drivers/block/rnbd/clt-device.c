@@ -12,7 +12,7 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#define RNBD_MAX_INDEX		(MINORMASK / RNBD_MINORS)
+#define RNBD_MAX_INDEX		16383
 
 /* An index stays taken while its disk is open, even after a forced unmap. */
 static DEFINE_IDA(rnbd_clt_indices);
@@ -189,6 +189,7 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 	uuid_gen(&dev->owner);
 	dev->access = opts->access;
 	dev->hold_time = opts->hold_time;
+	dev->cache.write_through = opts->write_through;
 	strscpy(dev->path, opts->device_path, sizeof(dev->path));
 	strscpy(dev->alias, opts->alias, sizeof(dev->alias));
 	dev->object = jhash(dev->path, strlen(dev->path), 0);

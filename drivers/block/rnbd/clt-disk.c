@@ -14,8 +14,6 @@
 /* udev opens a disk for a moment after each event; that is not being in use. */
 #define RNBD_PROBE_WAIT		HZ
 
-static int rnbd_clt_major;
-
 static int rnbd_clt_disk_open(struct gendisk *disk, blk_mode_t mode)
 {
 	struct rnbd_clt_device *dev = disk->private_data;
@@ -129,9 +127,7 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 		return PTR_ERR(disk);
 	}
 
-	disk->major = rnbd_clt_major;
-	disk->first_minor = dev->index * RNBD_MINORS;
-	disk->minors = RNBD_MINORS;
+	/* With no major of its own it gets blkext's, as NVMe does, and LVM knows that one. */
 	disk->fops = &rnbd_clt_disk_ops;
 	disk->private_data = dev;
 	snprintf(disk->disk_name, sizeof(disk->disk_name), "rnbd%d", dev->index);
@@ -150,15 +146,4 @@ int rnbd_clt_disk_add(struct rnbd_clt_device *dev)
 	if (!err)
 		kobject_get(&dev->kobj);
 	return err;
-}
-
-int rnbd_clt_disks_init(void)
-{
-	rnbd_clt_major = register_blkdev(0, "rnbd");
-	return min(rnbd_clt_major, 0);
-}
-
-void rnbd_clt_disks_exit(void)
-{
-	unregister_blkdev(rnbd_clt_major, "rnbd");
 }

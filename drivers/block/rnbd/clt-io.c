@@ -275,7 +275,8 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 		return rnbd_clt_hold(dev, rq);
 	if (unlikely(op_flags < 0))
 		return BLK_STS_NOTSUPP;
-	if (req_op(rq) == REQ_OP_WRITE && !READ_ONCE(dev->cache.write_back))
+	if (req_op(rq) == REQ_OP_WRITE &&
+	    (!READ_ONCE(dev->cache.write_back) || READ_ONCE(dev->cache.write_through)))
 		op_flags |= RNBD_IO_FUA;
 
 	io->permit = rnbd_clt_get_permit(dev);

@@ -40,12 +40,9 @@ static int __init rnbd_clt_init(void)
 	rnbd_clt_disk_wq = alloc_workqueue("rnbd_disk", WQ_UNBOUND, 0);
 	if (!rnbd_clt_disk_wq)
 		goto destroy_recovery_wq;
-	err = rnbd_clt_disks_init();
-	if (err)
-		goto destroy_disk_wq;
 	err = rnbd_clt_sysfs_init();
 	if (err)
-		goto exit_disks;
+		goto destroy_disk_wq;
 	err = rnbd_clt_discover_init();
 	if (err)
 		goto exit_sysfs;
@@ -55,8 +52,6 @@ exit_sysfs:
 	rnbd_clt_sysfs_stop_mapping();
 	rnbd_clt_unmap_all();
 	rnbd_clt_sysfs_exit();
-exit_disks:
-	rnbd_clt_disks_exit();
 destroy_disk_wq:
 	destroy_workqueue(rnbd_clt_disk_wq);
 destroy_recovery_wq:
@@ -71,7 +66,6 @@ static void __exit rnbd_clt_exit(void)
 	rnbd_clt_sysfs_stop_mapping();
 	rnbd_clt_unmap_all();
 	rnbd_clt_sysfs_exit();
-	rnbd_clt_disks_exit();
 	destroy_workqueue(rnbd_clt_disk_wq);
 	destroy_workqueue(rnbd_clt_recovery_wq);
 }

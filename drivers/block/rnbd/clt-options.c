@@ -107,6 +107,11 @@ static int rnbd_parse_hold(struct rnbd_parser *parser, const char *value)
 	return rnbd_clt_parse_hold_time(value, &parser->opts->hold_time);
 }
 
+static int rnbd_parse_write_through(struct rnbd_parser *parser, const char *value)
+{
+	return kstrtobool(value, &parser->opts->write_through);
+}
+
 /* These come first, and say where the server is. */
 #define RNBD_SESSION_OPTIONS	3
 
@@ -122,6 +127,7 @@ static const struct rnbd_option rnbd_options[] = {
 	{ "nr_poll_queues", rnbd_parse_poll_queues,
 	  "-1, or 0 to the number of CPUs" },
 	{ "hold_time", rnbd_parse_hold, RNBD_HOLD_TIME_SYNTAX },
+	{ "write_through", rnbd_parse_write_through, "0 or 1" },
 	{ "alias", rnbd_parse_alias, RNBD_PLAIN_NAME_SYNTAX },
 	{ "key", rnbd_parse_key, RNBD_KEY_SYNTAX, .hidden = true },
 };

@@ -21,6 +21,7 @@ struct rnbd_map_options {
 	enum rnbd_access access;
 	unsigned int nr_poll_queues;
 	unsigned int hold_time;
+	bool write_through;
 	u16 port;
 	unsigned int nr_paths;
 	struct rtrs_addr paths[RNBD_MAX_PATHS];

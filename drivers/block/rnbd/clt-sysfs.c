@@ -174,6 +174,22 @@ static ssize_t hold_time_store(struct kobject *kobj, struct kobj_attribute *attr
 	return count;
 }
 
+static ssize_t write_through_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%d\n", READ_ONCE(to_device(kobj)->cache.write_through));
+}
+
+static ssize_t write_through_store(struct kobject *kobj, struct kobj_attribute *attr,
+				   const char *buf, size_t count)
+{
+	bool wanted;
+
+	if (kstrtobool(buf, &wanted))
+		return rnbd_refuse_value(attr->attr.name, buf, count, "0 or 1");
+	WRITE_ONCE(to_device(kobj)->cache.write_through, wanted);
+	return count;
+}
+
 static ssize_t unmap_device_show(struct kobject *kobj,
 				 struct kobj_attribute *attr, char *buf)
 {
@@ -271,6 +287,7 @@ static struct kobj_attribute mapping_path_attr = __ATTR_RO(mapping_path);
 static struct kobj_attribute access_mode_attr = __ATTR_RO(access_mode);
 static struct kobj_attribute nr_poll_queues_attr = __ATTR_RO(nr_poll_queues);
 static struct kobj_attribute hold_time_attr = __ATTR_RW(hold_time);
+static struct kobj_attribute write_through_attr = __ATTR_RW(write_through);
 static struct kobj_attribute unmap_device_attr = __ATTR_RW(unmap_device);
 static struct kobj_attribute remap_device_attr = __ATTR_RW(remap_device);
 static struct kobj_attribute resize_attr = __ATTR_RW(resize);
@@ -295,6 +312,7 @@ static struct attribute *rnbd_clt_device_attrs[] = {
 	&access_mode_attr.attr,
 	&nr_poll_queues_attr.attr,
 	&hold_time_attr.attr,
+	&write_through_attr.attr,
 	&unmap_device_attr.attr,
 	&remap_device_attr.attr,
 	&resize_attr.attr,

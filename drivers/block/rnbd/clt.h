@@ -26,8 +26,6 @@
 #include "secret.h"
 #include "stats.h"
 
-#define RNBD_MINORS		64
-
 /* How long unmapping waits for a server that does not answer. */
 #define RNBD_UNMAP_GRACE	(2 * HZ)
 
@@ -137,6 +135,7 @@ struct rnbd_evidence {
  * @written: counts the acknowledged writes that may be only there
  * @flushed: how many of those a successful flush has covered
  * @write_back: the server has last said that it has one
+ * @write_through: the operator wants no write to stay in it
  * @lost: the server's disk has failed a flush
  * @verifier: from the last OPEN; under the reopen lock
  * @idle_work: flushes when no more writes come
@@ -146,6 +145,7 @@ struct rnbd_cache {
 	atomic_long_t written;
 	atomic_long_t flushed;
 	bool write_back;
+	bool write_through;
 	bool lost;
 	u64 verifier;
 	struct delayed_work idle_work;
@@ -321,8 +321,6 @@ unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev);
 const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev);
 
 /* clt-disk.c */
-int rnbd_clt_disks_init(void);
-void rnbd_clt_disks_exit(void);
 int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 			const struct rnbd_limits *limits);
 int rnbd_clt_disk_add(struct rnbd_clt_device *dev);

@@ -77,6 +77,10 @@ class Disk:
     def serial(self) -> str:
         return read(self.directory / "serial")
 
+    @property
+    def is_write_through(self) -> bool:
+        return self.get("write_through") == "1"
+
     def get(self, attribute: str) -> str:
         return read(self.directory / "rnbd" / attribute)
 
@@ -140,7 +144,8 @@ def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
     _load_module()
     options = (f"sessname={session} device_path={mapping.export} dest_port={mapping.port} "
                f"access_mode={mapping.access} hold_time={mapping.hold_time} alias={mapping.name}" +
-               (f" key={key.load()}" if key else ""))
+               (f" key={key.load()}" if key else "") +
+               (" write_through=1" if mapping.write_through else ""))
     with explained(f"cannot map {mapping.name} from {values.format_routes(mapping.paths)}", ADVICE):
         for path in mapping.paths:
             if (path, mapping.port) in unreachable:
@@ -183,6 +188,8 @@ def _tune(disk: Disk, mapping: Mapping, key: Optional[secret.Secret]) -> None:
     with explained(f"cannot change mapping {mapping.name}"):
         disk.set("hold_time", mapping.hold_time)
         disk.set("key", key.load() if key else "")
+        if mapping.write_through != disk.is_write_through:
+            disk.set("write_through", int(mapping.write_through))
 
 
 def _path_changes(session: str, wanted: Sequence[Route]) -> tuple[list[Route], list[Path]]:
@@ -240,8 +247,8 @@ def plan_changes(plan: Plan, wanted: dict[str, Mapping], force: bool,
             elif [session, mapping.export, mapping.access, str(mapping.port)] != [
                     *map(disk.get, ("session", "mapping_path", "access_mode", "dest_port"))]:
                 plan.add("replace", "mapping", name, partial(_replace, disk, force, map_it))
-            elif (str(mapping.hold_time), key.key_name if key else "") != (disk.get("hold_time"),
-                                                                           disk.get("key")):
+            elif (str(mapping.hold_time), key.key_name if key else "", mapping.write_through) != (
+                    disk.get("hold_time"), disk.get("key"), disk.is_write_through):
                 plan.add("change", "mapping", name, partial(_tune, disk, mapping, key))
     for session in concerned:
         if not remove:

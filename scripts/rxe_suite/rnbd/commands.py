@@ -183,6 +183,8 @@ def map_export(args: Namespace) -> Result:
             settings["export"] = args.export
         settings.update(_given(args, "port", "access", "hold_time", "session", "secret_file",
                                "encryption"))
+        if args.write_through:
+            settings["write_through"] = "yes"
         return _commit(Edit(args.config, "map", name, settings), force=False)
 
 
@@ -260,7 +262,7 @@ def check(args: Namespace) -> Result:
     mappings = [{"name": each.name, "export": each.export, "port": each.port, "access": each.access,
                  "hold_time": each.hold_time, "session": each.session,
                  "secret_file": each.secret_file, "paths": values.format_routes(each.paths),
-                 "encryption": each.encryption}
+                 "encryption": each.encryption, "write_through": each.write_through}
                 for each in wanted.mappings.values()]
     tables = filter(None, (_table("EXPORT", exports), _table("MAPPING", mappings)))
     return Result({"exports": exports, "mappings": mappings},

@@ -22,7 +22,8 @@ SETTINGS: dict[str, dict[str, Callable[[str], Any]]] = {
                "encryption": values.encryption},
     "map": {"paths": values.routes, "export": values.word, "port": values.port,
             "access": values.access, "hold_time": values.hold_time, "session": values.session,
-            "secret_file": values.file, "encryption": values.encryption},
+            "secret_file": values.file, "encryption": values.encryption,
+            "write_through": values.switch},
 }
 REQUIRED = {"rnbd": "version", "export": "device", "map": "paths"}
 
@@ -51,6 +52,7 @@ class Mapping:
     session: Optional[str] = None
     secret_file: Optional[str] = None
     encryption: str = "optional"
+    write_through: bool = False
 
 
 @dataclass

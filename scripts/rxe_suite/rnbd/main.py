@@ -97,6 +97,7 @@ def make_parser() -> Parser:
     add("--secret-file", type=file, metavar="FILE", help="the server must prove that it has it")
     add("--hold-time", type=typed(values.hold_time), metavar="SECONDS",
         help=f"how long I/O waits in an outage (default: {config.DEFAULT_HOLD_TIME})")
+    add("--write-through", action="store_true", help="leave no write in the server's cache")
     add("--port", type=port, help=f"default: {config.DEFAULT_PORT}")
     add("--encryption", type=typed(values.encryption), help=encryption)
     add("--session", type=typed(values.session), help="default: one for each server")

@@ -89,6 +89,10 @@ def encryption(text: str) -> str:
     return _choice(text, ("optional", "required"))
 
 
+def switch(text: str) -> bool:
+    return _choice(text, ("yes", "no")) == "yes"
+
+
 def network(text: str, strict: bool = True) -> Network:
     try:
         parsed = ipaddress.ip_network(text.partition("%")[0], strict)

@@ -41,10 +41,11 @@ MEANING = {
                             "192.0.2.7=none", "client_secrets": "", "encryption": "optional"}],
     "mappings": [{"name": "logs", "export": "logs", "port": 1234, "access": "rw", "hold_time": 600,
                   "session": None, "secret_file": None, "encryption": "optional",
-                  "paths": "192.0.2.1, 2001:db8::2@2001:db8::1, gid:fe80::1"},
+                  "paths": "192.0.2.1, 2001:db8::2@2001:db8::1, gid:fe80::1",
+                  "write_through": False},
                  {"name": "old", "export": "/dev/sdb", "port": 4321, "access": "ro", "hold_time": 0,
                   "session": "host-1", "secret_file": None, "paths": "192.0.2.9",
-                  "encryption": "optional"}],
+                  "encryption": "optional", "write_through": False}],
     "errors": []}
 
 

@@ -7,6 +7,7 @@ import signal
 from harness import TOP, test, wait_until
 
 from ..consumers.test_kernel import NFS_RDMA_PORT, NFSD, NQN, NVMET, export_directory
+from ..lab.small_system import SmallSystem
 from ..lab.stock_tools import pingpong, rping
 from ..rnbd.table import Tool
 from ..rnbd.test_exports import serve_peer
@@ -227,3 +228,29 @@ def certificates(guest, peer):
         use_nfs(net)
     check_capture(capture, 2 * 65536)
     assert b"rdma-ping" not in capture.path.read_bytes()
+
+
+@test(kernel="stock", fresh=True)
+def boot(guest):
+    """The units bring the blocks and the daemon back, and the blocks need no daemon."""
+    def reboot() -> None:
+        system.halt()
+        guest.run("ip xfrm policy flush; ip xfrm state flush")
+        assert not send_datagram(guest, "192.0.2.2")
+        system.boot()
+        wait_until(lambda: not system.run("systemctl is-active rxe-secure", False).status,
+                   "the unit", 200)
+
+    guest.run("""modprobe -a xfrm_user esp4 gcm seqiv
+                 ip link add x0 up type dummy; ip address add 192.0.2.1/24 dev x0
+                 umask 077; head -c 24 /dev/urandom | base64 >/etc/secret""")
+    system = SmallSystem(guest, "strongswan.service")
+    system.boot()
+    system.run("rxe secure 192.0.2.2/31 --secret-file /etc/secret")
+    reboot()
+    assert "dst 192.0.2.2/31 proto udp dport 4791" in guest.run("ip xfrm policy").out
+    assert send_datagram(guest, "192.0.2.9")
+    guest.run("rm /etc/systemd/system/strongswan.service")
+    reboot()
+    assert send_datagram(guest, "192.0.2.2")
+    system.halt()
