@@ -26,6 +26,7 @@
 #include "srv.h"
 
 #include <linux/random.h>
+#include <linux/unaligned.h>
 
 static struct rnbd_srv_identity rnbd_record_identity(const struct rnbd_record *record)
 {
@@ -74,7 +75,7 @@ static void rnbd_srv_fence(struct rnbd_srv_entry *claim)
 	rnbd_srv_store_changed(claim);
 }
 
-static struct rnbd_srv_entry *rnbd_srv_find_claim(const struct rnbd_srv_handle *handle)
+static struct rnbd_srv_entry *rnbd_srv_find_claim(u64 name, const uuid_t *owner)
 {
 	struct rnbd_srv_entry *entry;
 	unsigned long slot;
@@ -82,10 +83,53 @@ static struct rnbd_srv_entry *rnbd_srv_find_claim(const struct rnbd_srv_handle *
 	xa_for_each(&rnbd_srv_entries, slot, entry)
 		if ((entry->record.kind == RNBD_RECORD_CLAIM ||
 		     entry->record.kind == RNBD_RECORD_FENCE) &&
-		    le64_to_cpu(entry->record.name) == handle->name &&
-		    uuid_equal(&entry->record.owner, &handle->owner))
+		    le64_to_cpu(entry->record.name) == name &&
+		    uuid_equal(&entry->record.owner, owner))
 			return entry;
 	return NULL;
+}
+
+/* All that is known of an adopted writer is the name of its session. */
+static uuid_t rnbd_srv_adopted_owner(const char *session)
+{
+	uuid_t owner = {};
+
+	put_unaligned_le64(rnbd_srv_hash(session, strlen(session)), owner.b);
+	return owner;
+}
+
+/**
+ * rnbd_srv_adopt() - make a claim for a writer of a server that kept none
+ * @export: that server has flushed its disk, and nobody has written to it since
+ * @session: the name of the writer's session
+ * @client: the session's addresses, each with the writer's access mode
+ *
+ * Return: 0, or the store's error.
+ */
+int rnbd_srv_adopt(const struct rnbd_srv_export *export, const char *session,
+		   const struct rnbd_srv_rights *client)
+{
+	uuid_t owner = rnbd_srv_adopted_owner(session);
+	struct rnbd_srv_entry *claim;
+	struct rnbd_record *record;
+
+	guard(mutex)(&rnbd_srv_store_lock);
+	if (rnbd_srv_find_claim(export->name_hash, &owner))
+		return 0;
+	claim = rnbd_srv_store_add(RNBD_RECORD_CLAIM);
+	if (IS_ERR(claim))
+		return PTR_ERR(claim);
+	record = &claim->record;
+	record->owner = owner;
+	record->name = cpu_to_le64(export->name_hash);
+	record->verifier = cpu_to_le64(get_random_u64());
+	record->flags = RNBD_CLAIM_MARKS_RESUMES;
+	record->access = client->rules[0].right;
+	record->nr_addresses = min(client->count, ARRAY_SIZE(record->addresses));
+	for (unsigned int i = 0; i < record->nr_addresses; i++)
+		record->addresses[i] = client->rules[i].network.addr;
+	rnbd_record_set_identity(record, &export->identity);
+	return 0;
 }
 
 /* Whether @entry is a claim on the disk with this name and identity. */
@@ -224,11 +268,14 @@ static int rnbd_srv_check_resume(const struct rnbd_srv_handle *handle, struct rn
  */
 int rnbd_srv_claim_find(struct rnbd_srv_handle *handle)
 {
+	uuid_t adopted = rnbd_srv_adopted_owner(handle->sess->name);
 	struct rnbd_srv_entry *claim;
 	int err;
 
 	guard(mutex)(&rnbd_srv_store_lock);
-	claim = rnbd_srv_find_claim(handle);
+	claim = rnbd_srv_find_claim(handle->name, &handle->owner);
+	if (!claim && handle->resume)
+		claim = rnbd_srv_find_claim(handle->name, &adopted);
 	if (claim && claim->in_use)
 		return -EBUSY;
 	if (!handle->resume && (!claim || (claim->record.flags & RNBD_CLAIM_MARKS_RESUMES)))

@@ -151,6 +151,24 @@ static ssize_t rnbd_export_reservation_show(struct config_item *item, char *buf)
 	return rnbd_show_reservation(&rsp, buf);
 }
 
+static ssize_t rnbd_export_adopt_store(struct config_item *item, const char *buf, size_t count)
+{
+	struct rnbd_srv_rights *client __free(kfree) = kzalloc(sizeof(*client), GFP_KERNEL);
+	char *session __free(kfree) = kmemdup_nul(buf, strcspn(buf, "\n"), GFP_KERNEL);
+	size_t len = strcspn(buf, "\n");
+	int err;
+
+	if (!client || !session)
+		return -ENOMEM;
+	err = rnbd_check_text("adopt", buf, count) ?: rnbd_srv_parse_rights(buf + len, client);
+	if (err)
+		return err;
+	if (!len || !client->count || client->rules[0].right < RNBD_ACCESS_RW)
+		return rnbd_refuse_value("adopt", buf, count,
+					 "a session's name, then lines of ADDRESS rw|migration");
+	return rnbd_srv_export_adopt(to_export(item), session, client) ?: count;
+}
+
 static ssize_t rnbd_export_enable_show(struct config_item *item, char *buf)
 {
 	guard(mutex)(&rnbd_srv_disks_lock);
@@ -188,6 +206,7 @@ CONFIGFS_ATTR(rnbd_export_, clients);
 CONFIGFS_ATTR(rnbd_export_, key);
 CONFIGFS_ATTR(rnbd_export_, client_keys);
 CONFIGFS_ATTR_RO(rnbd_export_, reservation);
+CONFIGFS_ATTR_WO(rnbd_export_, adopt);
 CONFIGFS_ATTR(rnbd_export_, enable);
 
 static struct configfs_attribute *rnbd_export_attrs[] = {
@@ -198,6 +217,7 @@ static struct configfs_attribute *rnbd_export_attrs[] = {
 	&rnbd_export_attr_key,
 	&rnbd_export_attr_client_keys,
 	&rnbd_export_attr_reservation,
+	&rnbd_export_attr_adopt,
 	&rnbd_export_attr_enable,
 	NULL
 };

@@ -370,6 +370,23 @@ int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
 	return 0;
 }
 
+/* Enabling the export syncs the store. */
+int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
+			  const struct rnbd_srv_rights *client)
+{
+	int err = rnbd_srv_store_load();
+
+	if (err)
+		return err;
+
+	guard(mutex)(&rnbd_srv_disks_lock);
+	if (!export->file) {
+		rnbd_export_err(export, "it has no device");
+		return -ENXIO;
+	}
+	return rnbd_srv_check_idle(export) ?: rnbd_srv_adopt(export, session, client);
+}
+
 /* Claims the device against mounts, and against other exports. */
 int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 {

@@ -213,6 +213,8 @@ int rnbd_srv_claim_take(struct rnbd_srv_handle *handle);
 void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer closer,
 			    bool flushed);
 void rnbd_srv_claims_revoke(u64 name, const struct rnbd_srv_rights *rights);
+int rnbd_srv_adopt(const struct rnbd_srv_export *export, const char *session,
+		   const struct rnbd_srv_rights *client);
 int rnbd_srv_bind(u64 name, const uuid_t *settings, const struct rnbd_srv_identity *identity);
 
 /* srv-disk.c */
@@ -281,6 +283,8 @@ struct rnbd_srv_export *rnbd_srv_export_create(const char *name);
 void rnbd_srv_export_destroy(struct rnbd_srv_export *export);
 int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path);
 int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid);
+int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
+			  const struct rnbd_srv_rights *client);
 void rnbd_srv_export_set_rights(struct rnbd_srv_export *export,
 				const struct rnbd_srv_rights *rights);
 void rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secret *secret);

@@ -11,7 +11,7 @@ from uuid import UUID, uuid5
 
 from ..errors import Error, explained
 from ..system import children, machine_id, read, run, write
-from . import devices, encryption, secret, values
+from . import devices, encryption, handover, secret, values
 from .config import Export
 from .plan import Plan
 
@@ -71,6 +71,10 @@ def _live_rules(file: Path) -> dict[values.Network, str]:
 def handles() -> list[Path]:
     """The directory of each session's use of each device."""
     return [handle for device in children(OPEN_DEVICES) for handle in children(device / "sessions")]
+
+
+def _keeps_claims() -> bool:
+    return (MODULE / "parameters/state_file").exists()
 
 
 def _load_module() -> None:
@@ -145,6 +149,10 @@ def _publish(export: Export, live: Optional[LiveExport], keys: Keys,
                 raise
         write(directory / "uuid", _uuid_of(export))
         _set_rights(export, keys)
+        for writer in handover.take(export.name, _uuid_of(export)):
+            if _keeps_claims():
+                with open(directory / "adopt", "wb", buffering=0) as file:
+                    file.write(os.fsencode(writer))
         write(directory / "enable", 1)
         undo.pop_all()
 
@@ -170,6 +178,16 @@ def _listen(listening: bool) -> None:
     advice = {errno.EBUSY: ("a disk is stuck", "rnbdctl status shows which")}
     with explained(f"cannot {'start' if listening else 'stop'} listening", advice):
         write(ROOT / "listen", int(listening))
+
+
+def _stop_listening() -> None:
+    writers = [] if _keeps_claims() else [(live, handover.writers(name, handles()))
+                                          for name, live in live_exports().items()]
+    _listen(False)
+    for live, found in writers:
+        if found:
+            with explained(f"cannot record the writers of export {live.name}"):
+                handover.leave(live.name, live.uuid, live.dev, found)
 
 
 def _check_unused(name: str, users: dict[str, str]) -> None:
@@ -224,7 +242,7 @@ def restrict(name: str, clients: values.Clients) -> None:
 def plan_stop_listening(plan: Plan) -> None:
     """It may be listening in another network namespace, which this ends too."""
     if EXPORTS.is_dir():
-        plan.add("stop", "listener", "", partial(_listen, False))
+        plan.add("stop", "listener", "", _stop_listening)
 
 
 def plan_stop(plan: Plan) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The two files that "rxe secure" writes: xfrm policies for the kernel, and strongSwan's settings.
+"""The files that "rxe secure" writes: xfrm policies for the kernel, and strongSwan's settings.
 
 strongSwan's own policies go away with it. So ours, which rank below them, drop all RoCE that
 they do not cover, and are loaded before the network is up.

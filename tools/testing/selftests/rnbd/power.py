@@ -47,7 +47,7 @@ class Machine:
     """A guest that is off at first, and whose disks are images in a directory of the host."""
 
     def __init__(self, directory: Path, cable: socket.socket, log, origin: str) -> None:
-        self._directory, self._cable, self._log, self._origin = directory, cable, log, origin
+        self._directory, self._cable, self._log, self.origin = directory, cable, log, origin
         self.guest = None
 
     def image(self, name: str) -> Path:
@@ -86,7 +86,7 @@ class FileServer(Machine):
         host_run("mkfs.ext4", "-qF", self.image(self._disk), "256M")
 
     def power_on(self) -> None:
-        self.guest = boot(self._cable, self._side, self._log, self._origin)
+        self.guest = boot(self._cable, self._side, self._log, self.origin)
         self.guest.run(["modprobe", "-a", "virtio_blk", "ext4", "loop"])
         self.guest.load("rtrs_server", *SMALL_SESSIONS)
         self.guest.load("rnbd_server", "exports_only=Y")
@@ -111,7 +111,7 @@ class Server(Machine):
         return f"0 {sectors} linear /dev/loop{list(self.clients).index(name)} 0"
 
     def power_on(self) -> None:
-        self.guest = boot(self._cable, 2, self._log, self._origin)
+        self.guest = boot(self._cable, 2, self._log, self.origin)
         self.guest.run(["modprobe", "-a", "virtio_blk", "ext4", "loop", "dm_mod"])
         script = [f"mount -t ext4 {self._plug('state')} /var/lib"]
         script += [f"losetup /dev/loop{index} {self._plug(name)}"
