@@ -5,6 +5,7 @@ import re
 from harness import test
 
 from .checked import FOUND_ERRORS, MISUSE, check, findings, programs
+from .util import RXE
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
           "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search")
@@ -125,6 +126,10 @@ def worst_case(guest):
         assert outcomes(result, report) == {**dict.fromkeys(racy, (3, set())),
                                             "writes_of_every_shape": (0, set())}
         assert result.status == 1 and "repeat it with --seed 3" in result.err
+    for fault in ("drop", "duplicate"):
+        result, report = check(guest, "--seed=8", *command, "writes_of_every_shape",
+                               prefix=[RXE, "fault", fault, "--share=5%", "--seed=1", "--"])
+        assert not result.status and " fired 0 " not in result.err, result
     # The worst case was for that command alone.
     guest.run([*command[1:], *racy, "completion_assumed"])
 
