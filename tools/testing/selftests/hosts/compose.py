@@ -285,8 +285,10 @@ class Plan:
                 f"tc qdisc add dev {netdev.name} {place} {qdisc}"
                 for place, qdisc in zip(("root handle 1:", "parent 1:"), qdiscs[kind])]
 
+        # What comes out of a tunnel passes the ingress again, and a UC message has three packets.
+        burst = frame * (7 if self.ipsec == "tunnel" else 5)
         actions = {"filter": "pass random determ drop 13",
-                   "policer": f"police {rate} burst {5 * frame} mtu 65535 conform-exceed drop"}
+                   "policer": f"police {rate} burst {burst} mtu 65535 conform-exceed drop"}
         netdev = dice.pick(f"{host.name} filter on", host.stack)
         filters = [f"tc filter add dev {netdev.name} {side} matchall action {actions[kind]}"
                    for side in ("ingress", "egress")
