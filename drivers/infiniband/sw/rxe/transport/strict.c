@@ -18,7 +18,8 @@ static const u32 longest_delay_ns[RXE_NUM_DELAYS] = {
 	[RXE_DELAY_START] = NSEC_PER_MSEC,
 	[RXE_DELAY_COMPLETION] = 2 * NSEC_PER_MSEC,
 	[RXE_DELAY_RESPONSE] = NSEC_PER_MSEC,
-	[RXE_DELAY_PLACEMENT] = 16 * NSEC_PER_MSEC,
+	/* From 10 ms on, the responder would take the wait for a page fault, and send a NAK. */
+	[RXE_DELAY_PLACEMENT] = 8 * NSEC_PER_MSEC,
 };
 
 /* A QP is strict if its context has a @seed, or if its device is. */
