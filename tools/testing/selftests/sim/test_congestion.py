@@ -68,6 +68,16 @@ def replays_only_to_the_end(log):
 
 
 @test(kernel=None)
+def long_reads_are_not_repeated_in_a_storm(log):
+    """One flow's READs reach 1 MiB before its first loss, and its responder has a long queue."""
+    for seed in range(8):
+        run = stream(f"seed={seed} mbit=1000 card_mbit=1000 rtt_us=150 queue=100 flows=6 kib=1024 "
+                     "depth=4 read=1 stagger_us=200000 warm_up_us=300000 measure_us=500000")
+        log(f"seed {seed}: {run}")
+        assert sum(run["bytes"]) >= 0.8 * 1024 * run["packets"], (seed, run)
+
+
+@test(kernel=None)
 def long_round_trips(log):
     """The first probes come before any answer can, and must not leave the window small."""
     for ms in (20, 30, 45, 52, 70, 80, 100, 140, 200, 300):

@@ -55,7 +55,7 @@ BUGS = {
     "long_read_takes_every_resource": (
         "rc/requester.c", "depth = min(depth, limit);", "depth = limit;", "too many reads"),
     "read_is_never_repeated_to_its_end": (
-        "rc/requester.c", "if (req->probes % 3 == 0)\n\t\t\treturn whole;",
+        "rc/requester.c", "if (req->probes % 3 == 2)\n\t\t\treturn whole;",
         "if (whole > 1)\n\t\t\treturn 1;", STUCK),
     "psn_is_not_widened": (
         "rc/requester.c", "\tpkt->psn = rxe_psn_widen(pkt->psn, req->una);\n", "",

@@ -224,6 +224,9 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 	/* News of a gap in the first flight has taken a round trip, too. */
 	if (!req->rtt.srtt && req->sample_at)
 		finish_sample(req, now);
+	/* The loss of a retransmission is a further congestion event. */
+	if (rxe_psn_before(req->una, req->rtx_end))
+		req->recovery_point = req->una;
 
 	declare_loss(req, !nak || !oldest->reads || oldest->end_psn - oldest->first_psn == 1, now);
 	if (nak && req->quirks & RXE_QUIRK_GOES_BACK_N)
@@ -372,8 +375,11 @@ static void arm_loss_timer(struct rxe_requester *req, u64 now)
 	} else if (req->news & RXE_NEWS_GAP && rxe_has_gap(req) && req->rtx_psn != req->una &&
 		   !answers_first_copy(req, now) &&
 		   (!req->nak || req->state == RXE_REQUESTER_GO_BACK)) {
-		/* Part of the repair is lost. Other NAKs may have crossed the repair. */
-		wait = reorder_window(req);
+		/*
+		 * Part of the repair is lost; other NAKs may have crossed it. The next must not
+		 * overtake it, or a long READ would be asked for again by each of its responses.
+		 */
+		wait = max(reorder_window(req), req->pace_at - min(req->pace_at, now));
 	} else {
 		return;
 	}

@@ -8,6 +8,7 @@
 
 #define MAX_BURST	256U
 #define SHORT_BURST	8U
+#define SHORT_READ	16U
 
 void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_ops *ops,
 			struct list_head *requests, struct rxe_ooo_queue *ooo, u32 psn)
@@ -178,8 +179,8 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
  * How much of @segment a READ may ask for again; 0 if it must wait.
  *
  * A responder replays only what lies within one request that it has executed, and some (hfi1,
- * qib) only up to that request's end. So this asks up to the end unless the window is far too
- * small. If the first request never arrived, a shorter one is executed in its place. Its end is
+ * qib) only up to that request's end. So this asks up to the end whenever that costs little.
+ * If the first request never arrived, a shorter one is executed in its place. Its end is
  * therefore kept until it is answered, and only the oldest READ is ever split in this way.
  */
 static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment *segment)
@@ -189,15 +190,15 @@ static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment
 
 	/* Probes try each length that may be the right one. Some paths pass only single packets. */
 	if (req->state == RXE_REQUESTER_PROBE) {
-		if (req->probes % 3 == 0)
+		if (req->probes % 3 == 2)
 			return whole;
 		if (req->probes % 3 == 1 && split)
 			return req->split - psn;
-		return req->probes % 3 == 1 && whole <= RXE_INITIAL_WINDOW ? whole : 1;
+		return req->probes % 3 == 1 && whole <= SHORT_READ ? whole : 1;
 	}
 	if (split)
 		return rxe_psn_before(psn, req->split) ? req->split - psn : 0;
-	if (whole <= max(segment->count, 2 * rxe_congestion_window(&req->cc)))
+	if (whole <= max3(segment->count, SHORT_READ, rxe_congestion_window(&req->cc) / 8))
 		return whole;
 	if (rxe_psn_before(psn, req->acked))
 		return segment->count;

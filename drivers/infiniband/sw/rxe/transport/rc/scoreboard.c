@@ -70,10 +70,22 @@ void rxe_scoreboard_use_queued(struct rxe_requester *req, u64 now)
 	}
 }
 
+/*
+ * Whether the response at @psn was asked for by the repair, or after it. If it lies beyond
+ * @acked, the highest that had come, it may also be one of the first answer, which is still going.
+ */
+static bool follows_repair(const struct rxe_requester *req, u32 psn, u32 acked)
+{
+	if (!rxe_psn_before(psn, req->rtx_high))
+		return true;
+	return rxe_psn_before(psn, req->rtx_psn) &&
+	       (req->state == RXE_REQUESTER_GO_BACK || !rxe_psn_before(acked, psn));
+}
+
 /* @pkt is a range of read responses, or an atomic's, and begins at an outstanding PSN. */
 void rxe_scoreboard_receive(struct rxe_requester *req, struct rxe_packet *pkt, u64 now)
 {
-	u32 psn = pkt->psn;
+	u32 psn = pkt->psn, acked = req->acked;
 
 	if (unlikely(psn != req->una) && !rxe_scoreboard_advance(req, psn))
 		return;
@@ -82,7 +94,7 @@ void rxe_scoreboard_receive(struct rxe_requester *req, struct rxe_packet *pkt, u
 	if (req->state == RXE_REQUESTER_ERROR)
 		return;
 
-	if (psn != req->una && rxe_psn_before(psn, req->rtx_psn))
+	if (psn != req->una && follows_repair(req, psn, acked))
 		req->news |= RXE_NEWS_GAP;
 	pkt->count = min(pkt->count, req->nxt - pkt->psn);
 	rxe_scoreboard_advance(req, pkt->psn + pkt->count - 1);
