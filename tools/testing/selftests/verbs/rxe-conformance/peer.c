@@ -201,6 +201,16 @@ struct packet peer_next_new(void)
 	return next_at(HERE, true);
 }
 
+struct packet peer_next_past_faults(void)
+{
+	struct packet packet;
+
+	do
+		packet = peer_next();
+	while (packet.opcode == ACKNOWLEDGE && (packet.syndrome & 0xe0) == RNR_NAK);
+	return packet;
+}
+
 void peer_discard(void)
 {
 	struct packet packet;

@@ -44,6 +44,8 @@ bool peer_poll(struct packet *packet, int timeout_ms);
 struct packet peer_next(void);
 /* Skips requests that the subject has sent before: it may probe at any time. */
 struct packet peer_next_new(void);
+/* Skips RNR NAKs, which a page fault draws when the machine is slow. */
+struct packet peer_next_past_faults(void);
 void peer_discard(void);
 
 struct packet expect_packet_at(const char *where, u8 opcode, u32 psn);

@@ -97,11 +97,12 @@ static void amid_their_read(void)
 	packet.address = (uintptr_t)subject.mr->addr;
 	packet.dma_len = len;
 	peer_send(&packet);
-	EXPECT_PACKET(READ_FIRST, 0);
+	packet = peer_next_past_faults();
+	CHECK(packet.opcode == READ_FIRST && !packet.psn);
 	deregister();
 	EXPECT_EVENT(&subject, IBV_EVENT_QP_ACCESS_ERR);
 	CHECK_EQ(qp_state(&subject), IBV_QPS_ERR);
-	while ((packet = peer_next()).opcode == READ_MIDDLE)
+	while ((packet = peer_next_past_faults()).opcode == READ_MIDDLE)
 		;
 	CHECK_EQ(packet.syndrome, NAK_ACCESS);
 }

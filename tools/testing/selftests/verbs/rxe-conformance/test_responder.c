@@ -268,7 +268,7 @@ static void stalled_read_holds_back_later_acks(void)
 	peer_send_batch(requests, ARRAY_SIZE(requests));
 	post_op(&subject, IBV_WR_RDMA_WRITE, 8);
 
-	while ((packet = peer_next()).opcode != ACKNOWLEDGE)
+	while ((packet = peer_next_past_faults()).opcode != ACKNOWLEDGE)
 		if (packet.opcode != WRITE_ONLY)
 			CHECK_EQ(packet.psn, psn++);
 	CHECK_EQ(psn, last + 1);
