@@ -49,7 +49,7 @@ struct workload {
 	u32 think;		/* that the program waits before it posts */
 	u64 think_time;
 	u32 not_ready;		/* that a receive is posted late */
-	u32 page_fault;
+	u32 page_fault[2];	/* at the requester, and at the responder */
 	u32 host_full;		/* that the host's queue has no room */
 	u64 stall_time;		/* of those three, at most */
 	struct period drain;	/* in SQD */

@@ -44,7 +44,8 @@ u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
 	struct rxe_cursor *cursor = container_of(waiter, struct rxe_cursor, waiter);
 	struct driver *driver = driver_of_qp(cursor->who.id);
 
-	if (!stalls(driver, driver->flow->work.page_fault, &driver->fault_until, waiter->resume))
+	if (!stalls(driver, driver->flow->work.page_fault[driver->host.responds],
+		    &driver->fault_until, waiter->resume))
 		return flow_memory(driver->flow, driver->host.responds, addr, write);
 	/* A requester that cannot read its own pages gives its peer no chance to answer. */
 	network_counts.faults += !driver->host.responds;
@@ -156,8 +157,17 @@ static int link_send(struct rxe_tx *tx, struct rxe_part *part)
 	return 0;
 }
 
+/* Every run of a half ends here. */
 static u64 link_flush(struct rxe_tx *tx)
 {
+	struct driver *driver = driver_of_qp(tx->owner);
+	const struct rxe_requester *req = &driver->qp->sender.rc;
+
+	if (driver->una != req->una) {
+		note_progress(driver);
+		/* The NAK that is still to be acted on may have come earlier. */
+		driver->naks = req->nak || req->retries;
+	}
 	return RXE_NEVER;
 }
 
@@ -214,11 +224,6 @@ void link_receive(struct host *host)
 
 	next_range(&delivery.rx, &pkt);
 	rxe_receive(&delivery.rx, &pkt);
-	if (driver->una != rxe_requester_status(&driver->qp->sender.rc).unacked_psn) {
-		note_progress(driver);
-		/* The NAK that is still to be acted on may have come earlier. */
-		driver->naks = driver->qp->sender.rc.nak || driver->qp->sender.rc.retries;
-	}
 	check(!driver->dev->counters->value[RXE_DROP_BAD_OPCODE],
 	      "a good response was taken for a bad one");
 }

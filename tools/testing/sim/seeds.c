@@ -78,7 +78,8 @@ static struct workload make_workload(u64 rtt)
 		.think = sometimes(10 * PERCENT, 100 * PERCENT),
 		.think_time = random_scale(rtt / 4, 4 * rtt + 2 * MS),
 		.not_ready = sometimes(2 * PERCENT, 50 * PERCENT),
-		.page_fault = sometimes(PERCENT / 2, 10 * PERCENT),
+		.page_fault[0] = sometimes(PERCENT / 2, 10 * PERCENT),
+		.page_fault[1] = sometimes(PERCENT / 2, 10 * PERCENT),
 		.host_full = sometimes(PERCENT / 2, 10 * PERCENT),
 		.stall_time = random_scale(rtt / 4, random_below(4) ? min(16 * rtt, SEC) : SEC),
 		.drain = some_period(rtt),
@@ -97,7 +98,13 @@ static struct workload make_workload(u64 rtt)
 		work.reads = random_scale(1, work.attr.max_rd_atomic);
 		work.attr.max_dest_rd_atomic = work.reads;
 	}
-	if (work.not_ready || work.page_fault)
+	/* A frozen file system makes a fault outlast all the retries of a QP. */
+	if (!random_below(16)) {
+		work.page_fault[1] = 10 * PERCENT;
+		work.stall_time = SEC;
+		work.attr.retry_cnt = random_below(7);
+	}
+	if (work.not_ready || work.page_fault[1])
 		work.attr.rnr_retry = 7;
 	if (!random_below(24))
 		work.bad_message = 1 + random_below(work.messages);
