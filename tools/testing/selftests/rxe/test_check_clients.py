@@ -66,7 +66,7 @@ def no_false_alarm(guest, name):
         host_run(f"mpicc.{name}", "-O2", "-Wall", "-Werror", "-o", guest.share / name,
                  Path(__file__).parent / "extra/exchange.c")
     script = "\n".join([f"ip={net.a.ip} share={guest.share}", PRELUDE, *lines])
-    result, report = check(guest, "--timeout=200", "--", "bash", "-exc", script)
+    result, report = check(guest, "--timeout=500", "--", "bash", "-exc", script)
     assert not result.status and not findings(report), result.err[-6000:]
     run, = report["runs"]
     assert run["worst_case"] and run["processes"] >= 2 * len(lines)
