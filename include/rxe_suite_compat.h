@@ -14,7 +14,7 @@
 #ifndef RXE_SUITE_COMPAT_H
 #define RXE_SUITE_COMPAT_H
 
-#define RXE_SUITE_VERSION "1.1.0-rxe-suite"
+#define RXE_SUITE_VERSION "1.2.0-rxe-suite"
 
 /* The drivers' own definition, which may come too late for the headers below. */
 #ifndef pr_fmt

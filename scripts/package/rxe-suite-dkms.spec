@@ -6,7 +6,7 @@
 # The units and rules go below /usr/lib and the commands below /usr/sbin everywhere,
 # so no distribution's macros are needed.
 Name:           rxe-suite-dkms
-Version:        1.1.0
+Version:        1.2.0
 Release:        1
 Summary:        Software RoCEv2, RTRS and RNBD kernel modules (DKMS)
 License:        GPL-2.0-only
