@@ -240,6 +240,15 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 /* Block layer. Only RNBD asks for it, which spares the others these headers. */
 #ifdef RXE_SUITE_BLOCK
 
+#include <linux/blk_types.h>
+
+/* The statuses of reservations, and the two operations that read them, came with this macro. */
+#ifndef BLK_STS_RESV_CONFLICT
+#define RXE_NO_PR_READ
+#define PR_STS_RESERVATION_CONFLICT	0x18
+#define PR_STS_PATH_FAILED		0x10000
+#endif
+
 #ifdef RXE_NO_BLK_MODE
 #define blk_mode_t	fmode_t
 #define BLK_OPEN_READ	FMODE_READ

@@ -11,12 +11,6 @@
 /* How often we ask again while the server's disk finishes what a command has forbidden. */
 #define RNBD_PR_POLL_MS		20
 
-/* Linux has the statuses by name, and the two operations that read, since it has this macro. */
-#ifndef BLK_STS_RESV_CONFLICT
-#define PR_STS_RESERVATION_CONFLICT	0x18
-#define PR_STS_PATH_FAILED		0x10000
-#endif
-
 /* A command is never held through an outage: its sender may be deciding who gets the disk. */
 static int rnbd_clt_send_pr(struct rnbd_clt_device *dev, struct rnbd_wire_pr *msg,
 			    struct rnbd_wire_pr_rsp *rsp)
@@ -142,7 +136,7 @@ static int rnbd_clt_pr_clear(struct block_device *bdev, u64 key)
 	return rnbd_clt_pr_out(bdev, RNBD_PR_CLEAR, 0, key, 0);
 }
 
-#ifdef BLK_STS_RESV_CONFLICT
+#ifndef RXE_NO_PR_READ
 static int rnbd_clt_pr_read_keys(struct block_device *bdev, struct pr_keys *keys)
 {
 	struct rnbd_wire_pr_rsp rsp;
@@ -177,7 +171,7 @@ const struct pr_ops rnbd_clt_pr_ops = {
 	.pr_release = rnbd_clt_pr_release,
 	.pr_preempt = rnbd_clt_pr_preempt,
 	.pr_clear = rnbd_clt_pr_clear,
-#ifdef BLK_STS_RESV_CONFLICT
+#ifndef RXE_NO_PR_READ
 	.pr_read_keys = rnbd_clt_pr_read_keys,
 	.pr_read_reservation = rnbd_clt_pr_read_reservation,
 #endif
