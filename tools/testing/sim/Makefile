@@ -6,7 +6,7 @@
 O ?= ../../../build/sim
 DRIVER ?= ../../../drivers/infiniband/sw/rxe
 CFLAGS := -O2 -g -Wall -Werror -Wno-maybe-uninitialized -fno-strict-aliasing -D_GNU_SOURCE \
-	-I$(O)/include -I$(DRIVER) -include kernel.h -include rdma.h
+	-I$(O)/stubs -I$(DRIVER) -include kernel.h -include rdma.h
 # The transport refers to these too, but no simulated QP reaches them.
 unreached := fast_address group_next key_bind key_register path_init ring_adopt tx_choose_link \
 	uc_service ud_service
@@ -21,7 +21,7 @@ objects := $(patsubst %.c,%.o,$(wildcard *.c)) $(driver:%=%.o)
 vpath %.c $(DRIVER)
 
 # kernel.h and rdma.h stand in for the kernel's headers, and for those of the udp link.
-stubs := $(addprefix $(O)/include/,link/address.h link/udp/udp.h wire/icrc.h \
+stubs := $(addprefix $(O)/stubs/,link/address.h link/udp/udp.h wire/icrc.h \
 	$(filter-out linux/types.h rdma/rdma_user_rxe.h, \
 	$(sort $(shell grep -rhoP --include='*.[ch]' '^.include <\K[^>]*' $(DRIVER)))))
 
