@@ -245,3 +245,24 @@ def power_cut(log):
         victim.wait("closed_reason", "fenced")
         victim.set("remap_device", 1)
         assert victim.do("write") == errno.EBADE and victim.do("read") == 0
+
+
+@test(kernel="debug")
+def read_by_the_kernel(guest):
+    """The SCSI target reads keys and the reservation through operations that have no ioctl."""
+    rig, export, disks = cluster(guest)
+    guest.load_test_module("rnbd/pr_reader")
+    parameters = "/sys/module/pr_reader/parameters"
+
+    def read(room: int) -> list[int]:
+        """The keys' generation, count and values; the reservation's generation, type and key."""
+        guest.write(f"{parameters}/room", room)
+        guest.write(f"{parameters}/state", disks[1].node)
+        return [int(word) for word in guest.read(f"{parameters}/state").split()]
+
+    assert read(2) == [0] * 7
+    register(disks, REG_ONLY)
+    assert read(2) == [2, 2, 1, 2, 2, REG_ONLY, 1]
+    assert read(1) == [2, 2, 1, 0, 2, REG_ONLY, 1]
+    assert command(disks[1], "preempt", WRITE_EXCLUSIVE, 2, 1) == 0
+    assert read(2) == [3, 1, 2, 0, 3, WRITE_EXCLUSIVE, 2]

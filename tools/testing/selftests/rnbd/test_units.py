@@ -13,7 +13,7 @@ class Manager:
     def __init__(self, guest) -> None:
         self.guest = guest
         guest.run(f"""mkdir -p units /etc/rnbd /run/systemd/system /usr/local/sbin
-                      cp {TOP}/scripts/system/*.service units
+                      cp {TOP}/scripts/system/*.service {TOP}/scripts/system/*.timer units
                       ln -sf {RNBDCTL} /usr/local/sbin/rnbdctl
                       for name in default basic remote-fs remote-fs-pre; do
                           printf '[Unit]\\nDefaultDependencies=no\\n' >units/$name.target
@@ -68,3 +68,18 @@ def server(guest):
     assert systemctl("start", "boot.target").status == 0
     times = [int(systemctl.get("ActiveEnterTimestampMonotonic", unit)) for unit in order]
     assert times == sorted(times) and not systemctl.get("StatusText", "rnbd-client"), times
+
+
+@test(kernel="stock", fresh=True)
+def metrics_timer(guest):
+    """It writes the metrics where node_exporter looks, and then renews them."""
+    rig, systemctl = Rig(guest), Manager(guest)
+    page = "/var/lib/prometheus/node-exporter/rnbd.prom"
+
+    def has(text: str) -> bool:
+        return not guest.run(["grep", "-qF", text, page], check=False).status
+
+    assert systemctl("start", "rnbd-metrics.timer").status == 0
+    wait_until(lambda: has("rnbd_health"), "the first metrics")
+    rig.map("/dev/ram0", "alias=later")
+    wait_until(lambda: has('rnbd_client_held{mapping="later"} 0'), "newer metrics")
