@@ -241,15 +241,24 @@ static void reused_buffer(void)
 /* It takes the peer's having the message for its own completion. */
 static void completion_assumed(void)
 {
+	/* From the post until a strict device completes it. */
+	const long strict_delay_us = 3000;
 	struct ibv_wc wc;
+	int completions;
+	long posted;
 
 	start(IBV_QPT_RC);
-	post_receive(0, 8);
-	post_plain(IBV_WR_SEND, 8);
-	while (!ibv_poll_cq(b.cq, 1, &wc))
-		usleep(100);
-	usleep(200);
-	printf("completions=%d\n", ibv_poll_cq(a.cq, 1, &wc));
+	/* A try in which this process was preempted for the whole delay shows nothing. */
+	do {
+		post_receive(0, 8);
+		posted = now_us();
+		post_plain(IBV_WR_SEND, 8);
+		while (!ibv_poll_cq(b.cq, 1, &wc))
+			usleep(100);
+		usleep(200);
+		completions = ibv_poll_cq(a.cq, 1, &wc);
+	} while (completions && now_us() - posted >= strict_delay_us);
+	printf("completions=%d\n", completions);
 	MUST(!ibv_destroy_qp(a.qp));
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Usage: buggy PROGRAM [DEVICE [DEVICE]]. After the program, it stays until its input ends. */
 #include <arpa/inet.h>
+#include <time.h>
 
 #include "ends.h"
 
@@ -169,6 +170,14 @@ struct ibv_wc complete(struct end *end)
 	MUST(poll_for(end, &wc, 60000));
 	printf("%c: status=%d vendor_err=%u\n", end == &a ? 'a' : 'b', wc.status, wc.vendor_err);
 	return wc;
+}
+
+long now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
 void await_line(const char *prompt)

@@ -72,6 +72,7 @@ void post_plain(enum ibv_wr_opcode opcode, uint32_t len);
 void post_receive(uint32_t offset, uint32_t len);
 bool poll_for(struct end *end, struct ibv_wc *wc, int ms);
 struct ibv_wc complete(struct end *end);
+long now_us(void);
 void await_line(const char *prompt);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Correct programs, which print what happens to them. */
 #include <poll.h>
-#include <time.h>
 
 #include "ends.h"
 
@@ -101,14 +100,6 @@ static void endless(void)
 	while (succeeds(&a));
 }
 
-static long now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static void datagrams(void)
 {
 	long began, ended = 0;
@@ -118,7 +109,7 @@ static void datagrams(void)
 	start(IBV_QPT_UD);
 	for (int i = 0; i < 2 * DATAGRAMS; i++)
 		post_receive(i * SLOT_LEN, SLOT_LEN);
-	began = now_ms();
+	began = now_us() / 1000;
 	for (int i = 1; i <= DATAGRAMS; i++) {
 		memset(a.buffer, i, 8);
 		post_plain(IBV_WR_SEND, 8);
@@ -130,7 +121,7 @@ static void datagrams(void)
 
 		MUST(!wc.status && !memcmp(payload, payload + 1, 7));
 		printf("%d,", *payload);
-		ended = now_ms();
+		ended = now_us() / 1000;
 	}
 	printf("\nms=%ld\n", ended - began);
 }
