@@ -27,8 +27,9 @@ static int describe(struct block_device *bdev)
 	keys->num_keys = min(room, MAX_KEYS);
 	if (ops->pr_read_keys(bdev, keys) || ops->pr_read_reservation(bdev, &held))
 		return -EIO;
-	snprintf(answer, sizeof(answer), "%u %u %llu %llu %u %u %llu\n", keys->generation,
-		 keys->num_keys, keys->keys[0], keys->keys[1], held.generation, held.type, held.key);
+	snprintf(answer, sizeof(answer), "%u %u %llu %llu %u %u %llu",
+		 keys->generation, keys->num_keys, keys->keys[0], keys->keys[1],
+		 held.generation, held.type, held.key);
 	return 0;
 }
 
@@ -46,7 +47,7 @@ static int state_set(const char *path, const struct kernel_param *param)
 
 static int state_get(char *buffer, const struct kernel_param *param)
 {
-	return sysfs_emit(buffer, "%s", answer);
+	return sysfs_emit(buffer, "%s\n", answer);
 }
 
 module_param_call(state, state_set, state_get, NULL, 0644);
