@@ -127,7 +127,7 @@ def one_connection_lost(guest):
     rig = Rig(guest)
     disk = rig.map()
     rig.add_path()
-    drop_connection(rig.net, max)
+    drop_connection(rig.net, lambda numbers: numbers[-1])
     guest.run(["taskset", "2", *fio_command(disk.node, "--size=1M")])
     assert guest.wait_dmesg(r"192.0.2.2: silent for (\d+) ms")[1] == "3000"
 

@@ -59,8 +59,10 @@ def drop_connection(net, choose):
     choose() gets their numbers, oldest first. "nft flush ruleset" mends it.
     """
     guest = net.a.guest
-    qps = json.loads(guest.run(["rdma", "-j", "resource", "show", "qp", "link", net.a.dev]).out)
-    number = choose(sorted(qp["lqpn"] for qp in qps if qp["type"] == "RC"))
+    ids = json.loads(guest.run(["rdma", "-j", "resource", "show", "cm_id", "link", net.a.dev]).out)
+    # QP numbers are random, but the numbers of rdma_cm's IDs rise.
+    number = choose([entry["lqpn"] for entry in sorted(ids, key=lambda entry: entry["cm-idn"])
+                     if entry.get("lqpn")])
     # The destination QP is in bytes 5 to 7 of the BTH.
     guest.run(["nft", f"""table ip ecmp {{ chain in {{
                               type filter hook input priority 0;
