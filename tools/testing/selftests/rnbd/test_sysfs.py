@@ -5,6 +5,7 @@ import random
 import re
 
 from harness import TOP, test, wait_until
+from harness.host import suite_version
 
 from .util import CLIENT_DEVICES, MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
 
@@ -13,13 +14,16 @@ MAP_USAGE = (
     "path=<[srcaddr@]dstaddr> [path=<[srcaddr@]dstaddr>] device_path=<full path on remote side> "
     '[access_mode=<ro|rw|migration>] [nr_poll_queues=<number of queues>]" > map_device\n\n'
     "addr ::= [ ip:<ipv4> | ip:<ipv6> | gid:<gid> ]\n")
+# A text of None is checked in test_monitoring.py or test_reservations.py.
 CLIENT_FILES = {
     "state": ("444", "open"), "session": ("444", "s"), "mapping_path": ("444", "/dev/ram0"),
     "access_mode": ("444", "rw"), "nr_poll_queues": ("444", "0"), "hold_time": ("644", "0"),
     "closed_reason": ("444", "none"), "held_reason": ("444", "none"),
     "stale_requests": ("444", "0"), "held_requests": ("444", "0"), "io_errors": ("444", "0"),
     "reopen_error": ("444", "0"), "dest_port": ("444", "1234"), "key": ("644", ""),
-    "unflushed_writes": ("444", "0"),
+    "unflushed_writes": ("444", "0"), "write_through": ("644", "0"), "stats": ("444", None),
+    "recent_latency": ("444", None), "server_version": ("444", suite_version()),
+    "reservation": ("400", None),
     "unmap_device": ("644", "Usage: echo <normal|force> > unmap_device"),
     "remap_device": ("644", "Usage: echo <1> > remap_device"),
     "resize": ("644", "Usage: echo <new size in sectors> > resize"),
@@ -27,7 +31,8 @@ CLIENT_FILES = {
 SERVER_FILES = {
     "read_only": ("444", "0"), "access_mode": ("444", "rw"), "mapping_path": ("444", "/dev/ram0"),
     "force_close": ("644", "Usage: echo 1 > force_close"), "state": ("444", "open"),
-    "export": ("444", ""),
+    "export": ("444", ""), "stats": ("444", None), "recent_latency": ("444", None),
+    "client_version": ("444", suite_version()),
 }
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 
@@ -45,7 +50,7 @@ def texts(guest):
         assert modes == {name: mode for name, (mode, _) in files.items()}
         described = (TOP / "Documentation/ABI/testing" / page).read_text()
         for name, (_, text) in files.items():
-            assert guest.read(f"{directory}/{name}") == f"{text}\n"
+            assert text is None or guest.read(f"{directory}/{name}") == f"{text}\n"
             assert re.search(rf"^What:.*/{name}$", described, re.M), name
 
     assert guest.listdir(CLIENT_DEVICES) == ["!dev!ram0@s"]
