@@ -12,6 +12,18 @@ NFS_RDMA_PORT = 20049
 FOR_EVER = 2**31 - 1
 
 
+def serve_nvme(guest, address: str) -> None:
+    """Offer /dev/ram0 over RDMA to any host, until the test ends."""
+    guest.run(f"""cd {NVMET}; mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
+                  echo 1 >subsystems/{NQN}/attr_allow_any_host
+                  cd subsystems/{NQN}/namespaces/1; echo /dev/ram0 >device_path; echo 1 >enable
+                  cd {NVMET}/ports/1; echo rdma >addr_trtype; echo ipv4 >addr_adrfam
+                  echo {address} >addr_traddr; echo 4420 >addr_trsvcid
+                  ln -s {NVMET}/subsystems/{NQN} subsystems/""")
+    guest.defer(f"""cd {NVMET}; rm ports/1/subsystems/*
+                    rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}""")
+
+
 @test(kernel="stock")
 def nvme(guest):
     """NVMe over RDMA, host and target, with the data verified."""
@@ -19,14 +31,7 @@ def nvme(guest):
     guest.load("brd", "rd_nr=1", "rd_size=16384")
     guest.run("modprobe -a nvmet-rdma nvme-rdma")
     guest.defer("rmmod nvme-rdma nvmet-rdma")
-    guest.run(f"""cd {NVMET}; mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
-                  echo 1 >subsystems/{NQN}/attr_allow_any_host
-                  cd subsystems/{NQN}/namespaces/1; echo /dev/ram0 >device_path; echo 1 >enable
-                  cd {NVMET}/ports/1; echo rdma >addr_trtype; echo ipv4 >addr_adrfam
-                  echo {net.b.ip} >addr_traddr; echo 4420 >addr_trsvcid
-                  ln -s {NVMET}/subsystems/{NQN} subsystems/""")
-    guest.defer(f"""cd {NVMET}; rm ports/1/subsystems/*
-                    rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}""")
+    serve_nvme(guest, net.b.ip)
     guest.write("/dev/nvme-fabrics", f"transport=rdma,traddr={net.b.ip},trsvcid=4420,"
                                      f"host_traddr={net.a.ip},nqn={NQN},keep_alive_tmo=120")
     guest.defer("echo 1 >/sys/class/nvme/nvme0/delete_controller")

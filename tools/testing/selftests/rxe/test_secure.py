@@ -6,7 +6,7 @@ import signal
 
 from harness import TOP, test, wait_until
 
-from ..consumers.test_kernel import NFS_RDMA_PORT, NFSD, NQN, NVMET, export_directory
+from ..consumers.test_kernel import NFS_RDMA_PORT, NFSD, NQN, export_directory, serve_nvme
 from ..lab.small_system import SmallSystem
 from ..lab.stock_tools import pingpong, rping
 from ..rnbd.table import Tool
@@ -172,14 +172,7 @@ def use_nvme(net) -> None:
     target.load("brd", "rd_nr=1", "rd_size=4096")
     target.load("nvmet_rdma")
     host.load("nvme_rdma")
-    target.run(f"""cd {NVMET}; mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
-                   cd subsystems/{NQN}; echo 1 >attr_allow_any_host
-                   echo /dev/ram0 >namespaces/1/device_path; echo 1 >namespaces/1/enable
-                   cd {NVMET}/ports/1; echo rdma >addr_trtype; echo ipv4 >addr_adrfam
-                   echo {net.a.ip} >addr_traddr; echo 4420 >addr_trsvcid
-                   ln -s {NVMET}/subsystems/{NQN} subsystems/""")
-    target.defer(f"""cd {NVMET}; rm ports/1/subsystems/*
-                     rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}""")
+    serve_nvme(target, net.a.ip)
     host.write("/dev/nvme-fabrics", f"transport=rdma,traddr={net.a.ip},trsvcid=4420,nqn={NQN},"
                                     "keep_alive_tmo=120")
     wait_until(lambda: host.exists("/dev/nvme0n1"), "the namespace")
