@@ -132,7 +132,7 @@ coverage:
 	@$(run) --coverage
 
 bench:
-	@$(setup) test bench
+	@$(setup) test
 	@set -f; tools/testing/benchmark $$T
 
 bench-native:

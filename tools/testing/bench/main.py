@@ -6,7 +6,6 @@ import fnmatch
 import itertools
 import json
 import os
-import re
 import shutil
 import sys
 from typing import Callable, Optional
@@ -17,14 +16,13 @@ from harness.host import BUILD, TOP, Kernel, host_run, prepare
 from harness.qemu import Hardware
 from harness.session import booted
 
-from . import chart, measure, report, stalls
+from . import measure, page, report, stalls
 from .cases import CASES, FAMILIES, Case
 from .figures import mbit
 from .profile import Profiler
 from .sample import Results, Sample, parse_samples
 
 OUTPUT = BUILD / "bench"
-PAGE = TOP / "Documentation/infiniband/performance"
 CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.contenders))
 MATRICES = ("requests", "local-queue")
 
@@ -44,11 +42,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--profile", nargs="?", type=int, const=40, metavar="LINES",
         help="show the instructions per message of each kernel function")
     add("--keep", action="store_true", help="report the earlier results of other runs too")
-    add("--publish", action="store_true", help="put the figures in the manual and the README")
+    add("--publish", action="store_true",
+        help="put the measured cells in the manual and the README, and keep the others")
     add("--report", action="store_true", help="measure nothing, and use the earlier results")
     add("--serve", metavar="ADDRESS", help="be the server of a run between two hosts")
     add("--between", nargs=2, metavar=("FROM", "TO"), help="be its client; both are IP addresses")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.publish and options.set:
+        parser.error("figures measured with --set cannot be published")
+    return options
 
 
 def select(patterns: list[str], settings: list[str]) -> list[Case]:
@@ -94,15 +96,16 @@ def shares_network(run: Run, other: Run) -> bool:
     return first == second and run[0].group in MATRICES
 
 
-def record(results: Results, run: Run, samples: list[Sample], verbose: bool) -> None:
+def record(results: Results, run: Run, samples: list[Sample], options: argparse.Namespace) -> None:
     case, contender = run
+    samples[0].adjusted = bool(options.set)
     results.setdefault(case.name, {})[contender] = samples
     save(results)
     figures = [f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us"
                for sample in samples if sample.ns]
     figures += [f"{name} {value:g}" for name, value in samples[0].figures.items()]
     print(f"{case.name} {contender}: {', '.join(figures)}", flush=True)
-    if verbose:
+    if options.verbose:
         print({name: count for name, count in samples[0].counters.items() if count})
 
 
@@ -128,7 +131,7 @@ def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace,
         else:
             guest.release()
             guest.finish()
-        record(results, runs.pop(0), samples, options.verbose)
+        record(results, runs.pop(0), samples, options)
 
 
 def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namespace,
@@ -149,7 +152,7 @@ def run_in_pairs(cases: list[Case], options: argparse.Namespace, results: Result
     failed = []
     for run in runs_of(cases, options):
         try:
-            record(results, run, stalls.measure(*run, logger(options)), options.verbose)
+            record(results, run, stalls.measure(*run, logger(options)), options)
         except (Failure, OSError) as error:
             failed.append(failure(run, error))
     return failed
@@ -187,26 +190,15 @@ def run_emulated(cases: list[Case], options: argparse.Namespace, results: Result
     return failed + run_in_pairs(paired, options, results)
 
 
-def publish_headlines(results: Results) -> None:
-    if missing := [name for name in report.HEADLINES.values() if name not in results]:
-        raise Failure(f"the README needs results of {', '.join(missing)}")
-    readme = TOP / "README"
-    readme.write_text(re.sub(r"(?m)^=+ +=[= ]+\n(.+\n)+", report.headlines(results),
-                             readme.read_text(), count=1))
-
-
 def show(results: Results, publish: bool) -> None:
+    cells = report.cells_of(results)
+    print(f"\n{report.tables(cells)}")
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    page.write(cells, OUTPUT)
+    print(f"The tables are in {OUTPUT}")
     if publish:
-        publish_headlines(results)
-        results = {case.name: results[case.name] for case in CASES
-                   if case.name in results and not case.on_request}
-    text = report.tables(results)
-    print(f"\n{text}")
-    stem = PAGE if publish else OUTPUT / "performance"
-    if chart.draw(results, stem.with_suffix(".svg")):
-        text = f".. image:: performance.svg\n   :alt: A chart of the tables below\n\n{text}"
-        print(f"The tables and a chart are in {stem.parent}")
-    stem.with_suffix(".txt").write_text(text)
+        page.publish(results, TOP)
+        print("The manual and the README have these figures now")
 
 
 def load_generator() -> str:

@@ -2,6 +2,7 @@
 """Turns figures into tables."""
 import textwrap
 from dataclasses import dataclass, field
+from typing import Optional
 
 from .cases import BOTTLENECK_MBIT, CASES, FRESH, INCAST_MBIT, Case
 from .figures import (Figure, computed, cost, counted, dropped_share, gain, goodput, goodput_of,
@@ -10,6 +11,11 @@ from .figures import (Figure, computed, cost, counted, dropped_share, gain, good
                       worst_goodput)
 from .sample import Results
 from .stalls import OUTCOMES
+
+# The text of the tables' cells, by case and then by the column's heading.
+Cells = dict[str, dict[str, str]]
+# This column has its own table, which lists only the cases where it is not zero.
+RESENT = "retransmitted"
 
 
 @dataclass(frozen=True)
@@ -93,8 +99,6 @@ def number(value: float) -> str:
 
 
 def cell(table: Table, results: Results, case: Case, contender: str) -> str:
-    if contender not in results[case.name]:
-        return ""
     values = [(function, computed(function, results, case, contender))
               for function in (*table.figures, *table.counts)]
     return " / ".join("-" if value is None else f"{value:.0f}" if function in table.counts else
@@ -102,11 +106,31 @@ def cell(table: Table, results: Results, case: Case, contender: str) -> str:
         ("" if is_finished(results, case, contender) else "*")
 
 
-def row(results: Results, case: Case, contenders: list[str]) -> list[str]:
-    table = TABLES[case.group]
-    derived = (computed(function, results, case, "ours") for function in table.derived.values())
-    return [*(cell(table, results, case, contender) for contender in contenders),
-            *("-" if value is None else number(value) for value in derived)]
+def cells_of(results: Results, earlier: Optional[Results] = None) -> Cells:
+    """The cells that these results decide. Ratios take any run that they lack from earlier."""
+    earlier = earlier or {}
+    known = {name: {**earlier.get(name, {}), **results.get(name, {})}
+             for name in (*earlier, *results)}
+    cells: Cells = {}
+    for case in CASES:
+        table, runs = TABLES[case.group], results.get(case.name, {})
+        row = {contender: cell(table, known, case, contender) for contender in runs}
+        for heading, function in table.derived.items():
+            value = computed(function, known, case, "ours")
+            # A new run of the base case changes this ratio too.
+            if "ours" in runs or value != computed(function, earlier, case, "ours"):
+                row[heading] = "-" if value is None else number(value)
+        if "ours" in runs and not (case.netem or case.shaper or case.by_wall_clock):
+            if resent := [count for name, count in runs["ours"][0].counters.items()
+                          if name.startswith("retrans")]:
+                row[RESENT] = str(sum(resent))
+        if row:
+            cells[case.name] = row
+    return cells
+
+
+def columns(case: Case) -> list[str]:
+    return [*case.contenders, *TABLES[case.group].derived]
 
 
 def layout(rows: list[list[str]]) -> str:
@@ -117,30 +141,31 @@ def layout(rows: list[list[str]]) -> str:
                    .rstrip() + "\n" for cells in (rule, rows[0], rule, *rows[1:], rule))
 
 
-def tables(results: Results) -> str:
+def tables(cells: Cells) -> str:
     parts = []
     for group, table in TABLES.items():
-        if cases := [case for case in CASES if case.group == group and case.name in results]:
-            contenders = list(dict.fromkeys(name for case in cases for name in case.contenders
-                                            if name in results[case.name]))
+        if cases := [case for case in CASES if case.group == group and case.name in cells]:
+            contenders = dict.fromkeys(name for case in cases for name in case.contenders)
+            headings = [name for name in (*contenders, *table.derived)
+                        if any(name in cells[case.name] for case in cases)]
             parts.append(f"{textwrap.fill(table.title, 90)}:\n\n" + layout([
-                ["case", *contenders, *table.derived],
-                *([case.name, *row(results, case, contenders)] for case in cases)]))
+                ["case", *headings],
+                *([case.name, *(cells[case.name].get(name, "") for name in headings)]
+                  for case in cases)]))
     if any("*" in part for part in parts):
         parts.append("A star marks a run that was stopped at its time limit, with messages "
                      "still in flight.\n")
-    clean = [results[case.name]["ours"][0].counters for case in CASES
-             if not (case.netem or case.shaper or case.by_wall_clock)
-             and "ours" in results.get(case.name, {})]
-    if resent := [count for counters in clean for name, count in counters.items()
-                  if name.startswith("retrans")]:
-        parts.append(f"Packets that ours sent again, over {len(resent)} runs on a clean link: "
-                     f"{sum(resent)}.\n")
+    if resent := [[name, row[RESENT]] for name, row in cells.items()
+                  if row.get(RESENT, "0") != "0"]:
+        parts.append("The only cases in which ours retransmitted packets on a clean link:\n\n" +
+                     layout([["case", RESENT], *resent]))
     return "\n".join(parts)
 
 
-def headlines(results: Results) -> str:
+def headlines(cells: Cells) -> str:
     cases = {case.name: case for case in CASES}
-    return layout([["", "ours", "mainline", "TCP", "ours/TCP"],
-                   *([label, *row(results, cases[name], list(cases[name].contenders[:3]))]
+    ratios = list(TABLES["wire"].derived)
+    return layout([["", "ours", "mainline", "TCP", *ratios],
+                   *([label, *(cells.get(name, {}).get(heading, "")
+                               for heading in (*cases[name].contenders[:3], *ratios))]
                      for label, name in HEADLINES.items())])

@@ -16,6 +16,8 @@ class Sample:
     # These are of the whole run, and only its first flow has them.
     counters: dict[str, int] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
+    # Whether --set changed the case.
+    adjusted: bool = False
 
 
 # By case, then by contender.

@@ -1,15 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The benchmark's arithmetic, and what it has published."""
 import re
+import shutil
+import tempfile
+from pathlib import Path
 
-from bench import report
+from bench import page, report
 from bench.sample import Sample
-from harness import test
+from harness import Failure, test
 from harness.host import TOP
+
+PAGE = "Documentation/infiniband/performance.txt"
 
 
 def row(name, results):
-    lines = report.tables(results).splitlines()
+    lines = report.tables(report.cells_of(results)).splitlines()
     return " ".join(next(line for line in lines if line.startswith(f"{name} ")).split()[1:])
 
 
@@ -70,9 +75,53 @@ def share_of_tcp(log):
 
 @test(kernel=None)
 def readme_repeats_the_page(log):
-    readme = (TOP / "README").read_text()
-    page = (TOP / "Documentation/infiniband/performance.txt").read_text()
-    for label, name in report.HEADLINES.items():
-        short = re.search(rf"^{label} (.*)", readme, re.M)[1].split()
-        full = re.search(rf"^{name} (.*)", page, re.M)[1].split()
-        assert short == full[:3] + full[-1:], label
+    assert report.headlines(page.parse((TOP / PAGE).read_text())) in (TOP / "README").read_text()
+
+
+def refusal(function, *arguments):
+    try:
+        function(*arguments)
+    except Failure as error:
+        return str(error)
+    raise AssertionError("it was not refused")
+
+
+@test(kernel=None)
+def publishing_keeps_other_cells(log):
+    before = page.parse((TOP / PAGE).read_text())
+    with tempfile.TemporaryDirectory() as name:
+        top = Path(name)
+        (top / PAGE).parent.mkdir(parents=True)
+        for path in (PAGE, "README"):
+            shutil.copy(TOP / path, top / path)
+        page.publish({"ping-64": {"ours": second(10)}}, top)
+        after = page.parse((top / PAGE).read_text())
+        assert re.search(r"^veth, 64 B ping-pong +100000 ", (top / "README").read_text(), re.M)
+        assert f" {after['ping-64']['ours/TCP']}<" in (top / PAGE).with_suffix(".svg").read_text()
+        adjusted = {"ping-64": {"ours": [Sample("rdma", 1, 1, adjusted=True)]}}
+        assert "--set" in refusal(page.publish, adjusted, top)
+    before["ping-64"].update({"ours": "100000",
+                              "ours/TCP": report.number(100000 / float(before["ping-64"]["tcp"]))})
+    assert after == before
+
+
+@test(kernel=None)
+def ratios_use_published_cells(log):
+    cells = {"write-64k": {"ours": "100", "tcp": "50.0", "ours/TCP": "2.00"},
+             "read-64k": {"ours": "150", "ours/TCP": "3.00"},
+             "send-64k": {"ours": "100", "tcp": "50.0*", "ours/TCP": "-"},
+             "loss1-beside-tcp": {"tcp": "- / 40.0 / 100"}}
+    merged = page.merge(cells, {
+        "write-64k": {"tcp": second(10000)}, "send-64k": {"ours": second(5000)},
+        "loss1-beside-tcp": {"ours": second(100) + second(50, transport="tcp")}})
+    assert merged == {"write-64k": {"ours": "100", "tcp": "100", "ours/TCP": "1.00"},
+                      "read-64k": {"ours": "150", "ours/TCP": "1.50"},
+                      "send-64k": {"ours": "200", "tcp": "50.0*", "ours/TCP": "-"},
+                      "loss1-beside-tcp": {"ours": "52.4 / 26.2 / 65.5", "tcp": "- / 40.0 / 100"}}
+
+
+@test(kernel=None)
+def unknown_cells_are_not_dropped(log):
+    for name, heading in (("write-63k", "ours"), ("write-64k", "udp")):
+        message = refusal(page.parse, report.layout([["case", heading], [name, "1"]]))
+        assert name in message and heading in message
