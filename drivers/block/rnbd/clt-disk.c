@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A device as the block layer sees it: the gendisk and its queue's limits. */
+/* The client's gendisk and its queue limits. */
 
 #include "clt.h"
 
@@ -11,7 +11,7 @@
 #define RNBD_HEADS		4
 #define RNBD_TRACK_SECTORS	16
 
-/* udev opens a disk for a moment after each event; that is not being in use. */
+/* udev opens a disk briefly after each event, so wait this long before reporting it busy. */
 #define RNBD_PROBE_WAIT		HZ
 
 static int rnbd_clt_disk_open(struct gendisk *disk, blk_mode_t mode)
@@ -31,7 +31,12 @@ static void rnbd_clt_disk_release(struct gendisk *disk)
 		wake_up_var(&dev->openers);
 }
 
-/* On success the disk is not open, and never will be again. */
+/**
+ * rnbd_clt_disk_bar_openers() - wait for the last close, and refuse later opens
+ * @dev: the device
+ *
+ * Return: 0, or -EBUSY if the disk is still open.
+ */
 int rnbd_clt_disk_bar_openers(struct rnbd_clt_device *dev)
 {
 	if (!wait_var_event_timeout(&dev->openers,
@@ -85,11 +90,20 @@ static void rnbd_clt_fill_limits(struct queue_limits *lim,
 	lim->max_secure_erase_sectors = from->max_secure_erase_sectors;
 	lim->discard_granularity = from->discard_granularity;
 	lim->discard_alignment = from->discard_alignment;
-	/* The server's disk can get a cache at any time, and its block layer supplies FUA. */
+	/*
+	 * The server's disk may enable its cache at any time. The server's block layer
+	 * emulates FUA if necessary.
+	 */
 	lim->features |= BLK_FEAT_WRITE_CACHE | BLK_FEAT_FUA;
 }
 
-/* Apart from recovery, because the freeze waits for I/O that may be held. */
+/**
+ * rnbd_clt_limits_work() - apply new queue limits
+ * @work: the work item
+ *
+ * This is separate from the recovery work, because freezing the queue waits for requests
+ * that may be held until recovery finishes.
+ */
 void rnbd_clt_limits_work(struct work_struct *work)
 {
 	struct rnbd_clt_device *dev =
@@ -110,6 +124,13 @@ void rnbd_clt_limits_work(struct work_struct *work)
 			     ERR_PTR(err));
 }
 
+/**
+ * rnbd_clt_disk_alloc() - allocate a device's tag set and gendisk
+ * @dev: the device
+ * @limits: the initial queue limits
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 			const struct rnbd_limits *limits)
 {
@@ -127,7 +148,7 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 		return PTR_ERR(disk);
 	}
 
-	/* With no major of its own it gets blkext's, as NVMe does, and LVM knows that one. */
+	/* Leave the major unset, so that the disk uses blkext like NVMe. LVM accepts that major. */
 	disk->fops = &rnbd_clt_disk_ops;
 	disk->private_data = dev;
 	snprintf(disk->disk_name, sizeof(disk->disk_name), "rnbd%d", dev->index);
@@ -137,12 +158,17 @@ int rnbd_clt_disk_alloc(struct rnbd_clt_device *dev,
 	return 0;
 }
 
-/* Reads the partition table, so the device must be open. */
+/**
+ * rnbd_clt_disk_add() - register a device's gendisk
+ * @dev: an open device, because the partition table is read
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_disk_add(struct rnbd_clt_device *dev)
 {
 	int err = device_add_disk(NULL, dev->disk, rnbd_clt_disk_groups);
 
-	/* Only a disk that was added gets rnbd_clt_disk_free(). */
+	/* rnbd_clt_disk_free() drops this reference, and is called only for an added disk. */
 	if (!err)
 		kobject_get(&dev->kobj);
 	return err;

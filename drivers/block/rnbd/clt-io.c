@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Block requests. Nothing here allocates memory. */
+/* The client's blk-mq operations. Nothing in the I/O path allocates memory. */
 
 #include "clt.h"
 
@@ -8,34 +8,45 @@
 
 #define RNBD_REQUEUE_DELAY_MS	3
 
-/* In effect none, until the operator sets queue/io_timeout. */
+/* The default is so long that requests do not time out unless queue/io_timeout is set. */
 #define RNBD_DEFAULT_IO_TIMEOUT	(24 * 60 * 60 * HZ)
 
-/* How often a failfast request that is in flight looks at its path. */
+/* How often the path of a failfast request in flight is checked */
 #define RNBD_FAILFAST_INTERVAL	HZ
 
+/**
+ * struct rnbd_clt_io - driver data of a block request
+ * @users: references to @permit: one for RTRS, and one for a running timeout handler
+ * @permit: the RTRS permit
+ * @generation: the device's generation when the request was sent
+ * @err: the result
+ * @start: when the request was last sent, from ktime_get_ns()
+ * @refused: RTRS did not accept the request, so @err is not from the server
+ * @sampled: result of rnbd_clt_sample_start()
+ * @failfast: the request fails in an outage instead of being held
+ * @cached: the request is a write that may stay in the server's volatile cache
+ * @flush_mark: for a flush, the number of such writes completed when it was sent
+ * @deadline: for a failfast request, when the queue's timeout expires
+ * @held_node: in the device's list of held requests
+ * @failed_over: the timeout has been restarted once, for a failover
+ * @first_err: the error that is being retried; valid if RQF_DONTPREP is set
+ * @first_failure: when @first_err first occurred, in jiffies
+ * @sg: the request's data
+ */
 struct rnbd_clt_io {
-	/* Pins @permit: one for RTRS, and one for whoever is giving it up. */
 	refcount_t users;
 	struct rtrs_permit *permit;
 	unsigned int generation;
 	int err;
-	/* When it was last sent, from ktime_get_ns(). */
 	u64 start;
-	/* RTRS did not take the request, so @err is not the server's. */
 	bool refused;
 	bool sampled;
 	bool failfast;
-	/* It is a write that may stay in the server's cache. */
 	bool cached;
-	/* For a flush: the count of such writes when it was sent. */
 	unsigned long flush_mark;
-	/* For a failfast request: when the queue's own timeout is over. */
 	unsigned long deadline;
 	struct list_head held_node;
-	/* It has had more time once, for another path. */
 	bool failed_over;
-	/* When it first failed with @first_err; valid with RQF_DONTPREP. */
 	int first_err;
 	unsigned long first_failure;
 	struct scatterlist sg[];
@@ -48,12 +59,12 @@ static struct rnbd_clt_device *rnbd_rq_device(const struct request *rq)
 
 /*
  * md and dm-multipath mark their requests as failfast, but md does not mark its flushes.
- * The block layer marks all readahead, which would otherwise fail in every outage. So
- * these two count as failfast if the device's other requests do.
+ * The block layer marks all readahead, which would then fail in every outage. So flushes
+ * and readahead are failfast only if the device's other requests are.
  */
 static bool rnbd_clt_is_failfast(struct rnbd_clt_device *dev, const struct request *rq)
 {
-	/* A request that is a mix has the flags of its first bio only. */
+	/* After a mixed merge, the request's flags describe only its first bio. */
 	bool marked = (rq->cmd_flags & REQ_FAILFAST_TRANSPORT) && !(rq->rq_flags & RQF_MIXED_MERGE);
 	bool usual = READ_ONCE(dev->failfast);
 
@@ -66,8 +77,8 @@ static bool rnbd_clt_is_failfast(struct rnbd_clt_device *dev, const struct reque
 	return marked;
 }
 
-/* For how long a request that fails in this way is sent again. */
-static unsigned long rnbd_clt_patience(struct request *rq)
+/* Returns how long a request that failed with io->err is retried, in jiffies. */
+static unsigned long rnbd_clt_retry_period(struct request *rq)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
@@ -88,10 +99,10 @@ static bool rnbd_clt_should_retry(struct request *rq)
 		io->first_err = io->err;
 		io->first_failure = jiffies;
 	}
-	return jiffies - io->first_failure < rnbd_clt_patience(rq);
+	return jiffies - io->first_failure < rnbd_clt_retry_period(rq);
 }
 
-/* A disk such as a loop device offers these, and learns only by trying. */
+/* Some disks, such as loop devices, advertise these operations and then reject them. */
 static bool rnbd_clt_is_optional(const struct request *rq)
 {
 	return req_op(rq) == REQ_OP_WRITE_ZEROES || req_op(rq) == REQ_OP_DISCARD;
@@ -169,7 +180,7 @@ static void rnbd_clt_io_done(void *priv, int err)
 	struct request *rq = priv;
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
 
-	/* Here, so that the counts are complete when RTRS reports an outage. */
+	/* Update the counters here, so that they are current when RTRS reports an outage. */
 	if (io->cached && !err)
 		rnbd_clt_note_write(rnbd_rq_device(rq));
 	else if (req_op(rq) == REQ_OP_FLUSH && !io->refused)
@@ -211,23 +222,24 @@ static int rnbd_clt_send_io(struct rnbd_clt_device *dev, struct request *rq,
 }
 
 /*
- * blk-mq times only the requests that have been started, and up to a second late. Those
- * may take a second timeout on another path, and then return their permits.
+ * blk-mq does not time out a request that has not been started, so do it here. The requests
+ * that hold the permits may take two timeouts (one per path), and blk-mq's timer may be a
+ * second late.
  */
 static blk_status_t rnbd_clt_no_permit(struct request *rq)
 {
 	struct rnbd_clt_device *dev = rnbd_rq_device(rq);
-	unsigned long patience = 2UL * READ_ONCE(dev->disk->queue->rq_timeout) + HZ;
+	unsigned long limit = 2UL * READ_ONCE(dev->disk->queue->rq_timeout) + HZ;
 	unsigned long since = READ_ONCE(dev->short_since);
 
-	if (since && jiffies - since > patience)
+	if (since && jiffies - since > limit)
 		return rnbd_clt_refuse_request(rq, BLK_STS_TIMEOUT);
 	return BLK_STS_RESOURCE;
 }
 
 /*
- * For a device that is not open. Held requests are taken off the queue, which goes on
- * running so that failfast ones can pass them.
+ * Holds or fails a request for a device that is not open. Held requests go on a private
+ * list and the queue keeps running, so failfast requests are not stuck behind them.
  */
 static blk_status_t rnbd_clt_hold(struct rnbd_clt_device *dev, struct request *rq)
 {
@@ -246,7 +258,10 @@ static blk_status_t rnbd_clt_hold(struct rnbd_clt_device *dev, struct request *r
 	return rnbd_clt_refuse_request(rq, BLK_STS_IOERR);
 }
 
-/* Dispatches the held requests again. The device has left that state, so no more are added. */
+/**
+ * rnbd_clt_release_held() - requeue the held requests
+ * @dev: a device that has left %RNBD_CLT_HOLDING, so that no more are added
+ */
 void rnbd_clt_release_held(struct rnbd_clt_device *dev)
 {
 	struct rnbd_clt_io *io, *next;
@@ -324,7 +339,10 @@ static void rnbd_clt_give_up(struct request *rq, bool may_fail_over)
 	rnbd_clt_io_put(rq);
 }
 
-/* RTRS would keep a silent last path for half a minute. A slow disk is left its time. */
+/*
+ * RTRS keeps a silent last path for 30 s, which is too long for a failfast request. A
+ * request that merely waits for a slow disk keeps its full timeout.
+ */
 static void rnbd_clt_expire_if_silent(struct request *rq)
 {
 	struct rtrs_clt_sess *rtrs = rnbd_rq_device(rq)->sess->rtrs;
@@ -337,7 +355,7 @@ static void rnbd_clt_expire_if_silent(struct request *rq)
 	rnbd_clt_io_put(rq);
 }
 
-/* If the request cannot be abandoned before the next timeout, that one ends its path. */
+/* If the request cannot be abandoned, RTRS fails its path. Either way RTRS completes it. */
 static enum blk_eh_timer_return rnbd_clt_timeout(struct request *rq)
 {
 	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
@@ -357,10 +375,13 @@ static bool rnbd_clt_abandon_one(struct request *rq, void *unused)
 	return true;
 }
 
-/* Ends the requests in flight of a device that is no longer open. */
+/**
+ * rnbd_clt_abandon_io() - fail the requests in flight
+ * @dev: a device that is no longer open
+ */
 void rnbd_clt_abandon_io(struct rnbd_clt_device *dev)
 {
-	/* Dispatch runs under RCU. */
+	/* Wait for running calls of rnbd_clt_queue_rq(), which blk-mq makes under RCU. */
 	synchronize_rcu();
 	blk_mq_tagset_busy_iter(&dev->tag_set, rnbd_clt_abandon_one, NULL);
 }
@@ -397,7 +418,14 @@ static const struct blk_mq_ops rnbd_clt_mq_ops = {
 	.map_queues = rnbd_clt_map_queues,
 };
 
-/* Its own, since requests that wait for a stuck disk keep their tags. */
+/**
+ * rnbd_clt_alloc_tags() - allocate a device's tag set
+ * @dev: the device
+ *
+ * Devices do not share a tag set, because requests for a stuck disk keep their tags.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_alloc_tags(struct rnbd_clt_device *dev)
 {
 	struct rnbd_clt_session *sess = dev->sess;

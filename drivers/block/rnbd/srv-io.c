@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * One request becomes one bio, whose only segment is the RTRS buffer. RTRS's
- * thread serves other disks too, so it submits only what cannot make it wait.
+ * The server's I/O path. Each request becomes one bio, whose only segment is the RTRS
+ * buffer. RTRS's work item serves other disks too, so it submits only bios that cannot
+ * block. The others go to a per-handle workqueue.
  */
 
 #include "srv.h"
@@ -12,21 +13,31 @@
 
 #define RNBD_WATCH_INTERVAL	HZ
 
+/**
+ * struct rnbd_srv_io - a request on the server
+ * @handle: the open disk
+ * @op: the RTRS request
+ * @cmd: the decoded message
+ * @data: the RTRS buffer, or NULL for an operation without data
+ * @start: when the request arrived, from ktime_get_ns()
+ * @epoch: index of the handle's inflight counter that includes this request
+ * @nowait: the bio is submitted with REQ_NOWAIT
+ * @work: submits the bio from the handle's workqueue
+ * @bio: must be last, because its inline vectors follow it
+ */
 struct rnbd_srv_io {
 	struct rnbd_srv_handle *handle;
 	struct rtrs_srv_op *op;
 	struct rnbd_srv_io_cmd cmd;
-	/* NULL for an operation without data. */
 	void *data;
 	u64 start;
 	bool epoch;
 	bool nowait;
 	struct work_struct work;
-	/* Last, because its inline vectors follow it. */
 	struct bio bio;
 };
 
-/* Its reserve lets I/O go on when memory is short. */
+/* The bio_set's mempool guarantees progress when memory is short. */
 static struct bio_set rnbd_srv_bios;
 
 struct workqueue_struct *rnbd_srv_wq;
@@ -52,7 +63,7 @@ void rnbd_srv_io_exit(void)
 	destroy_workqueue(rnbd_srv_wq);
 }
 
-/* Unloading would wait for a stuck disk, and could not be killed. So it is refused. */
+/* Pins the module while a disk is stuck, because unloading would wait for it unkillably. */
 static void rnbd_srv_set_stuck(struct rnbd_srv_handle *handle, bool stuck)
 {
 	if (stuck == handle->stuck || (stuck && !try_module_get(THIS_MODULE)))
@@ -63,7 +74,10 @@ static void rnbd_srv_set_stuck(struct rnbd_srv_handle *handle, bool stuck)
 		module_put(THIS_MODULE);
 }
 
-/* A bio of the epoch before this one is at least an interval old. */
+/*
+ * Detects a stuck disk. The epoch flips once per interval, so a bio that is still counted
+ * in the previous epoch is at least one interval old.
+ */
 static void rnbd_srv_watch_work(struct work_struct *work)
 {
 	struct rnbd_srv_handle *handle =
@@ -83,7 +97,7 @@ static bool rnbd_srv_watch(struct rnbd_srv_handle *handle)
 	bool epoch = READ_ONCE(handle->epoch);
 
 	atomic_inc(&handle->inflight[epoch]);
-	/* Either the work is seen to be pending, or it has seen the count. */
+	/* Either we see that the work is pending, or the work sees our count. */
 	smp_mb__after_atomic();
 	if (unlikely(!delayed_work_pending(&handle->watch_work)))
 		queue_delayed_work(rnbd_srv_wq, &handle->watch_work, RNBD_WATCH_INTERVAL);
@@ -96,7 +110,7 @@ static void rnbd_srv_unwatch(struct rnbd_srv_handle *handle, bool epoch)
 		mod_delayed_work(rnbd_srv_wq, &handle->watch_work, 0);
 }
 
-/* The client can no longer ask for this flush, so a later crash must not need it. */
+/* Flushes the disk when a handle closes, because the client can no longer do so. */
 static void rnbd_srv_last_flush_work(struct work_struct *work)
 {
 	struct rnbd_srv_handle *handle = container_of(work, struct rnbd_srv_handle, flush_work);
@@ -108,6 +122,12 @@ static void rnbd_srv_last_flush_work(struct work_struct *work)
 	queue_work(rnbd_srv_wq, &handle->close_work);
 }
 
+/**
+ * rnbd_srv_handle_io_init() - create a handle's workqueue and work items
+ * @handle: the handle
+ *
+ * Return: 0 or -ENOMEM.
+ */
 int rnbd_srv_handle_io_init(struct rnbd_srv_handle *handle)
 {
 	INIT_WORK(&handle->flush_work, rnbd_srv_last_flush_work);
@@ -117,7 +137,10 @@ int rnbd_srv_handle_io_init(struct rnbd_srv_handle *handle)
 	return handle->submit_wq ? 0 : -ENOMEM;
 }
 
-/* It has no bio, and gets none. */
+/**
+ * rnbd_srv_handle_io_exit() - undo rnbd_srv_handle_io_init()
+ * @handle: a handle that has no bio in flight and accepts no more
+ */
 void rnbd_srv_handle_io_exit(struct rnbd_srv_handle *handle)
 {
 	destroy_workqueue(handle->submit_wq);
@@ -135,7 +158,12 @@ static struct rnbd_srv_handle *rnbd_srv_enter(struct rnbd_srv_session *sess,
 	return handle && refcount_inc_not_zero(&handle->active) ? handle : NULL;
 }
 
-/* Drops a count of @handle->active. The last one flushes the disk, and runs the close work. */
+/**
+ * rnbd_srv_leave() - drop a reference to handle->active
+ * @handle: the handle
+ *
+ * The last put flushes the disk if necessary, and then queues the close work.
+ */
 void rnbd_srv_leave(struct rnbd_srv_handle *handle)
 {
 	if (!refcount_dec_and_test(&handle->active))
@@ -156,9 +184,9 @@ static void rnbd_srv_submit_later(struct rnbd_srv_io *io)
 }
 
 /*
- * A disk reports a failed flush once, and may have dropped what it could not write.
- * The client may never see that error, so every later flush fails too. Returns the
- * status for the client.
+ * Records a completed write or flush, and returns the status for the client. A disk reports
+ * a failed flush only once, and may have dropped the data. The client may never see that
+ * error, so every later flush fails too.
  */
 static int rnbd_srv_end_write(struct rnbd_srv_handle *handle, const struct rnbd_srv_io_cmd *cmd,
 			      int err)
@@ -171,7 +199,7 @@ static int rnbd_srv_end_write(struct rnbd_srv_handle *handle, const struct rnbd_
 	if (cmd->length && !fua && !READ_ONCE(handle->unflushed))
 		WRITE_ONCE(handle->unflushed, 1);
 
-	/* The block layer makes a flush of FUA for a disk that lacks it. */
+	/* If the disk lacks FUA, the block layer emulates it with a flush. */
 	if (unlikely(err) && (flushes || (fua && bdev_write_cache(bdev) && !bdev_fua(bdev))))
 		atomic_inc(&handle->disk->flush_errors);
 	if (flushes && !err && rnbd_srv_disk_lost_writes(handle))
@@ -180,8 +208,8 @@ static int rnbd_srv_end_write(struct rnbd_srv_handle *handle, const struct rnbd_
 }
 
 /*
- * Whether the reservation allows the request. A flush always passes: it changes no data, and
- * a client takes a failed one for lost writes.
+ * Checks the request against the disk's persistent reservation. A flush is always allowed:
+ * it changes no data, and the client would treat a failed flush as lost writes.
  */
 static bool rnbd_srv_admit_io(struct rnbd_srv_handle *handle, const struct rnbd_srv_io_cmd *cmd)
 {
@@ -189,7 +217,7 @@ static bool rnbd_srv_admit_io(struct rnbd_srv_handle *handle, const struct rnbd_
 
 	if (!cmd->length)
 		return true;
-	/* Before counting, so that a stream of refused requests cannot keep the count up. */
+	/* Check first, so that a stream of refused requests cannot keep the counter above zero. */
 	if (unlikely(READ_ONCE(handle->denied) & BIT(dir)))
 		return false;
 	atomic_inc(&handle->admitted[dir]);
@@ -224,7 +252,7 @@ static void rnbd_srv_end_io(struct bio *bio)
 	trace_rnbd_srv_complete(io->op, err);
 	rtrs_srv_resp_rdma(io->op, err);
 	bio_put(bio);
-	/* Last, because closing the handle is what lets the module go. */
+	/* This must be last, because the module can be unloaded once the handle is closed. */
 	rnbd_srv_leave(handle);
 }
 
@@ -266,11 +294,14 @@ static void rnbd_srv_start(struct rnbd_srv_io *io)
 			atomic64_set(&handle->claim->wrote_at, io->start);
 	}
 	io->epoch = rnbd_srv_watch(handle);
-	/* It covers every write that has ended so far. Those that end later set this again. */
+	/* The flush covers all writes completed so far. Later completions set the flag again. */
 	if (io->cmd.opf & REQ_PREFLUSH)
 		xchg(&handle->unflushed, 0);
 
-	/* Not for stacked drivers: a mirror may take one leg's refusal for success. */
+	/*
+	 * Avoid REQ_NOWAIT on stacked drivers: a mirror may report success although one leg
+	 * returned -EAGAIN.
+	 */
 	io->nowait = io->data && queue_is_mq(bdev_get_queue(handle->bdev));
 	if (io->nowait || bdev_synchronous(handle->bdev))
 		rnbd_srv_submit_bio(io);
@@ -278,7 +309,16 @@ static void rnbd_srv_start(struct rnbd_srv_io *io)
 		rnbd_srv_submit_later(io);
 }
 
-/* Returns 0 if the request will be answered. */
+/**
+ * rnbd_srv_submit() - validate an I/O request, and submit it to the disk
+ * @sess: the session
+ * @op: the RTRS request
+ * @raw: the client's message
+ * @data: the RTRS buffer
+ *
+ * Return: 0 if the bio's completion will answer the request, or a negative errno for RTRS
+ * to send.
+ */
 int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 		    const struct rnbd_srv_raw *raw, void *data)
 {

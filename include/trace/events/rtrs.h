@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* RTRS trace events. A path's name and a chunk id join the events of a request. */
+/* RTRS trace events. The path name and chunk id identify the events of one request. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rtrs
 
@@ -8,7 +8,7 @@
 
 #include <linux/tracepoint.h>
 
-/* A server's path may be renamed between the measuring and the copy. */
+/* A server's path may be renamed after the string was measured, so bound the copy. */
 #define rtrs_assign_path() strscpy(__get_str(path), path, __get_dynamic_array_len(path))
 
 DECLARE_EVENT_CLASS(rtrs_state_class,

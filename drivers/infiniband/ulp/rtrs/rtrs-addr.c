@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Addresses to and from text. */
+/* Parsing and printing addresses. */
 
 #include <linux/ctype.h>
 #include <linux/nsproxy.h>
@@ -10,6 +10,11 @@
 
 #include "rtrs-addr.h"
 
+/**
+ * rtrs_sockaddr_set_port() - set the port of an IP address, or the service ID of a GID
+ * @addr: the address
+ * @port: the port, in host byte order
+ */
 void rtrs_sockaddr_set_port(struct sockaddr_storage *addr, u16 port)
 {
 	struct sockaddr_ib *ib = (struct sockaddr_ib *)addr;
@@ -43,10 +48,10 @@ static int rtrs_parse_gid(const char *text, struct sockaddr_storage *addr)
 
 static int rtrs_parse_ip(struct net *net, const char *text, struct sockaddr_storage *addr)
 {
-	/* Unless told the family, the parser leaves a failed IPv4 attempt behind. */
+	/* With AF_UNSPEC, the parser would leave bytes from its failed IPv4 attempt in @addr. */
 	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
 
-	/* The parser takes a newline for the end, whatever follows it. */
+	/* inet_pton_with_scope() stops at a newline, and would ignore the text after it. */
 	if (strchr(text, '\n') || inet_pton_with_scope(net, family, text, NULL, addr))
 		return -EINVAL;
 	return 0;
@@ -75,7 +80,16 @@ static int rtrs_parse_sockaddr(struct net *net, const char *str, size_t len, u16
 	return err;
 }
 
-/* A scope names an interface of @net. */
+/**
+ * rtrs_parse_path() - rtrs_addr_to_sockaddr() for a given network namespace
+ * @net: the namespace in which an IPv6 scope is looked up
+ * @str: the text
+ * @len: its maximum length
+ * @port: the server's port
+ * @addr: receives the addresses
+ *
+ * Return: as for rtrs_addr_to_sockaddr().
+ */
 int rtrs_parse_path(struct net *net, const char *str, size_t len, u16 port, struct rtrs_addr *addr)
 {
 	const char *end = str + strnlen(str, len);
@@ -102,7 +116,7 @@ EXPORT_SYMBOL_GPL(rtrs_parse_path);
  * @str: ``dst``, ``src,dst`` or ``src@dst``, where an address is ``ip:`` and an
  *	IPv4 or IPv6 address, or ``gid:`` and a GID. White space around the
  *	whole is ignored.
- * @len: the most bytes of @str to read
+ * @len: maximum length of @str
  * @port: the server's port
  * @addr: points at storage for both addresses. Its src becomes NULL if @str
  *	has none.
@@ -167,6 +181,11 @@ int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len)
 }
 EXPORT_SYMBOL(rtrs_addr_to_str);
 
+/**
+ * rtrs_route_to_str() - print a path's addresses as in sysfs
+ * @route: the addresses
+ * @buf: receives the text
+ */
 void rtrs_route_to_str(const struct rtrs_route *route, char buf[RTRS_ROUTE_TEXT_SIZE])
 {
 	rtrs_print_pair(route->client.ss_family ? &route->client : NULL, &route->server, buf,
@@ -174,7 +193,13 @@ void rtrs_route_to_str(const struct rtrs_route *route, char buf[RTRS_ROUTE_TEXT_
 }
 EXPORT_SYMBOL_GPL(rtrs_route_to_str);
 
-/* Paths are the same if sysfs would give them one name. */
+/**
+ * rtrs_route_equal() - compare the addresses of two paths, ignoring ports
+ * @a: one path
+ * @b: the other
+ *
+ * Return: true if both would have the same name in sysfs.
+ */
 bool rtrs_route_equal(const struct rtrs_route *a, const struct rtrs_route *b)
 {
 	char a_text[RTRS_ROUTE_TEXT_SIZE], b_text[RTRS_ROUTE_TEXT_SIZE];

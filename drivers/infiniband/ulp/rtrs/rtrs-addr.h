@@ -10,7 +10,11 @@
 #define RTRS_ADDR_TEXT_SIZE	(sizeof("gid:") + INET6_ADDRSTRLEN)
 #define RTRS_ROUTE_TEXT_SIZE	(2 * RTRS_ADDR_TEXT_SIZE)
 
-/* Both sides of a path see it the same way round. */
+/**
+ * struct rtrs_route - the addresses of a path, the same on both hosts
+ * @client: the client's address; AF_UNSPEC until it is resolved
+ * @server: the server's address
+ */
 struct rtrs_route {
 	struct sockaddr_storage client;
 	struct sockaddr_storage server;

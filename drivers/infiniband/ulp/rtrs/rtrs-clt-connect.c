@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Setting up a client's link, in the caller's context. Every failure ends the
- * link, so each wait is for its step or for link->err, and one function frees
- * a link however far it got.
+ * Setting up a client's link, in the caller's context. Any error fails the link, so every
+ * wait also ends on link->err. rtrs_clt_link_free() cleans up after any stage.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -15,18 +14,21 @@
 #include "rtrs-local.h"
 
 #define RTRS_CLT_STEP_TIMEOUT	(30 * HZ)
-/* A retry that has heard nothing by now makes way for a fresh one. */
+/* An automatic retry that gets no answer in this time is cancelled, so the next can start. */
 #define RTRS_CLT_RETRY_TIMEOUT	(9 * HZ / 2)
-/* The core can miss an early ARP reply, and then waits out its timeout. */
+/*
+ * The RDMA core can miss an early ARP reply and then waits for its whole timeout. So use a
+ * short timeout, and try many times.
+ */
 #define RTRS_CLT_RESOLVE_MS	250
 #define RTRS_CLT_RESOLVE_TRIES	14
 #define RTRS_CLT_ROUTE_MS	4000
-/* A device that takes gaps needs a segment for each fragment, not each page. */
+/* With SG_GAPS, a request needs a segment for each fragment, which may be less than a page. */
 #define RTRS_CLT_MIN_SEGMENTS	128U
-/* The first connection is made before the server has named its queue depth. */
+/* Connection 0 is created before the server has announced its queue depth. */
 #define RTRS_CLT_ADMIN_DEPTH	448
 
-/* Evaluates to 0 once @condition holds, or to what ended the link. */
+/* Evaluates to 0 once @condition is true, or to the link's error. */
 #define rtrs_clt_wait(link, condition, deadline, what) ({				\
 	struct rtrs_link *__link = (link);						\
 	long __left = max_t(long, (deadline) - jiffies, 1);				\
@@ -51,11 +53,11 @@ static int rtrs_clt_rejection(struct rdma_cm_id *cm_id, struct rdma_cm_event *ev
 static void rtrs_clt_accepted(struct rtrs_con *con, const struct rdma_conn_param *param)
 {
 	struct rtrs_limits limits;
-	const char *fault;
+	const char *error;
 
-	fault = rtrs_parse_accept(param->private_data, param->private_data_len, &limits);
-	if (fault)
-		rtrs_link_abort(con->link, -ECONNRESET, "connection %u: %s", con->cid, fault);
+	error = rtrs_parse_accept(param->private_data, param->private_data_len, &limits);
+	if (error)
+		rtrs_link_abort(con->link, -ECONNRESET, "connection %u: %s", con->cid, error);
 	else if (!con->cid)
 		to_clt_link(con->link)->limits = limits;
 }
@@ -104,7 +106,7 @@ static int rtrs_clt_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *eve
 	return 0;
 }
 
-/* Waits for the event that answers a call. */
+/* Waits for the rdma_cm event that completes the last call. */
 static int rtrs_clt_cm_wait(struct rtrs_clt_con *cc, unsigned long deadline, const char *what)
 {
 	/* Pairs with the release in rtrs_clt_cm_event(). */
@@ -123,14 +125,14 @@ static int rtrs_clt_resolve(struct rtrs_clt_con *cc, unsigned long deadline)
 		cc->cm_event = -1;
 		err = rdma_resolve_addr(cm_id, src, (struct sockaddr *)&route->server,
 					RTRS_CLT_RESOLVE_MS);
-		/* A RoCE port may own the GID, but cannot find a route with it. */
+		/* A RoCE port may have this GID, but AF_IB routes exist only on InfiniBand. */
 		if (route->server.ss_family == AF_IB &&
 		    (err || !rdma_protocol_ib(cm_id->device, cm_id->port_num)))
 			return rtrs_link_abort(link, -EHOSTUNREACH,
 					       "gid: needs InfiniBand; on RoCE use ip: instead");
 		if (err)
 			return rtrs_link_abort(link, -EHOSTUNREACH,
-					       "no RDMA device leads there (%pe)", ERR_PTR(err));
+					       "no RDMA device has a route (%pe)", ERR_PTR(err));
 		err = rtrs_clt_cm_wait(cc, deadline, "address resolution");
 		if (err)
 			return err;
@@ -172,6 +174,15 @@ static int rtrs_clt_handshake(struct rtrs_clt_con *cc, struct rtrs_connect hello
 	return err;
 }
 
+/**
+ * rtrs_clt_con_connect() - resolve the route, create the QP and connect it
+ * @cl: the link
+ * @cid: the connection id
+ * @hello: the connect request, except for its cid
+ * @deadline: when to give up, in jiffies
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_clt_con_connect(struct rtrs_clt_link *cl, unsigned int cid,
 			 const struct rtrs_connect *hello, unsigned long deadline)
 {
@@ -195,17 +206,19 @@ int rtrs_clt_con_connect(struct rtrs_clt_link *cl, unsigned int cid,
 		err = rtrs_clt_path_claim_route(path, &cm_id->route.addr.src_addr);
 		memcpy(cl->link.name, path->name, sizeof(path->name));
 		if (err)
-			return rtrs_link_abort(&cl->link, err, "the session has this path");
+			return rtrs_link_abort(&cl->link, err, "duplicate path");
 	}
 
 	cl->max_gather = min(cm_id->device->attrs.max_send_sge - 1, RTRS_CLT_GATHER_MAX);
 	err = rtrs_con_create_qp(&cc->con, cid ? cl->limits.queue_depth : RTRS_CLT_ADMIN_DEPTH,
 				 cl->max_gather + 1,
 				 cid > path->sess->nr_io_cons ? IB_POLL_DIRECT : IB_POLL_SOFTIRQ);
-	return err ?: rtrs_clt_handshake(cc, *hello, deadline);
+	if (err)
+		return err;
+	return rtrs_clt_handshake(cc, *hello, deadline);
 }
 
-/* The session's first link decides its permits, and every other must fit them. */
+/* The session's first link sets the queue depth. Later links must announce the same. */
 static int rtrs_clt_adopt_limits(struct rtrs_clt_link *cl)
 {
 	struct rtrs_clt_sess *sess = cl->path->sess;
@@ -223,10 +236,10 @@ static int rtrs_clt_adopt_limits(struct rtrs_clt_link *cl)
 	}
 
 	if (!(cl->link.pd->device->attrs.page_size_cap & RTRS_CLT_PAGE_SIZE))
-		return rtrs_link_abort(&cl->link, -EOPNOTSUPP, "%s has no pages of 4 KiB",
+		return rtrs_link_abort(&cl->link, -EOPNOTSUPP, "%s does not support 4 KiB pages",
 				       dev_name(&cl->link.pd->device->dev));
 
-	/* One more than the pages, for data that starts in the middle of one */
+	/* Data that is not page-aligned needs one extra segment. */
 	cl->max_segments = clamp(DIV_ROUND_UP(limits->max_io_size, RTRS_CLT_PAGE_SIZE) + 1,
 				 RTRS_CLT_MIN_SEGMENTS, (u32)U16_MAX);
 	cl->max_segments = min(cl->max_segments,
@@ -261,10 +274,10 @@ static int rtrs_clt_alloc_slots(struct rtrs_clt_link *cl)
 	cl->chunks = kvcalloc(cl->limits.queue_depth, sizeof(*cl->chunks), GFP_KERNEL);
 	cl->slots = kvcalloc(sess->attrs.queue_depth, sizeof(*cl->slots), GFP_KERNEL);
 	if (!cl->limits.token)
-		cl->drain = kzalloc(struct_size(cl->drain, ids,
-						BITS_TO_LONGS(sess->attrs.queue_depth)),
-				    GFP_KERNEL);
-	if (!cl->chunks || !cl->slots || !(cl->limits.token || cl->drain))
+		cl->stale_set = kzalloc(struct_size(cl->stale_set, ids,
+						    BITS_TO_LONGS(sess->attrs.queue_depth)),
+					GFP_KERNEL);
+	if (!cl->chunks || !cl->slots || !(cl->limits.token || cl->stale_set))
 		return rtrs_link_abort(link, -ENOMEM, "cannot allocate requests");
 
 	for (u32 id = 0; id < sess->attrs.queue_depth; id++) {
@@ -302,8 +315,10 @@ static int rtrs_clt_post_receives(struct rtrs_clt_link *cl)
 	cl->info_cqe.done = rtrs_clt_info_done;
 	err = rtrs_buf_alloc(&cl->link, &cl->info_rsp,
 			     struct_size(rsp, descs, cl->limits.queue_depth) + sizeof(__le64),
-			     DMA_FROM_DEVICE) ?:
-	      rtrs_con_expect(&cl->cons[0].con, &cl->info_rsp, &cl->info_cqe);
+			     DMA_FROM_DEVICE);
+	if (err)
+		return err;
+	err = rtrs_con_recv_buf(&cl->cons[0].con, &cl->info_rsp, &cl->info_cqe);
 	for (unsigned int cid = 0; !err && cid < cl->link.nr_cons; cid++)
 		err = rtrs_con_start_recv(&cl->cons[cid].con, cl->limits.new_rkey);
 	return err;
@@ -315,7 +330,7 @@ static int rtrs_clt_exchange_info(struct rtrs_clt_link *cl)
 	struct rtrs_clt_expected expected = {};
 	struct rtrs_wire_info_req *req;
 	struct rtrs_wire_proof proof;
-	const char *fault;
+	const char *error;
 	size_t proof_size;
 	int err;
 
@@ -339,40 +354,70 @@ static int rtrs_clt_exchange_info(struct rtrs_clt_link *cl)
 
 	ib_dma_sync_single_for_cpu(link->pd->device, cl->info_rsp.dma, cl->info_rsp.size,
 				   DMA_FROM_DEVICE);
-	/* The server's proof, if there is one, fills the buffer to its end. */
+	/* If the server sent a proof, it is in the last 8 bytes of the buffer. */
 	if (cl->info_len == cl->info_rsp.size &&
 	    expected.proof == get_unaligned((__le64 *)(cl->info_rsp.cpu + cl->info_len) - 1))
 		cl->key_id = expected.key_id;
-	fault = rtrs_parse_info_rsp(cl->info_rsp.cpu, cl->info_len, &cl->limits, cl->chunks);
-	return fault ? rtrs_link_abort(link, -EPROTO, "%s", fault) : 0;
+	error = rtrs_parse_info_rsp(cl->info_rsp.cpu, cl->info_len, &cl->limits, cl->chunks);
+	return error ? rtrs_link_abort(link, -EPROTO, "%s", error) : 0;
 }
 
-/* @retry: the attempt is one of a series, and nobody waits for its result. */
+/**
+ * rtrs_clt_link_connect() - connect all of a link's connections, and exchange info
+ * @cl: the link
+ * @hello: the connect request, except for its cid
+ * @retry: this is an automatic retry, which uses a shorter timeout
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *hello, bool retry)
 {
 	unsigned long first_timeout = retry ? RTRS_CLT_RETRY_TIMEOUT : RTRS_CLT_STEP_TIMEOUT;
 	struct rtrs_link *link = &cl->link;
 	int err;
 
-	err = rtrs_clt_con_connect(cl, 0, hello, jiffies + first_timeout) ?:
-	      rtrs_clt_adopt_limits(cl);
-	for (unsigned int cid = 1; !err && cid < link->nr_cons; cid++)
+	err = rtrs_clt_con_connect(cl, 0, hello, jiffies + first_timeout);
+	if (err)
+		return err;
+	err = rtrs_clt_adopt_limits(cl);
+	if (err)
+		return err;
+	for (unsigned int cid = 1; cid < link->nr_cons; cid++) {
 		err = rtrs_clt_con_connect(cl, cid, hello, jiffies + RTRS_CLT_STEP_TIMEOUT);
-	err = err ?: rtrs_clt_alloc_slots(cl) ?: rtrs_clt_alloc_sink(cl) ?:
-	      rtrs_clt_post_receives(cl) ?: rtrs_clt_exchange_info(cl);
+		if (err)
+			return err;
+	}
+	err = rtrs_clt_alloc_slots(cl);
+	if (err)
+		return err;
+	err = rtrs_clt_alloc_sink(cl);
+	if (err)
+		return err;
+	err = rtrs_clt_post_receives(cl);
+	if (err)
+		return err;
+	err = rtrs_clt_exchange_info(cl);
 	if (err)
 		return err;
 
-	/* The server has accepted the path's UUID again. */
-	rtrs_clt_end_drains(cl->path->sess, &hello->path_uuid, U64_MAX);
+	/* The server accepted this path's UUID, so it has freed the path's earlier links. */
+	rtrs_clt_free_stale_sets(cl->path->sess, &hello->path_uuid, U64_MAX);
 	rtrs_path_dir_set_device(&cl->path->dir, link);
-	/* So that the path has a latency when it is first compared with others */
+	/* Measure the latency now, so that the min-latency policy has a value from the start. */
 	rtrs_heartbeat_probe(link);
 	wait_event_timeout(link->wait, READ_ONCE(link->hb.latency_ns) || rtrs_link_error(link), HZ);
 	rtrs_heartbeat_start(link);
 	return 0;
 }
 
+/**
+ * rtrs_clt_link_alloc() - allocate an unconnected link
+ * @path: the path
+ * @ops: the link's callbacks
+ * @nr_cons: number of connections
+ *
+ * Return: the link, or NULL.
+ */
 struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path,
 					  const struct rtrs_link_ops *ops, unsigned int nr_cons)
 {
@@ -389,7 +434,10 @@ struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path,
 	return cl;
 }
 
-/* The link is quiet, and has no requests. */
+/**
+ * rtrs_clt_link_free() - destroy a link, however far its set-up got
+ * @cl: a quiesced link without requests
+ */
 void rtrs_clt_link_free(struct rtrs_clt_link *cl)
 {
 	struct rtrs_link *link = &cl->link;
@@ -405,7 +453,7 @@ void rtrs_clt_link_free(struct rtrs_clt_link *cl)
 	rtrs_buf_free(link, &cl->info_rsp);
 	rtrs_link_destroy(link);
 
-	kfree(cl->drain);
+	kfree(cl->stale_set);
 	kvfree(cl->sink_sg);
 	kvfree(cl->slots);
 	kvfree(cl->chunks);

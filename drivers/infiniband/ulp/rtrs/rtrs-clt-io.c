@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A session's requests: which path carries each, at first and after a failure. */
+/* Submitting requests: path selection, failover and timeouts. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -8,7 +8,7 @@
 
 #include "rtrs-clt.h"
 
-/* The policy prefers the path for which this is least. */
+/* The path with the lowest cost is chosen. */
 static unsigned long rtrs_clt_cost(struct rtrs_clt_sess *sess, struct rtrs_clt_link *cl)
 {
 	switch (READ_ONCE(sess->policy)) {
@@ -46,7 +46,7 @@ static int rtrs_clt_resend(struct rtrs_clt_sess *sess, struct rtrs_permit *permi
 	cl = rtrs_clt_choose(sess);
 	WRITE_ONCE(permit->moved, true);
 	rcu_assign_pointer(permit->link, cl);
-	/* Either rtrs_clt_expire() sees the new link, or we see its mark. */
+	/* Either rtrs_clt_give_up() sees the new link, or we see permit->expired. */
 	smp_mb();
 	if (READ_ONCE(permit->expired))
 		err = -ETIMEDOUT;
@@ -58,12 +58,17 @@ static int rtrs_clt_resend(struct rtrs_clt_sess *sess, struct rtrs_permit *permi
 	return err;
 }
 
-/* Sends the requests of a quiet link again on other paths, or fails them. */
+/**
+ * rtrs_clt_move_requests() - resend a failed link's requests on other paths
+ * @cl: the quiesced link
+ *
+ * A request that cannot be resent is completed with an error.
+ */
 void rtrs_clt_move_requests(struct rtrs_clt_link *cl)
 {
 	struct rtrs_clt_sess *sess = cl->path->sess;
 
-	rtrs_clt_begin_drain(cl);
+	rtrs_clt_add_stale_set(cl);
 	for (u32 id = 0; id < cl->nr_slots; id++) {
 		struct rtrs_clt_slot *slot = &cl->slots[id];
 		struct rtrs_permit *permit;
@@ -71,12 +76,12 @@ void rtrs_clt_move_requests(struct rtrs_clt_link *cl)
 
 		if (!slot->permit)
 			continue;
-		permit = rtrs_clt_vacate(cl, slot);
+		permit = rtrs_clt_release_slot(cl, slot);
 		trace_rtrs_clt_failover(cl->link.name, id, cl->link.err);
 		err = slot->ended ? 0 : rtrs_clt_resend(sess, permit);
 		if (err)
 			rtrs_clt_complete(cl, permit, err);
-		/* From here on, the link's fence or its drain keeps the order. */
+		/* From now on, the link's fence or stale set orders later requests. */
 		if (slot->abandoned)
 			rtrs_clt_clear_stale(sess, permit);
 		cond_resched();
@@ -112,11 +117,11 @@ static u64 rtrs_clt_sg_len(struct scatterlist *sgl, unsigned int sg_cnt)
 /**
  * rtrs_clt_request() - send a request
  * @dir: %READ to fill @sg from the server, %WRITE to send it there
- * @ops: how the request completes; copied
+ * @ops: the completion callback; copied
  * @clt: the session
- * @permit: has no request outstanding
- * @vec: the user message, in pieces; copied. With a header of up to 24 bytes it
- *	must fit in a page, and in the server's limit, which is 4096 for ours.
+ * @permit: a permit with no outstanding request
+ * @vec: the user message; copied. Together with a header of up to 24 bytes, it must fit in
+ *	a page and in the server's max_hdr_size, which is 4096 for our server.
  * @nr: entries in @vec
  * @data_len: the sum of the lengths in @sg; may be 0
  * @sg: the data, not yet mapped for DMA. Unless the device offers SG_GAPS,
@@ -183,12 +188,12 @@ static void rtrs_clt_give_up(struct rtrs_permit *permit, bool keep_link)
 }
 
 /**
- * rtrs_clt_expire() - give up a request, and its path
+ * rtrs_clt_expire() - time out a request by failing its path
  * @clt: the session
- * @permit: the request's. If it has none outstanding, nothing happens.
+ * @permit: the request's permit. If no request is outstanding, nothing happens.
  *
- * The path's other requests move as after any failure, and it reconnects.
- * This one completes with -ETIMEDOUT, unless its response wins the race. The
+ * The path reconnects, and its other requests fail over as usual.
+ * This request completes with -ETIMEDOUT, unless its response wins the race. The
  * server may still be running it.
  *
  * Context: Any.
@@ -200,11 +205,11 @@ void rtrs_clt_expire(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 EXPORT_SYMBOL(rtrs_clt_expire);
 
 /**
- * rtrs_clt_abandon() - give up a request that the server is slow to answer
+ * rtrs_clt_abandon() - time out a request, and keep its path if possible
  * @clt: the session
- * @permit: the request's. If it has none outstanding, nothing happens.
+ * @permit: the request's permit. If no request is outstanding, nothing happens.
  *
- * Like rtrs_clt_expire(), but the path is ended only if it has not even
+ * Like rtrs_clt_expire(), but the path is failed only if it has not yet
  * delivered the request. The request is stale until its response comes, so
  * the permit should be put and not used again.
  *
@@ -217,16 +222,16 @@ void rtrs_clt_abandon(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 EXPORT_SYMBOL(rtrs_clt_abandon);
 
 /**
- * rtrs_clt_fail_over() - move a late request, if its path is to blame
+ * rtrs_clt_fail_over() - fail over a late request if its connection is unresponsive
  * @clt: the session
- * @permit: the request's
+ * @permit: the request's permit
  *
  * If the request's connection acknowledges nothing and another path is healthy,
- * its path is ended now, ahead of failover_timeout_ms.
+ * its path is failed now, without waiting for failover_timeout_ms.
  *
  * Context: Any.
- * Return: whether the request has been or will be sent again, and so deserves
- * more time.
+ * Return: true if the request has been or will be resent. The caller should then
+ * restart its timeout.
  */
 bool rtrs_clt_fail_over(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 {
@@ -246,9 +251,9 @@ bool rtrs_clt_fail_over(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 EXPORT_SYMBOL(rtrs_clt_fail_over);
 
 /**
- * rtrs_clt_is_silent() - whether a late request waits for its path
+ * rtrs_clt_is_silent() - check whether a request is stuck on a silent last path
  * @clt: the session
- * @permit: the request's
+ * @permit: the request's permit
  *
  * A session's last path is kept for path_timeout_ms. A user that would rather
  * fail than wait that long can tell a dead server from a slow one with this, and

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a client's path: adding it, connecting, failing over and removing it. */
+/* Adding, connecting, failing over and removing a client's paths. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -11,7 +11,7 @@
 #define RTRS_CLT_LOW_MEMORY	SZ_16M
 #define RTRS_CLT_FIRST_RETRY_MS	100U
 #define RTRS_CLT_MAX_RETRY_MS	4000U
-/* By then a server has, by default, dropped the silent paths that it had from us. */
+/* With default settings, the server has dropped our old, silent paths after this long. */
 #define RTRS_CLT_STALE_TIMEOUT	(30 * HZ)
 
 static struct rtrs_clt_link *rtrs_clt_locked_link(struct rtrs_clt_path *path)
@@ -28,8 +28,8 @@ static void rtrs_clt_link_failed(struct rtrs_link *link)
 	spin_lock_irqsave(&sess->lock, flags);
 	if (rtrs_clt_set_state(cl->path, RTRS_CLT_FAILING) && cl->limits.token) {
 		/*
-		 * Its requests may still be on their way. Every later request
-		 * is preceded, on its own connection, by word to ignore them.
+		 * The link's requests may still be in the network. Each connection sends a
+		 * fence before its next request, so that the server ignores them.
 		 */
 		WRITE_ONCE(sess->fences[sess->nr_fences % RTRS_CLT_FENCES], cl->limits.token);
 		/* Pairs with the acquire in rtrs_clt_count_fences(). */
@@ -61,7 +61,10 @@ static const struct rtrs_link_ops rtrs_clt_link_ops = {
 	.probe_cons = rtrs_clt_probe_cons,
 };
 
-/* The attempts come faster than the user asked, but go on for as long. */
+/*
+ * We retry more often than reconnect_delay_sec asks, so the limit is also applied as a
+ * time: keep trying for as long as that many attempts would have taken.
+ */
 static bool rtrs_clt_may_retry(struct rtrs_clt_path *path)
 {
 	int limit = READ_ONCE(path->sess->max_reconnect_attempts);
@@ -70,7 +73,7 @@ static bool rtrs_clt_may_retry(struct rtrs_clt_path *path)
 	       ktime_get_seconds() - path->lost_at < limit * (path->sess->reconnect_delay + 1);
 }
 
-/* Doubles with each failure. The jitter keeps a server's clients apart. */
+/* Exponential backoff. The jitter keeps a server's clients from retrying in step. */
 static unsigned long rtrs_clt_retry_interval(struct rtrs_clt_path *path)
 {
 	unsigned int ms = min3(RTRS_CLT_FIRST_RETRY_MS << min(path->retries, 8U),
@@ -79,7 +82,7 @@ static unsigned long rtrs_clt_retry_interval(struct rtrs_clt_path *path)
 	return msecs_to_jiffies(ms - get_random_u32_below(ms / 2));
 }
 
-/* Takes the path's link, which is quiet, and has it destroyed. */
+/* Detaches the path's quiesced link, and queues it for destruction. */
 static void rtrs_clt_retire_link(struct rtrs_clt_path *path)
 {
 	struct rtrs_clt_link *cl = rtrs_clt_locked_link(path);
@@ -91,7 +94,7 @@ static void rtrs_clt_retire_link(struct rtrs_clt_path *path)
 	queue_work(rtrs_clt_wq, &path->reap_work);
 }
 
-/* Ends CONNECTING or FAILING. @spent is how long a failed attempt took. */
+/* Leaves CONNECTING or FAILING. @spent is the duration of the failed attempt, in jiffies. */
 static void rtrs_clt_path_down(struct rtrs_clt_path *path, unsigned long spent)
 {
 	unsigned long interval = rtrs_clt_retry_interval(path);
@@ -113,7 +116,7 @@ static void rtrs_clt_failover_work(struct work_struct *work)
 	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, failover_work);
 	/* Only this work takes the link from a failing path. */
 	struct rtrs_clt_link *cl = rcu_dereference_protected(path->link, true);
-	/* Reclaim may be waiting for these very requests. */
+	/* Memory reclaim may be waiting for these requests. */
 	unsigned int noio = memalloc_noio_save();
 
 	rtrs_link_quiesce(&cl->link);
@@ -138,7 +141,7 @@ static void rtrs_clt_reap_work(struct work_struct *work)
 	memalloc_noio_restore(noio);
 }
 
-/* Gives the path its link, and says how to introduce it to the server. */
+/* Attaches the link to the path, and fills in the connect request. */
 static int rtrs_clt_begin_attempt(struct rtrs_clt_path *path, struct rtrs_clt_link *cl,
 				  struct rtrs_connect *hello)
 {
@@ -153,7 +156,10 @@ static int rtrs_clt_begin_attempt(struct rtrs_clt_path *path, struct rtrs_clt_li
 		.path_uuid = path->uuid,
 		.nr_cons = cl->link.nr_cons,
 		.attempt = ++path->attempt,
-		/* While we think the session is up, a server without it must say so. */
+		/*
+		 * If other paths look connected, a restarted server must reject us with
+		 * -ENXIO instead of creating the session again.
+		 */
 		.may_create_sess = !sess->nr_connected &&
 				   (path->established || sess->nr_paths == 1),
 	};
@@ -161,8 +167,8 @@ static int rtrs_clt_begin_attempt(struct rtrs_clt_path *path, struct rtrs_clt_li
 	return wanted ? 0 : -ECANCELED;
 }
 
-/* The server has restarted, and the paths that look connected are not. */
-static void rtrs_clt_sess_forgotten(struct rtrs_clt_sess *sess)
+/* The server has lost the session, so the paths that still look connected are dead. */
+static void rtrs_clt_fail_all_links(struct rtrs_clt_sess *sess)
 {
 	struct rtrs_clt_path *path;
 
@@ -183,8 +189,8 @@ static int rtrs_clt_finish_attempt(struct rtrs_clt_path *path, struct rtrs_clt_l
 	int err;
 
 	spin_lock_irq(&sess->lock);
-	wait_event_lock_irq(sess->wait, !sess->fell || !path->wanted, sess->lock);
-	/* A failure after this check finds the path connected, under the lock. */
+	wait_event_lock_irq(sess->wait, !sess->went_down || !path->wanted, sess->lock);
+	/* A later failure takes the lock, and so finds the path already connected. */
 	err = path->wanted ? rtrs_link_error(&cl->link) : -ECANCELED;
 	if (!err)
 		err = rtrs_clt_admit_link(cl);
@@ -204,7 +210,7 @@ static int rtrs_clt_finish_attempt(struct rtrs_clt_path *path, struct rtrs_clt_l
 	return err;
 }
 
-/* Connects a new link. After a failure, the path may still have it, but it is quiet. */
+/* Connects a new link. After a failure, the path may still hold the quiesced link. */
 static int rtrs_clt_try_link(struct rtrs_clt_path *path, bool retry)
 {
 	struct rtrs_clt_sess *sess = path->sess;
@@ -229,14 +235,14 @@ static int rtrs_clt_try_link(struct rtrs_clt_path *path, bool retry)
 	rtrs_link_fail(&cl->link, err);
 	rtrs_link_quiesce(&cl->link);
 	if (err == -ENXIO && !hello.may_create_sess)
-		rtrs_clt_sess_forgotten(sess);
+		rtrs_clt_fail_all_links(sess);
 	return err;
 }
 
 /*
- * After a restart of this host, the server's may still have a connection to one of our
- * QP numbers. Its connection manager then refuses the new connection as stale and closes
- * the old one, so a later link succeeds. Returns true when it is time for that link.
+ * After this host reboots, the server may still have a connection to one of our QPNs. Its
+ * CM then rejects the new connection as stale and closes the old one, so a later attempt
+ * succeeds. Waits and returns true if the caller should try again.
  */
 static bool rtrs_clt_wait_out_stale_qpn(struct rtrs_clt_path *path, unsigned long start)
 {
@@ -256,14 +262,14 @@ static bool rtrs_clt_wait_out_stale_qpn(struct rtrs_clt_path *path, unsigned lon
 	return !wait_event_killable_timeout(sess->wait, !READ_ONCE(path->wanted), interval);
 }
 
-/* One attempt, by whoever moved the path to CONNECTING. */
+/* Makes one attempt. The caller has moved the path to CONNECTING. */
 static int rtrs_clt_attempt(struct rtrs_clt_path *path, bool retry)
 {
 	struct rtrs_clt_sess *sess = path->sess;
 	unsigned long start = jiffies;
 	int err;
 
-	/* An attempt of a series leaves a stale refusal to the next one. */
+	/* An automatic retry does not loop on a stale QPN, because another retry follows. */
 	do {
 		err = rtrs_clt_try_link(path, retry);
 		if (!err)
@@ -279,8 +285,8 @@ static int rtrs_clt_attempt(struct rtrs_clt_path *path, bool retry)
 }
 
 /*
- * Writeback and swap may be waiting for this very path. If little can be reclaimed
- * without them, only the reserves can bring it back.
+ * Writeback and swap may be waiting for this path. If little memory can be reclaimed
+ * without them, the reconnect must use the memory reserves.
  */
 static int rtrs_clt_reattempt(struct rtrs_clt_path *path, bool retry)
 {
@@ -322,7 +328,12 @@ static void rtrs_clt_path_stop(struct rtrs_clt_path *path)
 	rcu_read_unlock();
 }
 
-/* Returns once the path's requests have left it, and the user knows. */
+/**
+ * rtrs_clt_path_disconnect() - disconnect a path, and stop reconnecting it
+ * @path: the path
+ *
+ * Returns when the path's requests have failed over and any link event has been reported.
+ */
 void rtrs_clt_path_disconnect(struct rtrs_clt_path *path)
 {
 	struct rtrs_clt_sess *sess = path->sess;
@@ -334,6 +345,13 @@ void rtrs_clt_path_disconnect(struct rtrs_clt_path *path)
 	flush_work(&sess->event_work);
 }
 
+/**
+ * rtrs_clt_path_reconnect() - disconnect a path, and make one attempt to connect it
+ * @path: the path
+ *
+ * Return: 0, -ENOTCONN if the attempt failed, or -EBUSY if the path is already connecting,
+ * failing or being removed.
+ */
 int rtrs_clt_path_reconnect(struct rtrs_clt_path *path)
 {
 	struct rtrs_clt_sess *sess = path->sess;
@@ -380,7 +398,7 @@ static struct rtrs_clt_path *rtrs_clt_path_alloc(struct rtrs_clt_sess *sess,
 	uuid_gen(&path->uuid);
 	INIT_DELAYED_WORK(&path->connect_work, rtrs_clt_connect_work);
 	INIT_WORK(&path->failover_work, rtrs_clt_failover_work);
-	INIT_DELAYED_WORK(&path->drain_work, rtrs_clt_drain_work);
+	INIT_DELAYED_WORK(&path->query_work, rtrs_clt_query_work);
 	INIT_WORK(&path->reap_work, rtrs_clt_reap_work);
 	rtrs_path_dir_init(&path->dir, sess->path_type);
 	if (addr->src)
@@ -390,7 +408,12 @@ static struct rtrs_clt_path *rtrs_clt_path_alloc(struct rtrs_clt_sess *sess,
 	return path;
 }
 
-/* Whoever is given true must call rtrs_clt_path_remove(). */
+/**
+ * rtrs_clt_path_claim_removal() - claim the right to remove a path
+ * @path: the path
+ *
+ * Return: true if the caller must now call rtrs_clt_path_remove().
+ */
 bool rtrs_clt_path_claim_removal(struct rtrs_clt_path *path)
 {
 	bool ours;
@@ -402,10 +425,12 @@ bool rtrs_clt_path_claim_removal(struct rtrs_clt_path *path)
 	return ours;
 }
 
-/*
- * A removed path cannot leave IDLE, so once it is there nothing queues its work
- * again. It stays listed until it has done with the session, because an empty
- * list is what lets the session go.
+/**
+ * rtrs_clt_path_remove() - disconnect and free a path
+ * @path: a path whose removal the caller has claimed
+ *
+ * A removed path cannot leave IDLE, so nothing queues its work again. The session may be
+ * freed as soon as its list of paths is empty, so the path is unlinked last.
  */
 void rtrs_clt_path_remove(struct rtrs_clt_path *path)
 {
@@ -414,7 +439,7 @@ void rtrs_clt_path_remove(struct rtrs_clt_path *path)
 	rtrs_clt_path_disconnect(path);
 	rtrs_path_dir_del(&path->dir);
 	cancel_delayed_work_sync(&path->connect_work);
-	cancel_delayed_work_sync(&path->drain_work);
+	cancel_delayed_work_sync(&path->query_work);
 	flush_work(&path->failover_work);
 	flush_work(&path->reap_work);
 
@@ -441,7 +466,12 @@ static struct rtrs_clt_path *rtrs_clt_claim_any(struct rtrs_clt_sess *sess)
 	return NULL;
 }
 
-/* Also waits for those that are being added or removed through sysfs. */
+/**
+ * rtrs_clt_path_remove_all() - remove every path of a session that is closing
+ * @sess: the session
+ *
+ * Also waits for paths that are being added or removed through sysfs.
+ */
 void rtrs_clt_path_remove_all(struct rtrs_clt_sess *sess)
 {
 	struct rtrs_clt_path *path;
@@ -450,7 +480,7 @@ void rtrs_clt_path_remove_all(struct rtrs_clt_sess *sess)
 	sess->closing = true;
 	spin_unlock_irq(&sess->lock);
 
-	/* All at once, or requests would be sent again only to be failed again. */
+	/* Stop all paths first, so that requests do not fail over to one that is about to close. */
 	rcu_read_lock();
 	list_for_each_entry_rcu(path, &sess->paths, entry)
 		rtrs_clt_path_stop(path);
@@ -490,7 +520,13 @@ static int rtrs_clt_path_list(struct rtrs_clt_path *path)
 	return err;
 }
 
-/* Connects a new path and shows it in sysfs, or leaves nothing of it. */
+/**
+ * rtrs_clt_path_add() - create a path, connect it and add it to sysfs
+ * @sess: the session
+ * @addr: its addresses
+ *
+ * Return: 0, or a negative errno after freeing the path.
+ */
 int rtrs_clt_path_add(struct rtrs_clt_sess *sess, const struct rtrs_addr *addr)
 {
 	struct rtrs_clt_path *path = rtrs_clt_path_alloc(sess, addr);
@@ -504,7 +540,9 @@ int rtrs_clt_path_add(struct rtrs_clt_sess *sess, const struct rtrs_addr *addr)
 		return err;
 	}
 
-	err = rtrs_clt_attempt(path, false) ?: rtrs_path_dir_add(&path->dir, sess->paths_dir);
+	err = rtrs_clt_attempt(path, false);
+	if (!err)
+		err = rtrs_path_dir_add(&path->dir, sess->paths_dir);
 
 	spin_lock_irq(&sess->lock);
 	path->adding = false;

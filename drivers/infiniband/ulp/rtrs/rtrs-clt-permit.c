@@ -5,11 +5,17 @@
 
 #include "rtrs-clt.h"
 
-/* Bounds on what a server can make us allocate. Block queues are no deeper. */
+/* These limit what a server can make us allocate. blk-mq has the same maximum depth. */
 #define RTRS_CLT_MAX_PERMITS	10240U
 #define RTRS_CLT_MAX_MSG_SIZE	min_t(u32, PAGE_SIZE, U16_MAX)
 
-/* On failure, rtrs_clt_free_permits() frees what was allocated. */
+/**
+ * rtrs_clt_alloc_permits() - allocate a session's permits
+ * @sess: the session
+ * @limits: from the server's first accept
+ *
+ * Return: 0 or -ENOMEM. In both cases rtrs_clt_free_permits() cleans up.
+ */
 int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits *limits)
 {
 	u32 depth = min(limits->queue_depth, RTRS_CLT_MAX_PERMITS);
@@ -45,7 +51,10 @@ int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits 
 	return 0;
 }
 
-/* Waits for the user to put every permit. */
+/**
+ * rtrs_clt_free_permits() - wait until every permit has been put, and free them
+ * @sess: the session
+ */
 void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
 {
 	if (!sess->permits)
@@ -63,7 +72,7 @@ void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
 	kvfree(sess->permits);
 }
 
-/* A waiter that leaves on a signal wakes the next in its place. */
+/* The wait is exclusive, so each waiter passes the wake-up on in case it left on a signal. */
 static int rtrs_clt_wait_for_id(struct rtrs_clt_sess *sess, unsigned int state)
 {
 	DEFINE_WAIT(wait);
@@ -126,7 +135,7 @@ void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit)
 		return;
 
 	rcu_read_lock();
-	/* The next owner must see all that this one did to the permit. */
+	/* Order our accesses to the permit before the next owner's. */
 	smp_mb__before_atomic();
 	sbitmap_put(&clt->free_permits, id);
 	if (wq_has_sleeper(&clt->permit_wait))
@@ -142,7 +151,7 @@ EXPORT_SYMBOL(rtrs_clt_put_permit);
  * @index: any number; it is taken modulo the number of poll queues
  *
  * Such a request completes only when rtrs_clt_rdma_cq_direct() is called with
- * the same @index, or when it fails for want of a path.
+ * the same @index, or when it fails because no path is left.
  *
  * Context: Any.
  */
@@ -155,8 +164,8 @@ void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
 EXPORT_SYMBOL(rtrs_clt_set_polled);
 
 /**
- * rtrs_clt_set_extent() - say what a permit's requests change
- * @permit: has had no request yet
+ * rtrs_clt_set_extent() - set the range that a permit's requests modify
+ * @permit: a permit that has not been used for a request yet
  * @extent: copied; it lasts until the permit is put
  *
  * Such a request is refused with -EAGAIN while it overlaps a stale one, which
@@ -171,11 +180,11 @@ void rtrs_clt_set_extent(struct rtrs_permit *permit, const struct rtrs_extent *e
 EXPORT_SYMBOL(rtrs_clt_set_extent);
 
 /**
- * rtrs_permit_to_pdu() - find the user's room in a permit
+ * rtrs_permit_to_pdu() - get the user's private area in a permit
  * @permit: the permit
  *
- * Return: as many bytes as rtrs_clt_open() was asked for. They start as zeroes,
- * and RTRS never touches them.
+ * Return: an area of the size given to rtrs_clt_open(). It is zeroed once, when
+ * the session is opened.
  */
 void *rtrs_permit_to_pdu(struct rtrs_permit *permit)
 {

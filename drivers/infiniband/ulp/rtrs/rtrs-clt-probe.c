@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Watching each connection of a busy link. They may take different ways through
- * a network, and heartbeats are for connection 0 alone.
+ * Liveness probes for each connection of a busy link. Heartbeats use only connection 0, but
+ * the other connections may take different routes through the network.
  */
 
 #include "rtrs-clt.h"
 
-/* How late an acknowledgment may be, beyond four round trips, without suspicion */
+/* A connection is suspect if a probe takes this much longer than four round trips. */
 #define RTRS_CLT_PROBE_SLACK_MS	100
 
 static void rtrs_clt_probe_done(struct ib_cq *cq, struct ib_wc *wc)
@@ -38,14 +38,14 @@ static void rtrs_clt_probe_con(struct rtrs_clt_con *cc, unsigned int tick_ms, bo
 
 	/* Pairs with the release in rtrs_clt_probe_done(). */
 	probing = smp_load_acquire(&cc->probing);
-	/* The probe may be behind a long queue, whose progress counts too. */
-	if (probing && !READ_ONCE(cc->con.heard)) {
+	/* The probe may be queued behind many requests, so any completion counts as progress. */
+	if (probing && !READ_ONCE(cc->con.progress)) {
 		cc->silent_ms += tick_ms;
 		return;
 	}
 	cc->silent_ms = 0;
 	WRITE_ONCE(cc->probed_at, jiffies);
-	WRITE_ONCE(cc->con.heard, false);
+	WRITE_ONCE(cc->con.progress, false);
 	if (probing || !busy)
 		return;
 
@@ -55,6 +55,13 @@ static void rtrs_clt_probe_con(struct rtrs_clt_con *cc, unsigned int tick_ms, bo
 	rtrs_con_send(&cc->con, &cc->probe);
 }
 
+/**
+ * rtrs_clt_probe_cons() - probe each connection, if the link has requests in flight
+ * @link: the link
+ * @tick_ms: time since the last call
+ *
+ * Return: the longest time for which a connection has been silent, in milliseconds.
+ */
 unsigned int rtrs_clt_probe_cons(struct rtrs_link *link, unsigned int tick_ms)
 {
 	struct rtrs_clt_link *cl = to_clt_link(link);
@@ -71,12 +78,19 @@ unsigned int rtrs_clt_probe_cons(struct rtrs_link *link, unsigned int tick_ms)
 	return worst;
 }
 
-/* Sooner and less sure than the timeouts of the link */
+/**
+ * rtrs_clt_con_is_suspect() - check whether a connection's probe is overdue
+ * @cc: the connection
+ *
+ * This detects a failure sooner than the link's timeouts, but less reliably.
+ *
+ * Return: true if the probe is late and nothing else has completed.
+ */
 bool rtrs_clt_con_is_suspect(const struct rtrs_clt_con *cc)
 {
-	unsigned long patience = msecs_to_jiffies(RTRS_CLT_PROBE_SLACK_MS) +
+	unsigned long timeout = msecs_to_jiffies(RTRS_CLT_PROBE_SLACK_MS) +
 				 4 * nsecs_to_jiffies(READ_ONCE(cc->con.link->hb.latency_ns));
 
-	return READ_ONCE(cc->probing) && !READ_ONCE(cc->con.heard) &&
-	       time_after(jiffies, READ_ONCE(cc->probed_at) + patience);
+	return READ_ONCE(cc->probing) && !READ_ONCE(cc->con.progress) &&
+	       time_after(jiffies, READ_ONCE(cc->probed_at) + timeout);
 }

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A session's key. While one path is up, another joins only if its server proves the key.
+ * Path authentication on the client. While a session has a key and a connected path, a new
+ * path is accepted only if its server proves that it has the key.
  *
- * A server that has forgotten the session has no key either. So after the last path has
- * fallen, and the user has been told, any link is accepted and the key is dropped. The user
- * must then find out again who the server is.
+ * A server that has dropped the session no longer has the key. So once all paths are down
+ * and the user has been told, any link is accepted and the key is discarded. The user must
+ * then authenticate the server again.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -20,7 +21,14 @@ static u32 rtrs_clt_next_id(struct rtrs_clt_sess *sess)
 	return sess->last_id;
 }
 
-/* Returns whether there is a proof to send with the info request. */
+/**
+ * rtrs_clt_prove() - compute the proofs for a link's info exchange
+ * @cl: the link
+ * @msg: receives the client's nonce and proof
+ * @expected: receives the proof that the server must send
+ *
+ * Return: true if @msg is to be appended to the info request.
+ */
 bool rtrs_clt_prove(struct rtrs_clt_link *cl, struct rtrs_wire_proof *msg,
 		    struct rtrs_clt_expected *expected)
 {
@@ -40,7 +48,13 @@ bool rtrs_clt_prove(struct rtrs_clt_link *cl, struct rtrs_wire_proof *msg,
 	return true;
 }
 
-/* For a link that is set up, and is about to carry requests. */
+/**
+ * rtrs_clt_admit_link() - check a new link's authentication before it carries requests
+ * @cl: the link
+ *
+ * Context: The session's lock is held.
+ * Return: 0, or -EKEYREJECTED.
+ */
 int rtrs_clt_admit_link(struct rtrs_clt_link *cl)
 {
 	struct rtrs_clt_sess *sess = cl->path->sess;
@@ -48,7 +62,7 @@ int rtrs_clt_admit_link(struct rtrs_clt_link *cl)
 	lockdep_assert_held(&sess->lock);
 	if (sess->key_id && cl->key_id != sess->key_id) {
 		if (sess->nr_connected) {
-			rtrs_err(&cl->link, "its server has not proved that it is the session's");
+			rtrs_err(&cl->link, "the server did not prove the session key");
 			return -EKEYREJECTED;
 		}
 		sess->key_id = 0;
@@ -59,8 +73,8 @@ int rtrs_clt_admit_link(struct rtrs_clt_link *cl)
 }
 
 /**
- * rtrs_clt_link_of() - name the link that has answered a request
- * @permit: of a request that has succeeded
+ * rtrs_clt_link_of() - identify the link that answered a request
+ * @permit: the permit of a request that has succeeded
  *
  * Context: Any.
  * Return: a value for rtrs_clt_set_key().
@@ -72,13 +86,14 @@ u32 rtrs_clt_link_of(const struct rtrs_permit *permit)
 EXPORT_SYMBOL(rtrs_clt_link_of);
 
 /**
- * rtrs_clt_set_key() - make every further path of a session prove a key
+ * rtrs_clt_set_key() - require new paths of a session to authenticate with a key
  * @clt: the session
- * @link: from rtrs_clt_link_of(), for a request whose answer has shown who the server is
+ * @link: from rtrs_clt_link_of(), for the request that authenticated the server
  * @key: copied; the server has passed the same to rtrs_srv_set_key()
  *
- * Every other path is ended, and comes back if its server proves the key. The key lasts until
- * the server has forgotten the session. With a server that knows no proofs, nothing happens.
+ * Every other path is closed, and reconnects if its server proves the key. The key is used
+ * until the server drops the session. If the server does not support path authentication,
+ * nothing happens.
  *
  * Context: Process context.
  */
@@ -106,7 +121,7 @@ void rtrs_clt_set_key(struct rtrs_clt_sess *clt, u32 link, const struct rtrs_pat
 EXPORT_SYMBOL(rtrs_clt_set_key);
 
 /**
- * rtrs_clt_has_key() - whether a session's paths prove a key
+ * rtrs_clt_has_key() - check whether a session authenticates its paths
  * @clt: the session
  *
  * Context: Any.

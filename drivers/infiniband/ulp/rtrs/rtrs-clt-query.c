@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Asking a server without fences whether it still has a failed path. The requests
- * of that path stay stale until the answer is no.
+ * Asks a server that lacks fences whether it still has a failed path. The requests of that
+ * path stay stale until the server has freed it.
  */
 
 #include <linux/sched/mm.h>
@@ -21,11 +21,11 @@ static bool rtrs_clt_query_has_alternative(struct rtrs_link *link)
 }
 
 /*
- * Asks for a connection of another path, over the addresses of @via. While the server
- * has that path it says ECONNRESET. After that it objects to the addresses being in
- * use, or to the session being unknown.
+ * Sends a connect request with the failed path's UUID from the addresses of @via. While the
+ * server has that path, it rejects with -ECONNRESET. Afterwards it rejects with -EEXIST
+ * because the addresses are in use, or with -ENXIO if the session is gone.
  */
-static bool rtrs_clt_server_forgot(struct rtrs_clt_path *via, const uuid_t *path_uuid)
+static bool rtrs_clt_server_freed_path(struct rtrs_clt_path *via, const uuid_t *path_uuid)
 {
 	static const struct rtrs_link_ops ops = {
 		.side = "client",
@@ -50,20 +50,25 @@ static bool rtrs_clt_server_forgot(struct rtrs_clt_path *via, const uuid_t *path
 	return !err || err == -EEXIST || err == -ENXIO;
 }
 
-/* The failed path itself may never come back to find out. */
-void rtrs_clt_drain_work(struct work_struct *work)
+/**
+ * rtrs_clt_query_work() - query the server about each stale set
+ * @work: the work item of a connected path
+ *
+ * The query uses a connected path, because the failed one may never reconnect.
+ */
+void rtrs_clt_query_work(struct work_struct *work)
 {
-	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, drain_work.work);
+	struct rtrs_clt_path *path = container_of(work, struct rtrs_clt_path, query_work.work);
 	unsigned int noio = memalloc_noio_save();
 	uuid_t uuid;
 	u64 seq = 0;
 
 	while (READ_ONCE(path->state) == RTRS_CLT_CONNECTED &&
-	       rtrs_clt_next_drain(path->sess, &seq, &uuid)) {
-		if (rtrs_clt_server_forgot(path, &uuid))
-			rtrs_clt_end_drains(path->sess, &uuid, seq);
+	       rtrs_clt_next_stale_set(path->sess, &seq, &uuid)) {
+		if (rtrs_clt_server_freed_path(path, &uuid))
+			rtrs_clt_free_stale_sets(path->sess, &uuid, seq);
 		else
-			queue_delayed_work(rtrs_clt_wq, &path->drain_work, RTRS_CLT_QUERY_INTERVAL);
+			queue_delayed_work(rtrs_clt_wq, &path->query_work, RTRS_CLT_QUERY_INTERVAL);
 	}
 	memalloc_noio_restore(noio);
 }

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A request on one link.
+ * Posting and completing a request on one link.
  *
- * A request belongs to its submitter until it is posted; then to nobody, until
- * all that it waits for has happened; then to whoever saw the last of that,
- * who invalidates its key if it has one. If the link fails at any point, the
- * request stays in its slot, and rtrs_clt_move_requests() inherits it once the
- * link is quiet. It ends in rtrs_clt_complete() and nowhere else.
+ * The submitter owns a request until it is posted. slot->waits then lists the events that
+ * the request waits for. Whoever clears the last one owns the request, invalidates its MR
+ * if it has one, and completes it. If the link fails at any point, the request stays in its
+ * slot, and rtrs_clt_move_requests() takes it over once the link is quiesced. Every request
+ * ends in rtrs_clt_complete().
  *
- * An abandoned request ends early, but keeps its slot until the response. The
- * server may yet write a read's data, and would break the connection on a dead
- * key, so the key is registered again over a sink.
+ * An abandoned request completes early, but keeps its slot until the response arrives. The
+ * server may still write the data of a read, and an invalid rkey would break the
+ * connection. So the same rkey is registered again, over a scratch page (the sink).
  *
- * The server is never asked to invalidate a key: that costs a message, and a
- * client could not rely on it anyway.
+ * The client never asks the server to invalidate an rkey. That would cost an extra message,
+ * and the client could not trust the server to do it.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -25,12 +25,12 @@
 #define RTRS_CLT_POLL_BUDGET	64
 
 enum rtrs_clt_wait {
-	/* A false response must not get the key invalidated before it is registered. */
+	/* Keeps a premature response from invalidating the MR before REG_MR is posted. */
 	RTRS_CLT_WAIT_POSTED	= BIT(0),
 	RTRS_CLT_WAIT_RESPONSE	= BIT(1),
 	/* Until a write is acknowledged, the device may read its data again. */
 	RTRS_CLT_WAIT_SENT	= BIT(2),
-	/* The buffer of an abandoned request is being taken back. */
+	/* The MR of an abandoned request is being invalidated. */
 	RTRS_CLT_WAIT_REVOKED	= BIT(3),
 };
 
@@ -39,6 +39,12 @@ static enum dma_data_direction rtrs_clt_dma_dir(const struct rtrs_permit *permit
 	return permit->dir == READ ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 }
 
+/**
+ * rtrs_clt_complete() - call a request's conf_fn
+ * @cl: the link that last carried the request
+ * @permit: the request's permit
+ * @status: 0 or a negative errno
+ */
 void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int status)
 {
 	trace_rtrs_clt_complete(cl->link.name, permit->id, status);
@@ -51,13 +57,20 @@ static void rtrs_clt_unmap(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
 	struct rtrs_permit *permit = slot->permit;
 
-	if (slot->nr_runs)
+	if (slot->nr_mapped)
 		ib_dma_unmap_sg(cl->link.pd->device, permit->sg, permit->sg_cnt,
 				rtrs_clt_dma_dir(permit));
-	slot->nr_runs = 0;
+	slot->nr_mapped = 0;
 }
 
-struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
+/**
+ * rtrs_clt_release_slot() - unmap a request's data, and free its slot
+ * @cl: the link
+ * @slot: the request's slot
+ *
+ * Return: the request's permit.
+ */
+struct rtrs_permit *rtrs_clt_release_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
 	struct rtrs_permit *permit = slot->permit;
 
@@ -69,7 +82,7 @@ struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_sl
 
 static void rtrs_clt_finish(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
-	struct rtrs_permit *permit = rtrs_clt_vacate(cl, slot);
+	struct rtrs_permit *permit = rtrs_clt_release_slot(cl, slot);
 	unsigned int cpu = raw_smp_processor_id();
 
 	if (unlikely(slot->abandoned)) {
@@ -100,7 +113,8 @@ static void rtrs_clt_post_invalidate(struct rtrs_con *con, struct rtrs_send *sen
 	rtrs_mr_post_invalidate(con, slot->mr, &slot->cqe);
 }
 
-static void rtrs_clt_step(struct rtrs_con *con, struct rtrs_clt_slot *slot, enum rtrs_clt_wait done)
+static void rtrs_clt_clear_wait(struct rtrs_con *con, struct rtrs_clt_slot *slot,
+				enum rtrs_clt_wait done)
 {
 	if (atomic_fetch_andnot(done, &slot->waits) != done)
 		return;
@@ -129,11 +143,11 @@ static void rtrs_clt_post_sink(struct rtrs_con *con, struct rtrs_send *send)
 
 	if (pages > cl->max_segments ||
 	    rtrs_mr_map(con->link, slot->mr, cl->sink_sg, pages, RTRS_CLT_PAGE_SIZE)) {
-		rtrs_link_abort(con->link, -EINVAL, "cannot divert an abandoned read");
+		rtrs_link_abort(con->link, -EINVAL, "cannot remap an abandoned read");
 		return;
 	}
 	rtrs_con_post(con, &reg.wr);
-	rtrs_clt_step(con, slot, RTRS_CLT_WAIT_REVOKED);
+	rtrs_clt_clear_wait(con, slot, RTRS_CLT_WAIT_REVOKED);
 }
 
 /* Neither the device nor the server can reach the user's buffer any more. */
@@ -150,7 +164,7 @@ static void rtrs_clt_end_early(struct rtrs_con *con, struct rtrs_clt_slot *slot)
 		slot->send.post = rtrs_clt_post_sink;
 		rtrs_con_send(con, &slot->send);
 	} else {
-		rtrs_clt_step(con, slot, RTRS_CLT_WAIT_REVOKED);
+		rtrs_clt_clear_wait(con, slot, RTRS_CLT_WAIT_REVOKED);
 	}
 }
 
@@ -169,7 +183,14 @@ static void rtrs_clt_post_revoke(struct rtrs_con *con, struct rtrs_send *send)
 	rtrs_mr_post_invalidate(con, slot->mr, &slot->cqe);
 }
 
-/* Under RCU, on a link that works. Fails unless the response is all that is awaited. */
+/**
+ * rtrs_clt_abandon_slot() - complete a request early with -ETIMEDOUT
+ * @cl: a link that has not failed
+ * @slot: the request's slot
+ *
+ * Context: Under RCU.
+ * Return: false, with nothing done, unless the request waits only for its response.
+ */
 bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
 	int waits = RTRS_CLT_WAIT_RESPONSE;
@@ -194,8 +215,8 @@ static void rtrs_clt_write_done(struct ib_cq *cq, struct ib_wc *wc)
 	struct rtrs_con *con = cq->cq_context;
 
 	if (rtrs_con_wc_ok(con, wc, "write"))
-		rtrs_clt_step(con, container_of(wc->wr_cqe, struct rtrs_clt_slot, cqe),
-			      RTRS_CLT_WAIT_SENT);
+		rtrs_clt_clear_wait(con, container_of(wc->wr_cqe, struct rtrs_clt_slot, cqe),
+				    RTRS_CLT_WAIT_SENT);
 }
 
 static const char *rtrs_clt_check_response(struct rtrs_con *con, u32 id,
@@ -208,7 +229,7 @@ static const char *rtrs_clt_check_response(struct rtrs_con *con, u32 id,
 		return "no such request";
 	if (!(atomic_read_acquire(&cl->slots[id].waits) & RTRS_CLT_WAIT_RESPONSE) ||
 	    READ_ONCE(cl->slots[id].con) != con)
-		return "not awaited on this connection";
+		return "no such request on this connection";
 	if (!msg)
 		return cl->limits.new_rkey ? "no new key" : NULL;
 	if (le16_to_cpu(msg->type) != RTRS_MSG_RKEY_RSP || le16_to_cpu(msg->id) != id)
@@ -224,18 +245,26 @@ static void rtrs_clt_pass_notice(struct rtrs_clt_sess *sess)
 		notice(sess->ops.priv);
 }
 
+/**
+ * rtrs_clt_recv() - handle a response or a notice
+ * @con: the connection
+ * @imm: the immediate data
+ * @msg: the RKEY_RSP message that came with it, or NULL
+ *
+ * Return: false if the message type is unknown.
+ */
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg)
 {
 	struct rtrs_clt_link *cl = to_clt_link(con->link);
 	u32 id = FIELD_GET(RTRS_IMM_RSP_ID, imm);
-	const char *fault;
+	const char *error;
 
 	switch (FIELD_GET(RTRS_IMM_TYPE, imm)) {
 	case RTRS_IMM_RESPONSE:
-		fault = rtrs_clt_check_response(con, id, msg);
+		error = rtrs_clt_check_response(con, id, msg);
 		break;
 	case RTRS_IMM_RESPONSE_INVALIDATED:
-		fault = "claims an invalidation that was not asked for";
+		error = "unsolicited remote invalidation";
 		break;
 	case RTRS_IMM_NOTICE:
 		rtrs_clt_pass_notice(cl->path->sess);
@@ -243,19 +272,19 @@ bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rs
 	default:
 		return false;
 	}
-	if (unlikely(fault)) {
-		rtrs_link_abort(con->link, -EPROTO, "response for chunk %u: %s", id, fault);
+	if (unlikely(error)) {
+		rtrs_link_abort(con->link, -EPROTO, "response for chunk %u: %s", id, error);
 		return true;
 	}
 
 	if (msg)
 		cl->chunks[id].rkey = le32_to_cpu(msg->rkey);
 	cl->slots[id].status = -(int)FIELD_GET(RTRS_IMM_RSP_ERRNO, imm);
-	rtrs_clt_step(con, &cl->slots[id], RTRS_CLT_WAIT_RESPONSE);
+	rtrs_clt_clear_wait(con, &cl->slots[id], RTRS_CLT_WAIT_RESPONSE);
 	return true;
 }
 
-/* Puts the header behind the user message, and returns the entry for both. */
+/* Writes the header after the user message, and returns an SGE that covers both. */
 static struct ib_sge rtrs_clt_build_msg(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot)
 {
 	struct rtrs_permit *permit = slot->permit;
@@ -290,9 +319,9 @@ static int rtrs_clt_gather(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot,
 		};
 		return 1;
 	}
-	for_each_sg(slot->permit->sg, sg, slot->nr_runs, i)
+	for_each_sg(slot->permit->sg, sg, slot->nr_mapped, i)
 		sge[i] = rtrs_sge(&cl->link, sg_dma_address(sg), sg_dma_len(sg));
-	return slot->nr_runs;
+	return slot->nr_mapped;
 }
 
 static void rtrs_clt_count_fences(struct rtrs_clt_sess *sess, struct rtrs_clt_con *cc,
@@ -349,7 +378,7 @@ static void rtrs_clt_post_request(struct rtrs_con *con, struct rtrs_send *send)
 	}
 	if (permit->dir == READ) {
 		write.remote_addr += permit->data_len;
-	} else if (slot->nr_runs) {
+	} else if (slot->nr_mapped) {
 		write.wr.num_sge = rtrs_clt_gather(cl, slot, sge);
 		write.wr.send_flags = IB_SEND_SIGNALED;
 		write.wr.wr_cqe = &slot->cqe;
@@ -361,35 +390,44 @@ static void rtrs_clt_post_request(struct rtrs_con *con, struct rtrs_send *send)
 	WRITE_ONCE(slot->con, con);
 	atomic_set_release(&slot->waits, waits);
 	rtrs_con_post(con, first);
-	rtrs_clt_step(con, slot, RTRS_CLT_WAIT_POSTED);
+	rtrs_clt_clear_wait(con, slot, RTRS_CLT_WAIT_POSTED);
 }
 
 static int rtrs_clt_map(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot,
 			struct rtrs_permit *permit)
 {
-	int nr_runs, err;
+	int nr_mapped, err;
 
-	slot->nr_runs = 0;
+	slot->nr_mapped = 0;
 	slot->registered = false;
 	if (!permit->data_len)
 		return 0;
 
-	nr_runs = rtrs_dma_map_sg(&cl->link, permit->sg, permit->sg_cnt, rtrs_clt_dma_dir(permit));
-	if (unlikely(nr_runs < 0))
-		return nr_runs;
-	slot->nr_runs = nr_runs;
-	if (permit->dir == WRITE && nr_runs <= cl->max_gather)
+	nr_mapped = rtrs_dma_map_sg(&cl->link, permit->sg, permit->sg_cnt,
+				    rtrs_clt_dma_dir(permit));
+	if (unlikely(nr_mapped < 0))
+		return nr_mapped;
+	slot->nr_mapped = nr_mapped;
+	if (permit->dir == WRITE && nr_mapped <= cl->max_gather)
 		return 0;
 
 	slot->registered = true;
-	err = rtrs_mr_map(&cl->link, slot->mr, permit->sg, nr_runs, RTRS_CLT_PAGE_SIZE);
+	err = rtrs_mr_map(&cl->link, slot->mr, permit->sg, nr_mapped, RTRS_CLT_PAGE_SIZE);
 	if (unlikely(err))
 		ib_dma_unmap_sg(cl->link.pd->device, permit->sg, permit->sg_cnt,
 				rtrs_clt_dma_dir(permit));
 	return err;
 }
 
-/* On success the request is the link's, and may have completed. */
+/**
+ * rtrs_clt_submit() - map a request's data, and send the request on a link
+ * @cl: the link
+ * @permit: the request's permit
+ *
+ * Context: Under RCU.
+ * Return: 0 if the link now owns the request, which may already have completed. Otherwise
+ * an error as for rtrs_clt_request().
+ */
 int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit)
 {
 	struct rtrs_clt_slot *slot = &cl->slots[permit->id];
@@ -399,7 +437,7 @@ int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit)
 
 	if (unlikely(permit->data_len > cl->limits.max_io_size ||
 		     permit->usr_len + rtrs_clt_hdr_size(permit) > cl->limits.max_hdr_size)) {
-		rtrs_err(&cl->link, "%u bytes of data and %u of message are too much",
+		rtrs_err(&cl->link, "request too large: %u bytes of data, %u of message",
 			 permit->data_len, permit->usr_len);
 		return -EMSGSIZE;
 	}
@@ -422,7 +460,12 @@ int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit)
 	return 0;
 }
 
-/* Handles the completions of a polled connection, unless another CPU is doing so. */
+/**
+ * rtrs_clt_poll() - process the completions of a polled connection
+ * @cc: the connection
+ *
+ * Return: the number of completions; 0 if another CPU is polling.
+ */
 int rtrs_clt_poll(struct rtrs_clt_con *cc)
 {
 	int done;

@@ -1,19 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Stale requests: nobody waits for them, but the server may still run them.
- * Their ids stay out of use, and a request that overlaps one has to wait.
+ * A request is stale if the client no longer waits for it but the server may still run it.
+ * Its chunk id is not reused, and a new request that overlaps it has to wait.
  *
- * An abandoned request is stale until its response. So are all the requests of a
- * failed link, if the server has no fences. Mainline's server shares a chunk
- * among the paths, so the next use of the id would change the data of a write
- * that its disk has not made yet. That server forgets a path only when its
- * requests have ended, and until then refuses the path's UUID.
+ * An abandoned request is stale until its response arrives. If the server lacks fences, all
+ * the requests of a failed link are stale too. Mainline's server shares each chunk among
+ * the paths, so reusing the id could change the data of a write that has not reached the
+ * disk. That server frees a path only after its requests have completed, and rejects the
+ * path's UUID until then.
  */
 
 #include "rtrs-clt.h"
 
 #define RTRS_CLT_FIRST_QUERY	(HZ / 10)
 
+/**
+ * rtrs_clt_mark_stale() - keep a permit's id out of use until rtrs_clt_clear_stale()
+ * @sess: the session
+ * @permit: the request's permit
+ */
 void rtrs_clt_mark_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit)
 {
 	guard(spinlock_irqsave)(&sess->stale_lock);
@@ -24,6 +29,11 @@ void rtrs_clt_mark_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit)
 	WRITE_ONCE(sess->nr_stale, sess->nr_stale + 1);
 }
 
+/**
+ * rtrs_clt_clear_stale() - undo one call of rtrs_clt_mark_stale()
+ * @sess: the session
+ * @permit: the request's permit
+ */
 void rtrs_clt_clear_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit)
 {
 	scoped_guard(spinlock_irqsave, &sess->stale_lock) {
@@ -35,6 +45,13 @@ void rtrs_clt_clear_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit
 	rtrs_clt_put_permit(sess, permit);
 }
 
+/**
+ * rtrs_clt_must_wait() - check a new request against the stale ones
+ * @sess: the session
+ * @permit: the request's permit
+ *
+ * Return: true if a stale request has the same id or overlaps the request's extent.
+ */
 bool rtrs_clt_must_wait(struct rtrs_clt_sess *sess, const struct rtrs_permit *permit)
 {
 	unsigned int id;
@@ -50,14 +67,14 @@ bool rtrs_clt_must_wait(struct rtrs_clt_sess *sess, const struct rtrs_permit *pe
 /**
  * rtrs_clt_count_stale() - count the permits that stale requests keep out of use
  * @clt: the session
- * @object: as in the extents of some requests
- * @of_object: receives how many of them are that object's
+ * @object: an object number, as in &struct rtrs_extent
+ * @of_object: receives the number of stale requests for @object
  *
  * A request is stale if the server may still run it, although it has been
  * abandoned or its path has failed.
  *
  * Context: Any.
- * Return: how many there are.
+ * Return: the number of stale requests in the session.
  */
 unsigned int rtrs_clt_count_stale(struct rtrs_clt_sess *clt, u32 object, unsigned int *of_object)
 {
@@ -75,64 +92,79 @@ unsigned int rtrs_clt_count_stale(struct rtrs_clt_sess *clt, u32 object, unsigne
 }
 EXPORT_SYMBOL(rtrs_clt_count_stale);
 
-/* The link is quiet, and still has its requests. */
-void rtrs_clt_begin_drain(struct rtrs_clt_link *cl)
+/**
+ * rtrs_clt_add_stale_set() - mark a failed link's requests stale, if its server lacks fences
+ * @cl: a quiesced link whose requests have not been moved yet
+ */
+void rtrs_clt_add_stale_set(struct rtrs_clt_link *cl)
 {
 	struct rtrs_clt_sess *sess = cl->path->sess;
-	struct rtrs_clt_drain *drain = cl->drain;
+	struct rtrs_clt_stale_set *set = cl->stale_set;
 	struct rtrs_clt_path *path;
 
-	if (!drain || !atomic_read(&cl->path->inflight))
+	if (!set || !atomic_read(&cl->path->inflight))
 		return;
-	cl->drain = NULL;
-	drain->uuid = cl->path->uuid;
+	cl->stale_set = NULL;
+	set->uuid = cl->path->uuid;
 	for (u32 id = 0; id < cl->nr_slots; id++) {
 		if (cl->slots[id].permit) {
-			__set_bit(id, drain->ids);
+			__set_bit(id, set->ids);
 			rtrs_clt_mark_stale(sess, cl->slots[id].permit);
 		}
 	}
 	scoped_guard(spinlock_irqsave, &sess->stale_lock) {
-		drain->seq = ++sess->last_drain;
-		list_add_tail(&drain->entry, &sess->drains);
+		set->seq = ++sess->last_set_seq;
+		list_add_tail(&set->entry, &sess->stale_sets);
 	}
 
-	/* A path that connects later asks then. */
+	/* A path that connects later queues this work itself. */
 	guard(spinlock_irq)(&sess->lock);
 	list_for_each_entry(path, &sess->paths, entry)
 		if (path->state == RTRS_CLT_CONNECTED)
-			queue_delayed_work(rtrs_clt_wq, &path->drain_work, RTRS_CLT_FIRST_QUERY);
+			queue_delayed_work(rtrs_clt_wq, &path->query_work, RTRS_CLT_FIRST_QUERY);
 }
 
-/* The server has let go of the path with @uuid, or with NULL of all, since drain @up_to began. */
-void rtrs_clt_end_drains(struct rtrs_clt_sess *sess, const uuid_t *uuid, u64 up_to)
+/**
+ * rtrs_clt_free_stale_sets() - release the stale requests of a path that the server has freed
+ * @sess: the session
+ * @uuid: the path's UUID, or NULL for all paths
+ * @up_to: the highest sequence number to release
+ */
+void rtrs_clt_free_stale_sets(struct rtrs_clt_sess *sess, const uuid_t *uuid, u64 up_to)
 {
-	struct rtrs_clt_drain *drain, *next;
+	struct rtrs_clt_stale_set *set, *next;
 	LIST_HEAD(ended);
 	unsigned int id;
 
 	scoped_guard(spinlock_irqsave, &sess->stale_lock) {
-		list_for_each_entry_safe(drain, next, &sess->drains, entry)
-			if (drain->seq <= up_to && (!uuid || uuid_equal(&drain->uuid, uuid)))
-				list_move(&drain->entry, &ended);
+		list_for_each_entry_safe(set, next, &sess->stale_sets, entry)
+			if (set->seq <= up_to && (!uuid || uuid_equal(&set->uuid, uuid)))
+				list_move(&set->entry, &ended);
 	}
-	list_for_each_entry_safe(drain, next, &ended, entry) {
-		for_each_set_bit(id, drain->ids, sess->attrs.queue_depth)
+	list_for_each_entry_safe(set, next, &ended, entry) {
+		for_each_set_bit(id, set->ids, sess->attrs.queue_depth)
 			rtrs_clt_clear_stale(sess, sess->permits[id]);
-		kfree(drain);
+		kfree(set);
 	}
 }
 
-/* Steps *@seq to the next drain, if there is one. */
-bool rtrs_clt_next_drain(struct rtrs_clt_sess *sess, u64 *seq, uuid_t *uuid)
+/**
+ * rtrs_clt_next_stale_set() - iterate over a session's stale sets
+ * @sess: the session
+ * @seq: the previous set's sequence number, or 0; receives the next
+ * @uuid: receives the UUID of the next set's path
+ *
+ * Return: false if there are no more.
+ */
+bool rtrs_clt_next_stale_set(struct rtrs_clt_sess *sess, u64 *seq, uuid_t *uuid)
 {
-	struct rtrs_clt_drain *drain;
+	struct rtrs_clt_stale_set *set;
 
 	guard(spinlock_irqsave)(&sess->stale_lock);
-	list_for_each_entry(drain, &sess->drains, entry) {
-		if (drain->seq > *seq) {
-			*seq = drain->seq;
-			*uuid = drain->uuid;
+	list_for_each_entry(set, &sess->stale_sets, entry) {
+		if (set->seq > *seq) {
+			*seq = set->seq;
+			*uuid = set->uuid;
 			return true;
 		}
 	}

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The state of a client's path.
+ * The state machine of a client's path.
  *
- * Whoever moves a path to CONNECTING makes the attempt and moves it on, and the
- * failover work moves it on from FAILING. Anybody else who wants it down says
- * so in path->wanted, fails its link and waits.
+ * The caller that moves a path to CONNECTING makes the attempt and sets the next state.
+ * Only the failover work moves a path out of FAILING. Any other code that wants the path
+ * down clears path->wanted, fails the link and waits.
  */
 
 #include <trace/events/rtrs.h>
@@ -26,7 +26,14 @@ static const struct {
 	[RTRS_CLT_FAILING]	= { "failing", BIT(RTRS_CLT_WAITING) | BIT(RTRS_CLT_IDLE) },
 };
 
-/* Returns false, and changes nothing, unless @new may follow the present state. */
+/**
+ * rtrs_clt_set_state() - change a path's state, and queue the work that follows
+ * @path: the path
+ * @new: the new state
+ *
+ * Context: The session's lock is held.
+ * Return: false, with nothing changed, if the transition is not allowed.
+ */
 bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state new)
 {
 	struct rtrs_clt_sess *sess = path->sess;
@@ -35,18 +42,18 @@ bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state new)
 	lockdep_assert_held(&sess->lock);
 	if (!(rtrs_clt_states[old].next & BIT(new)))
 		return false;
-	/* A request that sees CONNECTED must see a finished link. */
+	/* A request that sees CONNECTED must see a fully initialised link. */
 	smp_store_release(&path->state, new);
 	trace_rtrs_clt_path_state(path->name, rtrs_clt_states[old].name, rtrs_clt_states[new].name);
 
 	if (new == RTRS_CLT_CONNECTED) {
 		sess->nr_connected++;
-		queue_delayed_work(rtrs_clt_wq, &path->drain_work, 0);
+		queue_delayed_work(rtrs_clt_wq, &path->query_work, 0);
 		queue_work(rtrs_clt_event_wq, &sess->event_work);
 	} else if (new == RTRS_CLT_FAILING) {
 		sess->nr_failing++;
 		if (!--sess->nr_connected)
-			sess->fell = true;
+			sess->went_down = true;
 		queue_work(rtrs_recovery_wq, &path->failover_work);
 	} else if (old == RTRS_CLT_FAILING) {
 		sess->nr_failing--;
@@ -56,7 +63,10 @@ bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state new)
 	return true;
 }
 
-/* No more attempts until the operator asks for one. */
+/**
+ * rtrs_clt_path_give_up() - stop reconnecting a path until the operator asks
+ * @path: the path
+ */
 void rtrs_clt_path_give_up(struct rtrs_clt_path *path)
 {
 	spin_lock_irq(&path->sess->lock);
@@ -67,7 +77,13 @@ void rtrs_clt_path_give_up(struct rtrs_clt_path *path)
 	spin_unlock_irq(&path->sess->lock);
 }
 
-/* The first attempt has found the source address, which from now on is fixed. */
+/**
+ * rtrs_clt_path_claim_route() - record the source address that the first attempt resolved
+ * @path: the path
+ * @src: the address, which all later attempts use
+ *
+ * Return: 0, or -EEXIST if another path of the session has the same addresses.
+ */
 int rtrs_clt_path_claim_route(struct rtrs_clt_path *path, const struct sockaddr_storage *src)
 {
 	struct rtrs_clt_sess *sess = path->sess;

@@ -29,7 +29,7 @@ static struct rtrs_clt_path *to_path(struct kobject *kobj)
 	return container_of(kobj, struct rtrs_clt_path, dir.kobj);
 }
 
-/* Copies a short value without the white space around it; too long gives "". */
+/* Copies @buf without surrounding white space. The result is empty if it does not fit. */
 static char *rtrs_clt_word(char *word, size_t size, const char *buf)
 {
 	if (strscpy(word, skip_spaces(buf), size) < 0)
@@ -151,7 +151,7 @@ static ssize_t cur_latency_show(struct kobject *kobj, struct kobj_attribute *att
 static ssize_t reconnect_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 			       size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	return rtrs_clt_path_reconnect(to_path(kobj)) ?: count;
 }
@@ -159,7 +159,7 @@ static ssize_t reconnect_store(struct kobject *kobj, struct kobj_attribute *attr
 static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 				size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	rtrs_clt_path_disconnect(to_path(kobj));
 	return count;
@@ -168,12 +168,12 @@ static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *att
 static ssize_t remove_path_store(struct kobject *kobj, struct kobj_attribute *attr,
 				 const char *buf, size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	if (!rtrs_clt_path_claim_removal(to_path(kobj)))
 		return -EBUSY;
 
-	/* With its file gone, this write no longer holds the session or the module. */
+	/* Once the file is removed, this write no longer pins the session or the module. */
 	__module_get(THIS_MODULE);
 	sysfs_remove_file_self(kobj, &attr->attr);
 	rtrs_clt_path_remove(to_path(kobj));
@@ -209,7 +209,7 @@ static ssize_t rdma_show(struct kobject *kobj, struct kobj_attribute *attr, char
 static ssize_t rdma_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 			  size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	rtrs_io_stats_reset(&to_path(kobj)->stats->io);
 	atomic64_set(&to_path(kobj)->failovers, 0);
@@ -225,7 +225,7 @@ static ssize_t reconnects_show(struct kobject *kobj, struct kobj_attribute *attr
 static ssize_t reconnects_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 				size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	atomic_set(&to_path(kobj)->reconnects, 0);
 	atomic_set(&to_path(kobj)->failed_reconnects, 0);
@@ -260,7 +260,7 @@ static ssize_t migration_store(struct kobject *kobj, struct kobj_attribute *attr
 {
 	int cpu;
 
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	for_each_possible_cpu(cpu) {
 		atomic_set(&per_cpu_ptr(to_path(kobj)->stats, cpu)->migrated_from, 0);
@@ -277,7 +277,7 @@ static ssize_t reset_all_show(struct kobject *kobj, struct kobj_attribute *attr,
 static ssize_t reset_all_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 			       size_t count)
 {
-	/* All three take the same input, so the last speaks for them. */
+	/* All three validate the input in the same way, so one result is enough. */
 	rdma_store(kobj, attr, buf, count);
 	reconnects_store(kobj, attr, buf, count);
 	return migration_store(kobj, attr, buf, count);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Client sessions, and what their users are told. */
+/* Opening and closing client sessions, and reporting link events to the user. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -57,8 +57,8 @@ static void rtrs_clt_report(struct rtrs_clt_sess *sess, bool up)
 }
 
 /*
- * No path connects while sess->fell is set, so the user learns of every fall
- * before a request can reach a server that may have forgotten the session.
+ * No path connects while sess->went_down is set. So the user always gets DISCONNECTED before a
+ * request can reach a server that may have dropped the session.
  */
 static void rtrs_clt_event_work(struct work_struct *work)
 {
@@ -66,14 +66,14 @@ static void rtrs_clt_event_work(struct work_struct *work)
 	bool down, up;
 
 	spin_lock_irq(&sess->lock);
-	down = sess->fell && !sess->nr_failing;
+	down = sess->went_down && !sess->nr_failing;
 	up = sess->nr_connected && sess->opened && !sess->closing;
 	spin_unlock_irq(&sess->lock);
 
 	if (down) {
 		rtrs_clt_report(sess, false);
 		spin_lock_irq(&sess->lock);
-		sess->fell = false;
+		sess->went_down = false;
 		wake_up_all(&sess->wait);
 		spin_unlock_irq(&sess->lock);
 	} else if (up) {
@@ -105,7 +105,7 @@ static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)
 	spin_lock_init(&sess->lock);
 	INIT_LIST_HEAD(&sess->paths);
 	spin_lock_init(&sess->stale_lock);
-	INIT_LIST_HEAD(&sess->drains);
+	INIT_LIST_HEAD(&sess->stale_sets);
 	init_waitqueue_head(&sess->wait);
 	init_waitqueue_head(&sess->permit_wait);
 	INIT_WORK(&sess->event_work, rtrs_clt_event_work);
@@ -124,7 +124,7 @@ static struct rtrs_clt_sess *rtrs_clt_sess_alloc(const char *name)
 	return sess;
 }
 
-/* Until now the user had no session to be told about. */
+/* Link events start here, because the user has no session pointer until rtrs_clt_open() returns. */
 static int rtrs_clt_start_reporting(struct rtrs_clt_sess *sess)
 {
 	int err = 0;
@@ -143,20 +143,20 @@ static int rtrs_clt_start_reporting(struct rtrs_clt_sess *sess)
 /**
  * rtrs_clt_open() - open a session and connect all its paths
  * @ops: the user's callbacks; copied
- * @name: names the session on both hosts: 1 to 254 bytes, without ``/`` or ``.``
- * @paths: their addresses, with the server's port; copied
+ * @name: the session name on both hosts: 1 to 254 bytes, without ``/`` or ``.``
+ * @paths: the addresses of each path, with the server's port; copied
  * @nr_paths: 1 to 128
  * @port: the server's port, for paths that are added through sysfs
- * @pdu_sz: room in each permit for rtrs_permit_to_pdu()
- * @reconnect_delay_sec: with @max_reconnect_attempts, how long a lost path is
- *	tried: one more second than this, for each attempt. The attempts
- *	themselves start at once, and are at most 5 s apart.
+ * @pdu_sz: size of the private area in each permit; see rtrs_permit_to_pdu()
+ * @reconnect_delay_sec: a lost path is retried for (@reconnect_delay_sec + 1) *
+ *	@max_reconnect_attempts seconds. The retries start at once, and are at most 5 s
+ *	apart.
  * @max_reconnect_attempts: 0 for never, -1 for ever
  * @nr_poll_queues: extra connections per path, for rtrs_clt_set_polled()
  *
  * The session connects in the caller's network namespace, and keeps that alive.
  *
- * Context: Sleeps, until a fatal signal at the latest.
+ * Context: Sleeps; killable.
  * Return: the session, or an ERR_PTR(): -EINVAL for a bad argument, -EEXIST for
  * a name or path in use, -EHOSTUNREACH, -ETIMEDOUT, the error with which the
  * server refused, or -ECONNRESET if it gave none.
@@ -195,7 +195,8 @@ struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
 	err = PTR_ERR_OR_ZERO(sess->paths_dir);
 	for (size_t i = 0; !err && i < nr_paths; i++)
 		err = rtrs_clt_path_add(sess, &paths[i]);
-	err = err ?: rtrs_clt_start_reporting(sess);
+	if (!err)
+		err = rtrs_clt_start_reporting(sess);
 	if (err) {
 		rtrs_clt_close(sess);
 		return ERR_PTR(err);
@@ -220,7 +221,7 @@ void rtrs_clt_close(struct rtrs_clt_sess *clt)
 	flush_work(&clt->event_work);
 	if (!IS_ERR(clt->paths_dir))
 		rtrs_sess_dir_del(&clt->dev, clt->paths_dir);
-	rtrs_clt_end_drains(clt, NULL, U64_MAX);
+	rtrs_clt_free_stale_sets(clt, NULL, U64_MAX);
 	rtrs_clt_free_permits(clt);
 	rtrs_clt_release_name(clt);
 	put_device(&clt->dev);
@@ -230,8 +231,8 @@ EXPORT_SYMBOL(rtrs_clt_close);
 /**
  * rtrs_clt_query() - read a session's limits
  * @clt: the session
- * @attrs: receives them. The queue depth never changes; the others are the
- *	least that any path has allowed, and may shrink on a reconnect.
+ * @attrs: receives the limits. The queue depth never changes. The others are the minimum
+ *	over all links so far, and may shrink on a reconnect.
  *
  * Context: Any.
  * Return: 0, or -ECOMM if no path is connected.
@@ -252,9 +253,9 @@ int rtrs_clt_query(struct rtrs_clt_sess *clt, struct rtrs_attrs *attrs)
 EXPORT_SYMBOL(rtrs_clt_query);
 
 /**
- * rtrs_clt_on_notice() - hear of the server's calls of rtrs_srv_notify()
+ * rtrs_clt_on_notice() - set the callback for the server's rtrs_srv_notify()
  * @clt: the session
- * @notice: gets the session's priv, until rtrs_clt_close() returns. It must not
+ * @notice: called with the session's priv until rtrs_clt_close() returns. It must not
  *	sleep.
  */
 void rtrs_clt_on_notice(struct rtrs_clt_sess *clt, void (*notice)(void *priv))

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RTRS client. A session has permits and paths. A path lasts until it is
- * removed, and makes a new link for each attempt to connect. A permit describes
- * a request; the link's slot of the same id is that request on the wire.
+ * The RTRS client. A session has permits and paths. A path exists until it is removed, and
+ * gets a new link for each connect attempt. A permit describes a request. Each link has one
+ * slot per permit, which holds the request's state on that link.
  */
 #ifndef RTRS_CLT_H
 #define RTRS_CLT_H
@@ -19,11 +19,11 @@
 #define RTRS_CLT_FENCES		((unsigned int)RTRS_MAX_PATHS)
 
 enum rtrs_clt_state {
-	RTRS_CLT_IDLE,		/* down until told otherwise */
-	RTRS_CLT_WAITING,	/* for the next attempt */
+	RTRS_CLT_IDLE,		/* disconnected, and not retrying */
+	RTRS_CLT_WAITING,	/* waiting for the next attempt */
 	RTRS_CLT_CONNECTING,
 	RTRS_CLT_CONNECTED,
-	RTRS_CLT_FAILING,	/* its requests are being moved */
+	RTRS_CLT_FAILING,	/* its requests are being failed over */
 };
 
 enum rtrs_clt_policy {
@@ -33,26 +33,26 @@ enum rtrs_clt_policy {
 };
 
 /**
- * struct rtrs_permit - the right to use one chunk id, and the request that does
- * @refs: the user's, and one for each of @nr_stale; the last frees the id
- * @nr_stale: copies of the request that the server may still be running, though
- *	nobody waits for them; under the session's stale_lock
- * @extent: what the request changes
- * @link: carries the request, or is NULL
+ * struct rtrs_permit - a reserved chunk id, and the request that uses it
+ * @refs: one for the user and one per @nr_stale; the last put frees the id
+ * @nr_stale: number of stale copies of the request, which the server may still be running;
+ *	protected by the session's stale_lock
+ * @extent: the range that the request modifies
+ * @link: the link that carries the request, or NULL
  * @last_link: the id of the link on which the last request completed
- * @ops: how the request completes
- * @sg: its data
+ * @ops: the completion callback
+ * @sg: the request's data
  * @sg_cnt: entries in @sg
  * @data_len: bytes in @sg
  * @usr_len: bytes of user message in @msg
- * @msg: the user message, then the header; mapped by every link
+ * @msg: the user message followed by the header; DMA-mapped by every link
  * @id: the chunk id
  * @cid: the connection to use, on any path
- * @cpu: where the permit was taken
+ * @cpu: the CPU that took the permit
  * @dir: %READ or %WRITE
- * @expired: the request must not be sent again
- * @moved: it has been
- * @pdu: the user's
+ * @expired: the request has timed out, and must not be resent
+ * @moved: the request has been resent on another link
+ * @pdu: private area for the user
  */
 struct rtrs_permit {
 	refcount_t refs;
@@ -76,28 +76,29 @@ struct rtrs_permit {
 };
 
 /**
- * struct rtrs_clt_slot - a request on one link
- * @permit: the request, or NULL
- * @con: where it was posted
- * @waits: enum rtrs_clt_wait; whoever clears the last goes on with the request
- * @status: from the response
- * @nr_runs: entries in the DMA-mapped scatterlist, 0 without data
- * @registered: the data goes through @mr
- * @abandoned: the request is stale, and keeps the slot until its response
- * @ended: and its user has been told
- * @first_fence: the first fence that is posted ahead of the request
- * @nr_fences: how many are
- * @mr: for the data
- * @msg_dma: the permit's message
- * @send: the request, and later the invalidation
- * @cqe: likewise
+ * struct rtrs_clt_slot - the state of a request on one link
+ * @permit: the request, or NULL if the slot is free
+ * @con: the connection on which it was posted
+ * @waits: pending events, from enum rtrs_clt_wait. Whoever clears the last bit finishes the
+ *	request.
+ * @status: status from the response
+ * @nr_mapped: number of DMA-mapped scatterlist entries; 0 without data
+ * @registered: the data is registered in @mr
+ * @abandoned: the request is stale, and keeps the slot until the response arrives
+ * @ended: the abandoned request's conf_fn has been called
+ * @first_fence: sequence number of the first fence to post before the request
+ * @nr_fences: number of such fences
+ * @mr: fast-registration MR for the data
+ * @msg_dma: DMA address of the permit's message
+ * @send: posts the request, and later the invalidation
+ * @cqe: for the completion of either
  */
 struct rtrs_clt_slot {
 	struct rtrs_permit *permit;
 	struct rtrs_con *con;
 	atomic_t waits;
 	int status;
-	unsigned int nr_runs;
+	unsigned int nr_mapped;
 	bool registered;
 	bool abandoned;
 	bool ended;
@@ -111,23 +112,23 @@ struct rtrs_clt_slot {
 
 /**
  * struct rtrs_clt_con - a client's connection
- * @con: the shared part
- * @cm_event: how the connection manager answered our last call, or -1
- * @resolve_tries: address resolutions that timed out
- * @fenced: the session's fences before this number have been posted here
- * @poll_lock: keeps to one completion handler, on a polled connection
+ * @con: the part shared with the server
+ * @cm_event: the rdma_cm event that answered our last call, or -1
+ * @resolve_tries: number of address resolutions that timed out
+ * @fenced: fences with a lower sequence number have been posted on this connection
+ * @poll_lock: serialises the completion handlers of a polled connection
  * @probing: @probe has not been acknowledged yet
- * @probed_at: when it was sent
- * @silent_ms: how long nothing has completed since
- * @probe: an empty write, which any peer's device acknowledges
- * @probe_cqe: for it
+ * @probed_at: when @probe was sent or the connection last made progress, in jiffies
+ * @silent_ms: time since then without any completion
+ * @probe: a zero-length RDMA WRITE, which the peer's device acknowledges
+ * @probe_cqe: for the completion of @probe
  */
 struct rtrs_clt_con {
 	struct rtrs_con con;
 	int cm_event;
 	unsigned int resolve_tries;
 	atomic_t fenced;
-	spinlock_t poll_lock;	/* only ever tried */
+	spinlock_t poll_lock;	/* only taken with spin_trylock() */
 	bool probing;
 	unsigned long probed_at;
 	unsigned int silent_ms;
@@ -136,13 +137,13 @@ struct rtrs_clt_con {
 } ____cacheline_aligned;
 
 /**
- * struct rtrs_clt_drain - the requests of a failed link to a server without fences
+ * struct rtrs_clt_stale_set - the stale requests of a failed link whose server lacks fences
  * @entry: in the session's list
- * @seq: its place there
- * @uuid: of the link's path
- * @ids: the chunk ids that are stale until the server has let go of that path
+ * @seq: sequence number in that list
+ * @uuid: UUID of the link's path
+ * @ids: bitmap of the chunk ids, which stay stale until the server has freed that path
  */
-struct rtrs_clt_drain {
+struct rtrs_clt_stale_set {
 	struct list_head entry;
 	u64 seq;
 	uuid_t uuid;
@@ -151,27 +152,27 @@ struct rtrs_clt_drain {
 
 /**
  * struct rtrs_clt_link - a client's link
- * @link: the shared part
- * @path: its path
- * @limits: the server's
- * @id: unique in the session; 0 if the server knows no proofs
- * @key_id: the session's key that its server has proved, or 0
- * @max_segments: what each slot's region holds
- * @max_gather: data segments that one write can gather
- * @nr_slots: how many of @slots are set up
- * @slots: by chunk id
- * @chunks: the server's buffers, by chunk id
- * @drain: ready for the link's failure, if the server has no fences
- * @sink: takes the data of abandoned reads
- * @sink_sg: @sink, @max_segments times
- * @info_req: for set-up
- * @info_rsp: for set-up
+ * @link: the part shared with the server
+ * @path: the path that the link belongs to
+ * @limits: from the server's accept
+ * @id: unique in the session; 0 if the server does not support path authentication
+ * @key_id: id of the session key with which the server authenticated, or 0
+ * @max_segments: size of the page list of each slot's MR
+ * @max_gather: maximum number of data SGEs in one RDMA WRITE
+ * @nr_slots: number of initialised @slots
+ * @slots: indexed by chunk id
+ * @chunks: the server's buffers, indexed by chunk id
+ * @stale_set: preallocated for the link's failure, if the server lacks fences
+ * @sink: a page that receives the data of abandoned reads
+ * @sink_sg: a scatterlist of @max_segments entries that all point to @sink
+ * @info_req: the info request
+ * @info_rsp: receives the info response
  * @info_cqe: for the receive of @info_rsp
- * @info_len: bytes received there, or -1 before that
- * @stale_qpn: the server's host refused a QP number that it believes to be connected
+ * @info_len: length of the info response, or -1 until it arrives
+ * @stale_qpn: the server's CM rejected one of our QPNs as a stale connection
  * @reap_entry: in the path's list of dead links
- * @rcu: a permit may name the link until its request has moved
- * @cons: by connection id
+ * @rcu: delays freeing, because permits point to the link under RCU
+ * @cons: indexed by connection id
  */
 struct rtrs_clt_link {
 	struct rtrs_link link;
@@ -184,7 +185,7 @@ struct rtrs_clt_link {
 	u32 nr_slots;
 	struct rtrs_clt_slot *slots;
 	struct rtrs_remote_buf *chunks;
-	struct rtrs_clt_drain *drain;
+	struct rtrs_clt_stale_set *stale_set;
 	struct rtrs_buf sink;
 	struct scatterlist *sink_sg;
 	struct rtrs_buf info_req;
@@ -205,32 +206,32 @@ struct rtrs_clt_stats {
 
 /**
  * struct rtrs_clt_path - a pair of addresses, connected or not
- * @entry: in the session's list, which is in the order of @seq
+ * @entry: in the session's list, which is sorted by @seq
  * @sess: its session
- * @seq: its place in the round robin
+ * @seq: position in the round-robin order
  * @state: changed by rtrs_clt_set_state()
  * @link: set while connecting, connected or failing
- * @inflight: requests on @link
- * @wanted: it should be connected
- * @adding: rtrs_clt_path_add() has not done with it
- * @removed: somebody has undertaken to free it
- * @resolved: @dir's route has its source, and is unique in the session
- * @established: it has been connected at least once
- * @uuid: names it to the server
- * @attempt: counts every attempt, for the server
- * @retries: failed attempts since it was lost
- * @lost_at: when it was
- * @connect_work: the next attempt
- * @failover_work: ends the failing state
- * @drain_work: asks the server which of the session's failed links it still has
+ * @inflight: number of requests on @link
+ * @wanted: the path should be connected, so failures are retried
+ * @adding: rtrs_clt_path_add() is still running
+ * @removed: a caller has claimed the path's removal
+ * @resolved: the source address in @dir is known, and the route is unique in the session
+ * @established: the path has been connected at least once
+ * @uuid: identifies the path to the server
+ * @attempt: number of connect attempts, sent to the server
+ * @retries: number of failed attempts since the link was lost
+ * @lost_at: when the link was lost, in seconds
+ * @connect_work: makes the next attempt
+ * @failover_work: quiesces the failed link and resends its requests
+ * @query_work: asks the server whether it has freed the session's failed paths
  * @reap_work: destroys @dead_links
- * @dead_links: quiet, but not yet destroyed
- * @stats: per CPU
- * @failovers: requests that moved here
- * @reconnects: attempts that succeeded, without the first
- * @failed_reconnects: attempts that did not
- * @name: starts its log lines and trace events
- * @dir: in sysfs
+ * @dead_links: links that are quiesced but not yet destroyed
+ * @stats: per-CPU counters
+ * @failovers: number of requests that failed over to this path
+ * @reconnects: number of successful attempts, not counting the first
+ * @failed_reconnects: number of failed attempts
+ * @name: prefix of log messages and trace events
+ * @dir: the sysfs directory
  *
  * The session's lock protects the members from @entry to @lost_at, though
  * requests read @entry, @state and @link under RCU.
@@ -254,7 +255,7 @@ struct rtrs_clt_path {
 
 	struct delayed_work connect_work;
 	struct work_struct failover_work;
-	struct delayed_work drain_work;
+	struct delayed_work query_work;
 	struct work_struct reap_work;
 	struct llist_head dead_links;
 
@@ -269,50 +270,50 @@ struct rtrs_clt_path {
 /**
  * struct rtrs_clt_sess - a client session
  * @lock: protects the paths' states, and the members from @paths to @fences
- * @paths: also read under RCU
- * @nr_paths: in @paths
- * @last_seq: the newest path's
- * @nr_connected: paths in that state
- * @nr_failing: paths in that state
- * @fell: the last path fell, and the user has not been told yet
+ * @paths: list of paths; also read under RCU
+ * @nr_paths: length of @paths
+ * @last_seq: seq of the newest path
+ * @nr_connected: number of paths in %RTRS_CLT_CONNECTED
+ * @nr_failing: number of paths in %RTRS_CLT_FAILING
+ * @went_down: the last path has failed, and the user has not been told yet
  * @opened: rtrs_clt_open() has succeeded
  * @closing: no path may be added
- * @attrs: the least that any link has allowed
- * @last_id: the latest id of a link or a key
- * @key_id: stands for @key, or is 0 if there is none
- * @key: what a new path and its server must prove
- * @nr_fences: links ever abandoned whose server knows fences
- * @fences: the tokens of the latest
- * @wait: woken when a state, @fell or @paths changes
+ * @attrs: the minimum of the limits of all links so far
+ * @last_id: the last id given to a link or a key
+ * @key_id: identifies @key, or is 0 if there is no key
+ * @key: authenticates new paths
+ * @nr_fences: total number of failed links whose server supports fences
+ * @fences: ring of the tokens of the most recent such links
+ * @wait: woken when a state, @went_down or @paths changes
  * @event_work: calls the user's link_ev, and owns @reported_up
- * @reported_up: what the user believes
- * @ops: the user's
- * @notice: the user's too, or NULL
- * @permits: by chunk id; set up by the first path
- * @free_permits: which are taken
- * @permit_wait: woken when one is returned
- * @stale_lock: protects the members from @nr_stale to @last_drain
- * @nr_stale: ids in @stale_ids; also read without the lock
- * @stale_ids: the permits whose nr_stale is not 0
- * @drains: struct rtrs_clt_drain, oldest first
- * @last_drain: the newest one's seq
- * @server_depth: the server's queue depth, which may exceed the permits
+ * @reported_up: the state last reported to the user
+ * @ops: the user's callbacks
+ * @notice: the user's callback for notices, or NULL
+ * @permits: indexed by chunk id; allocated when the first path connects
+ * @free_permits: has a bit set for each permit that is taken
+ * @permit_wait: woken when a permit is put
+ * @stale_lock: protects the members from @nr_stale to @last_set_seq
+ * @nr_stale: number of bits in @stale_ids; also read without the lock
+ * @stale_ids: bitmap of the permits whose nr_stale is not 0
+ * @stale_sets: list of struct rtrs_clt_stale_set, oldest first
+ * @last_set_seq: seq of the newest of those
+ * @server_depth: the server's queue depth, which may exceed the number of permits
  * @msg_size: the size of a permit's message buffer
- * @pdu_size: the user's room in a permit
- * @nr_io_cons: connections that follow the first
- * @nr_poll_cons: connections that follow those
- * @policy: how a path is chosen
+ * @pdu_size: size of the user's private area in a permit
+ * @nr_io_cons: number of I/O connections, which follow connection 0
+ * @nr_poll_cons: number of polled connections, which follow the I/O connections
+ * @policy: the path selection policy
  * @last_used: the seq of the path that this CPU chose last
- * @max_reconnect_attempts: as in sysfs
- * @reconnect_delay: in seconds
- * @port: the server's, for added paths
- * @net: its opener's network namespace, in which every path connects
- * @uuid: names the session to the server
- * @name: likewise, and to the operator
- * @entry: in the list of names in use
- * @path_type: the sysfs files of each path
- * @paths_dir: in sysfs
- * @dev: in sysfs; its release frees the session
+ * @max_reconnect_attempts: the sysfs attribute of that name
+ * @reconnect_delay: reconnect_delay_sec of rtrs_clt_open()
+ * @port: the server's port, for paths added through sysfs
+ * @net: the network namespace of rtrs_clt_open()'s caller, used by all paths
+ * @uuid: identifies the session to the server
+ * @name: the session name
+ * @entry: in rtrs_clt_names
+ * @path_type: describes the sysfs files of each path
+ * @paths_dir: the "paths" directory in sysfs
+ * @dev: the sysfs device; its release frees the session
  */
 struct rtrs_clt_sess {
 	spinlock_t lock;	/* taken from any context */
@@ -321,7 +322,7 @@ struct rtrs_clt_sess {
 	unsigned int last_seq;
 	unsigned int nr_connected;
 	unsigned int nr_failing;
-	bool fell;
+	bool went_down;
 	bool opened;
 	bool closing;
 	struct rtrs_attrs attrs;
@@ -343,8 +344,8 @@ struct rtrs_clt_sess {
 	spinlock_t stale_lock;	/* taken from any context, innermost */
 	unsigned int nr_stale;
 	unsigned long *stale_ids;
-	struct list_head drains;
-	u64 last_drain;
+	struct list_head stale_sets;
+	u64 last_set_seq;
 	u32 server_depth;
 	u32 msg_size;
 	size_t pdu_size;
@@ -383,7 +384,7 @@ static inline u32 rtrs_clt_hdr_size(const struct rtrs_permit *permit)
 	return permit->data_len ? sizeof(struct rtrs_wire_request) : RTRS_READ_HDR_SIZE;
 }
 
-/* The link of a connected path, or NULL. It lasts for the RCU read section. */
+/* Returns the link of a connected path, or NULL. It is valid until rcu_read_unlock(). */
 static inline struct rtrs_clt_link *rtrs_clt_live_link(struct rtrs_clt_path *path)
 {
 	/* Pairs with the release in rtrs_clt_set_state(). */
@@ -392,7 +393,7 @@ static inline struct rtrs_clt_link *rtrs_clt_live_link(struct rtrs_clt_path *pat
 	return rcu_dereference(path->link);
 }
 
-/* Each file calls only those that are listed after it, and rtrs-clt.c comes first. */
+/* A file calls only the files listed after it. rtrs-clt.c may call all of them. */
 
 /* rtrs-clt-sysfs.c */
 extern const struct attribute_group *rtrs_clt_sess_groups[];
@@ -408,7 +409,7 @@ void rtrs_clt_path_remove_all(struct rtrs_clt_sess *sess);
 void rtrs_clt_path_release(struct kobject *kobj);
 
 /* rtrs-clt-query.c */
-void rtrs_clt_drain_work(struct work_struct *work);
+void rtrs_clt_query_work(struct work_struct *work);
 
 /* rtrs-clt-connect.c */
 struct rtrs_clt_link *rtrs_clt_link_alloc(struct rtrs_clt_path *path,
@@ -419,7 +420,11 @@ int rtrs_clt_link_connect(struct rtrs_clt_link *cl, const struct rtrs_connect *h
 void rtrs_clt_link_free(struct rtrs_clt_link *cl);
 
 /* rtrs-clt-proof.c */
-/* What the server must answer to show that it has the key with this id */
+/**
+ * struct rtrs_clt_expected - the proof that the server must send
+ * @key_id: the session key from which @proof was computed
+ * @proof: the expected value
+ */
 struct rtrs_clt_expected {
 	u32 key_id;
 	__le64 proof;
@@ -440,7 +445,7 @@ bool rtrs_clt_con_is_suspect(const struct rtrs_clt_con *cc);
 int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit);
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
-struct rtrs_permit *rtrs_clt_vacate(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
+struct rtrs_permit *rtrs_clt_release_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
 void rtrs_clt_complete(struct rtrs_clt_link *cl, struct rtrs_permit *permit, int status);
 int rtrs_clt_poll(struct rtrs_clt_con *cc);
 
@@ -448,9 +453,9 @@ int rtrs_clt_poll(struct rtrs_clt_con *cc);
 void rtrs_clt_mark_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit);
 void rtrs_clt_clear_stale(struct rtrs_clt_sess *sess, struct rtrs_permit *permit);
 bool rtrs_clt_must_wait(struct rtrs_clt_sess *sess, const struct rtrs_permit *permit);
-void rtrs_clt_begin_drain(struct rtrs_clt_link *cl);
-void rtrs_clt_end_drains(struct rtrs_clt_sess *sess, const uuid_t *uuid, u64 up_to);
-bool rtrs_clt_next_drain(struct rtrs_clt_sess *sess, u64 *seq, uuid_t *uuid);
+void rtrs_clt_add_stale_set(struct rtrs_clt_link *cl);
+void rtrs_clt_free_stale_sets(struct rtrs_clt_sess *sess, const uuid_t *uuid, u64 up_to);
+bool rtrs_clt_next_stale_set(struct rtrs_clt_sess *sess, u64 *seq, uuid_t *uuid);
 
 /* rtrs-clt-permit.c */
 int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits *limits);
@@ -461,7 +466,10 @@ bool rtrs_clt_set_state(struct rtrs_clt_path *path, enum rtrs_clt_state new);
 void rtrs_clt_path_give_up(struct rtrs_clt_path *path);
 int rtrs_clt_path_claim_route(struct rtrs_clt_path *path, const struct sockaddr_storage *src);
 
-/* For work that allocates or destroys, and for the user's events, which that may wait for */
+/*
+ * rtrs_clt_wq connects and destroys links. A connect attempt may wait for the user's
+ * link_ev, so that runs on a separate workqueue.
+ */
 extern struct workqueue_struct *rtrs_clt_wq;
 extern struct workqueue_struct *rtrs_clt_event_wq;
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The queues of one connection.
+ * The send, receive and completion queues of one connection.
  *
- * Posting takes no lock, so that a software provider can transmit there and
- * then. Most work requests are unsignalled. Whoever posts the last of a batch
- * follows it with an empty, signalled write, whose completion proves that at
- * least a batch of entries is free again, in whatever order the posters ran.
+ * Posting takes no lock, so a software provider can transmit in the caller's context. Most
+ * work requests are unsignalled. After every RTRS_SQ_BATCH of them, the poster adds a
+ * signalled zero-length RDMA WRITE. Its completion shows that at least that many send queue
+ * entries are free again, whatever the order in which concurrent posters ran.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -18,21 +18,24 @@
 
 #define RTRS_SQ_BATCH		128U
 #define RTRS_SQ_ROOM		500U
-/* Beside that room: a write for each batch in it, and the drain */
+/* The extra entries are for the signalled write after each batch, and for the drain. */
 #define RTRS_SQ_SIZE		(RTRS_SQ_ROOM + DIV_ROUND_UP(RTRS_SQ_ROOM, RTRS_SQ_BATCH) + 1)
 
-/* Receives are replaced on completion; running out only makes the peer retry. */
+/*
+ * Each receive is reposted when it completes. If they run out, the peer retries after an
+ * RNR NAK.
+ */
 #define RTRS_RQ_SPARE		32U	/* for heartbeats and fences */
 #define RTRS_RQ_MAX		4000U
 
 static bool rtrs_con_reserve(struct rtrs_con *con, int nr_wrs)
 {
-	int room = atomic_read(&con->sq_room);
+	int room = atomic_read(&con->sq_avail);
 
 	do {
 		if (room < nr_wrs)
 			return false;
-	} while (!atomic_try_cmpxchg(&con->sq_room, &room, room - nr_wrs));
+	} while (!atomic_try_cmpxchg(&con->sq_avail, &room, room - nr_wrs));
 	return true;
 }
 
@@ -44,9 +47,14 @@ static void rtrs_con_post_send(struct rtrs_con *con, const struct ib_send_wr *wr
 		rtrs_link_abort(con->link, err, "connection %u: cannot post a send", con->cid);
 }
 
-/*
- * Posts a chain for which room is reserved. Failure ends the link, which is how
- * the owner of the chain learns of it.
+/**
+ * rtrs_con_post() - post a chain of work requests
+ * @con: the connection
+ * @first: the chain, whose send queue entries the caller has reserved
+ *
+ * An error fails the link, and the link's teardown then recovers the requests.
+ *
+ * Context: Under RCU, normally from the post callback of a &struct rtrs_send.
  */
 void rtrs_con_post(struct rtrs_con *con, struct ib_send_wr *first)
 {
@@ -72,6 +80,13 @@ void rtrs_con_post(struct rtrs_con *con, struct ib_send_wr *first)
 }
 EXPORT_SYMBOL_GPL(rtrs_con_post);
 
+/**
+ * rtrs_con_post_imm() - post a zero-length RDMA WRITE with immediate data
+ * @con: the connection
+ * @imm: the immediate data, in host byte order
+ *
+ * Context: As for rtrs_con_post().
+ */
 void rtrs_con_post_imm(struct rtrs_con *con, u32 imm)
 {
 	struct ib_rdma_wr write = {
@@ -106,7 +121,14 @@ static void rtrs_con_run_backlog(struct rtrs_con *con)
 		send->post(con, send);
 }
 
-/* Posts @send if the link works and has room for it now. Any context. */
+/**
+ * rtrs_con_try_send() - post work requests if the send queue has room now
+ * @con: the connection
+ * @send: builds and posts them
+ *
+ * Context: Any.
+ * Return: false if the send queue is full or the link has failed.
+ */
 bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send)
 {
 	bool fits;
@@ -121,9 +143,15 @@ bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send)
 }
 EXPORT_SYMBOL_GPL(rtrs_con_try_send);
 
-/*
- * Posts @send, or returns false having queued it. On a failed link it is
- * dropped. Sends may overtake each other. Any context.
+/**
+ * rtrs_con_send() - post work requests, now or when the send queue has room
+ * @con: the connection
+ * @send: builds and posts them; dropped if the link has failed
+ *
+ * Sends may be posted in a different order than they were submitted.
+ *
+ * Context: Any.
+ * Return: false if @send was added to the backlog.
  */
 bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
 {
@@ -139,7 +167,7 @@ bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
 		spin_lock_irqsave(&con->backlog_lock, flags);
 		list_add_tail(&send->entry, &con->backlog);
 		spin_unlock_irqrestore(&con->backlog_lock, flags);
-		/* The last credit may have come back since we looked. */
+		/* Entries may have been freed since rtrs_con_try_send() looked. */
 		rtrs_con_run_backlog(con);
 	}
 	rcu_read_unlock();
@@ -147,7 +175,15 @@ bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
 }
 EXPORT_SYMBOL_GPL(rtrs_con_send);
 
-/* For set-up: sleeps until there is room for the one request, and so keeps order. */
+/**
+ * rtrs_con_post_wait() - wait for a send queue entry, and post one work request
+ * @con: the connection
+ * @wr: the work request
+ *
+ * Connection set-up uses this because, unlike rtrs_con_send(), it preserves order.
+ *
+ * Return: 0, or the link's error.
+ */
 int rtrs_con_post_wait(struct rtrs_con *con, struct ib_send_wr *wr)
 {
 	struct rtrs_link *link = con->link;
@@ -161,7 +197,14 @@ int rtrs_con_post_wait(struct rtrs_con *con, struct ib_send_wr *wr)
 }
 EXPORT_SYMBOL_GPL(rtrs_con_post_wait);
 
-/* Sends a set-up message. @buf must last as long as the link. */
+/**
+ * rtrs_con_send_buf() - SEND a set-up message
+ * @con: the connection
+ * @buf: the message, which must stay allocated until the link is quiesced
+ *
+ * Context: Sleeps.
+ * Return: 0, or the link's error.
+ */
 int rtrs_con_send_buf(struct rtrs_con *con, struct rtrs_buf *buf)
 {
 	struct ib_sge sge = rtrs_sge(con->link, buf->dma, buf->size);
@@ -191,7 +234,7 @@ static void rtrs_con_credit_done(struct ib_cq *cq, struct ib_wc *wc)
 
 	if (!rtrs_con_wc_ok(con, wc, "send"))
 		return;
-	atomic_add(RTRS_SQ_BATCH, &con->sq_room);
+	atomic_add(RTRS_SQ_BATCH, &con->sq_avail);
 	rtrs_con_run_backlog(con);
 	wake_up_all(&con->link->wait);
 }
@@ -207,12 +250,21 @@ static int rtrs_con_post_recv(struct rtrs_con *con, struct ib_cqe *cqe, u64 dma,
 	return err;
 }
 
-/* Posts the receive for a set-up message, ahead of rtrs_con_start_recv(). */
-int rtrs_con_expect(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe)
+/**
+ * rtrs_con_recv_buf() - post the receive for a set-up message
+ * @con: the connection
+ * @buf: receives the message
+ * @cqe: handles the completion
+ *
+ * Call this before rtrs_con_start_recv().
+ *
+ * Return: 0, or an error that has failed the link.
+ */
+int rtrs_con_recv_buf(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe)
 {
 	return rtrs_con_post_recv(con, cqe, buf->dma, buf->size);
 }
-EXPORT_SYMBOL_GPL(rtrs_con_expect);
+EXPORT_SYMBOL_GPL(rtrs_con_recv_buf);
 
 static int rtrs_con_refill(struct rtrs_con *con, unsigned int index)
 {
@@ -221,6 +273,13 @@ static int rtrs_con_refill(struct rtrs_con *con, unsigned int index)
 	return rtrs_con_post_recv(con, &con->recv_cqe, con->rq_buf.dma + index * len, len);
 }
 
+/**
+ * rtrs_con_start_recv() - fill the receive queue
+ * @con: the connection
+ * @key_responses: give each receive a buffer for an RKEY_RSP message
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_con_start_recv(struct rtrs_con *con, bool key_responses)
 {
 	int err = 0;
@@ -251,8 +310,8 @@ static void rtrs_con_dispatch(struct rtrs_con *con, u32 imm, const struct rtrs_w
 	u32 type = FIELD_GET(RTRS_IMM_TYPE, imm);
 	struct rtrs_link *link = con->link;
 
-	if (!test_bit(RTRS_HB_HEARD, &link->hb.flags))
-		set_bit(RTRS_HB_HEARD, &link->hb.flags);
+	if (!test_bit(RTRS_HB_RECEIVED, &link->hb.flags))
+		set_bit(RTRS_HB_RECEIVED, &link->hb.flags);
 
 	if (type == RTRS_IMM_HEARTBEAT && !con->cid)
 		rtrs_heartbeat_answer(link);
@@ -294,9 +353,12 @@ static void rtrs_con_drain_done(struct ib_cq *cq, struct ib_wc *wc)
 	wake_up_all(&con->link->wait);
 }
 
-/*
- * ib_drain_qp() takes the queues one by one and sleeps 100 ms for each polled
- * one, which failover cannot afford.
+/**
+ * rtrs_con_start_drain() - disconnect, and start flushing both work queues
+ * @con: the connection
+ *
+ * ib_drain_qp() drains one queue at a time and sleeps for 100 ms on each polled CQ. That is
+ * too slow for failover, so the link drains all its connections in parallel.
  */
 void rtrs_con_start_drain(struct rtrs_con *con)
 {
@@ -316,11 +378,15 @@ void rtrs_con_start_drain(struct rtrs_con *con)
 	atomic_set(&con->draining, 2);
 	if (ib_modify_qp(qp, &attr, IB_QP_STATE) || ib_post_send(qp, &send.wr, NULL) ||
 	    ib_post_recv(qp, &recv, NULL)) {
-		/* The other way to make a device let go of memory */
+		/* The QP cannot be drained. Destroying it also stops its DMA. */
 		rdma_destroy_qp(con->cm_id);
 	}
 }
 
+/**
+ * rtrs_con_finish_drain() - wait for the flush that rtrs_con_start_drain() started
+ * @con: the connection
+ */
 void rtrs_con_finish_drain(struct rtrs_con *con)
 {
 	if (!con->cm_id->qp)
@@ -331,14 +397,20 @@ void rtrs_con_finish_drain(struct rtrs_con *con)
 	} while (!wait_event_timeout(con->link->wait, !atomic_read(&con->draining), 1));
 }
 
-/* From here on the link owns @cm_id. */
+/**
+ * rtrs_con_init() - add a connection to a link
+ * @con: the zeroed connection
+ * @link: the link
+ * @cid: its connection id
+ * @cm_id: its rdma_cm ID, which the link owns from now on
+ */
 void rtrs_con_init(struct rtrs_con *con, struct rtrs_link *link, unsigned int cid,
 		   struct rdma_cm_id *cm_id)
 {
 	con->link = link;
 	con->cid = cid;
 	con->cm_id = cm_id;
-	atomic_set(&con->sq_room, RTRS_SQ_ROOM);
+	atomic_set(&con->sq_avail, RTRS_SQ_ROOM);
 	spin_lock_init(&con->backlog_lock);
 	INIT_LIST_HEAD(&con->backlog);
 	con->send_cqe.done = rtrs_con_send_done;
@@ -368,7 +440,16 @@ static void rtrs_con_qp_event(struct ib_event *event, void *context)
 	}
 }
 
-/* Failure ends the link, whose destruction frees whatever was made. */
+/**
+ * rtrs_con_create_qp() - create the connection's CQ and QP
+ * @con: the connection
+ * @queue_depth: maximum number of outstanding requests
+ * @max_send_sge: maximum number of SGEs in a send
+ * @poll_ctx: how the CQ is polled
+ *
+ * Return: 0, or an error that has failed the link. rtrs_link_destroy() frees whatever was
+ * created.
+ */
 int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 		       enum ib_poll_context poll_ctx)
 {
@@ -382,7 +463,10 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
-	/* Connection 1 is CPU 0's, and vectors tend to follow CPUs. */
+	/*
+	 * Connection n serves CPU n - 1, and completion vector n - 1 usually interrupts
+	 * that CPU.
+	 */
 	int vector = (con->cid ? con->cid - 1 : 0) % device->num_comp_vectors;
 	struct ib_cq *cq;
 	int err;
@@ -392,7 +476,7 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 		return err;
 	rtrs_set_ack_timeout(con->cm_id);
 
-	/* Two more receives: the set-up message's and the drain's */
+	/* Two extra receives are needed for the set-up message and for the drain. */
 	con->rq_size = min3(queue_depth + RTRS_RQ_SPARE, RTRS_RQ_MAX,
 			    (u32)device->attrs.max_qp_wr - 2);
 	attr.cap.max_recv_wr = con->rq_size + 2;
@@ -413,6 +497,10 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 }
 EXPORT_SYMBOL_GPL(rtrs_con_create_qp);
 
+/**
+ * rtrs_con_destroy_qp() - free the QP, the CQ and the receive buffers, where they exist
+ * @con: the connection
+ */
 void rtrs_con_destroy_qp(struct rtrs_con *con)
 {
 	if (con->cm_id->qp)

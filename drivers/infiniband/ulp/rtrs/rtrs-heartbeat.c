@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Deciding that a link is dead. Leaving one costs little while the session has
- * another, so that is done soon; the last is given time to come back.
+ * Heartbeats and dead-link detection. Failover is cheap, so a silent link is failed early
+ * if the session has another. The last link gets a longer timeout.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -13,7 +13,7 @@
 
 #define RTRS_TICKS_PER_TIMEOUT	6
 #define RTRS_MAX_TICK_MS	5000U
-/* An RC timeout is 4096 ns << exponent. This is rdma_cm's own on RoCE. */
+/* The RC ACK timeout is 4096 ns << exponent. 17 is rdma_cm's default on RoCE. */
 #define RTRS_MIN_ACK_EXPONENT	17
 
 static int rtrs_set_timeout(const char *text, const struct kernel_param *kp)
@@ -42,7 +42,12 @@ static unsigned int rtrs_tick_ms(void)
 	return min(timeout / RTRS_TICKS_PER_TIMEOUT, RTRS_MAX_TICK_MS);
 }
 
-/* So that the device does not give a silent path up before we do */
+/**
+ * rtrs_set_ack_timeout() - make the QP's retries last longer than path_timeout_ms
+ * @cm_id: the rdma_cm ID
+ *
+ * Otherwise the device would fail a silent path before RTRS does.
+ */
 void rtrs_set_ack_timeout(struct rdma_cm_id *cm_id)
 {
 	u32 units = div_u64((u64)READ_ONCE(path_timeout_ms) * NSEC_PER_MSEC,
@@ -56,9 +61,14 @@ static unsigned int rtrs_silent_ms(const struct rtrs_link *link)
 	return max(READ_ONCE(link->hb.silent_ms), READ_ONCE(link->hb.con_silent_ms));
 }
 
-/*
- * Half the timeout, so that links which fall silent together, as they do when
- * the peer is paused, do not take each other for a way out.
+/**
+ * rtrs_link_healthy() - check whether a link is a good failover target
+ * @link: the link
+ *
+ * The threshold is half of failover_timeout_ms. Links that go silent together, as they do
+ * when the peer is paused, then do not fail over to each other.
+ *
+ * Return: true if the link is up and has recently received something.
  */
 bool rtrs_link_healthy(const struct rtrs_link *link)
 {
@@ -67,7 +77,12 @@ bool rtrs_link_healthy(const struct rtrs_link *link)
 }
 EXPORT_SYMBOL_GPL(rtrs_link_healthy);
 
-/* Whether the link would be left if the session had another. */
+/**
+ * rtrs_link_silent() - check whether a link has reached failover_timeout_ms
+ * @link: the link
+ *
+ * Return: true if the link would be failed if the session had another.
+ */
 bool rtrs_link_silent(const struct rtrs_link *link)
 {
 	return rtrs_silent_ms(link) >= READ_ONCE(failover_timeout_ms);
@@ -79,13 +94,16 @@ static void rtrs_heartbeat_post_probe(struct rtrs_con *con, struct rtrs_send *se
 	struct rtrs_heartbeat *hb = &con->link->hb;
 
 	hb->sent = ktime_get();
-	/* Pairs with the test_and_clear_bit() that takes the answer. */
+	/* Pairs with test_and_clear_bit() in rtrs_heartbeat_acked(). */
 	smp_mb__before_atomic();
 	set_bit(RTRS_HB_PROBE_SENT, &hb->flags);
 	rtrs_con_post_imm(con, rtrs_imm(RTRS_IMM_HEARTBEAT, 0));
 }
 
-/* Sends a heartbeat, unless the last is unanswered. */
+/**
+ * rtrs_heartbeat_probe() - send a heartbeat, unless one is still unacknowledged
+ * @link: the link
+ */
 void rtrs_heartbeat_probe(struct rtrs_link *link)
 {
 	if (!test_and_set_bit(RTRS_HB_PROBE_QUEUED, &link->hb.flags))
@@ -93,6 +111,10 @@ void rtrs_heartbeat_probe(struct rtrs_link *link)
 }
 EXPORT_SYMBOL_GPL(rtrs_heartbeat_probe);
 
+/**
+ * rtrs_heartbeat_acked() - record the round-trip time of our heartbeat
+ * @link: the link
+ */
 void rtrs_heartbeat_acked(struct rtrs_link *link)
 {
 	struct rtrs_heartbeat *hb = &link->hb;
@@ -111,14 +133,19 @@ static void rtrs_heartbeat_post_ack(struct rtrs_con *con, struct rtrs_send *send
 	rtrs_con_post_imm(con, rtrs_imm(RTRS_IMM_HEARTBEAT_ACK, 0));
 }
 
-/* While the send queue is full, one answer does for any number of heartbeats. */
+/**
+ * rtrs_heartbeat_answer() - acknowledge the peer's heartbeat
+ * @link: the link
+ *
+ * While the send queue is full, one queued acknowledgment covers all heartbeats.
+ */
 void rtrs_heartbeat_answer(struct rtrs_link *link)
 {
 	if (!test_and_set_bit(RTRS_HB_ACK_QUEUED, &link->hb.flags))
 		rtrs_con_send(link->cons[0], &link->hb.ack);
 }
 
-static void rtrs_heartbeat_judge(struct rtrs_link *link)
+static void rtrs_heartbeat_check(struct rtrs_link *link)
 {
 	unsigned int silent_ms = rtrs_silent_ms(link);
 
@@ -129,10 +156,15 @@ static void rtrs_heartbeat_judge(struct rtrs_link *link)
 		rtrs_link_abort(link, -ETIMEDOUT, "silent for %u ms", silent_ms);
 }
 
+/**
+ * rtrs_heartbeat_port_event() - handle a state change of the link's port
+ * @link: the link
+ * @up: the port is active
+ */
 void rtrs_heartbeat_port_event(struct rtrs_link *link, bool up)
 {
 	assign_bit(RTRS_HB_PORT_DOWN, &link->hb.flags, !up);
-	rtrs_heartbeat_judge(link);
+	rtrs_heartbeat_check(link);
 }
 
 static void rtrs_heartbeat_tick(struct work_struct *work)
@@ -142,18 +174,22 @@ static void rtrs_heartbeat_tick(struct work_struct *work)
 
 	if (rtrs_link_error(link))
 		return;
-	if (test_and_clear_bit(RTRS_HB_HEARD, &hb->flags))
+	if (test_and_clear_bit(RTRS_HB_RECEIVED, &hb->flags))
 		WRITE_ONCE(hb->silent_ms, 0);
 	else
 		WRITE_ONCE(hb->silent_ms, hb->silent_ms + rtrs_tick_ms());
 	if (link->ops->probe_cons)
 		WRITE_ONCE(hb->con_silent_ms, link->ops->probe_cons(link, rtrs_tick_ms()));
 
-	rtrs_heartbeat_judge(link);
+	rtrs_heartbeat_check(link);
 	rtrs_heartbeat_probe(link);
 	rtrs_heartbeat_start(link);
 }
 
+/**
+ * rtrs_heartbeat_start() - schedule the next heartbeat tick
+ * @link: the link
+ */
 void rtrs_heartbeat_start(struct rtrs_link *link)
 {
 	queue_delayed_work(rtrs_recovery_wq, &link->hb.work, msecs_to_jiffies(rtrs_tick_ms()));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a link, and the events that end it. */
+/* Link set-up and teardown, and the device and CM events that fail a link. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -8,7 +8,14 @@
 
 #include "rtrs-link.h"
 
-/* On success the caller must in the end free link->cons. */
+/**
+ * rtrs_link_init() - initialise a link
+ * @link: the zeroed link
+ * @ops: callbacks into the client or the server
+ * @nr_cons: number of connections
+ *
+ * Return: 0 or -ENOMEM. After success, the caller must eventually free link->cons.
+ */
 int rtrs_link_init(struct rtrs_link *link, const struct rtrs_link_ops *ops, unsigned int nr_cons)
 {
 	link->cons = kcalloc(nr_cons, sizeof(*link->cons), GFP_KERNEL | __GFP_NOWARN);
@@ -22,9 +29,12 @@ int rtrs_link_init(struct rtrs_link *link, const struct rtrs_link_ops *ops, unsi
 }
 EXPORT_SYMBOL_GPL(rtrs_link_init);
 
-/*
- * Fills a name of RTRS_LINK_NAME_SIZE bytes. @sess may be a peer's text, and must
- * not be able to forge a log line.
+/**
+ * rtrs_format_name() - build the prefix of a path's log messages
+ * @name: receives RTRS_LINK_NAME_SIZE bytes
+ * @sess: the session name. It may come from the peer, so unprintable characters are
+ *	replaced.
+ * @route: the path's addresses
  */
 void rtrs_format_name(char *name, const char *sess, const struct rtrs_route *route)
 {
@@ -35,7 +45,7 @@ void rtrs_format_name(char *name, const char *sess, const struct rtrs_route *rou
 		if (!isascii(text[i]) || !isprint(text[i]))
 			text[i] = '?';
 	rtrs_route_to_str(route, text + len);
-	/* The last byte is always zero, so a reader meanwhile stays in bounds. */
+	/* The last byte is always zero, so a concurrent reader stays in bounds. */
 	memcpy(name, text, sizeof(text));
 }
 EXPORT_SYMBOL_GPL(rtrs_format_name);
@@ -73,7 +83,16 @@ static void rtrs_link_device_event(struct ib_event_handler *handler, struct ib_e
 	}
 }
 
-/* Ties the link to the device of its first connection. */
+/**
+ * rtrs_link_attach() - bind a link to the device of a connection
+ * @link: the link
+ * @cm_id: the connection's rdma_cm ID, with its address resolved
+ *
+ * The first call checks the device's capabilities and allocates the PD. Later calls check
+ * that the device is the same.
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_link_attach(struct rtrs_link *link, struct rdma_cm_id *cm_id)
 {
 	struct ib_device *device = cm_id->device;
@@ -104,7 +123,7 @@ int rtrs_link_attach(struct rtrs_link *link, struct rdma_cm_id *cm_id)
 	return 0;
 }
 
-/* The caller that set link->err, still in its RCU read section, tells the rest. */
+/* Called once, by whoever set link->err, in the same RCU read-side critical section. */
 static void rtrs_link_announce_failure(struct rtrs_link *link)
 {
 	trace_rtrs_link_failed(link->name, link->err);
@@ -112,7 +131,13 @@ static void rtrs_link_announce_failure(struct rtrs_link *link)
 	wake_up_all(&link->wait);
 }
 
-/* Ends a link without a word in the log. */
+/**
+ * rtrs_link_fail() - fail a link without logging
+ * @link: the link
+ * @err: the reason; ignored if the link has already failed
+ *
+ * Context: Any.
+ */
 void rtrs_link_fail(struct rtrs_link *link, int err)
 {
 	rcu_read_lock();
@@ -144,7 +169,12 @@ int __rtrs_link_abort(struct rtrs_link *link, int err, struct ratelimit_state *l
 }
 EXPORT_SYMBOL_GPL(__rtrs_link_abort);
 
-/* Ends a link with @err for a connection manager event. */
+/**
+ * rtrs_link_cm_error() - fail a link because of an rdma_cm event
+ * @con: the connection that received the event
+ * @event: the event
+ * @err: the errno to fail the link with
+ */
 void rtrs_link_cm_error(struct rtrs_con *con, const struct rdma_cm_event *event, int err)
 {
 	const char *what = rdma_event_msg(event->event);
@@ -167,7 +197,12 @@ void rtrs_link_cm_error(struct rtrs_con *con, const struct rdma_cm_event *event,
 }
 EXPORT_SYMBOL_GPL(rtrs_link_cm_error);
 
-/* The link has failed, and no connection is being added. Waits for no peer. */
+/**
+ * rtrs_link_quiesce() - wait until neither handlers nor the device use a link
+ * @link: a failed link, to which no connection is being added
+ *
+ * Context: Sleeps, but does not wait for the peer.
+ */
 void rtrs_link_quiesce(struct rtrs_link *link)
 {
 	synchronize_rcu();
@@ -180,7 +215,10 @@ void rtrs_link_quiesce(struct rtrs_link *link)
 }
 EXPORT_SYMBOL_GPL(rtrs_link_quiesce);
 
-/* The link is quiet, and its side has freed its regions and buffers. */
+/**
+ * rtrs_link_destroy() - free a link's QPs, CQs, PD and rdma_cm IDs
+ * @link: a quiesced link, whose MRs and buffers have been freed
+ */
 void rtrs_link_destroy(struct rtrs_link *link)
 {
 	cancel_delayed_work_sync(&link->hb.work);
@@ -191,7 +229,7 @@ void rtrs_link_destroy(struct rtrs_link *link)
 		ib_unregister_event_handler(&link->events);
 		ib_dealloc_pd(link->pd);
 	}
-	/* Last, because the removal of a device waits for its ids and no more. */
+	/* Device removal waits only for the rdma_cm IDs, so they must be destroyed last. */
 	for (unsigned int cid = 0; cid < link->nr_cons; cid++)
 		if (link->cons[cid])
 			rdma_destroy_id(link->cons[cid]->cm_id);

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A link is the connections that one attempt made for a path. It has its own
- * protection domain, so its keys are worthless to any other peer. It is never
- * repaired: the first error ends it, and the client makes another.
+ * A link is the set of RC connections that one connect attempt made for a path. Each link
+ * has its own protection domain, so no other peer can use its rkeys. A link is never
+ * repaired: the first error fails it, and the client sets up a new one.
  *
- * Its end has three steps:
+ * Teardown has three steps:
  *
  * 1. rtrs_link_fail() sets link->err, from any context.
- * 2. rtrs_link_quiesce(). Whatever posts or handles a completion does so in an
- *    RCU read section, having seen link->err clear. After one grace period and
- *    a drain, neither that code nor the device touches a request again.
- * 3. rtrs_link_destroy() frees what the device holds, which a provider may be
- *    slow to do, and so comes after failover.
+ *
+ * 2. rtrs_link_quiesce() waits for an RCU grace period and drains the QPs. All code that
+ *    posts work requests or handles completions runs under RCU and checks link->err first,
+ *    so afterwards neither that code nor the device touches a request.
+ *
+ * 3. rtrs_link_destroy() frees the verbs objects. A provider may be slow to do that, so it
+ *    comes after failover.
  */
 #ifndef RTRS_LINK_H
 #define RTRS_LINK_H
@@ -30,7 +32,13 @@
 struct rtrs_con;
 struct rtrs_link;
 
-/* Memory that stays mapped for a link's device */
+/**
+ * struct rtrs_buf - a buffer that stays DMA-mapped for a link's device
+ * @cpu: kernel address, or NULL if the buffer is not allocated
+ * @dma: DMA address
+ * @size: size in bytes
+ * @dir: DMA direction
+ */
 struct rtrs_buf {
 	void *cpu;
 	u64 dma;
@@ -39,11 +47,11 @@ struct rtrs_buf {
 };
 
 /**
- * struct rtrs_send - work requests that may have to wait for room
+ * struct rtrs_send - work requests that may have to wait for send queue entries
  * @entry: in the connection's backlog
- * @nr_wrs: how many @post will post
- * @post: builds them and calls rtrs_con_post(). It runs in an RCU read section,
- *	at most once, and never after the link has been quiesced.
+ * @nr_wrs: number of work requests that @post posts
+ * @post: builds the work requests and calls rtrs_con_post(). It is called under RCU, at
+ *	most once, and never after the link has been quiesced.
  */
 struct rtrs_send {
 	struct list_head entry;
@@ -53,21 +61,21 @@ struct rtrs_send {
 
 /**
  * struct rtrs_con - one RC connection
- * @link: its link
- * @cm_id: owns the queue pair, and keeps the device from going away
- * @cq: for both queues, so that one handler runs at a time
- * @cid: its index in the link
- * @heard: something has completed since the last heartbeat tick
- * @sq_room: send queue entries not yet promised to anybody
- * @sq_posted: work requests ever posted
+ * @link: the link that the connection belongs to
+ * @cm_id: owns the QP, and holds a reference on the device
+ * @cq: shared by both work queues, so only one completion handler runs at a time
+ * @cid: connection id, the index in the link
+ * @progress: a work request has completed since the last heartbeat tick
+ * @sq_avail: number of send queue entries that are not reserved
+ * @sq_posted: total number of work requests posted
  * @backlog_lock: protects @backlog
- * @backlog: sends waiting for @sq_room
- * @rq_size: receives kept posted
- * @rq_next: the receive that completes next
- * @rq_buf: a key response for each receive, if the peer sends them
- * @draining: drain requests yet to complete
- * @send_cqe: for unsignalled work requests, which complete only in error
- * @credit_cqe: for the work requests that return @sq_room
+ * @backlog: sends waiting for @sq_avail
+ * @rq_size: number of receives kept posted
+ * @rq_next: index of the receive that completes next
+ * @rq_buf: an RKEY_RSP buffer for each receive, if the peer sends those
+ * @draining: number of drain work requests that have not completed
+ * @send_cqe: for unsignalled work requests, which complete only on error
+ * @credit_cqe: for the signalled work requests that replenish @sq_avail
  * @recv_cqe: for receives
  * @drain_cqe: for the last work request of each queue
  */
@@ -76,9 +84,9 @@ struct rtrs_con {
 	struct rdma_cm_id *cm_id;
 	struct ib_cq *cq;
 	unsigned int cid;
-	bool heard;
+	bool progress;
 
-	atomic_t sq_room;
+	atomic_t sq_avail;
 	atomic_t sq_posted;
 	spinlock_t backlog_lock;	/* taken from any context, innermost */
 	struct list_head backlog;
@@ -95,14 +103,14 @@ struct rtrs_con {
 };
 
 /**
- * struct rtrs_link_ops - what the client and the server do differently
- * @side: tells them apart in the log
- * @recv: an immediate word other than a heartbeat's has arrived, with a key
- *	response or NULL. Returns false if its type is unknown.
- * @failed: called once, in an RCU read section, from any context
- * @has_alternative: does the session have another link that is healthy?
- * @probe_cons: optional. Called with each heartbeat tick's length in
- *	milliseconds; returns the longest silence of any one connection.
+ * struct rtrs_link_ops - callbacks into the client or the server
+ * @side: "client" or "server", for log messages
+ * @recv: handles immediate data other than heartbeats. The last argument is the RKEY_RSP
+ *	message, or NULL. Returns false if the type is unknown.
+ * @failed: called once when the link fails, under RCU and from any context
+ * @has_alternative: returns true if the session has another healthy link
+ * @probe_cons: optional. Called on each heartbeat tick with the tick's length. Returns the
+ *	longest time for which any connection has been silent. Both are in milliseconds.
  */
 struct rtrs_link_ops {
 	const char *side;
@@ -113,15 +121,16 @@ struct rtrs_link_ops {
 };
 
 /**
- * struct rtrs_heartbeat - whether the peer is there, and how far away
- * @work: the tick, which owns @silent_ms and @con_silent_ms
- * @probe: our heartbeat
- * @ack: our answer to the peer's
- * @flags: enum rtrs_heartbeat_flag
- * @silent_ms: counted in ticks, so that a pause of this host is not the peer's
- * @con_silent_ms: likewise, of the worst connection
- * @sent: when @probe left
- * @latency_ns: the last round trip, or 0 before the first
+ * struct rtrs_heartbeat - liveness and latency of a link
+ * @work: the periodic tick, and the only writer of @silent_ms and @con_silent_ms
+ * @probe: sends our heartbeat
+ * @ack: acknowledges the peer's heartbeat
+ * @flags: bits from enum rtrs_heartbeat_flag
+ * @silent_ms: time since the last receive. It is summed from ticks, so that a pause of this
+ *	host does not count against the peer.
+ * @con_silent_ms: the same, for the connection that has been silent longest
+ * @sent: when @probe was posted
+ * @latency_ns: the last round-trip time, or 0 if none has been measured
  */
 struct rtrs_heartbeat {
 	struct delayed_work work;
@@ -135,7 +144,7 @@ struct rtrs_heartbeat {
 };
 
 enum rtrs_heartbeat_flag {
-	RTRS_HB_HEARD,		/* something has arrived since the last tick */
+	RTRS_HB_RECEIVED,		/* something has arrived since the last tick */
 	RTRS_HB_PROBE_QUEUED,
 	RTRS_HB_PROBE_SENT,
 	RTRS_HB_ACK_QUEUED,
@@ -144,17 +153,17 @@ enum rtrs_heartbeat_flag {
 
 /**
  * struct rtrs_link - the connections of a path
- * @ops: its side's callbacks
- * @err: 0, or what ended the link; set once
- * @pd: NULL until rtrs_link_attach()
- * @port: of the device
+ * @ops: callbacks into the client or the server
+ * @err: 0, or the error that failed the link; set once
+ * @pd: protection domain; NULL until rtrs_link_attach()
+ * @port: port number on the device
  * @nr_cons: the size of @cons
- * @cons: by connection id; the side that allocates one also frees it
- * @hb: liveness
+ * @cons: indexed by connection id; the client or server allocates and frees them
+ * @hb: heartbeat state
  * @wait: woken when @err is set, and by each step of set-up and draining
- * @events: receives the device's events
- * @quiet: the failure of this link is no news, so log it only for debugging
- * @name: starts every log line and trace event
+ * @events: handler for the device's asynchronous events
+ * @quiet: a failure is expected, so log it only at debug level
+ * @name: prefix of log messages and trace events
  */
 struct rtrs_link {
 	const struct rtrs_link_ops *ops;
@@ -170,10 +179,10 @@ struct rtrs_link {
 	char name[RTRS_LINK_NAME_SIZE];
 };
 
-/* For work that I/O depends on, and that waits for no other work */
+/* Runs heartbeats and failover. I/O depends on these, so they must not wait for other work. */
 extern struct workqueue_struct *rtrs_recovery_wq;
 
-/* These take anything with a name. */
+/* @link may point to any structure with a "name" member. */
 #define rtrs_dbg(link, fmt, ...) \
 	pr_debug_ratelimited("%s: " fmt "\n", (link)->name, ##__VA_ARGS__)
 #define rtrs_info(link, fmt, ...) \
@@ -181,7 +190,7 @@ extern struct workqueue_struct *rtrs_recovery_wq;
 #define rtrs_err(link, fmt, ...) \
 	pr_err_ratelimited("%s: " fmt "\n", (link)->name, ##__VA_ARGS__)
 
-/* Ends a link, and logs the reason if it is the first. Evaluates to the error. */
+/* Fails a link, and logs the reason if this is its first error. Evaluates to @error. */
 #define rtrs_link_abort(link, error, fmt, ...) ({				\
 	static DEFINE_RATELIMIT_STATE(__limit, DEFAULT_RATELIMIT_INTERVAL,	\
 				      DEFAULT_RATELIMIT_BURST);			\
@@ -210,7 +219,7 @@ void rtrs_con_init(struct rtrs_con *con, struct rtrs_link *link, unsigned int ci
 		   struct rdma_cm_id *cm_id);
 int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 		       enum ib_poll_context poll_ctx);
-int rtrs_con_expect(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe);
+int rtrs_con_recv_buf(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe);
 int rtrs_con_start_recv(struct rtrs_con *con, bool key_responses);
 bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send);
 bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send);
@@ -223,12 +232,19 @@ void rtrs_con_start_drain(struct rtrs_con *con);
 void rtrs_con_finish_drain(struct rtrs_con *con);
 void rtrs_con_destroy_qp(struct rtrs_con *con);
 
-/* Every completion handler starts here, and does nothing if the answer is no. */
+/**
+ * rtrs_con_wc_ok() - check a completion, as the first step of every handler
+ * @con: the connection
+ * @wc: the completion; an error status fails the link
+ * @what: names the work request in the log
+ *
+ * Return: false if the link has failed. The handler must then do nothing.
+ */
 static inline bool rtrs_con_wc_ok(struct rtrs_con *con, const struct ib_wc *wc, const char *what)
 {
 	if (unlikely(wc->status != IB_WC_SUCCESS))
 		rtrs_con_wc_error(con, wc, what);
-	WRITE_ONCE(con->heard, true);
+	WRITE_ONCE(con->progress, true);
 	return !rtrs_link_error(con->link);
 }
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A local address does not show that a client is this kernel, since any process
- * can connect from one. So the client lists each connect request while it waits
- * for the answer, and the server looks the request up.
+ * A local source address does not prove that the client is this kernel, because any process
+ * can connect from one. So the client keeps each pending connect request on a list, and the
+ * server looks the request up there.
  *
- * A path's UUID is random and is sent only to that path's server. That server
- * cannot pass it on to ours, because the addresses and ports must match too.
+ * A path's UUID is random and is sent only to that path's server. A remote server cannot
+ * replay it to the local one, because the addresses and ports must match too.
  */
 
 #include <linux/export.h>
@@ -19,6 +19,10 @@
 static DEFINE_MUTEX(rtrs_local_mutex);
 static LIST_HEAD(rtrs_local_requests);
 
+/**
+ * rtrs_local_add() - record a connect request before sending it
+ * @request: stays on the list until rtrs_local_del()
+ */
 void rtrs_local_add(struct rtrs_local_request *request)
 {
 	guard(mutex)(&rtrs_local_mutex);
@@ -26,6 +30,10 @@ void rtrs_local_add(struct rtrs_local_request *request)
 }
 EXPORT_SYMBOL_GPL(rtrs_local_add);
 
+/**
+ * rtrs_local_del() - remove a connect request that has been answered
+ * @request: the request
+ */
 void rtrs_local_del(struct rtrs_local_request *request)
 {
 	guard(mutex)(&rtrs_local_mutex);

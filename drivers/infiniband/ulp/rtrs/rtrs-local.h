@@ -8,10 +8,10 @@
 #include <rdma/rdma_cm.h>
 
 /**
- * struct rtrs_local_request - a connect request that waits for its answer
- * @entry: in the list of all of them
+ * struct rtrs_local_request - a pending connect request of this kernel's client
+ * @entry: in rtrs_local_requests
  * @cm_id: the client's end, with its addresses resolved
- * @path_uuid: the path that it asks for
+ * @path_uuid: the UUID in the request
  */
 struct rtrs_local_request {
 	struct list_head entry;

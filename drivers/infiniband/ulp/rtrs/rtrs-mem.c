@@ -8,7 +8,7 @@
 
 #include "rtrs-mem.h"
 
-/* Where regions appear to start. Some peers take address 0 for none. */
+/* The IOVA of every MR starts here. It is not 0, which some peers treat as no buffer. */
 #define RTRS_IOVA_BASE	BIT_ULL(32)
 
 static bool force_mem_reg;
@@ -16,6 +16,16 @@ module_param(force_mem_reg, bool, 0644);
 MODULE_PARM_DESC(force_mem_reg,
 		 "New paths use MEM_REG regions even if the device offers SG_GAPS (default N)");
 
+/**
+ * rtrs_dma_map() - map a buffer for DMA
+ * @link: the link
+ * @cpu: its kernel address
+ * @size: its size
+ * @dir: the DMA direction
+ * @dma: receives the DMA address
+ *
+ * Return: 0, or -ENOMEM, which has failed the link.
+ */
 int rtrs_dma_map(struct rtrs_link *link, void *cpu, size_t size, enum dma_data_direction dir,
 		 u64 *dma)
 {
@@ -27,24 +37,40 @@ int rtrs_dma_map(struct rtrs_link *link, void *cpu, size_t size, enum dma_data_d
 }
 EXPORT_SYMBOL_GPL(rtrs_dma_map);
 
-/* Returns the number of runs, which may be fewer than @nents, or -ENOMEM. */
+/**
+ * rtrs_dma_map_sg() - map a scatterlist for DMA
+ * @link: the link
+ * @sg: the scatterlist
+ * @nents: its number of entries
+ * @dir: the DMA direction
+ *
+ * Return: the number of mapped entries, which may be less than @nents, or -ENOMEM.
+ */
 int rtrs_dma_map_sg(struct rtrs_link *link, struct scatterlist *sg, unsigned int nents,
 		    enum dma_data_direction dir)
 {
-	int nr_runs = ib_dma_map_sg(link->pd->device, sg, nents, dir);
+	int nr_mapped = ib_dma_map_sg(link->pd->device, sg, nents, dir);
 
-	if (likely(nr_runs > 0))
-		return nr_runs;
-	trace_rtrs_dma_map_failed(link->name, nents, nr_runs);
+	if (likely(nr_mapped > 0))
+		return nr_mapped;
+	trace_rtrs_dma_map_failed(link->name, nents, nr_mapped);
 	rtrs_err(link, "cannot map %u segments for DMA", nents);
 	return -ENOMEM;
 }
 EXPORT_SYMBOL_GPL(rtrs_dma_map_sg);
 
-/* Finds the address of the next @len bytes. Unless they are contiguous, ends the link. */
+/**
+ * rtrs_dma_take() - get the DMA address of the next buffer in a mapped scatterlist
+ * @link: the link
+ * @cursor: the position, which is advanced
+ * @len: length of the buffer
+ * @dma: receives the address
+ *
+ * Return: 0, or -EFAULT if the buffer is not contiguous for DMA. That fails the link.
+ */
 int rtrs_dma_take(struct rtrs_link *link, struct rtrs_dma_cursor *cursor, u32 len, u64 *dma)
 {
-	if (!cursor->nr_runs || len > sg_dma_len(cursor->sg) - cursor->offset) {
+	if (!cursor->nr_mapped || len > sg_dma_len(cursor->sg) - cursor->offset) {
 		trace_rtrs_mr_translate_failed(link->name, cursor->taken, -EFAULT);
 		return rtrs_link_abort(link, -EFAULT, "chunk %u is split for DMA", cursor->taken);
 	}
@@ -54,14 +80,22 @@ int rtrs_dma_take(struct rtrs_link *link, struct rtrs_dma_cursor *cursor, u32 le
 	cursor->offset += len;
 	if (cursor->offset == sg_dma_len(cursor->sg)) {
 		cursor->sg = sg_next(cursor->sg);
-		cursor->nr_runs--;
+		cursor->nr_mapped--;
 		cursor->offset = 0;
 	}
 	return 0;
 }
 EXPORT_SYMBOL_GPL(rtrs_dma_take);
 
-/* The buffer is zeroed. Failure ends the link. */
+/**
+ * rtrs_buf_alloc() - allocate a zeroed buffer, and map it for DMA
+ * @link: the link
+ * @buf: receives the buffer
+ * @size: its size
+ * @dir: the DMA direction
+ *
+ * Return: 0, or -ENOMEM, which has failed the link.
+ */
 int rtrs_buf_alloc(struct rtrs_link *link, struct rtrs_buf *buf, size_t size,
 		   enum dma_data_direction dir)
 {
@@ -82,6 +116,11 @@ int rtrs_buf_alloc(struct rtrs_link *link, struct rtrs_buf *buf, size_t size,
 }
 EXPORT_SYMBOL_GPL(rtrs_buf_alloc);
 
+/**
+ * rtrs_buf_free() - unmap and free a buffer
+ * @link: the link
+ * @buf: the buffer, which need not have been allocated
+ */
 void rtrs_buf_free(struct rtrs_link *link, struct rtrs_buf *buf)
 {
 	if (!buf->cpu)
@@ -92,9 +131,13 @@ void rtrs_buf_free(struct rtrs_link *link, struct rtrs_buf *buf)
 }
 EXPORT_SYMBOL_GPL(rtrs_buf_free);
 
-/*
- * For a region of @len contiguous bytes, at any alignment: of the sizes that the
- * device offers and can list enough of, the nearest to the host's. 0 if there is none.
+/**
+ * rtrs_mr_page_size() - choose the MR page size for a contiguous buffer
+ * @attrs: the device's attributes
+ * @len: length of the buffer, which may have any alignment
+ *
+ * Return: the supported size nearest to PAGE_SIZE with which the buffer fits in the
+ * device's page list, or 0 if there is none.
  */
 unsigned long rtrs_mr_page_size(const struct ib_device_attr *attrs, u32 len)
 {
@@ -107,7 +150,13 @@ unsigned long rtrs_mr_page_size(const struct ib_device_attr *attrs, u32 len)
 }
 EXPORT_SYMBOL_GPL(rtrs_mr_page_size);
 
-/* Failure ends the link, and gives NULL. */
+/**
+ * rtrs_mr_alloc() - allocate a fast-registration MR, with SG_GAPS if possible
+ * @link: the link
+ * @max_segments: size of its page list
+ *
+ * Return: the MR, or NULL after failing the link.
+ */
 struct ib_mr *rtrs_mr_alloc(struct rtrs_link *link, u32 max_segments)
 {
 	bool gaps = link->pd->device->attrs.kernel_cap_flags & IBK_SG_GAPS_REG &&
@@ -123,6 +172,11 @@ struct ib_mr *rtrs_mr_alloc(struct rtrs_link *link, u32 max_segments)
 }
 EXPORT_SYMBOL_GPL(rtrs_mr_alloc);
 
+/**
+ * rtrs_mr_free() - deregister an MR, and log any error
+ * @link: the link
+ * @mr: the MR
+ */
 void rtrs_mr_free(struct rtrs_link *link, struct ib_mr *mr)
 {
 	u32 rkey = mr->rkey;
@@ -135,14 +189,26 @@ void rtrs_mr_free(struct rtrs_link *link, struct ib_mr *mr)
 }
 EXPORT_SYMBOL_GPL(rtrs_mr_free);
 
-/* Makes @mr cover all of @sg, or returns -EINVAL. */
+/**
+ * rtrs_mr_map() - set an MR's page list
+ * @link: the link
+ * @mr: the MR
+ * @sg: the DMA-mapped scatterlist
+ * @nents: its number of mapped entries
+ * @page_size: the MR page size
+ *
+ * Return: 0, or -EINVAL if the MR cannot cover all of @sg.
+ */
 int rtrs_mr_map(struct rtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int nents,
 		unsigned int page_size)
 {
 	int mapped = ib_map_mr_sg(mr, sg, nents, NULL, page_size);
 
 	if (likely(mapped == nents)) {
-		/* With a software provider a DMA address is a kernel pointer. */
+		/*
+		 * Hide the DMA address from the peer: with a software provider it is a
+		 * kernel pointer.
+		 */
 		mr->iova = RTRS_IOVA_BASE + (mr->iova & (page_size - 1));
 		return 0;
 	}

@@ -5,17 +5,24 @@
 
 #include "rtrs-link.h"
 
-/* The peer chooses how much is allocated: fail rather than kill for it. */
+/* The peer influences these allocations, so they must fail instead of invoking the OOM killer. */
 #define RTRS_GFP_BULK	(GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
 #define RTRS_MR_WRITABLE	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE)
 
-/* Walks the DMA addresses of a scatterlist, however mapping has merged it. */
+/**
+ * struct rtrs_dma_cursor - position in a DMA-mapped scatterlist, whose entries may be
+ * merged
+ * @sg: the current entry
+ * @nr_mapped: number of mapped entries left, including @sg
+ * @offset: offset in @sg
+ * @taken: number of buffers returned so far
+ */
 struct rtrs_dma_cursor {
 	struct scatterlist *sg;
-	unsigned int nr_runs;	/* left, counting @sg */
-	unsigned int offset;	/* in @sg */
-	u32 taken;		/* pieces so far */
+	unsigned int nr_mapped;
+	unsigned int offset;
+	u32 taken;
 };
 
 static inline struct ib_sge rtrs_sge(const struct rtrs_link *link, u64 dma, u32 len)
@@ -38,7 +45,12 @@ void rtrs_mr_free(struct rtrs_link *link, struct ib_mr *mr);
 int rtrs_mr_map(struct rtrs_link *link, struct ib_mr *mr, struct scatterlist *sg, int nents,
 		unsigned int page_size);
 
-/* Gives @mr its next key, and builds the request that makes the key valid. */
+/**
+ * rtrs_mr_build_reg() - advance an MR's key, and build the REG_MR work request
+ * @reg: receives the work request
+ * @mr: the MR
+ * @access: IB_ACCESS_* flags
+ */
 static inline void rtrs_mr_build_reg(struct ib_reg_wr *reg, struct ib_mr *mr, int access)
 {
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));

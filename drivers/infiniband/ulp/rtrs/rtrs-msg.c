@@ -10,7 +10,12 @@
 
 #include "rtrs-msg.h"
 
-/* A session's name becomes a directory's. */
+/**
+ * rtrs_name_valid() - check a session name
+ * @name: the name, which need not be terminated
+ *
+ * Return: true if it can be used as the name of a sysfs directory.
+ */
 bool rtrs_name_valid(const char *name)
 {
 	size_t len = strnlen(name, RTRS_NAME_SIZE);
@@ -19,7 +24,13 @@ bool rtrs_name_valid(const char *name)
 }
 EXPORT_SYMBOL_GPL(rtrs_name_valid);
 
-/* Can a request's immediate word name every byte of every chunk? */
+/**
+ * rtrs_chunks_addressable() - check that chunk id and offset fit in the immediate data
+ * @queue_depth: number of chunks
+ * @chunk_size: size of a chunk in bytes
+ *
+ * Return: true if a request can address every byte of every chunk.
+ */
 bool rtrs_chunks_addressable(u32 queue_depth, u64 chunk_size)
 {
 	return queue_depth && queue_depth <= U16_MAX &&
@@ -36,6 +47,11 @@ static const char *rtrs_check_protocol(__le16 magic, __le16 version)
 	return NULL;
 }
 
+/**
+ * rtrs_build_connect() - encode a connect request
+ * @msg: receives the rdma_cm private data
+ * @req: the request
+ */
 void rtrs_build_connect(struct rtrs_wire_connect *msg, const struct rtrs_connect *req)
 {
 	*msg = (struct rtrs_wire_connect) {
@@ -51,16 +67,24 @@ void rtrs_build_connect(struct rtrs_wire_connect *msg, const struct rtrs_connect
 }
 EXPORT_SYMBOL_GPL(rtrs_build_connect);
 
+/**
+ * rtrs_parse_connect() - validate and decode a connect request
+ * @data: the rdma_cm private data
+ * @len: length of the message
+ * @req: receives the request
+ *
+ * Return: NULL, or a description of the error.
+ */
 const char *rtrs_parse_connect(const void *data, size_t len, struct rtrs_connect *req)
 {
 	const struct rtrs_wire_connect *msg = data;
-	const char *fault;
+	const char *error;
 
 	if (len < sizeof(*msg))
 		return "short connect request";
-	fault = rtrs_check_protocol(msg->magic, msg->version);
-	if (fault)
-		return fault;
+	error = rtrs_check_protocol(msg->magic, msg->version);
+	if (error)
+		return error;
 
 	*req = (struct rtrs_connect) {
 		.sess_uuid = msg->sess_uuid,
@@ -78,6 +102,11 @@ const char *rtrs_parse_connect(const void *data, size_t len, struct rtrs_connect
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_connect);
 
+/**
+ * rtrs_build_accept() - encode an accept
+ * @msg: receives the rdma_cm private data
+ * @limits: what the server announces
+ */
 void rtrs_build_accept(struct rtrs_wire_reply *msg, const struct rtrs_limits *limits)
 {
 	*msg = (struct rtrs_wire_reply) {
@@ -87,26 +116,32 @@ void rtrs_build_accept(struct rtrs_wire_reply *msg, const struct rtrs_limits *li
 		.max_io_size = cpu_to_le32(limits->max_io_size),
 		.max_hdr_size = cpu_to_le32(limits->max_hdr_size),
 		.flags = cpu_to_le32(limits->new_rkey ? RTRS_ACCEPT_NEW_RKEY : 0),
+		.nonce_magic = cpu_to_le32(RTRS_NONCE_MAGIC),
 		.fence_magic = cpu_to_le32(RTRS_FENCE_MAGIC),
 		.fence_token = cpu_to_le32(limits->token),
 	};
-	if (limits->has_nonce) {
-		msg->nonce_magic = cpu_to_le32(RTRS_NONCE_MAGIC);
-		memcpy(msg->nonce, limits->nonce, sizeof(msg->nonce));
-	}
+	memcpy(msg->nonce, limits->nonce, sizeof(msg->nonce));
 }
 EXPORT_SYMBOL_GPL(rtrs_build_accept);
 
+/**
+ * rtrs_parse_accept() - validate and decode an accept
+ * @data: the rdma_cm private data
+ * @len: length of the message
+ * @limits: receives what the server announced
+ *
+ * Return: NULL, or a description of the error.
+ */
 const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *limits)
 {
 	const struct rtrs_wire_reply *msg = data;
-	const char *fault;
+	const char *error;
 
 	if (len < sizeof(*msg))
 		return "short accept";
-	fault = rtrs_check_protocol(msg->magic, msg->version);
-	if (fault)
-		return fault;
+	error = rtrs_check_protocol(msg->magic, msg->version);
+	if (error)
+		return error;
 	if (msg->error)
 		return "accept carries an error";
 
@@ -124,9 +159,9 @@ const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *
 	if (!limits->queue_depth)
 		return "queue depth is zero";
 	if (!limits->max_io_size)
-		return "no room for data";
+		return "max_io_size is zero";
 	if (limits->max_hdr_size < sizeof(struct rtrs_wire_request))
-		return "no room for a header";
+		return "max_hdr_size is too small";
 	if (!rtrs_chunks_addressable(limits->queue_depth,
 				     (u64)limits->max_io_size + limits->max_hdr_size))
 		return "chunks too large for the queue depth";
@@ -134,6 +169,11 @@ const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_accept);
 
+/**
+ * rtrs_build_reject() - encode a reject
+ * @msg: receives the rdma_cm private data
+ * @err: negative errno for the client
+ */
 void rtrs_build_reject(struct rtrs_wire_reply *msg, int err)
 {
 	*msg = (struct rtrs_wire_reply) {
@@ -144,9 +184,15 @@ void rtrs_build_reject(struct rtrs_wire_reply *msg, int err)
 }
 EXPORT_SYMBOL_GPL(rtrs_build_reject);
 
-/*
- * The result ends up in an ERR_PTR() and as a system call's, so the kernel's
- * private codes, which would restart that call, are not taken from a peer.
+/**
+ * rtrs_reject_errno() - extract the errno from a reject
+ * @data: the rdma_cm private data, or NULL
+ * @len: length of the message
+ *
+ * The result may be returned from a system call. Kernel-internal codes such as -ERESTARTSYS
+ * would restart that call, so they are not accepted from a peer.
+ *
+ * Return: the server's errno, or -ECONNRESET if the reject has no valid one.
  */
 int rtrs_reject_errno(const void *data, size_t len)
 {
@@ -161,6 +207,14 @@ int rtrs_reject_errno(const void *data, size_t len)
 }
 EXPORT_SYMBOL_GPL(rtrs_reject_errno);
 
+/**
+ * rtrs_parse_info_req() - validate an info request
+ * @msg: the message
+ * @len: length of the message
+ * @name: receives the session name
+ *
+ * Return: NULL, or a description of the error.
+ */
 const char *rtrs_parse_info_req(const struct rtrs_wire_info_req *msg, size_t len,
 				char name[RTRS_NAME_SIZE])
 {
@@ -173,7 +227,15 @@ const char *rtrs_parse_info_req(const struct rtrs_wire_info_req *msg, size_t len
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_info_req);
 
-/* Spreads the descriptors over @chunks, which has one entry per chunk. */
+/**
+ * rtrs_parse_info_rsp() - validate an info response, and locate each chunk
+ * @msg: the message, in which a descriptor may cover several adjacent chunks
+ * @len: length of the message
+ * @limits: from the server's accept
+ * @chunks: receives the address and rkey of each chunk
+ *
+ * Return: NULL, or a description of the error.
+ */
 const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len,
 				const struct rtrs_limits *limits, struct rtrs_remote_buf *chunks)
 {
@@ -188,7 +250,7 @@ const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len
 	if (len < struct_size(msg, descs, nr_descs))
 		return "info response lacks descriptors";
 	if (limits->new_rkey && nr_descs != limits->queue_depth)
-		return "chunks share a key that is to change";
+		return "NEW_RKEY needs one descriptor per chunk";
 
 	for (u32 i = 0; i < nr_descs; i++) {
 		u64 addr = le64_to_cpu(msg->descs[i].addr);
@@ -208,9 +270,16 @@ const char *rtrs_parse_info_rsp(const struct rtrs_wire_info_rsp *msg, size_t len
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_info_rsp);
 
-/*
- * SipHash is a MAC that needs no allocation and no other module, which a reconnect for swap
- * could not wait for. Its 64 bits are enough, since each nonce allows one guess.
+/**
+ * rtrs_prove() - compute one side's proof that it has the session key
+ * @key: the session key
+ * @challenge: the UUIDs and nonces
+ * @prover: the side that sends the proof
+ *
+ * SipHash needs no allocation and no other module, so a path that swap depends on can still
+ * reconnect. 64 bits are enough, because each nonce allows only one guess.
+ *
+ * Return: the proof.
  */
 __le64 rtrs_prove(const struct rtrs_path_key *key, const struct rtrs_challenge *challenge,
 		  enum rtrs_prover prover)
@@ -250,7 +319,18 @@ static const char *rtrs_parse_read(const struct rtrs_wire_request *hdr, u32 room
 	return NULL;
 }
 
-/* The client may still be writing to @chunk: each byte of it is read once. */
+/**
+ * rtrs_parse_request() - validate and decode a request header
+ * @chunk: the chunk's buffer
+ * @chunk_size: its size
+ * @offset: the header's offset, from the immediate data
+ * @req: receives the header
+ *
+ * The client may still be writing to @chunk, so the header is copied once and only the copy
+ * is used.
+ *
+ * Return: NULL, or a description of the error.
+ */
 const char *rtrs_parse_request(const void *chunk, u32 chunk_size, u32 offset,
 			       struct rtrs_request *req)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Encoding, and the checks on all that a peer sends. These are pure functions.
- * A parser returns NULL and fills its result, or says in words what is wrong.
+ * Building and validating messages. These functions have no side effects. A parser fills in
+ * its result and returns NULL, or returns a string that describes the error.
  */
 #ifndef RTRS_MSG_H
 #define RTRS_MSG_H
@@ -12,6 +12,15 @@
 #include "rtrs-proto.h"
 #include "rtrs.h"
 
+/**
+ * struct rtrs_connect - a connect request, in host byte order
+ * @sess_uuid: identifies the session
+ * @path_uuid: identifies the path
+ * @cid: id of this connection
+ * @nr_cons: number of connections in the link
+ * @attempt: the path's count of connect attempts
+ * @may_create_sess: the server may create the session if it does not have it
+ */
 struct rtrs_connect {
 	uuid_t sess_uuid;
 	uuid_t path_uuid;
@@ -21,18 +30,33 @@ struct rtrs_connect {
 	bool may_create_sess;
 };
 
-/* What a server announces for a path */
+/**
+ * struct rtrs_limits - what a server announces in its accept
+ * @queue_depth: number of chunks
+ * @max_io_size: maximum data length of a request
+ * @max_hdr_size: maximum length of the user message plus the header
+ * @token: identifies the path in a fence; 0 if the server does not support fences
+ * @new_rkey: each response carries the chunk's next rkey
+ * @has_nonce: the server supports path authentication
+ * @nonce: the server's challenge for path authentication
+ */
 struct rtrs_limits {
 	u32 queue_depth;
 	u32 max_io_size;
 	u32 max_hdr_size;
-	u32 token;		/* names the path in a fence; 0 if there are none */
+	u32 token;
 	bool new_rkey;
-	bool has_nonce;		/* the server knows the proofs of paths */
+	bool has_nonce;
 	u8 nonce[RTRS_NONCE_SIZE];
 };
 
-/* What the proofs of a path cover */
+/**
+ * struct rtrs_challenge - the input of a path's authentication proofs
+ * @sess_uuid: identifies the session
+ * @path_uuid: identifies the path
+ * @server_nonce: from the accept
+ * @client_nonce: from the info request
+ */
 struct rtrs_challenge {
 	uuid_t sess_uuid;
 	uuid_t path_uuid;
@@ -45,18 +69,32 @@ enum rtrs_prover {
 	RTRS_SERVER_PROVES,
 };
 
+/**
+ * struct rtrs_remote_buf - the target of an RDMA WRITE
+ * @addr: remote address
+ * @rkey: remote key
+ */
 struct rtrs_remote_buf {
 	u64 addr;
 	u32 rkey;
 };
 
+/**
+ * struct rtrs_request - a validated request header
+ * @reply: the client's buffer for read data
+ * @reply_len: length of @reply; 0 unless this is a read with data
+ * @data_len: length of the data, at the start of the chunk
+ * @usr_len: length of the user message, which follows the data
+ * @read: true for a read, false for a write
+ * @invalidate: the client asks the server to invalidate the rkey of @reply
+ */
 struct rtrs_request {
 	struct rtrs_remote_buf reply;
-	u32 reply_len;		/* 0 unless a read with data */
+	u32 reply_len;
 	u32 data_len;
 	u16 usr_len;
 	bool read;
-	bool invalidate;	/* the client wants reply.rkey invalidated */
+	bool invalidate;
 };
 
 static inline u32 rtrs_imm(enum rtrs_imm_type type, u32 payload)
@@ -64,7 +102,10 @@ static inline u32 rtrs_imm(enum rtrs_imm_type type, u32 payload)
 	return FIELD_PREP(RTRS_IMM_TYPE, type) | FIELD_PREP(RTRS_IMM_PAYLOAD, payload);
 }
 
-/* A request's payload is its chunk id above this many bits of header offset. */
+/*
+ * A request's immediate data has the header's offset in this many low bits, and the chunk
+ * id above them.
+ */
 static inline unsigned int rtrs_offset_bits(u32 queue_depth)
 {
 	return RTRS_IMM_PAYLOAD_BITS - order_base_2(queue_depth);
@@ -72,7 +113,7 @@ static inline unsigned int rtrs_offset_bits(u32 queue_depth)
 
 static inline u32 rtrs_response_payload(u32 id, int status)
 {
-	/* Cut down to the field, -512 would read as success. */
+	/* Larger values do not fit in the field: -512 would be truncated to success. */
 	if (status > 0 || status < -(int)FIELD_MAX(RTRS_IMM_RSP_ERRNO))
 		status = -EIO;
 	return FIELD_PREP(RTRS_IMM_RSP_ERRNO, -status) | FIELD_PREP(RTRS_IMM_RSP_ID, id);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* RTRS protocol 2.0 as it is on the wire. */
+/* Wire formats of RTRS protocol 2.0 and of our extensions. */
 #ifndef RTRS_PROTO_H
 #define RTRS_PROTO_H
 
@@ -17,7 +17,10 @@
 #define RTRS_MAX_CONS		4096
 #define RTRS_NAME_SIZE		255
 
-/* The immediate word. A request divides its payload by the queue depth. */
+/*
+ * Fields of the immediate data. In a request, the payload holds the chunk id and the
+ * header's offset; see rtrs_offset_bits().
+ */
 #define RTRS_IMM_PAYLOAD_BITS	28
 #define RTRS_IMM_TYPE		GENMASK(31, 28)
 #define RTRS_IMM_PAYLOAD	GENMASK(27, 0)
@@ -31,12 +34,12 @@ enum rtrs_imm_type {
 	RTRS_IMM_HEARTBEAT		= 8,
 	RTRS_IMM_HEARTBEAT_ACK		= 9,
 	/*
-	 * An extension, sent only to a server that gave a token in its accept:
-	 * the client has left the path with this token, and whatever still
-	 * arrives there must not run.
+	 * Extension: the client has given up the path with this token, so the server must
+	 * not start any more requests from it. Sent only to a server that put a token in
+	 * its accept.
 	 */
 	RTRS_IMM_FENCE			= 15,
-	/* An extension: rtrs_srv_notify(). The payload is reserved. */
+	/* Extension: sent by rtrs_srv_notify(). The payload is reserved. */
 	RTRS_IMM_NOTICE			= 14,
 };
 
@@ -48,7 +51,7 @@ enum rtrs_msg_type {
 	RTRS_MSG_RKEY_RSP	= 4,
 };
 
-/* Peers that declare the flag as a bit field set the top bit if big-endian. */
+/* Mainline declares this flag as a bit field, so its big-endian builds set the top bit. */
 #define RTRS_FIRST_CONN		BIT(0)
 #define RTRS_FIRST_CONN_BE	BIT(7)
 
@@ -70,7 +73,7 @@ struct rtrs_wire_connect {
 #define RTRS_NONCE_MAGIC	0x434e4f4e	/* "NONC" */
 #define RTRS_NONCE_SIZE		16
 
-/* Accepts and rejects. Other implementations take the last four for reserved. */
+/* Private data of an accept or a reject. Mainline treats everything after @flags as reserved. */
 struct rtrs_wire_reply {
 	__le16 magic;
 	__le16 version;
@@ -99,8 +102,8 @@ struct rtrs_wire_info_req {
 } __packed;
 
 /*
- * An extension that follows the info request, if the client has a key and the accept had a
- * nonce. A server that has a key too puts its own proof, alone, after its info response.
+ * Extension: the client appends this to the info request if it has a key and the accept had
+ * a nonce. A server that also has a key appends its own 8-byte proof to the info response.
  */
 struct rtrs_wire_proof {
 	u8 nonce[RTRS_NONCE_SIZE];

@@ -9,10 +9,10 @@
 #include "rtrs-local.h"
 #include "rtrs-srv-priv.h"
 
-/* A generous guess at a connection's queues, which only the provider knows */
+/* Upper estimate of the memory for a connection's queues. Only the provider knows the real size. */
 #define RTRS_SRV_CON_BYTES	SZ_512K
 
-/* A connect request, while it is being judged */
+/* A connect request and its origin */
 struct rtrs_srv_caller {
 	struct rtrs_connect req;
 	struct rtrs_route route;
@@ -31,8 +31,8 @@ static struct rtrs_srv_path *rtrs_srv_collision(struct rtrs_srv_caller *caller,
 						struct rtrs_srv_path *path, int err)
 {
 	rtrs_err(caller, "refused: collides with %s, which is %s and %u ms old: %pe",
-		 path->link.name, rtrs_srv_state_name(path), jiffies_to_msecs(jiffies - path->born),
-		 ERR_PTR(err));
+		 path->link.name, rtrs_srv_state_name(path),
+		 jiffies_to_msecs(jiffies - path->created), ERR_PTR(err));
 	return ERR_PTR(err);
 }
 
@@ -69,7 +69,10 @@ static struct rtrs_srv_path *rtrs_srv_match_path(struct rtrs_srv_sess *sess,
 	return NULL;
 }
 
-/* Chunks are charged when they are allocated, but only a reject can say why not. */
+/*
+ * Chunks are charged later, when they are allocated. The limit is also checked here,
+ * because only a reject can tell the client the reason.
+ */
 static int rtrs_srv_check_limits(struct rtrs_srv_ctx *ctx, struct rtrs_srv_sess *sess,
 				 struct rtrs_srv_caller *caller)
 {
@@ -94,7 +97,7 @@ static struct rtrs_srv_path *rtrs_srv_get_path(struct rtrs_srv_ctx *ctx,
 	int err;
 
 	if (sess && sess->local && !caller->local)
-		return ERR_PTR(rtrs_srv_refuse(caller, -EACCES, "the session is a local one"));
+		return ERR_PTR(rtrs_srv_refuse(caller, -EACCES, "session has a local client"));
 	path = sess ? rtrs_srv_match_path(sess, caller) : NULL;
 	if (path)
 		return path;
@@ -106,7 +109,8 @@ static struct rtrs_srv_path *rtrs_srv_get_path(struct rtrs_srv_ctx *ctx,
 	if (!path)
 		return ERR_PTR(rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a path"));
 	path->peer = caller->peer;
-	sess = sess ?: rtrs_srv_sess_create(ctx, &caller->req.sess_uuid, caller->local);
+	if (!sess)
+		sess = rtrs_srv_sess_create(ctx, &caller->req.sess_uuid, caller->local);
 	if (!sess) {
 		kobject_put(&path->dir.kobj);
 		return ERR_PTR(rtrs_srv_refuse(caller, -ENOMEM, "cannot allocate a session"));
@@ -135,7 +139,6 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 		.max_hdr_size = RTRS_SRV_HDR_SIZE,
 		.new_rkey = rtrs_srv_config.always_invalidate,
 		.token = path->token,
-		.has_nonce = true,
 	};
 	struct rtrs_wire_reply msg;
 	struct rdma_conn_param param = {
@@ -145,10 +148,18 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 	};
 	int err;
 
-	err = rtrs_srv_charge(path, RTRS_SRV_CON_BYTES) ?:
-	      rtrs_con_create_qp(con, limits.queue_depth, 1, IB_POLL_SOFTIRQ) ?:
-	      (con->cid ? 0 : rtrs_srv_path_expect_info(path)) ?:
-	      rtrs_con_start_recv(con, false);
+	err = rtrs_srv_charge(path, RTRS_SRV_CON_BYTES);
+	if (err)
+		return err;
+	err = rtrs_con_create_qp(con, limits.queue_depth, 1, IB_POLL_SOFTIRQ);
+	if (err)
+		return err;
+	if (!con->cid) {
+		err = rtrs_srv_path_expect_info(path);
+		if (err)
+			return err;
+	}
+	err = rtrs_con_start_recv(con, false);
 	if (err)
 		return err;
 
@@ -217,24 +228,30 @@ static int rtrs_srv_connect_request(struct rtrs_srv_ctx *ctx, struct rdma_cm_id 
 		.route.client = cm_id->route.addr.dst_addr,
 		.route.server = cm_id->route.addr.src_addr,
 	};
-	const char *fault;
+	const char *error;
 	int err;
 
 	rtrs_format_name(caller.name, "", &caller.route);
-	/* The client wrote its address into the request. On RoCE, packets will go to its GID. */
+	/* The client chose the address in its request. On RoCE, packets go to its GID instead. */
 	if (rdma_protocol_roce(cm_id->device, cm_id->port_num))
 		rdma_gid2ip((struct sockaddr *)&caller.peer, &cm_id->route.path_rec->dgid);
 	err = rtrs_srv_admit(ctx, &caller);
 	if (err)
 		return rtrs_srv_refuse(&caller, err, "not admitted");
-	fault = rtrs_parse_connect(param->private_data, param->private_data_len, &caller.req);
-	if (fault)
-		return rtrs_srv_refuse(&caller, -ECONNRESET, fault);
+	error = rtrs_parse_connect(param->private_data, param->private_data_len, &caller.req);
+	if (error)
+		return rtrs_srv_refuse(&caller, -ECONNRESET, error);
 	caller.local = rtrs_is_local(cm_id, &caller.req.path_uuid);
 	return rtrs_srv_add_con(ctx, &caller, cm_id);
 }
 
-/* An error makes the connection manager destroy @cm_id. */
+/**
+ * rtrs_srv_listener_event() - handle an rdma_cm event of a listener
+ * @cm_id: for a connect request, the new connection's ID
+ * @event: the event
+ *
+ * Return: 0, or an error that makes rdma_cm destroy @cm_id.
+ */
 int rtrs_srv_listener_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *event)
 {
 	unsigned int noio;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A path's chunks. They are its own, so that a request that is sent again on
- * another path cannot overwrite the data of the copy that is still running.
+ * Allocating and registering a path's chunks. Paths do not share chunks, so a request that
+ * is resent on another path cannot overwrite the data of a copy that is still running.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -41,14 +41,15 @@ static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
 {
 	struct rtrs_dma_cursor cursor = { .sg = path->table.sgl };
 	struct rtrs_link *link = &path->link;
-	int nr_runs, err = 0;
+	int nr_mapped, err = 0;
 
-	nr_runs = rtrs_dma_map_sg(link, path->table.sgl, path->table.orig_nents, DMA_BIDIRECTIONAL);
-	if (nr_runs < 0)
-		return rtrs_link_abort(link, nr_runs, "cannot map the chunks");
+	nr_mapped = rtrs_dma_map_sg(link, path->table.sgl, path->table.orig_nents,
+				    DMA_BIDIRECTIONAL);
+	if (nr_mapped < 0)
+		return rtrs_link_abort(link, nr_mapped, "cannot map the chunks");
 	path->mapped = true;
 
-	cursor.nr_runs = nr_runs;
+	cursor.nr_mapped = nr_mapped;
 	for (u32 id = 0; !err && id < rtrs_srv_config.queue_depth; id++)
 		err = rtrs_dma_take(link, &cursor, rtrs_srv_config.chunk_size,
 				    &path->chunks[id].dma);
@@ -65,10 +66,10 @@ static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *
 	struct ib_reg_wr reg;
 
 	if (!page_size)
-		return rtrs_link_abort(link, -EOPNOTSUPP, "%s has no page size for %u bytes",
+		return rtrs_link_abort(link, -EOPNOTSUPP, "%s cannot register %u bytes",
 				       dev_name(&link->pd->device->dev), size);
 
-	/* One more page, since DMA addresses need not be aligned as ours are */
+	/* The DMA address may not be page-aligned, which takes one extra page. */
 	chunk->mr = rtrs_mr_alloc(link, size / page_size + 1);
 	if (!chunk->mr)
 		return rtrs_link_error(link);
@@ -87,7 +88,12 @@ static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *
 	return rtrs_con_post_wait(link->cons[0], &reg.wr);
 }
 
-/* Also writes the info response. Failure ends the link. */
+/**
+ * rtrs_srv_create_chunks() - allocate and register the chunks, and build the info response
+ * @path: the path
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 {
 	u32 depth = rtrs_srv_config.queue_depth;
@@ -99,9 +105,16 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	mutex_lock(&rtrs_srv_mutex);
 	err = rtrs_srv_charge(path, rtrs_srv_chunk_bytes());
 	mutex_unlock(&rtrs_srv_mutex);
+	if (err)
+		return err;
 
-	err = err ?: rtrs_srv_alloc_pages(path) ?: rtrs_srv_map_pages(path) ?:
-	      rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth) + proof_size,
+	err = rtrs_srv_alloc_pages(path);
+	if (err)
+		return err;
+	err = rtrs_srv_map_pages(path);
+	if (err)
+		return err;
+	err = rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth) + proof_size,
 			     DMA_TO_DEVICE);
 	if (!err && rtrs_srv_config.always_invalidate)
 		err = rtrs_buf_alloc(link, &path->keys, depth * sizeof(struct rtrs_wire_rkey_rsp),
@@ -118,7 +131,10 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	return err;
 }
 
-/* Takes the chunks from the device. The user may still be using their pages. */
+/**
+ * rtrs_srv_unmap_chunks() - deregister and DMA-unmap a path's chunks
+ * @path: a quiesced path. The user may still be using the chunks' pages.
+ */
 void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path)
 {
 	struct rtrs_link *link = &path->link;
@@ -133,7 +149,12 @@ void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path)
 			      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
 }
 
-/* Frees the buffers that the user does not have, and returns the bytes of the others. */
+/**
+ * rtrs_srv_free_chunks() - free the buffers of the chunks that have no running request
+ * @path: the path
+ *
+ * Return: the total size of the buffers that are still in use.
+ */
 u64 rtrs_srv_free_chunks(struct rtrs_srv_path *path)
 {
 	u64 kept = 0;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A server's requests.
+ * Receiving requests on the server.
  *
- * The completion handler claims a request's chunk, has its key invalidated if
- * that is the mode, and queues it. It never sleeps, so heartbeats are answered
- * and fences obeyed however slow the user is. The connection's work item takes
- * the request to the user, whose answer releases the chunk.
+ * The completion handler marks the request's chunk busy, invalidates its rkey if
+ * always_invalidate is set, and queues it. The handler never sleeps, so heartbeats and
+ * fences are processed however slow the user is. The connection's work item passes the
+ * request to the user, whose response releases the chunk.
  */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -18,11 +18,11 @@ static bool rtrs_srv_parse(struct rtrs_srv_path *path, struct rtrs_srv_chunk *ch
 {
 	const struct rtrs_srv_ops *ops = &path->sess->ctx->ops;
 	void *data = page_address(chunk->page);
-	const char *fault;
+	const char *error;
 
-	fault = rtrs_parse_request(data, rtrs_srv_config.chunk_size, chunk->offset, &chunk->req);
-	if (unlikely(fault)) {
-		rtrs_link_abort(&path->link, -EPROTO, "request in chunk %u: %s", chunk->id, fault);
+	error = rtrs_parse_request(data, rtrs_srv_config.chunk_size, chunk->offset, &chunk->req);
+	if (unlikely(error)) {
+		rtrs_link_abort(&path->link, -EPROTO, "request in chunk %u: %s", chunk->id, error);
 		return false;
 	}
 	chunk->extent = (struct rtrs_extent) {};
@@ -72,6 +72,10 @@ static void rtrs_srv_retry_held(struct rtrs_srv_path *path, struct rtrs_srv_con 
 	}
 }
 
+/**
+ * rtrs_srv_deliver_work() - pass a connection's received requests to the user
+ * @work: the work item
+ */
 void rtrs_srv_deliver_work(struct work_struct *work)
 {
 	struct rtrs_srv_con *sc = container_of(work, struct rtrs_srv_con, deliver_work);
@@ -129,7 +133,7 @@ static const char *rtrs_srv_receive(struct rtrs_con *con, u32 id, u32 offset)
 	if (unlikely(test_and_set_bit_lock(0, &chunk->busy)))
 		return "the chunk is in use";
 
-	/* A client uses an id on one path at a time, so it has left the other. */
+	/* A client uses an id on one path at a time, so it has given up the previous owner. */
 	owner = xchg(&path->sess->owners[id], path->token);
 	if (unlikely(owner))
 		rtrs_srv_fence(path->sess, owner);
@@ -146,18 +150,26 @@ static const char *rtrs_srv_receive(struct rtrs_con *con, u32 id, u32 offset)
 	return NULL;
 }
 
+/**
+ * rtrs_srv_recv() - handle a request or a fence
+ * @con: the connection
+ * @imm: the immediate data
+ * @msg: always NULL on the server
+ *
+ * Return: false if the message type is unknown.
+ */
 bool rtrs_srv_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg)
 {
 	unsigned int offset_bits = rtrs_offset_bits(rtrs_srv_config.queue_depth);
 	u32 payload = FIELD_GET(RTRS_IMM_PAYLOAD, imm);
 	u32 id = payload >> offset_bits;
-	const char *fault;
+	const char *error;
 
 	switch (FIELD_GET(RTRS_IMM_TYPE, imm)) {
 	case RTRS_IMM_REQUEST:
-		fault = rtrs_srv_receive(con, id, payload & (BIT(offset_bits) - 1));
-		if (unlikely(fault))
-			rtrs_link_abort(con->link, -EPROTO, "request in chunk %u: %s", id, fault);
+		error = rtrs_srv_receive(con, id, payload & (BIT(offset_bits) - 1));
+		if (unlikely(error))
+			rtrs_link_abort(con->link, -EPROTO, "request in chunk %u: %s", id, error);
 		return true;
 	case RTRS_IMM_FENCE:
 		rtrs_srv_fence(to_srv_path(con->link)->sess, payload);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A server's path, from its first connect request to its end. */
+/* Set-up, fencing and teardown of a server's path. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -9,7 +9,7 @@
 
 #include "rtrs-srv-priv.h"
 
-/* A client that is back by then finds its session, stale requests and all. */
+/* A client that reconnects within this time rejoins its session, stale requests included. */
 #define RTRS_SRV_ORPHAN_DELAY	(5 * HZ)
 
 static const char * const rtrs_srv_state_names[] = {
@@ -33,7 +33,12 @@ static void rtrs_srv_drop_user(struct rtrs_srv_path *path)
 		queue_work(rtrs_srv_wq, &path->free_work);
 }
 
-/* Drops a count of path->running. The last lets the path go. */
+/**
+ * rtrs_srv_path_put() - drop a reference to path->running
+ * @path: the path
+ *
+ * The path is freed once these references are gone and its close work has run.
+ */
 void rtrs_srv_path_put(struct rtrs_srv_path *path)
 {
 	if (!refcount_dec_and_test(&path->running))
@@ -42,7 +47,7 @@ void rtrs_srv_path_put(struct rtrs_srv_path *path)
 	rtrs_srv_drop_user(path);
 }
 
-/* States only ever advance. Returns false if the path has reached @new before. */
+/* The state only moves forward. Returns false if the path is already in @new or past it. */
 static bool __rtrs_srv_set_state(struct rtrs_srv_path *path, enum rtrs_srv_state new)
 {
 	struct rtrs_srv_sess *sess = path->sess;
@@ -82,9 +87,13 @@ static void rtrs_srv_link_failed(struct rtrs_link *link)
 	queue_work(rtrs_srv_wq, &path->close_work);
 }
 
-/*
- * The client has left the path with @token. On return, the session's requests
- * cannot overtake what that path is still running, and it starts no more.
+/**
+ * rtrs_srv_fence() - close a path that the client has given up
+ * @sess: the session
+ * @token: the path's token
+ *
+ * On return, that path starts no more requests, and new requests of the session wait for
+ * the ones that it is still running.
  */
 void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token)
 {
@@ -95,8 +104,8 @@ void rtrs_srv_fence(struct rtrs_srv_sess *sess, u32 token)
 		if (path->token != token)
 			continue;
 		if (!rtrs_link_error(&path->link))
-			rtrs_link_abort(&path->link, -ESTALE, "its client has left it");
-		/* Another CPU may be half-way through failing it. */
+			rtrs_link_abort(&path->link, -ESTALE, "fenced by the client");
+		/* Another CPU may have set link->err and not yet changed the state. */
 		rtrs_srv_set_state(path, RTRS_SRV_CLOSING);
 	}
 	rcu_read_unlock();
@@ -139,25 +148,34 @@ static void rtrs_srv_info_done(struct ib_cq *cq, struct ib_wc *wc)
 	queue_work(rtrs_srv_wq, &path->setup_work);
 }
 
+/**
+ * rtrs_srv_path_expect_info() - post the receive for the info request on connection 0
+ * @path: the path
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_srv_path_expect_info(struct rtrs_srv_path *path)
 {
 	size_t size = sizeof(struct rtrs_wire_info_req) + sizeof(struct rtrs_wire_proof);
+	int err;
 
+	err = rtrs_buf_alloc(&path->link, &path->info_req, size, DMA_FROM_DEVICE);
+	if (err)
+		return err;
 	path->info_cqe.done = rtrs_srv_info_done;
-	return rtrs_buf_alloc(&path->link, &path->info_req, size, DMA_FROM_DEVICE) ?:
-	       rtrs_con_expect(path->link.cons[0], &path->info_req, &path->info_cqe);
+	return rtrs_con_recv_buf(path->link.cons[0], &path->info_req, &path->info_cqe);
 }
 
 static int rtrs_srv_read_info(struct rtrs_srv_path *path, char name[RTRS_NAME_SIZE])
 {
 	struct rtrs_link *link = &path->link;
-	const char *fault;
+	const char *error;
 
 	ib_dma_sync_single_for_cpu(link->pd->device, path->info_req.dma, path->info_req.size,
 				   DMA_FROM_DEVICE);
-	fault = rtrs_parse_info_req(path->info_req.cpu, path->info_len, name);
-	if (fault)
-		return rtrs_link_abort(link, -EPROTO, "%s", fault);
+	error = rtrs_parse_info_req(path->info_req.cpu, path->info_len, name);
+	if (error)
+		return rtrs_link_abort(link, -EPROTO, "%s", error);
 	rtrs_format_name(link->name, name, &path->dir.route);
 
 	mutex_lock(&rtrs_srv_mutex);
@@ -171,7 +189,7 @@ static int rtrs_srv_read_info(struct rtrs_srv_path *path, char name[RTRS_NAME_SI
 	return rtrs_link_error(link);
 }
 
-/* Whatever fails here has ended the link, which is all the client is told. */
+/* A step that fails has failed the link. The client sees only the disconnect. */
 static void rtrs_srv_set_up(struct rtrs_srv_path *path)
 {
 	char name[RTRS_NAME_SIZE];
@@ -191,7 +209,7 @@ static void rtrs_srv_set_up(struct rtrs_srv_path *path)
 	rtrs_heartbeat_start(&path->link);
 }
 
-/* The client may be this host, with its swap waiting for the path. */
+/* The client may be on this host, with swap waiting for the path, so avoid I/O in reclaim. */
 static void rtrs_srv_setup_work(struct work_struct *work)
 {
 	unsigned int noio = memalloc_noio_save();
@@ -206,7 +224,7 @@ static void rtrs_srv_reap_work(struct work_struct *work)
 	struct rtrs_srv_sess *sess = path->sess;
 	bool stalled;
 
-	/* Closing it under the lock keeps it from becoming connected meanwhile. */
+	/* Close the path under the lock, so that it cannot become connected meanwhile. */
 	spin_lock_irq(&sess->lock);
 	stalled = path->state == RTRS_SRV_CONNECTING;
 	if (stalled)
@@ -214,15 +232,15 @@ static void rtrs_srv_reap_work(struct work_struct *work)
 	spin_unlock_irq(&sess->lock);
 
 	if (stalled)
-		rtrs_link_abort(&path->link, -ETIMEDOUT, "still connecting at an age of %u ms",
-				jiffies_to_msecs(jiffies - path->born));
+		rtrs_link_abort(&path->link, -ETIMEDOUT, "set-up not finished after %u ms",
+				jiffies_to_msecs(jiffies - path->created));
 }
 
 /*
- * Connect requests pass over a failed link, so after one turn of the mutex it
- * gains no connection and its timer is not set again. Once it is quiet, no work
- * is queued either. Nothing waits for the user, whose answers are dropped by
- * now, so slow storage holds only the chunks of its own requests.
+ * Connect requests skip a failed link. So once we have taken and dropped the mutex, the
+ * link gets no new connection and reap_work is not rearmed. After the link is quiesced, no
+ * work is queued either. Nothing here waits for the user, whose responses are now dropped,
+ * so slow storage pins only the chunks of its own requests.
  */
 static void rtrs_srv_close_work(struct work_struct *work)
 {
@@ -293,7 +311,10 @@ void rtrs_srv_path_release(struct kobject *kobj)
 	kfree(path);
 }
 
-/* The first is random, so that a fence meant for an earlier server misses. */
+/*
+ * Tokens start at a random value, so a fence sent to an earlier instance of the server
+ * matches no path.
+ */
 static u32 rtrs_srv_next_token(void)
 {
 	u32 last = rtrs_srv_last_token ?: get_random_u32();
@@ -303,6 +324,14 @@ static u32 rtrs_srv_next_token(void)
 	return rtrs_srv_last_token;
 }
 
+/**
+ * rtrs_srv_path_alloc() - allocate a path for its first connect request
+ * @req: the connect request
+ * @route: the path's addresses
+ *
+ * Context: rtrs_srv_mutex is held.
+ * Return: the path, or NULL.
+ */
 struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 					  const struct rtrs_route *route)
 {
@@ -324,9 +353,9 @@ struct rtrs_srv_path *rtrs_srv_path_alloc(const struct rtrs_connect *req,
 	path->attempt = req->attempt;
 	path->token = rtrs_srv_next_token();
 	get_random_bytes(path->nonce, sizeof(path->nonce));
-	path->born = jiffies;
+	path->created = jiffies;
 	path->notice = (struct rtrs_send) { .nr_wrs = 1, .post = rtrs_srv_post_notice };
-	/* None may overtake the info response. */
+	/* Block notices until the info response has been posted. */
 	path->notice_queued = BIT(0);
 	refcount_set(&path->running, 1);
 	refcount_set(&path->users, 2);

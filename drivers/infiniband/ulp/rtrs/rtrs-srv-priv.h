@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RTRS server. A session exists while it has paths. A path is one link with
- * its own chunks, and is replaced, never revived, when its client comes back.
+ * The RTRS server. A session exists while it has paths. A path is one link with its own
+ * chunks. When the client reconnects, a new path replaces the old one.
  *
  * Lock order: a session's mutex, rtrs_srv_mutex, a session's lock.
  */
@@ -18,27 +18,27 @@
 
 enum rtrs_srv_state {
 	RTRS_SRV_CONNECTING,
-	RTRS_SRV_ANNOUNCING,	/* to the user and to sysfs */
+	RTRS_SRV_ANNOUNCING,	/* being added to sysfs and reported to the user */
 	RTRS_SRV_CONNECTED,
 	RTRS_SRV_CLOSING,
 };
 
 /**
  * struct rtrs_srv_chunk - a buffer that the client writes to, and its request
- * @op: what the user sees
+ * @op: the part that the user sees
  * @busy: bit 0 is set from a request's arrival until its response is posted
- * @con: where the request arrived
- * @offset: of its header
- * @req: that header, checked
- * @extent: what the request changes
- * @status: the user's answer
- * @entry: in the connection's queue, or among its held requests
- * @send: the invalidation, and later the response
- * @cqe: for the invalidation
+ * @con: the connection on which the request arrived
+ * @offset: offset of the request's header
+ * @req: a validated copy of that header
+ * @extent: the range that the request modifies
+ * @status: the status from rtrs_srv_resp_rdma()
+ * @entry: in the connection's queue or held list
+ * @send: posts the invalidation, and later the response
+ * @cqe: for the completion of the invalidation
  * @page: the buffer
- * @dma: its address for the device
- * @mr: its region
- * @id: its index in the path
+ * @dma: the buffer's DMA address
+ * @mr: the buffer's MR
+ * @id: the chunk id
  */
 struct rtrs_srv_chunk {
 	struct rtrs_srv_op op;
@@ -70,11 +70,11 @@ struct rtrs_srv_response {
 
 /**
  * struct rtrs_srv_batch - responses that are posted together
- * @owner: the task that may add to it, or NULL; it alone touches the rest
- * @nr: how many there are
- * @send: for them all
- * @chunks: their requests
- * @responses: their work requests
+ * @owner: the task that is filling the batch, or NULL. Only it uses the other members.
+ * @nr: number of responses
+ * @send: posts them as one chain
+ * @chunks: the chunk of each response
+ * @responses: the work requests of each response
  */
 struct rtrs_srv_batch {
 	struct task_struct *owner;
@@ -86,12 +86,12 @@ struct rtrs_srv_batch {
 
 /**
  * struct rtrs_srv_con - a server's connection
- * @con: the shared part
- * @queue: requests that have arrived
- * @deliver_work: takes them to the user, who may sleep
- * @held: requests that wait for stale ones, newest first; that work's
- * @holding: run that work when a stale request ends
- * @batch: the answers that come meanwhile
+ * @con: the part shared with the client
+ * @queue: received requests, waiting for @deliver_work
+ * @deliver_work: calls the user's rdma_ev, which may sleep
+ * @held: requests that wait for stale ones, newest first; owned by @deliver_work
+ * @holding: @deliver_work must be queued when a stale request completes
+ * @batch: the responses given while @deliver_work runs
  */
 struct rtrs_srv_con {
 	struct rtrs_con con;
@@ -108,36 +108,36 @@ struct rtrs_srv_con {
  * @sess: its session
  * @entry: in the session's list
  * @state: changed by rtrs_srv_set_state(), under the session's lock
- * @uuid: the client's name for it
- * @attempt: the client's count of attempts
- * @peer: on RoCE, where its packets go; otherwise AF_UNSPEC
- * @token: our name for it, for fences
- * @nonce: for its client's proof
- * @has_proof: the client has proved the session's key
- * @proof: ours, in return
- * @born: when the first connect request came
- * @charged: bytes of the memory limit that it holds, under rtrs_srv_mutex
- * @running: one for each request that the user has, and one until it closes
- * @running_ids: the chunks of those requests
- * @nr_held: requests that wait for another path's
- * @users: one until @running is zero, and one until @close_work has run
- * @chunks: by id
+ * @uuid: from the connect request
+ * @attempt: from the connect request
+ * @peer: on RoCE, the IP address of the client's GID; otherwise AF_UNSPEC
+ * @token: identifies the path in a fence
+ * @nonce: our challenge for path authentication
+ * @has_proof: the client has proved that it has the session key
+ * @proof: our proof, for the info response
+ * @created: when the first connect request arrived, in jiffies
+ * @charged: bytes charged against max_memory_mb; protected by rtrs_srv_mutex
+ * @running: one reference for each request that the user has, and one until the path closes
+ * @running_ids: bitmap of the chunks of those requests
+ * @nr_held: number of requests that wait for stale requests of another path
+ * @users: one reference until @running is zero, and one until @close_work has run
+ * @chunks: indexed by chunk id
  * @table: the chunks' pages
  * @mapped: @table is mapped for DMA
- * @keys: a key response for each chunk
- * @info_req: for set-up
- * @info_rsp: for set-up
+ * @keys: an RKEY_RSP message for each chunk
+ * @info_req: receives the info request
+ * @info_rsp: the info response
  * @info_cqe: for the receive of @info_req
- * @info_len: bytes received there
- * @reap_work: closes it if set-up stalls
+ * @info_len: length of the info request
+ * @reap_work: closes the path if its set-up times out
  * @setup_work: answers the info request
- * @close_work: frees all but what its running requests need
- * @orphan_work: gives its session up, if those take long
+ * @close_work: frees everything that running requests do not need
+ * @orphan_work: orphans the session if those requests take long
  * @free_work: frees the rest
- * @notice: for rtrs_srv_notify()
- * @notice_queued: bit 0 is set until that is posted
- * @stats: per CPU
- * @dir: in sysfs, under the session's mutex
+ * @notice: posts the message of rtrs_srv_notify()
+ * @notice_queued: bit 0 is set while @notice must not be queued
+ * @stats: per-CPU counters
+ * @dir: the sysfs directory; protected by the session's mutex
  */
 struct rtrs_srv_path {
 	struct rtrs_link link;
@@ -151,7 +151,7 @@ struct rtrs_srv_path {
 	u8 nonce[RTRS_NONCE_SIZE];
 	bool has_proof;
 	__le64 proof;
-	unsigned long born;
+	unsigned long created;
 	u64 charged;
 	refcount_t running;
 	unsigned long *running_ids;
@@ -181,34 +181,34 @@ struct rtrs_srv_path {
 
 /**
  * struct rtrs_srv_sess - a server session
- * @ctx: its server
+ * @ctx: the server that accepted the session
  * @entry: in rtrs_srv_sessions
- * @uuid: the client's name for it
- * @name: the operator's; empty until set once, under rtrs_srv_mutex
- * @namesake: tells it from other sessions with @name; set together with that
- * @local: its client is this kernel
+ * @uuid: from the connect request
+ * @name: the session name; empty until it is set once, under rtrs_srv_mutex
+ * @name_suffix: number that distinguishes sessions with the same @name; set with @name
+ * @local: the client is this kernel
  * @lock: protects the paths' states, @has_key and @key
- * @has_key: a new path must prove @key
- * @key: from the user
- * @paths: changed under both @lock and rtrs_srv_mutex, and read under either
- *	or RCU; once empty, it stays so
- * @nr_paths: in @paths
- * @owners: by chunk id, the token of the path on which it is in use, or 0
- * @nr_stale: closed paths whose requests the user is still running
- * @orphaned: it takes no more paths; under rtrs_srv_mutex
- * @name_is_free: another session may have @name; likewise
+ * @has_key: a new path must authenticate with @key
+ * @key: from rtrs_srv_set_key()
+ * @paths: changed under both @lock and rtrs_srv_mutex, and read under either or under RCU.
+ *	No path is added once the list has become empty.
+ * @nr_paths: length of @paths
+ * @owners: for each chunk id, the token of the path that is using it, or 0
+ * @nr_stale: number of closed paths whose requests the user is still running
+ * @orphaned: the session accepts no more paths; protected by rtrs_srv_mutex
+ * @name_is_free: another session may take @name; protected by rtrs_srv_mutex
  * @mutex: serialises the user's link_ev, and changes in sysfs
  * @announced: the user has accepted the session
- * @priv: the user's
- * @paths_dir: in sysfs, or NULL
- * @dev: in sysfs; its release frees the session
+ * @priv: from rtrs_srv_set_sess_priv()
+ * @paths_dir: the "paths" directory in sysfs, or NULL
+ * @dev: the sysfs device; its release frees the session
  */
 struct rtrs_srv_sess {
 	struct rtrs_srv_ctx *ctx;
 	struct list_head entry;
 	uuid_t uuid;
 	char name[RTRS_NAME_SIZE];
-	unsigned int namesake;
+	unsigned int name_suffix;
 	bool local;
 
 	spinlock_t lock;	/* taken from any context */
@@ -230,10 +230,10 @@ struct rtrs_srv_sess {
 
 /**
  * struct rtrs_srv_ctx - a server on one port
- * @ops: its user's
+ * @ops: the user's callbacks
  * @ip_listener: for IPv4 and IPv6
  * @ib_listener: for GIDs
- * @nr_sessions: under rtrs_srv_mutex
+ * @nr_sessions: number of sessions; protected by rtrs_srv_mutex
  */
 struct rtrs_srv_ctx {
 	struct rtrs_srv_ops ops;
@@ -271,7 +271,7 @@ static inline bool rtrs_srv_path_open(struct rtrs_srv_path *path)
 
 extern struct rtrs_srv_config rtrs_srv_config;
 
-/* How much of the chunk its request can reach, whatever the offset claims */
+/* Length of the part of the chunk that the request uses. The client's offset is not trusted. */
 static inline u32 rtrs_srv_used_len(const struct rtrs_srv_chunk *chunk)
 {
 	return min_t(u32, chunk->offset + sizeof(struct rtrs_wire_request),

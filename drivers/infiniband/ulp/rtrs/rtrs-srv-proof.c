@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A session's key, which keeps out the paths of whoever has only seen the session's UUID. */
+/* Path authentication on the server. With a key, the session's UUID is not enough to join it. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include "rtrs-srv-priv.h"
 
-/* For a path whose info request has arrived. A failure ends its link. */
+/**
+ * rtrs_srv_check_proof() - authenticate a path whose info request has arrived
+ * @path: the path
+ *
+ * Return: 0, or -EKEYREJECTED, which has failed the link.
+ */
 int rtrs_srv_check_proof(struct rtrs_srv_path *path)
 {
 	struct rtrs_srv_sess *sess = path->sess;
@@ -27,16 +32,16 @@ int rtrs_srv_check_proof(struct rtrs_srv_path *path)
 	if (path->has_proof)
 		return 0;
 	return rtrs_link_abort(&path->link, -EKEYREJECTED,
-			       "it has not proved that it belongs to its session");
+			       "the client did not prove the session key");
 }
 
 /**
- * rtrs_srv_set_key() - make every further path of a session prove a key
- * @op: a request that has not been answered, and that has shown who the client is
+ * rtrs_srv_set_key() - require new paths of a session to authenticate with a key
+ * @op: the unanswered request that authenticated the client
  * @key: copied; the client must pass the same to rtrs_clt_set_key()
  *
- * Every path but that of @op is closed, and starts no more requests. Those of the real
- * client come back with a proof.
+ * All paths except that of @op are closed, and start no more requests. The real client
+ * reconnects them and proves that it has the key.
  *
  * Context: Process context. Calls for one session must not overlap.
  * Return: 0, or -ECONNABORTED if the path of @op has been closed. Nothing has changed then.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The memory that clients may make all servers hold together: max_memory_mb. */
+/* Accounting for max_memory_mb, which limits the memory of all servers' paths together. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -18,6 +18,14 @@ bool rtrs_srv_memory_fits(u64 bytes)
 	return rtrs_srv_charged + bytes <= (limit ?: (u64)totalram_pages() * PAGE_SIZE / 4 * 3);
 }
 
+/**
+ * rtrs_srv_charge() - charge memory to a path
+ * @path: the path
+ * @bytes: the amount
+ *
+ * Context: rtrs_srv_mutex is held.
+ * Return: 0, or -ENOMEM, which has failed the link.
+ */
 int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes)
 {
 	if (!rtrs_srv_memory_fits(bytes))
@@ -27,7 +35,11 @@ int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes)
 	return 0;
 }
 
-/* Gives back all but @kept bytes. */
+/**
+ * rtrs_srv_uncharge() - reduce a path's charge
+ * @path: the path
+ * @kept: the number of bytes that stay charged
+ */
 void rtrs_srv_uncharge(struct rtrs_srv_path *path, u64 kept)
 {
 	guard(mutex)(&rtrs_srv_mutex);

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A server's responses.
+ * Sending responses from the server.
  *
- * Those that the user gives while a run of requests is being delivered are
- * posted as one chain: one doorbell, and for a software provider few packets.
+ * Responses that the user gives from inside rdma_ev are collected and posted as one chain.
+ * That takes one doorbell, and lets a software provider send fewer packets.
  */
 
 #include <trace/events/rtrs.h>
 
 #include "rtrs-srv-priv.h"
 
-/* Beyond this much read data, a response is not worth keeping back. */
+/* A response with more read data than this is posted at once. */
 #define RTRS_SRV_BATCH_DATA	SZ_16K
 
 static struct rtrs_srv_path *rtrs_srv_chunk_path(const struct rtrs_srv_chunk *chunk)
@@ -23,8 +23,11 @@ static u32 rtrs_srv_reply_len(const struct rtrs_srv_chunk *chunk)
 	return chunk->status ? 0 : chunk->req.reply_len;
 }
 
-/* Where nothing has to come between them, the data carries the immediate word. */
-static bool rtrs_srv_data_apart(const struct rtrs_srv_chunk *chunk)
+/*
+ * Read data normally carries the immediate data. It needs a work request of its own if a
+ * SEND has to follow it.
+ */
+static bool rtrs_srv_needs_data_wr(const struct rtrs_srv_chunk *chunk)
 {
 	return rtrs_srv_reply_len(chunk) &&
 	       (rtrs_srv_config.always_invalidate || chunk->req.invalidate);
@@ -57,7 +60,7 @@ static void rtrs_srv_build_key(struct rtrs_srv_chunk *chunk, struct ib_send_wr *
 	send->num_sge = 1;
 }
 
-/* Builds the chain from its end, in front of @next, and returns its start. */
+/* Builds a response's work requests in front of @next, and returns the first. */
 static struct ib_send_wr *rtrs_srv_build_response(struct rtrs_srv_chunk *chunk,
 						  struct rtrs_srv_response *rsp,
 						  struct ib_send_wr *next)
@@ -86,7 +89,7 @@ static struct ib_send_wr *rtrs_srv_build_response(struct rtrs_srv_chunk *chunk,
 		};
 		first = &rsp->invalidate;
 	}
-	if (rtrs_srv_data_apart(chunk)) {
+	if (rtrs_srv_needs_data_wr(chunk)) {
 		rsp->data = (struct ib_rdma_wr) { .wr.next = first, .wr.opcode = IB_WR_RDMA_WRITE };
 		rtrs_srv_build_data(chunk, &rsp->data, &rsp->data_sge);
 		first = &rsp->data.wr;
@@ -140,13 +143,20 @@ static void rtrs_srv_flush_batch(struct rtrs_srv_con *sc)
 	batch->send.nr_wrs = 0;
 }
 
-/* Keeps back the responses that this task gives, until rtrs_srv_end_batch(). */
+/**
+ * rtrs_srv_begin_batch() - collect the current task's responses until rtrs_srv_end_batch()
+ * @sc: the connection
+ */
 void rtrs_srv_begin_batch(struct rtrs_srv_con *sc)
 {
 	sc->batch.send.post = rtrs_srv_post_batch;
 	WRITE_ONCE(sc->batch.owner, current);
 }
 
+/**
+ * rtrs_srv_end_batch() - post the responses collected since rtrs_srv_begin_batch()
+ * @sc: the connection
+ */
 void rtrs_srv_end_batch(struct rtrs_srv_con *sc)
 {
 	WRITE_ONCE(sc->batch.owner, NULL);
@@ -170,7 +180,7 @@ static bool rtrs_srv_join_batch(struct rtrs_srv_chunk *chunk)
 
 /**
  * rtrs_srv_resp_rdma() - answer a request
- * @op: the request, which is no longer the caller's, nor are its buffers
+ * @op: the request. The caller must not use it or its buffers afterwards.
  * @status: 0 or a negative errno. The wire has room for -511 to 0, and any
  *	other value is sent as -EIO. A read's data is sent only with 0.
  *
@@ -178,7 +188,7 @@ static bool rtrs_srv_join_batch(struct rtrs_srv_chunk *chunk)
  * has failed since.
  *
  * Context: Any, also inside rdma_ev.
- * Return: false if the response is not yet on its way. RTRS sends it later.
+ * Return: false if the response has not been posted yet. RTRS posts it later.
  */
 bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status)
 {
@@ -189,7 +199,7 @@ bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status)
 	trace_rtrs_srv_response(path->link.name, chunk->id, status);
 	rtrs_srv_end_request(path, chunk);
 	chunk->status = status;
-	chunk->send.nr_wrs = rtrs_srv_data_apart(chunk) + chunk->req.invalidate +
+	chunk->send.nr_wrs = rtrs_srv_needs_data_wr(chunk) + chunk->req.invalidate +
 			     rtrs_srv_config.always_invalidate + 1;
 	chunk->send.post = rtrs_srv_post_response;
 	sent = !rtrs_srv_join_batch(chunk) && rtrs_con_send(&chunk->con->con, &chunk->send);

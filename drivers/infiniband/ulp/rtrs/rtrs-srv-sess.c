@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Server sessions: their names, and what their user is told. */
+/* Server sessions: lookup, naming, and link events for the user. */
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include "rtrs-srv-priv.h"
 
-/* A client's disconnect may be handled after its next connect. */
+/*
+ * Wait this long for a name that is in use: a client's new connect request may be handled
+ * before its disconnect.
+ */
 #define RTRS_SRV_NAME_GRACE	(2 * HZ)
 
 /* Protects the sessions of all servers, their lists of paths, and the limits. */
@@ -19,6 +22,14 @@ void rtrs_srv_sess_wake(void)
 	wake_up_all(&rtrs_srv_sess_wait);
 }
 
+/**
+ * rtrs_srv_sess_find() - look up a session that can accept a new path
+ * @ctx: the server
+ * @uuid: the session's UUID
+ *
+ * Context: rtrs_srv_mutex is held.
+ * Return: the session, or NULL.
+ */
 struct rtrs_srv_sess *rtrs_srv_sess_find(struct rtrs_srv_ctx *ctx, const uuid_t *uuid)
 {
 	struct rtrs_srv_sess *sess;
@@ -40,7 +51,15 @@ static void rtrs_srv_sess_release(struct device *dev)
 	kfree_sensitive(sess);
 }
 
-/* The caller adds a path before it drops the mutex. */
+/**
+ * rtrs_srv_sess_create() - create a session
+ * @ctx: the server
+ * @uuid: the session's UUID
+ * @local: the client is this kernel
+ *
+ * Context: rtrs_srv_mutex is held. The caller must add a path before dropping it.
+ * Return: the session, or NULL.
+ */
 struct rtrs_srv_sess *rtrs_srv_sess_create(struct rtrs_srv_ctx *ctx, const uuid_t *uuid,
 					   bool local)
 {
@@ -83,7 +102,7 @@ void rtrs_srv_sess_add_path(struct rtrs_srv_sess *sess, struct rtrs_srv_path *pa
 	spin_unlock_irq(&sess->lock);
 }
 
-/* It keeps its name until the user and sysfs have both let go of that. */
+/* The session stays listed, and so keeps its name, until the user and sysfs are done with it. */
 static void rtrs_srv_sess_destroy(struct rtrs_srv_sess *sess)
 {
 	if (sess->announced)
@@ -99,7 +118,10 @@ static void rtrs_srv_sess_destroy(struct rtrs_srv_sess *sess)
 	put_device(&sess->dev);
 }
 
-/* The path may be freed after a grace period. The session may be gone at once. */
+/**
+ * rtrs_srv_sess_del_path() - unlink a path, and destroy its session if it was the last
+ * @path: the path, which may be freed after an RCU grace period
+ */
 void rtrs_srv_sess_del_path(struct rtrs_srv_path *path)
 {
 	struct rtrs_srv_sess *sess = path->sess;
@@ -140,7 +162,7 @@ static int rtrs_srv_try_name(struct rtrs_srv_sess *sess, const char *name)
 	return 0;
 }
 
-/* Gives the session a name that another client has too, with the next unused number. */
+/* Gives the session a name that is already in use, with the next free suffix. */
 static void rtrs_srv_share_name(struct rtrs_srv_path *path, const char *name)
 {
 	struct rtrs_srv_sess *sess = path->sess, *other;
@@ -150,14 +172,23 @@ static void rtrs_srv_share_name(struct rtrs_srv_path *path, const char *name)
 		return;
 	list_for_each_entry(other, &rtrs_srv_sessions, entry)
 		if (!strcmp(other->name, name))
-			sess->namesake = max(sess->namesake, other->namesake + 1);
+			sess->name_suffix = max(sess->name_suffix, other->name_suffix + 1);
 	strscpy(sess->name, name, sizeof(sess->name));
-	if (sess->namesake)
+	if (sess->name_suffix)
 		rtrs_err(&path->link, "another client has this session name; this one gets \".%u\"",
-			 sess->namesake);
+			 sess->name_suffix);
 }
 
-/* The wait for a dying session ends, at the latest, when the path is reaped. */
+/**
+ * rtrs_srv_sess_claim_name() - name a path's session, or check the name that it has
+ * @path: the path
+ * @name: the name from the info request
+ *
+ * If a session that is closing has the name, this waits for it, at most until the path's
+ * set-up times out.
+ *
+ * Return: 0, or an error that has failed the link.
+ */
 int rtrs_srv_sess_claim_name(struct rtrs_srv_path *path, const char *name)
 {
 	unsigned long deadline = jiffies + RTRS_SRV_NAME_GRACE;
@@ -173,7 +204,7 @@ int rtrs_srv_sess_claim_name(struct rtrs_srv_path *path, const char *name)
 		if (!err)
 			break;
 		if (err == -EINVAL)
-			rtrs_link_abort(&path->link, err, "its session has another name");
+			rtrs_link_abort(&path->link, err, "session name mismatch");
 		else if (err != -EEXIST || time_before(jiffies, deadline))
 			wait_woken(&wait, TASK_IDLE, RTRS_SRV_NAME_GRACE);
 		else if (path->sess->ctx->ops.share_names)
@@ -185,7 +216,7 @@ int rtrs_srv_sess_claim_name(struct rtrs_srv_path *path, const char *name)
 	return rtrs_link_error(&path->link);
 }
 
-/* The path that this one replaces may not have got round to leaving sysfs. */
+/* A replaced path may still be in sysfs, under the name that its successor needs. */
 static void rtrs_srv_hide_closed_paths(struct rtrs_srv_sess *sess)
 {
 	struct rtrs_srv_path *path;
@@ -197,7 +228,12 @@ static void rtrs_srv_hide_closed_paths(struct rtrs_srv_sess *sess)
 	mutex_unlock(&rtrs_srv_mutex);
 }
 
-/* If it has only closed paths, keeps their stale requests from holding its name too. */
+/**
+ * rtrs_srv_sess_orphan() - release the name of a session that has only closed paths
+ * @sess: the session
+ *
+ * Otherwise its stale requests would keep the client from opening a new session.
+ */
 void rtrs_srv_sess_orphan(struct rtrs_srv_sess *sess)
 {
 	guard(mutex)(&sess->mutex);
@@ -219,11 +255,11 @@ void rtrs_srv_sess_orphan(struct rtrs_srv_sess *sess)
 	rtrs_srv_sess_wake();
 }
 
-/* No client can choose a name with a dot. */
+/* A session name cannot contain a dot, so a label with a suffix is unique. */
 static void rtrs_srv_format_label(const struct rtrs_srv_sess *sess, char label[RTRS_LABEL_SIZE])
 {
-	if (sess->namesake)
-		snprintf(label, RTRS_LABEL_SIZE, "%s.%u", sess->name, sess->namesake);
+	if (sess->name_suffix)
+		snprintf(label, RTRS_LABEL_SIZE, "%s.%u", sess->name, sess->name_suffix);
 	else
 		strscpy(label, sess->name, RTRS_LABEL_SIZE);
 }
@@ -245,8 +281,10 @@ static int rtrs_srv_publish(struct rtrs_srv_path *path)
 		sess->paths_dir = dir;
 	}
 	rtrs_srv_hide_closed_paths(sess);
-	/* If this path has been replaced already, the name is its successor's. */
-	return rtrs_link_error(&path->link) ?: rtrs_path_dir_add(&path->dir, sess->paths_dir);
+	/* If this path has already been replaced, its successor owns the name. */
+	if (rtrs_link_error(&path->link))
+		return rtrs_link_error(&path->link);
+	return rtrs_path_dir_add(&path->dir, sess->paths_dir);
 }
 
 static int rtrs_srv_join(struct rtrs_srv_path *path)
@@ -262,7 +300,14 @@ static int rtrs_srv_join(struct rtrs_srv_path *path)
 	return err ? rtrs_link_abort(&path->link, err, "may not join its session") : 0;
 }
 
-/* Shows the path in sysfs, and the session too if it is new; then asks the user. */
+/**
+ * rtrs_srv_sess_announce() - add a path to sysfs, and let the user accept or refuse it
+ * @path: the path
+ *
+ * For a session's first path, this also adds the session and reports it as connected.
+ *
+ * Return: 0, or non-zero after failing the link.
+ */
 int rtrs_srv_sess_announce(struct rtrs_srv_path *path)
 {
 	struct rtrs_srv_sess *sess = path->sess;
@@ -280,12 +325,16 @@ int rtrs_srv_sess_announce(struct rtrs_srv_path *path)
 		else
 			rtrs_sess_dir_announce(&sess->dev);
 	}
-	err = err ?: rtrs_srv_join(path);
+	if (!err)
+		err = rtrs_srv_join(path);
 	mutex_unlock(&sess->mutex);
 	return err;
 }
 
-/* The server has stopped listening. */
+/**
+ * rtrs_srv_sess_close_all() - close all sessions, and wait until they are gone
+ * @ctx: a server that has stopped listening
+ */
 void rtrs_srv_sess_close_all(struct rtrs_srv_ctx *ctx)
 {
 	struct rtrs_srv_sess *sess;
@@ -304,7 +353,7 @@ void rtrs_srv_sess_close_all(struct rtrs_srv_ctx *ctx)
 /**
  * rtrs_srv_set_sess_priv() - set what a session's callbacks receive as priv
  * @srv: the session, during %RTRS_SRV_LINK_EV_CONNECTED
- * @priv: the user's
+ * @priv: the user's pointer
  */
 void rtrs_srv_set_sess_priv(struct rtrs_srv_sess *srv, void *priv)
 {
@@ -341,9 +390,9 @@ int rtrs_srv_get_path_name(struct rtrs_srv_sess *srv, char *name, size_t len)
 EXPORT_SYMBOL(rtrs_srv_get_path_name);
 
 /**
- * rtrs_srv_query() - read what tells a session from others
+ * rtrs_srv_query() - get the identity of a session
  * @srv: the session, from %RTRS_SRV_LINK_EV_CONNECTED on
- * @attrs: receives it; none of it ever changes
+ * @attrs: receives the identity, which never changes
  *
  * Context: Any.
  */
@@ -356,7 +405,7 @@ void rtrs_srv_query(struct rtrs_srv_sess *srv, struct rtrs_srv_attrs *attrs)
 EXPORT_SYMBOL(rtrs_srv_query);
 
 /**
- * rtrs_srv_get_queue_depth() - how many requests a session can have at once
+ * rtrs_srv_get_queue_depth() - get the maximum number of requests in flight
  * @srv: the session
  *
  * Return: the server's sess_queue_depth.
@@ -368,11 +417,11 @@ int rtrs_srv_get_queue_depth(struct rtrs_srv_sess *srv)
 EXPORT_SYMBOL(rtrs_srv_get_queue_depth);
 
 /**
- * rtrs_srv_notify() - tell a session's client that it should ask for news
+ * rtrs_srv_notify() - call the notice callback of a session's client
  * @srv: the session, until %RTRS_SRV_LINK_EV_DISCONNECTED returns
  *
- * Only for a client whose user has asked for notices: other clients log them.
- * Notices may be merged or repeated, and are lost with their paths.
+ * Call this only if the client's user has asked for notices, because other clients
+ * log them as unknown. Notices may be merged or repeated, and are lost if the path fails.
  *
  * Context: Any.
  */

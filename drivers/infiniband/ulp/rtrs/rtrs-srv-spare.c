@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The buffers of chunks. Those of a closed path are kept for a while: its client is
- * likely to come back, and a host that is short of memory has few free blocks this large.
+ * A cache of chunk buffers. A closed path's buffers are kept for a minute: its client is
+ * likely to reconnect, and high-order allocations can fail when memory is short.
  */
 
 #include <linux/mm.h>
@@ -36,7 +36,13 @@ static void rtrs_srv_free_spares(struct work_struct *work)
 
 static DECLARE_DELAYED_WORK(rtrs_srv_spares_work, rtrs_srv_free_spares);
 
-/* Zeroed: a user that fills less than a read asked for leaks nothing. */
+/**
+ * rtrs_srv_get_buffer() - get a chunk buffer from the cache or the page allocator
+ *
+ * The buffer is zeroed, so a read that the user fills only in part leaks nothing.
+ *
+ * Return: the buffer's first page, or NULL.
+ */
 struct page *rtrs_srv_get_buffer(void)
 {
 	struct page *page = rtrs_srv_take_spare();
@@ -48,9 +54,13 @@ struct page *rtrs_srv_get_buffer(void)
 	return page;
 }
 
+/**
+ * rtrs_srv_put_buffer() - return a chunk buffer to the cache
+ * @page: its first page
+ */
 void rtrs_srv_put_buffer(struct page *page)
 {
-	/* A disk that sends without copying may still refer to it. */
+	/* A zero-copy network disk may still hold a reference, so the buffer cannot be reused. */
 	if (page_count(page) > 1) {
 		put_page(page);
 		return;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Stale requests: those of a closed path that the user is still running.
+ * On the server, a request is stale if its path has closed while the user is running it.
  *
- * A request that the client has sent again must not be overtaken by its first
- * copy. So the path that the client left is closed as soon as we know, from a
- * fence, a newer attempt, or a chunk id in use on two paths; a closed path
- * starts nothing; and a request that overlaps a stale one waits for it.
+ * A stale request must not complete after the copy that the client has resent. Three rules
+ * ensure that. The server closes a path as soon as it learns that the client has given it
+ * up: from a fence, a newer attempt, or a chunk id in use on two paths. A closed path
+ * starts no requests. And a request that overlaps a stale one waits for it.
  */
 
 #include "rtrs-srv-priv.h"
@@ -24,7 +24,13 @@ static bool rtrs_srv_conflicts(struct rtrs_srv_path *closed, const struct rtrs_s
 	return false;
 }
 
-/* If it must, its connection's work runs again when a stale request ends. */
+/**
+ * rtrs_srv_must_wait() - check a new request against the stale ones
+ * @chunk: the request's chunk
+ *
+ * Return: true if it overlaps one. The connection's deliver_work then runs again when a
+ * stale request completes.
+ */
 bool rtrs_srv_must_wait(struct rtrs_srv_chunk *chunk)
 {
 	struct rtrs_srv_sess *sess = to_srv_path(chunk->con->con.link)->sess;
@@ -40,13 +46,20 @@ bool rtrs_srv_must_wait(struct rtrs_srv_chunk *chunk)
 	return false;
 }
 
-/* On success, the caller owes rtrs_srv_end_request() and rtrs_srv_path_put(). */
+/**
+ * rtrs_srv_begin_request() - record that a request is about to run
+ * @path: the path
+ * @chunk: the request's chunk
+ *
+ * Return: false if the path has closed. Otherwise the caller must later call
+ * rtrs_srv_end_request() and rtrs_srv_path_put().
+ */
 bool rtrs_srv_begin_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk)
 {
 	if (unlikely(!refcount_inc_not_zero(&path->running)))
 		return false;
 
-	/* A full barrier: whoever closes the path after our look at it sees the bit. */
+	/* This is a full barrier: if we see the path open below, whoever closes it sees the bit. */
 	test_and_set_bit(chunk->id, path->running_ids);
 	if (likely(rtrs_srv_path_open(path)))
 		return true;
@@ -65,6 +78,13 @@ static void rtrs_srv_wake_holders(struct rtrs_srv_path *path)
 	}
 }
 
+/**
+ * rtrs_srv_end_request() - record that a request has finished
+ * @path: the path
+ * @chunk: the request's chunk
+ *
+ * If the request was stale, this retries the requests that were held on other paths.
+ */
 void rtrs_srv_end_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk)
 {
 	struct rtrs_srv_path *other;
@@ -74,7 +94,7 @@ void rtrs_srv_end_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chu
 	if (likely(rtrs_srv_path_open(path)))
 		return;
 
-	/* A path cancels its work a grace period after its link has failed. */
+	/* A path cancels deliver_work only a grace period after its link fails, so this is safe. */
 	guard(rcu)();
 	list_for_each_entry_rcu(other, &path->sess->paths, entry)
 		if (rtrs_srv_path_open(other) && !rtrs_link_error(&other->link))

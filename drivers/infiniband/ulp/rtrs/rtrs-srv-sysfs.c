@@ -48,7 +48,7 @@ const struct attribute_group *rtrs_srv_sess_groups[] = { &rtrs_srv_sess_group, N
 static ssize_t disconnect_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 				size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	rtrs_link_fail(&to_path(kobj)->link, -ECANCELED);
 	return count;
@@ -62,7 +62,7 @@ static ssize_t rdma_show(struct kobject *kobj, struct kobj_attribute *attr, char
 static ssize_t rdma_store(struct kobject *kobj, struct kobj_attribute *attr, const char *buf,
 			  size_t count)
 {
-	if (!rtrs_trigger_pulled(buf))
+	if (!rtrs_trigger_valid(buf))
 		return -EINVAL;
 	rtrs_io_stats_reset(to_path(kobj)->stats);
 	return count;

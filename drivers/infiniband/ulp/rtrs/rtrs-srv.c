@@ -22,7 +22,7 @@ struct rtrs_srv_config rtrs_srv_config = {
 };
 
 module_param_named(always_invalidate, rtrs_srv_config.always_invalidate, bool, 0444);
-MODULE_PARM_DESC(always_invalidate, "Take a chunk's key away while its request runs (default Y)");
+MODULE_PARM_DESC(always_invalidate, "Invalidate a chunk's rkey while its request runs (default Y)");
 module_param_named(max_chunk_size, rtrs_srv_config.chunk_size, int, 0444);
 MODULE_PARM_DESC(max_chunk_size,
 		 "Bytes per request, 4096 of them for headers; a power of two (default 131072)");
@@ -36,7 +36,7 @@ module_param_named(max_memory_mb, rtrs_srv_config.max_memory_mb, uint, 0644);
 MODULE_PARM_DESC(max_memory_mb, "MiB for all chunks and connections (default 0: 3/4 of RAM)");
 module_param_named(setup_timeout_ms, rtrs_srv_config.setup_timeout_ms, uint, 0644);
 MODULE_PARM_DESC(setup_timeout_ms,
-		 "Time from a path's last connect request to its set-up's end (default 30000)");
+		 "Time allowed for path set-up after a connect request (default 30000)");
 
 struct class rtrs_srv_class = { .name = "rtrs-server" };
 
@@ -45,12 +45,12 @@ struct workqueue_struct *rtrs_srv_wq;
 /* Delivery of requests, on the CPU that received them */
 struct workqueue_struct *rtrs_srv_io_wq;
 
-/* A wildcard listener follows devices as they come and go. */
+/* A wildcard listener also covers devices that are added later. */
 static struct rdma_cm_id *rtrs_srv_listen(struct rtrs_srv_ctx *ctx, int family, u16 port)
 {
 	struct sockaddr_storage addr = { .ss_family = family };
 	struct rdma_cm_id *cm_id;
-	int err;
+	int err = 0;
 
 	rtrs_sockaddr_set_port(&addr, port);
 	if (family == AF_IB)
@@ -60,10 +60,13 @@ static struct rdma_cm_id *rtrs_srv_listen(struct rtrs_srv_ctx *ctx, int family, 
 			       family == AF_IB ? RDMA_PS_IB : RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(cm_id))
 		return cm_id;
-	err = (family == AF_INET6 ? rdma_set_afonly(cm_id, 0) : 0) ?:
-	      rdma_bind_addr(cm_id, (struct sockaddr *)&addr) ?:
-	      rdma_listen(cm_id, RTRS_SRV_BACKLOG);
-	/* That is how the core says that a wildcard's port is taken. */
+	if (family == AF_INET6)
+		err = rdma_set_afonly(cm_id, 0);
+	if (!err)
+		err = rdma_bind_addr(cm_id, (struct sockaddr *)&addr);
+	if (!err)
+		err = rdma_listen(cm_id, RTRS_SRV_BACKLOG);
+	/* rdma_cm returns -EADDRNOTAVAIL if the port of a wildcard address is in use. */
 	if (err == -EADDRNOTAVAIL)
 		err = -EADDRINUSE;
 	if (err) {

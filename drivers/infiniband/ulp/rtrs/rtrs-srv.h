@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a server's user may read of a request. */
+/* The part of a request that a server's user may read. */
 #ifndef RTRS_SRV_H
 #define RTRS_SRV_H
 

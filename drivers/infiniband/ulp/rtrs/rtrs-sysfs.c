@@ -74,6 +74,13 @@ void rtrs_path_dir_set_device(struct rtrs_path_dir *dir, const struct rtrs_link 
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_set_device);
 
+/**
+ * rtrs_path_dir_add() - add a path's directory to sysfs
+ * @dir: the path's directory
+ * @paths: the session's "paths" directory
+ *
+ * Return: 0 or a negative errno.
+ */
 int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths)
 {
 	char name[RTRS_ROUTE_TEXT_SIZE];
@@ -83,7 +90,10 @@ int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths)
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_add);
 
-/* It need not have been added, and may have been deleted before. */
+/**
+ * rtrs_path_dir_del() - remove a path's directory from sysfs, if it is there
+ * @dir: the path's directory
+ */
 void rtrs_path_dir_del(struct rtrs_path_dir *dir)
 {
 	if (dir->kobj.state_in_sysfs)
@@ -91,9 +101,14 @@ void rtrs_path_dir_del(struct rtrs_path_dir *dir)
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_del);
 
-/*
- * Adds a session's device, whose name must be free, and returns its "paths"
- * directory. Userspace hears nothing until rtrs_sess_dir_announce().
+/**
+ * rtrs_sess_dir_add() - add a session's device to sysfs
+ * @dev: the initialised device
+ * @name: its name, which must not be in use
+ *
+ * No uevent is sent until rtrs_sess_dir_announce().
+ *
+ * Return: the session's "paths" directory, or an ERR_PTR().
  */
 struct kobject *rtrs_sess_dir_add(struct device *dev, const char *name)
 {
@@ -101,7 +116,10 @@ struct kobject *rtrs_sess_dir_add(struct device *dev, const char *name)
 	int err;
 
 	dev_set_uevent_suppress(dev, true);
-	err = dev_set_name(dev, "%s", name) ?: device_add(dev);
+	err = dev_set_name(dev, "%s", name);
+	if (err)
+		return ERR_PTR(err);
+	err = device_add(dev);
 	if (err)
 		return ERR_PTR(err);
 
@@ -135,13 +153,26 @@ ssize_t rtrs_trigger_show(struct kobject *kobj, struct kobj_attribute *attr, cha
 }
 EXPORT_SYMBOL_GPL(rtrs_trigger_show);
 
-bool rtrs_trigger_pulled(const char *buf)
+/**
+ * rtrs_trigger_valid() - check the text written to a trigger file
+ * @buf: the text
+ *
+ * Return: true if it is "1", with or without a line ending.
+ */
+bool rtrs_trigger_valid(const char *buf)
 {
 	return sysfs_streq(buf, "1") || !strcmp(buf, "1\r\n");
 }
-EXPORT_SYMBOL_GPL(rtrs_trigger_pulled);
+EXPORT_SYMBOL_GPL(rtrs_trigger_valid);
 
-/* @more follows the four numbers on their line. */
+/**
+ * rtrs_io_stats_show() - print the four counters of stats/rdma
+ * @stats: the per-CPU counters
+ * @more: text to append to the line
+ * @buf: the sysfs buffer
+ *
+ * Return: the length of the text.
+ */
 int rtrs_io_stats_show(struct rtrs_io_stats __percpu *stats, const char *more, char *buf)
 {
 	struct rtrs_io_stats sum = {};

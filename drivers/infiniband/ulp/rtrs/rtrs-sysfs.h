@@ -12,8 +12,8 @@
  * @kobj: its release frees the path
  * @route: the path's addresses, fixed before the directory appears
  * @lock: protects @hca_name and @hca_port, which a reconnect may change
- * @hca_name: the device last used
- * @hca_port: its port
+ * @hca_name: name of the device last used
+ * @hca_port: port number on that device
  */
 struct rtrs_path_dir {
 	struct kobject kobj;
@@ -23,7 +23,11 @@ struct rtrs_path_dir {
 	u32 hca_port;
 };
 
-/* The part of stats/rdma that both sides have, by READ or WRITE and per CPU */
+/**
+ * struct rtrs_io_stats - per-CPU counters behind stats/rdma
+ * @requests: number of requests, indexed by %READ or %WRITE
+ * @bytes: bytes of data and user message, indexed likewise
+ */
 struct rtrs_io_stats {
 	u64 requests[2];
 	u64 bytes[2];
@@ -49,7 +53,7 @@ void rtrs_sess_dir_announce(struct device *dev);
 void rtrs_sess_dir_del(struct device *dev, struct kobject *paths);
 
 ssize_t rtrs_trigger_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf);
-bool rtrs_trigger_pulled(const char *buf);
+bool rtrs_trigger_valid(const char *buf);
 
 #define RTRS_TRIGGER_ATTR(name) \
 	struct kobj_attribute name##_attr = __ATTR(name, 0644, rtrs_trigger_show, name##_store)

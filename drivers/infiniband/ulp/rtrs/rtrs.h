@@ -30,10 +30,11 @@ int sockaddr_to_str(const struct sockaddr *addr, char *buf, size_t len);
 int rtrs_addr_to_str(const struct rtrs_addr *addr, char *buf, size_t len);
 
 /**
- * struct rtrs_extent - what a request changes, so that an older one cannot overtake it
- * @start: where, in any unit
- * @length: how much; 0 if it changes nothing
- * @object: in which of the user's objects, such as a disk
+ * struct rtrs_extent - the range that a request modifies, used to order it after stale
+ * requests
+ * @start: start of the range, in a unit of the user's choice
+ * @length: length of the range; 0 if the request modifies nothing
+ * @object: identifies the user's object, such as a disk
  */
 struct rtrs_extent {
 	u64 start;
@@ -42,8 +43,8 @@ struct rtrs_extent {
 };
 
 /**
- * struct rtrs_path_key - what a path must prove to join a session that has one
- * @bytes: a secret that the two users have agreed on, and that has not been sent
+ * struct rtrs_path_key - the secret that authenticates new paths of a session
+ * @bytes: agreed between the client's and the server's user; never sent on the wire
  */
 struct rtrs_path_key {
 	u8 bytes[16];
@@ -51,12 +52,12 @@ struct rtrs_path_key {
 
 /**
  * enum rtrs_clt_link_ev - what happened to a client session
- * @RTRS_CLT_LINK_EV_RECONNECTED: a path works again after none did. The server
- *	may have forgotten the session. Never sent for rtrs_clt_open() itself.
- *	The callback may wait for permits and submit requests.
- * @RTRS_CLT_LINK_EV_DISCONNECTED: the last path fell, or the session is being
- *	closed, and every request has completed. The callback must not wait
- *	for the session to return, which it does only afterwards.
+ * @RTRS_CLT_LINK_EV_RECONNECTED: a path has connected after all paths were down. The server
+ *	may have dropped the session meanwhile. This event is not sent during
+ *	rtrs_clt_open(). The callback may wait for permits and submit requests.
+ * @RTRS_CLT_LINK_EV_DISCONNECTED: the last path has failed, or the session is being closed,
+ *	and every request has completed. The callback must not wait for a reconnect, because
+ *	no path connects until it returns.
  */
 enum rtrs_clt_link_ev {
 	RTRS_CLT_LINK_EV_RECONNECTED,
@@ -64,7 +65,7 @@ enum rtrs_clt_link_ev {
 };
 
 /**
- * struct rtrs_clt_ops - a client session's user
+ * struct rtrs_clt_ops - callbacks of a client session
  * @priv: passed to @link_ev
  * @link_ev: reports link events. Calls are serialised, alternate between the
  *	two events, and may sleep.
@@ -88,8 +89,8 @@ enum wait_type {
 
 /**
  * enum rtrs_clt_con_type - the connection that a permit's requests use
- * @RTRS_ADMIN_CON: the one kept free of I/O
- * @RTRS_IO_CON: that of the CPU which took the permit
+ * @RTRS_ADMIN_CON: connection 0, which carries no I/O
+ * @RTRS_IO_CON: the I/O connection of the CPU that took the permit
  */
 enum rtrs_clt_con_type {
 	RTRS_ADMIN_CON,
@@ -97,7 +98,7 @@ enum rtrs_clt_con_type {
 };
 
 /**
- * struct rtrs_clt_req_ops - how a request completes
+ * struct rtrs_clt_req_ops - completion callback of a request
  * @priv: passed to @conf_fn
  * @conf_fn: receives 0 or a negative errno: the server's, -ECONNABORTED if no
  *	path was left, or -ETIMEDOUT after rtrs_clt_expire() or
@@ -113,8 +114,8 @@ struct rtrs_clt_req_ops {
 /**
  * struct rtrs_attrs - a client session's limits
  * @queue_depth: the number of permits
- * @max_io_size: the most data in one request, in bytes
- * @max_segments: the most scatterlist entries in one request
+ * @max_io_size: maximum data length of a request, in bytes
+ * @max_segments: maximum number of scatterlist entries in a request
  */
 struct rtrs_attrs {
 	u32 queue_depth;
@@ -164,7 +165,7 @@ enum rtrs_srv_link_ev {
 };
 
 /**
- * struct rtrs_srv_ops - a server's user
+ * struct rtrs_srv_ops - callbacks and options of a server
  * @rdma_ev: receives a request, and may sleep. 0 promises one call of
  *	rtrs_srv_resp_rdma(); an error is sent to the client instead. Both
  *	buffers last until the response. The data is page-aligned, physically
@@ -172,23 +173,22 @@ enum rtrs_srv_link_ev {
  *	client may still be able to change it: copy it before checking it.
  * @link_ev: reports link events. Calls for one session are serialised and may
  *	sleep.
- * @admit: optional. Sees the client's address for each connection request,
- *	before anything is allocated for it, and may sleep. A negative errno
- *	rejects the request and is returned to the client's caller. On RoCE it
- *	sees both the address that the client claims and the one that the
- *	connection would talk to.
+ * @admit: optional, and may sleep. Called with the client's address for each connect
+ *	request, before anything is allocated for it. A negative errno rejects the request
+ *	and is returned to the client's caller. On RoCE it is called twice: with the address
+ *	that the client claims, and with the address of its GID.
  * @extent: optional. Fills in the zeroed extent of a request from its user
  *	message. With it, a request waits only for those of a closed path that
  *	it overlaps; without it, for all of them.
- * @orphaned: optional, and may sleep. The session has lost its last path, and
- *	some seconds later requests are still unanswered. Its client can no longer
- *	rejoin it, and on return its name is free: the user itself must keep a
- *	new session from overtaking those requests. DISCONNECTED still follows.
- * @join: optional, and may sleep. Sees the addresses that @admit saw, once the
- *	path's session is known and before the path carries a request. A negative
- *	errno ends the path.
- * @share_names: admit a client whose session name another client has, instead of
- *	refusing it. The sessions stay apart, and have different labels.
+ * @orphaned: optional, and may sleep. Called if requests are still unanswered some seconds
+ *	after the session lost its last path. The client can no longer rejoin the session,
+ *	and its name is released on return. From then on the user must keep a new session's
+ *	requests from overtaking the old ones. DISCONNECTED still follows.
+ * @join: optional, and may sleep. Called with the same addresses as @admit, once the path's
+ *	session is known and before the path carries a request. A negative errno closes the
+ *	path.
+ * @share_names: accept a client whose session name is already in use, instead of refusing
+ *	it. The two sessions stay separate and get different labels.
  */
 struct rtrs_srv_ops {
 	int (*rdma_ev)(void *priv, struct rtrs_srv_op *op, void *data, size_t data_len,
@@ -205,7 +205,7 @@ struct rtrs_srv_ops {
 #define RTRS_LABEL_SIZE	266
 
 /**
- * struct rtrs_srv_attrs - a server session's client
+ * struct rtrs_srv_attrs - identifies the client of a server session
  * @uuid: chosen by the client when it opens the session, and kept when it reconnects
  * @local: every path comes from this kernel's own RTRS client, and not from another
  *	host or from a process

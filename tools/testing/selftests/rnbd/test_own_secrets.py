@@ -141,7 +141,7 @@ def joining_path(guest, peer):
     assert key not in packets
     for arguments in ((), (bytes(16),), (key, 1)):
         assert stranger.join(*arguments) is None, arguments
-    guest.wait_dmesg("it has not proved that it belongs to its session")
+    guest.wait_dmesg("the client did not prove the session key")
     assert stranger.join(key) is not None and find_disk(peer, "a", "s").do("write") == 0
 
 
@@ -187,7 +187,7 @@ def false_server(guest, peer):
         server.peer.do("send", server.cons[0], rtrs.info_response(
             *(rtrs.descriptor(0, server.rkey, server.CHUNK) for _ in range(16))) + proof)
         assert adding.wait(check=False).status
-        peer.wait_dmesg("its server has not proved that it is the session's")
+        peer.wait_dmesg("the server did not prove the session key")
         peer.clear_dmesg()
         server.hang_up()
     assert len(peer.listdir("/sys/class/rtrs-client/s/paths")) == 1

@@ -191,7 +191,7 @@ def zombie(guest):
         con, _ = peer.connect()
         assert peer.connect(path=2)[1].error == -errno.EEXIST
         peer.wait(con, *wire.ENDS)
-        age = guest.wait_dmesg(r"still connecting at an age of (\d+) ms: -ETIMEDOUT")[1]
+        age = guest.wait_dmesg(r"set-up not finished after (\d+) ms: -ETIMEDOUT")[1]
         assert int(age) >= 4000
 
         for client in (live, Client(peer, path=2)):

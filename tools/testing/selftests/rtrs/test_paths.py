@@ -96,7 +96,7 @@ def late_request_is_fenced(guest):
     paths[0].pull("disconnect")
     write.wait()
     # The disconnect is behind the write in the delay line: only the fence can have done this.
-    assert re.search(rf"server: s {paths[0].name}: its client has left it", guest.dmesg())
+    assert re.search(rf"server: s {paths[0].name}: fenced by the client", guest.dmesg())
     wait_until(lambda: not Path(guest, paths[0].name, side=SERVER).exists, "the path to go")
     assert user["served"] == 1
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What virtual DMA never does: merge a scatterlist, or fail. */
+/* Tests for merged scatterlists and mapping errors, which virtual DMA never produces. */
 
 #include <kunit/test.h>
 
@@ -33,17 +33,17 @@ static int make_link(struct kunit *test)
 }
 
 /* Maps NR_CHUNKS entries to runs of these lengths, and returns the chunks found. */
-static int walk(struct kunit *test, const u32 *run_lens, unsigned int nr_runs, u64 *found)
+static int walk(struct kunit *test, const u32 *run_lens, unsigned int nr_mapped, u64 *found)
 {
 	struct scatterlist sgl[NR_CHUNKS];
-	struct rtrs_dma_cursor cursor = { .sg = sgl, .nr_runs = nr_runs };
+	struct rtrs_dma_cursor cursor = { .sg = sgl, .nr_mapped = nr_mapped };
 	int nr = 0;
 
 	sg_init_table(sgl, NR_CHUNKS);
 	for (unsigned int i = 0; i < NR_CHUNKS; i++) {
 		/* Entries past the last run look valid, and must not be used. */
 		sg_dma_address(&sgl[i]) = RUN_START(i);
-		sg_dma_len(&sgl[i]) = i < nr_runs ? run_lens[i] : CHUNK;
+		sg_dma_len(&sgl[i]) = i < nr_mapped ? run_lens[i] : CHUNK;
 	}
 	while (nr <= NR_CHUNKS && !rtrs_dma_take(test->priv, &cursor, CHUNK, &found[nr]))
 		nr++;

@@ -71,6 +71,11 @@ static void connect_reply(struct kunit *test)
 	memcpy(&bytes[48], "FENC", 4);
 	KUNIT_ASSERT_NULL(test, rtrs_parse_accept(bytes, sizeof(bytes), &limits));
 	KUNIT_EXPECT_EQ(test, limits.token, 9);
+	KUNIT_EXPECT_FALSE(test, limits.has_nonce);
+
+	memcpy(&bytes[28], "NONC\x07", 5);
+	KUNIT_ASSERT_NULL(test, rtrs_parse_accept(bytes, sizeof(bytes), &limits));
+	KUNIT_EXPECT_TRUE(test, limits.has_nonce && limits.nonce[0] == 7);
 	rtrs_build_accept(&built, &limits);
 	KUNIT_EXPECT_EQ(test, memcmp(&built, bytes, sizeof(bytes)), 0);
 	KUNIT_EXPECT_NOT_NULL(test, rtrs_parse_accept(bytes, sizeof(bytes) - 1, &limits));
