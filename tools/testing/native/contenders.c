@@ -87,9 +87,9 @@ static void libc_memcpy(const struct message *message)
 
 static void fit_sender_seed(const struct message *message)
 {
-	if (!rxe_icrc_seed_fits(&sender_seed, message->wire, message->wire_len))
-		rxe_icrc_refit_seed(&sender_seed, message->net_headers, true, message->wire,
-				    message->wire_len);
+	if (!rxe_icrc_seed_matches(&sender_seed, message->wire, message->wire_len))
+		rxe_icrc_update_seed(&sender_seed, message->net_headers, true, message->wire,
+				     message->wire_len);
 }
 
 static void copy_then_sum(const struct message *message)
@@ -130,8 +130,8 @@ static bool check(const struct message *message)
 
 	for (u32 i = 0; i < message->count; i++)
 		wires[i] = message->wire + i * message->wire_len;
-	rxe_icrc_refit_seed(&seed, message->net_headers, true, message->wire, message->wire_len);
-	return rxe_icrc_range_is_right(&seed, message->ip_id, 1, wires, message->count);
+	rxe_icrc_update_seed(&seed, message->net_headers, true, message->wire, message->wire_len);
+	return rxe_icrc_range_is_valid(&seed, message->ip_id, 1, wires, message->count);
 }
 
 #ifdef HAS_LIBRARIES

@@ -40,7 +40,7 @@ static int crypto_shash_update(struct shash_desc *desc, const u8 *bytes, u32 len
 	enum rxe_crc_engine engine = len < 128 ? RXE_CRC_LIBRARY : rxe_crc_begin();
 	u32 *crc = shash_desc_ctx(desc);
 
-	*crc = engine ? rxe_crc_sum(engine, *crc, bytes, len) : linux_crc32(*crc, bytes, len);
+	*crc = engine ? rxe_crc_update(engine, *crc, bytes, len) : linux_crc32(*crc, bytes, len);
 	rxe_crc_end(engine);
 	return 0;
 }

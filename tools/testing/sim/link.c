@@ -73,7 +73,7 @@ void unreached(void)
 	violation("the transport has called something that the simulator lacks");
 }
 
-void rxe_keep_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
+void rxe_save_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
 {
 	violation("a verb was refused: %s", fmt);
 }
@@ -141,7 +141,7 @@ static int link_send(struct rxe_tx *tx, struct rxe_part *part)
 		rxe_part_range(part, part->sent + 1);
 		pkt = part->pkt;
 		pkt.migrated = true;
-		err = network.carries_data ? rxe_payload_keep(&pkt, payload) : 0;
+		err = network.carries_data ? rxe_payload_copy(&pkt, payload) : 0;
 		if (err) {
 			pkt.source->failure = 0;
 			return err;

@@ -73,7 +73,7 @@ struct rxe_dev {
 	u64 qkey_violations_base;	/* the counter when it was last reset */
 	__be64 sys_image_guid;
 	u32 limits[RXE_NUM_LIMITS];
-	struct device *card;		/* the parent of its netdev, if that has one */
+	struct device *bus_dev;		/* the parent of its netdev, if that has one */
 
 	/* These help to explain failures, and are written without a lock. */
 	unsigned long bad_icrc_at;	/* the jiffies of the last wrong ICRC, or 0 */

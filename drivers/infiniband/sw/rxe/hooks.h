@@ -16,7 +16,7 @@ struct rxe_sge;
 struct rxe_tx;
 
 /* What injected faults do to one packet. */
-struct rxe_fate {
+struct rxe_impairment {
 	bool drop;
 	bool corrupt;
 	bool duplicate;
@@ -38,8 +38,8 @@ struct rxe_fate {
  * @fail_create: Returns the errno with which creating an object is to fail, or 0.
  * @fail_request: Returns the status with which a work request is to complete, or 0.
  * @hide_receive: Whether to act as if no receive were posted.
- * @impairs: Whether a packet fault covers a half.
- * @fate: What becomes of the packet that is number @index in its half's @series.
+ * @is_impaired: Whether a packet fault covers a half.
+ * @impair: What becomes of the packet that is number @index in its half's @series.
  *
  * The half in question is locked. The last five inject faults: call them only if
  * rxe_faults_on().
@@ -61,9 +61,9 @@ struct rxe_hooks {
 	enum ib_wc_status (*fail_request)(struct rxe_qp *qp, struct rxe_half *half,
 					  const char *opcode);
 	bool (*hide_receive)(struct rxe_qp *qp);
-	bool (*impairs)(struct rxe_tx *tx);
-	struct rxe_fate (*fate)(struct rxe_tx *tx, const struct rxe_packet *pkt, bool incoming,
-				u32 series, u32 index);
+	bool (*is_impaired)(struct rxe_tx *tx);
+	struct rxe_impairment (*impair)(struct rxe_tx *tx, const struct rxe_packet *pkt,
+					bool incoming, u32 series, u32 index);
 };
 
 extern const struct rxe_hooks *rxe_hooks;

@@ -26,12 +26,12 @@
 #define rxe_refuse(id, result, fmt, ...) ({			\
 	int __errno = (result);					\
 								\
-	rxe_keep_refusal(id, __errno, fmt, ##__VA_ARGS__);	\
+	rxe_save_refusal(id, __errno, fmt, ##__VA_ARGS__);	\
 	__errno;						\
 })
 
 __printf(3, 4) __cold
-void rxe_keep_refusal(const struct rxe_id *id, int result, const char *fmt, ...);
+void rxe_save_refusal(const struct rxe_id *id, int result, const char *fmt, ...);
 __cold void rxe_log_refusal(const struct rxe_id *id, const char *verb, int result,
 			    struct ratelimit_state *limit);
 

@@ -27,11 +27,11 @@ static int rxe_enable_driver(struct ib_device *ibdev)
 
 	rtnl_lock();
 	if (ndev && ndev->reg_state == NETREG_REGISTERED && net_eq(dev_net(ndev), dev->net)) {
-		rxe_port_follow(dev, ndev);
+		rxe_port_update(dev, ndev);
 		/* The core enables a device again when it moves to another namespace. */
-		if (!dev->card)
-			dev->card = get_device(ndev->dev.parent);
-		err = rxe_sysfs_link_card(dev);
+		if (!dev->bus_dev)
+			dev->bus_dev = get_device(ndev->dev.parent);
+		err = rxe_sysfs_link_bus_dev(dev);
 	}
 	rtnl_unlock();
 	dev_put(ndev);
@@ -53,7 +53,7 @@ static void rxe_dealloc_driver(struct ib_device *ibdev)
 	rxe_pool_destroy(&dev->pds);
 	rxe_pool_destroy(&dev->contexts);
 	free_percpu(dev->counters);
-	put_device(dev->card);
+	put_device(dev->bus_dev);
 	rxe_links_close(dev);
 }
 
@@ -213,7 +213,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 		ib_unregister_device_queued(ibdev);
 	else if (event == NETDEV_UP || event == NETDEV_DOWN || event == NETDEV_CHANGE ||
 		 event == NETDEV_CHANGEMTU)
-		rxe_port_follow(to_rxe_dev(ibdev), ndev);
+		rxe_port_update(to_rxe_dev(ibdev), ndev);
 	ib_device_put(ibdev);
 	return NOTIFY_OK;
 }

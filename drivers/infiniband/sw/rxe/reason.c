@@ -37,27 +37,27 @@ static const char * const cause_names[RXE_NUM_CAUSES] = {
 	[RXE_CAUSE_INJECTED] = "injected",
 };
 
-const struct rxe_notes rxe_no_notes;
+const struct rxe_debug_state rxe_empty_debug_state;
 
 /* Makes the notes if there are none yet. NULL without memory. The half is locked. */
-struct rxe_notes *rxe_notes_get(struct rxe_notes **notes)
+struct rxe_debug_state *rxe_debug_state_get(struct rxe_debug_state **debug)
 {
-	struct rxe_notes *new;
+	struct rxe_debug_state *new;
 
-	if (*notes)
-		return *notes;
+	if (*debug)
+		return *debug;
 	new = kzalloc(sizeof(*new), GFP_ATOMIC | __GFP_NOWARN);
 	if (!new)
 		return NULL;
-	/* Pairs with the acquire in rxe_half_notes(). */
-	smp_store_release(notes, new);
+	/* Pairs with the acquire in rxe_half_debug(). */
+	smp_store_release(debug, new);
 	return new;
 }
 
-/* Where to keep a reason; NULL if @notes is, or without memory. */
-struct rxe_reason *rxe_reason_in(struct rxe_notes **notes)
+/* Where to keep a reason; NULL if @debug is, or without memory. */
+struct rxe_reason *rxe_reason_of(struct rxe_debug_state **debug)
 {
-	return notes && rxe_notes_get(notes) ? &(*notes)->reason : NULL;
+	return debug && rxe_debug_state_get(debug) ? &(*debug)->reason : NULL;
 }
 
 const char *rxe_cause_name(enum rxe_cause cause)

@@ -51,13 +51,13 @@ struct rxe_reason {
 struct rxe_refusals {
 	u64 messages;
 	u64 since;
-	u64 worded_at;
+	u64 formatted_at;
 	u32 count;
 	bool logged;
 };
 
 /* A half gets these when something first goes wrong, so that idle QPs stay small. */
-struct rxe_notes {
+struct rxe_debug_state {
 	struct rxe_reason reason;	/* for the last thing that did */
 	/* The rest is for the diagnostics. These are of a send half. */
 	u64 retransmitted;
@@ -68,12 +68,12 @@ struct rxe_notes {
 	struct rxe_refusals refusals;
 };
 
-extern const struct rxe_notes rxe_no_notes;
+extern const struct rxe_debug_state rxe_empty_debug_state;
 
 /* Like rxe_refuse(), for a struct rxe_accessor, whose reason it keeps. */
-#define rxe_blame(who, cause, result, fmt, ...) ({			\
+#define rxe_record_cause(who, cause, result, fmt, ...) ({		\
 	const struct rxe_accessor *__who = (who);			\
-	struct rxe_reason *__kept = rxe_reason_in(__who->notes);	\
+	struct rxe_reason *__kept = rxe_reason_of(__who->debug);	\
 									\
 	rxe_reason_set(__kept, cause, fmt, ##__VA_ARGS__);		\
 	if (__kept)							\
@@ -81,8 +81,8 @@ extern const struct rxe_notes rxe_no_notes;
 	result;								\
 })
 
-struct rxe_notes *rxe_notes_get(struct rxe_notes **notes);
-struct rxe_reason *rxe_reason_in(struct rxe_notes **notes);
+struct rxe_debug_state *rxe_debug_state_get(struct rxe_debug_state **debug);
+struct rxe_reason *rxe_reason_of(struct rxe_debug_state **debug);
 __printf(3, 4) __cold
 enum rxe_cause rxe_reason_set(struct rxe_reason *reason, enum rxe_cause cause, const char *fmt,
 			      ...);

@@ -31,7 +31,7 @@ static struct logged_reason logged[MAX_LOGGED];
 static unsigned int pending_end, logged_end;
 
 /* Keeps the reason why the current verb is about to return @result. */
-void rxe_keep_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
+void rxe_save_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
 {
 	struct pending_reason reason = { .task = current, .result = result };
 	va_list args;

@@ -24,8 +24,8 @@ static const struct rxe_hooks hooks = {
 	.fail_create = rxe_inject_create,
 	.fail_request = rxe_inject_request,
 	.hide_receive = rxe_inject_rnr,
-	.impairs = rxe_inject_covers_packets,
-	.fate = rxe_inject_packet,
+	.is_impaired = rxe_inject_covers_packets,
+	.impair = rxe_inject_packet,
 };
 
 void __init rxe_diag_init(void)

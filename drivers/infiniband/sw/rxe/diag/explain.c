@@ -108,14 +108,14 @@ static enum rxe_cause explain_local_peer(const struct rxe_qp *qp, const struct r
 static enum rxe_cause explain_silence(const struct rxe_qp *qp, const struct rxe_peer *peer,
 				      struct rxe_reason *reason)
 {
-	const struct rxe_notes *notes = rxe_half_notes(&qp->sender.half);
+	const struct rxe_debug_state *debug = rxe_half_debug(&qp->sender.half);
 	u32 psn = rxe_requester_status(&qp->sender.rc).unacked_psn;
 
 	/* Later on, such an answer may just be a duplicate. */
-	if (notes->has_stale_psn && psn == qp->attr.sq_psn)
+	if (debug->has_stale_psn && psn == qp->attr.sq_psn)
 		return rxe_reason_set(reason, RXE_CAUSE_PSN_MISMATCH,
 				      "began at sq_psn %u, but %s answers with PSN %lu", psn,
-				      peer->name, notes->stale_psn & RXE_PSN_MASK);
+				      peer->name, debug->stale_psn & RXE_PSN_MASK);
 	return rxe_reason_set(reason, RXE_CAUSE_NO_ANSWER, "gets no answer from %s to PSN %lu",
 			      peer->name, psn & RXE_PSN_MASK);
 }
@@ -164,7 +164,7 @@ static bool reason_for_nak(const struct rxe_qp *qp, const struct rxe_peer *peer,
 
 static void explain_nak(struct rxe_qp *qp, const struct rxe_peer *peer, u32 opcode)
 {
-	struct rxe_reason theirs, *reason = rxe_reason_in(&qp->sender.half.notes);
+	struct rxe_reason theirs, *reason = rxe_reason_of(&qp->sender.half.debug);
 
 	if (!reason_for_nak(qp, peer, &theirs))
 		rxe_reason_set(reason, RXE_CAUSE_PEER_REFUSED,
@@ -195,5 +195,5 @@ void rxe_explain_failure(struct rxe_qp *qp, int error, u32 opcode)
 		explain_rnr(&peer, &stall);
 	else
 		rxe_explain_stall(qp, &stall);
-	rxe_reason_set(rxe_reason_in(&qp->sender.half.notes), stall.cause, "it %s", stall.text);
+	rxe_reason_set(rxe_reason_of(&qp->sender.half.debug), stall.cause, "it %s", stall.text);
 }

@@ -59,8 +59,8 @@ bool rxe_inject_covers_packets(struct rxe_tx *tx)
 	return atomic_read(&qp->id.dev->forced_down);
 }
 
-struct rxe_fate rxe_inject_packet(struct rxe_tx *tx, const struct rxe_packet *pkt, bool incoming,
-				  u32 series, u32 index)
+struct rxe_impairment rxe_inject_packet(struct rxe_tx *tx, const struct rxe_packet *pkt,
+					bool incoming, u32 series, u32 index)
 {
 	struct rxe_qp *qp = container_of(tx->owner, struct rxe_qp, id);
 	struct rxe_site site = {
@@ -72,11 +72,11 @@ struct rxe_fate rxe_inject_packet(struct rxe_tx *tx, const struct rxe_packet *pk
 		.stream = qp->ordinal << 3 | series << 1 | (tx == &qp->sender.half.tx),
 		.index = index,
 	};
-	struct rxe_fate fate = {};
+	struct rxe_impairment fate = {};
 	struct rxe_rule *rule;
 
 	if (atomic_read(&site.dev->forced_down))
-		return (struct rxe_fate){ .drop = true };
+		return (struct rxe_impairment){ .drop = true };
 
 	guard(rcu)();
 	if (qp->type == IB_QPT_GSI)
@@ -109,12 +109,12 @@ static void fail_qp(const struct rxe_rule *rule, struct rxe_qp *qp, struct rxe_h
 
 	if (rxe_qp_state(qp) == IB_QPS_ERR)
 		return;
-	rxe_blame(&half->cursor.who, RXE_CAUSE_INJECTED, 0, "injected fault %u has failed %s",
-		  rule->id, victims[rule->fault]);
+	rxe_record_cause(&half->cursor.who, RXE_CAUSE_INJECTED, 0,
+			 "injected fault %u has failed %s", rule->id, victims[rule->fault]);
 	if (!rxe_qp_fail(qp, half))
 		return;
 	if (rule->fault == RXE_FAULT_FATAL)
-		rxe_qp_note_error(qp, half, "DEVICE_FATAL");
+		rxe_qp_save_error(qp, half, "DEVICE_FATAL");
 	else
 		rxe_qp_report(qp, half, IB_EVENT_QP_FATAL, "QP_FATAL");
 }
@@ -149,8 +149,9 @@ enum ib_wc_status rxe_inject_request(struct rxe_qp *qp, struct rxe_half *half, c
 		if (status || !rxe_rule_fires(rule, &site))
 			continue;
 		if (rule->fault == RXE_FAULT_ERROR) {
-			status = rxe_blame(&half->cursor.who, RXE_CAUSE_INJECTED, rule->status,
-					   "injected fault %u has failed a %s", rule->id, opcode);
+			status = rule->status;
+			rxe_record_cause(&half->cursor.who, RXE_CAUSE_INJECTED, 0,
+					 "injected fault %u has failed a %s", rule->id, opcode);
 			continue;
 		}
 		if (rule->fault != RXE_FAULT_PORT_DOWN) {
@@ -234,7 +235,7 @@ static void announce(struct rxe_rule *rule, struct rxe_dev *dev)
 
 	rule->announced = true;
 	if (rule->fault == RXE_FAULT_PORT_DOWN) {
-		rxe_port_announce(dev);
+		rxe_port_notify_fault(dev);
 		if (rule->ms)
 			schedule_delayed_work(&rule->work, msecs_to_jiffies(rule->ms));
 		return;
@@ -248,7 +249,7 @@ static void restore_port(struct rxe_rule *rule, struct rxe_dev *dev)
 {
 	WRITE_ONCE(rule->hit_device, RXE_ANY_DEVICE);
 	atomic_dec(&dev->forced_down);
-	rxe_port_announce(dev);
+	rxe_port_notify_fault(dev);
 }
 
 static void run_event(struct work_struct *work)

@@ -44,7 +44,7 @@ static void fill_report(struct rxe_report *report, const struct rxe_qp *qp, cons
 	report->mtu = BIT(qp->mtu_shift);
 	report->peer_pid = peer.qp ? pid_nr(peer.qp->owner.pid) : 0;
 	/* It may be the other half that is locked. */
-	report->rnr_naks = data_race(rxe_half_notes(&qp->sender.half)->rnr_naks);
+	report->rnr_naks = data_race(rxe_half_debug(&qp->sender.half)->rnr_naks);
 	report->error = error;
 	report->name = name;
 	strscpy(report->device, qp->id.dev->ibdev.name, sizeof(report->device));

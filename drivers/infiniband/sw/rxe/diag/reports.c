@@ -99,13 +99,13 @@ static int qps_show(struct seq_file *file, void *item)
 		   sender->traffic.messages, sender->traffic.bytes, qp->receiver.traffic.messages,
 		   qp->receiver.traffic.bytes);
 	seq_printf(file, "retransmitted=%llu rtt_us=%lu send_depth=%u unsignaled=%u ",
-		   rxe_half_notes(&sender->half)->retransmitted,
+		   rxe_half_debug(&sender->half)->retransmitted,
 		   DIV_ROUND_UP(status.srtt_ns, NSEC_PER_USEC), sender->watch.depth,
 		   (u32)sender->traffic.messages - sender->watch.signaled_at);
 	seq_printf(file, "outstanding=%u ", sender->num_wqes);
 	show_cq(file, qp, "send_cq", qp->send_cq);
 	show_cq(file, qp, "recv_cq", qp->recv_cq);
-	error = rxe_watch_verdict(qp, &reason);
+	error = rxe_watch_diagnose(qp, &reason);
 	rxe_report_show(file, qp, error, &reason);
 	rxe_qp_unlock(qp);
 	return 0;

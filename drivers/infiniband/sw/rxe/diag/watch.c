@@ -16,17 +16,17 @@
 /* The requester has counted something that a clean run does not have. */
 static void count_at_sender(struct rxe_qp *qp, enum rxe_counter counter, u32 psn, u32 packets)
 {
-	struct rxe_notes *notes = rxe_notes_get(&qp->sender.half.notes);
+	struct rxe_debug_state *debug = rxe_debug_state_get(&qp->sender.half.debug);
 
-	if (!notes)
+	if (!debug)
 		return;
 	if (counter == RXE_RETRANSMITTED_PKTS) {
-		notes->retransmitted += packets;
+		debug->retransmitted += packets;
 	} else if (counter == RXE_RCVD_RNR_ERR) {
-		notes->rnr_naks++;
+		debug->rnr_naks++;
 	} else if (counter == RXE_DROP_STALE_RESPONSE) {
-		notes->stale_psn = psn;
-		notes->has_stale_psn = true;
+		debug->stale_psn = psn;
+		debug->has_stale_psn = true;
 	}
 }
 
@@ -70,7 +70,7 @@ static void watch_sender(struct rxe_qp *qp)
 
 static bool receiver_stands(const struct rxe_receiver *recv)
 {
-	const struct rxe_refusals *refusals = &rxe_half_notes(&recv->half)->refusals;
+	const struct rxe_refusals *refusals = &rxe_half_debug(&recv->half)->refusals;
 
 	return refusals->count && refusals->messages == recv->traffic.messages;
 }
@@ -79,7 +79,7 @@ static bool receiver_stands(const struct rxe_receiver *recv)
 static bool explain_receiver(struct rxe_qp *qp, u64 wait, struct rxe_reason *reason)
 {
 	struct rxe_receiver *recv = &qp->receiver;
-	const struct rxe_refusals *refusals = &rxe_half_notes(&recv->half)->refusals;
+	const struct rxe_refusals *refusals = &rxe_half_debug(&recv->half)->refusals;
 	const struct rxe_reason *last = rxe_half_reason(&recv->half);
 
 	if (!receiver_stands(recv) || ktime_get_ns() < refusals->since + wait ||
@@ -101,7 +101,7 @@ static void watch_receiver(struct rxe_qp *qp)
 	if (!receiver_stands(recv) || qp->type == IB_QPT_GSI || state == IB_QPS_RESET ||
 	    state == IB_QPS_ERR)
 		return;
-	refusals = &recv->half.notes->refusals;
+	refusals = &recv->half.debug->refusals;
 	if (refusals->logged)
 		return;
 	if (ktime_get_ns() < refusals->since + LOG_AFTER_NS) {
@@ -124,33 +124,33 @@ void rxe_watch_half(struct rxe_qp *qp, struct rxe_half *half)
 static void count_refusal(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
-	struct rxe_notes *notes = rxe_notes_get(&recv->half.notes);
+	struct rxe_debug_state *debug = rxe_debug_state_get(&recv->half.debug);
 
-	if (!notes)
+	if (!debug)
 		return;
 	if (receiver_stands(recv)) {
-		notes->refusals.count += notes->refusals.count < U32_MAX;
+		debug->refusals.count += debug->refusals.count < U32_MAX;
 		return;
 	}
-	notes->refusals.count = 1;
-	notes->refusals.messages = recv->traffic.messages;
-	notes->refusals.since = ktime_get_ns();
+	debug->refusals.count = 1;
+	debug->refusals.messages = recv->traffic.messages;
+	debug->refusals.since = ktime_get_ns();
 	watch_receiver(qp);
 }
 
 /* Counts a refusal. Returns whether the caller is to give the reason. */
 static bool refuse_for(struct rxe_qp *qp, enum rxe_cause cause)
 {
-	struct rxe_notes *notes = rxe_notes_get(&qp->receiver.half.notes);
+	struct rxe_debug_state *debug = rxe_debug_state_get(&qp->receiver.half.debug);
 	u64 now = ktime_get_ns();
 
 	/* The half's reason may be the QP's failure, which stays. */
-	if (!notes || rxe_qp_state(qp) == IB_QPS_ERR)
+	if (!debug || rxe_qp_state(qp) == IB_QPS_ERR)
 		return false;
 	count_refusal(qp);
-	if (notes->reason.cause == cause && now < notes->refusals.worded_at + REWORD_NS)
+	if (debug->reason.cause == cause && now < debug->refusals.formatted_at + REWORD_NS)
 		return false;
-	notes->refusals.worded_at = now;
+	debug->refusals.formatted_at = now;
 	return true;
 }
 
@@ -159,7 +159,7 @@ static bool refuse_for(struct rxe_qp *qp, enum rxe_cause cause)
 	enum rxe_cause __cause = (cause);						\
 											\
 	if (refuse_for(__qp, __cause))							\
-		rxe_blame(&__qp->receiver.half.cursor.who, __cause, 0, fmt, ##__VA_ARGS__);\
+		rxe_record_cause(&__qp->receiver.half.cursor.who, __cause, 0, fmt, ##__VA_ARGS__);\
 } while (0)
 
 static void refuse_without_receive(struct rxe_qp *qp)
@@ -198,9 +198,9 @@ static void refuse_qkey(struct rxe_qp *qp, const struct rxe_packet *pkt, const s
 	if (!refuse_for(qp, RXE_CAUSE_QKEY_MISMATCH))
 		return;
 	rxe_peer_find(&peer, qp, &back, pkt->src_qpn);
-	rxe_blame(&qp->receiver.half.cursor.who, RXE_CAUSE_QKEY_MISMATCH, 0,
-		  "its Q_Key is %#x, and %s sends with Q_Key %#x", rxe_qp_qkey(qp), peer.name,
-		  pkt->qkey);
+	rxe_record_cause(&qp->receiver.half.cursor.who, RXE_CAUSE_QKEY_MISMATCH, 0,
+			 "its Q_Key is %#x, and %s sends with Q_Key %#x", rxe_qp_qkey(qp),
+			 peer.name, pkt->qkey);
 }
 
 /* The request @pkt has been dropped, and counted in @counter. */
@@ -249,7 +249,7 @@ static bool explain_sender(struct rxe_qp *qp, struct rxe_reason *reason)
  * What is wrong with the QP now, if anything. Returns the status or event with which it has
  * failed, if it has. Both halves are locked.
  */
-const char *rxe_watch_verdict(struct rxe_qp *qp, struct rxe_reason *reason)
+const char *rxe_watch_diagnose(struct rxe_qp *qp, struct rxe_reason *reason)
 {
 	*reason = (struct rxe_reason){};
 	if (qp->failure) {

@@ -10,6 +10,6 @@ void rxe_watch_count(struct rxe_qp *qp, struct rxe_half *half, enum rxe_counter 
 		     u32 packets);
 void rxe_watch_drop(struct rxe_qp *qp, enum rxe_counter counter, const struct rxe_packet *pkt,
 		    const struct rxe_rx *rx);
-const char *rxe_watch_verdict(struct rxe_qp *qp, struct rxe_reason *reason);
+const char *rxe_watch_diagnose(struct rxe_qp *qp, struct rxe_reason *reason);
 
 #endif /* RXE_DIAG_WATCH_H */

@@ -43,7 +43,7 @@ struct held_packet {
 /* Returns whether a packet fault covers @tx. If so, this link wraps its own from now on. */
 bool rxe_impair_attach(struct rxe_tx *tx)
 {
-	if (!rxe_hooks->impairs(tx))
+	if (!rxe_hooks->is_impaired(tx))
 		return false;
 	if (tx->impair)
 		return true;
@@ -53,10 +53,10 @@ bool rxe_impair_attach(struct rxe_tx *tx)
 	return tx->impair;
 }
 
-static struct rxe_fate draw_fate(struct rxe_tx *tx, const struct rxe_packet *pkt,
-				 enum series series)
+static struct rxe_impairment draw_fate(struct rxe_tx *tx, const struct rxe_packet *pkt,
+				       enum series series)
 {
-	return rxe_hooks->fate(tx, pkt, series == RECEIVED, series, ++tx->impair->counts[series]);
+	return rxe_hooks->impair(tx, pkt, series == RECEIVED, series, ++tx->impair->counts[series]);
 }
 
 /* @pkt is one packet, and rxe_impair_attach() has said yes. */
@@ -88,7 +88,8 @@ static void release_first(struct rxe_tx *tx)
 	send_held(tx, held);
 }
 
-static void hold(struct rxe_impair *impair, struct held_packet *held, const struct rxe_fate *fate)
+static void hold(struct rxe_impair *impair, struct held_packet *held,
+		 const struct rxe_impairment *fate)
 {
 	struct held_packet *earlier;
 
@@ -107,7 +108,7 @@ static void hold(struct rxe_impair *impair, struct held_packet *held, const stru
 }
 
 /* Consumes @held. */
-static void pass_on(struct rxe_tx *tx, struct held_packet *held, const struct rxe_fate *fate)
+static void pass_on(struct rxe_tx *tx, struct held_packet *held, const struct rxe_impairment *fate)
 {
 	if (!fate->delay_ns && !fate->reorder_ns && !tx->impair->num_in_order)
 		send_held(tx, held);
@@ -130,7 +131,7 @@ static struct held_packet *copy_packet(struct rxe_tx *tx, const struct rxe_packe
 	held->path = tx->path;
 	held->flags = flags | RXE_TX_PLAIN | RXE_TX_NO_WAIT | RXE_TX_DEFER;
 	held->pkt = *pkt;
-	err = rxe_payload_keep(&held->pkt, held->payload);
+	err = rxe_payload_copy(&held->pkt, held->payload);
 	if (!err)
 		return held;
 	kfree(held);
@@ -149,7 +150,7 @@ static enum series series_of(struct rxe_impair *impair, const struct rxe_packet 
 /* Consumes @held. */
 static void meet_fate(struct rxe_tx *tx, struct held_packet *held)
 {
-	struct rxe_fate fate = draw_fate(tx, &held->pkt, series_of(tx->impair, &held->pkt));
+	struct rxe_impairment fate = draw_fate(tx, &held->pkt, series_of(tx->impair, &held->pkt));
 	struct held_packet *twin = NULL;
 
 	if (fate.drop) {
@@ -169,7 +170,7 @@ static void meet_fate(struct rxe_tx *tx, struct held_packet *held)
 
 static int impair_send(struct rxe_tx *tx, struct rxe_part *part)
 {
-	if (!rxe_faults_on() || !rxe_hooks->impairs(tx))
+	if (!rxe_faults_on() || !rxe_hooks->is_impaired(tx))
 		return rxe_tx_lower_link(tx)->send(tx, part);
 
 	for (; part->sent < part->limit; part->sent++) {

@@ -175,7 +175,7 @@ static int queue_packet(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rx
 	if (!queued)
 		return -ENOBUFS;
 	*queued = (struct queued_packet){ .pkt = *pkt };
-	err = rxe_payload_keep(&queued->pkt, queued->payload);
+	err = rxe_payload_copy(&queued->pkt, queued->payload);
 	if (err) {
 		kfree(queued);
 		return err;

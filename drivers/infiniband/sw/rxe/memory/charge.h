@@ -14,7 +14,7 @@
  * as much as they do: in a ring, or else in a deposit that is never used. This size covers
  * any of the small objects.
  */
-#define RXE_DEPOSIT	512
+#define RXE_MEMCG_PAD	512
 
 struct mem_cgroup;
 struct mm_struct;

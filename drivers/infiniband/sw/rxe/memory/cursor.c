@@ -26,9 +26,9 @@ static const char * const denials[] = {
 											\
 	trace_mr_translate_failed(__cursor->who.id, __sge->lkey, __sge->addr,		\
 				  __sge->length, denials[__cause]);			\
-	rxe_blame(&__cursor->who, __cause, -EACCES, "%s: key %#x for %#llx+%u " fmt,	\
-		  denials[__cause], __sge->lkey, __sge->addr, __sge->length,		\
-		  ##__VA_ARGS__);							\
+	rxe_record_cause(&__cursor->who, __cause, -EACCES, "%s: key %#x for %#llx+%u " fmt,	\
+			 denials[__cause], __sge->lkey, __sge->addr, __sge->length,		\
+			 ##__VA_ARGS__);							\
 })
 
 void rxe_cursor_leave_region(struct rxe_cursor *cursor)
@@ -202,8 +202,8 @@ int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)
 	if (taken < 0)
 		return taken;
 	if (taken != sizeof(u64) || !IS_ALIGNED((unsigned long)addr, sizeof(u64)))
-		return rxe_blame(&cursor->who, RXE_CAUSE_MISALIGNED, -EINVAL,
-				 "the atomic's target is not 8 aligned bytes of memory");
+		return rxe_record_cause(&cursor->who, RXE_CAUSE_MISALIGNED, -EINVAL,
+					"the atomic's target is not 8 aligned bytes of memory");
 	*word = (atomic64_t *)addr;
 	return 0;
 }

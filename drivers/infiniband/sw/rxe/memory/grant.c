@@ -5,7 +5,7 @@
 #define WINDOW_ACCESS	(RXE_ACCESS_REMOTE | IB_ZERO_BASED)
 
 #define refuse(who, result, fmt, ...) \
-	rxe_blame(who, RXE_CAUSE_BAD_KEY_CHANGE, result, fmt, ##__VA_ARGS__)
+	rxe_record_cause(who, RXE_CAUSE_BAD_KEY_CHANGE, result, fmt, ##__VA_ARGS__)
 
 static struct rxe_region *lock_for_change(const struct rxe_accessor *who,
 					  const struct ib_pd *pd, u32 key)

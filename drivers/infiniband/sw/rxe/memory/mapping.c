@@ -25,7 +25,7 @@ int rxe_pinned_map(struct rxe_region *region, u64 start)
 	struct sg_page_iter iter;
 	struct ib_umem *umem;
 	struct page **pages;
-	size_t deposit;
+	size_t memcg_pad;
 
 	umem = ib_umem_get(&region->id.dev->ibdev, start, region->length, region->access);
 	if (IS_ERR(umem))
@@ -36,8 +36,8 @@ int rxe_pinned_map(struct rxe_region *region, u64 start)
 	region->release = release_pinned;
 
 	/* The list is also the deposit for the core's scatterlist. */
-	deposit = min_t(size_t, umem->sgt_append.total_nents * sizeof(struct scatterlist), SZ_1G);
-	pages = kvmalloc(max(ib_umem_num_pages(umem) * sizeof(*pages), deposit), RXE_GFP_CHARGED);
+	memcg_pad = min_t(size_t, umem->sgt_append.total_nents * sizeof(struct scatterlist), SZ_1G);
+	pages = kvmalloc(max(ib_umem_num_pages(umem) * sizeof(*pages), memcg_pad), RXE_GFP_CHARGED);
 	if (!pages)
 		return rxe_refuse(&region->id, -ENOMEM, "no memory to list %zu pages",
 				  ib_umem_num_pages(umem));

@@ -20,7 +20,7 @@ static void free_pager(struct work_struct *work)
 	struct rxe_pager *pager = container_of(work, struct rxe_pager, free_work);
 
 	destroy_workqueue(pager->wq);
-	vfree(pager->deposit);
+	vfree(pager->memcg_pad);
 	kfree(pager);
 	if (atomic_dec_and_test(&num_pagers))
 		wake_up_var(&num_pagers);
@@ -34,12 +34,12 @@ static struct rxe_pager *create_pager(void)
 		return NULL;
 
 	/* A workqueue also has a small structure for each CPU. */
-	pager->deposit = __vmalloc(PAGER_THREADS * (THREAD_SIZE + sizeof(struct task_struct)) +
-				   nr_cpu_ids * RXE_DEPOSIT, RXE_GFP_CHARGED);
-	if (pager->deposit)
+	pager->memcg_pad = __vmalloc(PAGER_THREADS * (THREAD_SIZE + sizeof(struct task_struct)) +
+				     nr_cpu_ids * RXE_MEMCG_PAD, RXE_GFP_CHARGED);
+	if (pager->memcg_pad)
 		pager->wq = alloc_workqueue("rxe_fault", WQ_UNBOUND, PAGER_THREADS);
 	if (!pager->wq) {
-		vfree(pager->deposit);
+		vfree(pager->memcg_pad);
 		kfree(pager);
 		return NULL;
 	}

@@ -11,13 +11,13 @@
  * @wq: The workqueue.
  * @ref: The context's reference, and one for each on-demand region. A fault that is being
  *	served holds its region, so the pager can outlive both the context and the device.
- * @deposit: Pays for the threads, which the kernel charges to nobody.
+ * @memcg_pad: Pays for the threads, which the kernel charges to nobody.
  * @free_work: Destroys @wq, since one of its own work items may drop the last reference.
  */
 struct rxe_pager {
 	struct workqueue_struct *wq;
 	struct kref ref;
-	void *deposit;
+	void *memcg_pad;
 	struct work_struct free_work;
 };
 

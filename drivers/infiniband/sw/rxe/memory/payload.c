@@ -44,7 +44,7 @@ int rxe_payload_probe(struct rxe_cursor *source, u32 offset, u32 len)
  * Makes the range @pkt its first packet alone, with a copy of the payload in @buffer. No other
  * cursor than its source may be open.
  */
-int rxe_payload_keep(struct rxe_packet *pkt, u8 *buffer)
+int rxe_payload_copy(struct rxe_packet *pkt, u8 *buffer)
 {
 	struct rxe_cursor *source = pkt->source;
 	u32 done = 0;

@@ -13,7 +13,7 @@
 #include "wire/packet.h"
 
 int rxe_payload_probe(struct rxe_cursor *source, u32 offset, u32 len);
-int rxe_payload_keep(struct rxe_packet *pkt, u8 *buffer);
+int rxe_payload_copy(struct rxe_packet *pkt, u8 *buffer);
 u32 rxe_payload_pull(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count, int *err);
 int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt);
 

@@ -18,7 +18,7 @@ struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kin
 	struct rxe_region *region;
 	int err;
 
-	region = kzalloc(max_t(size_t, sizeof(*region), RXE_DEPOSIT), RXE_GFP_CHARGED);
+	region = kzalloc(max_t(size_t, sizeof(*region), RXE_MEMCG_PAD), RXE_GFP_CHARGED);
 	if (!region)
 		return ERR_PTR(rxe_refuse(id, -ENOMEM, "no memory for the region"));
 

@@ -100,7 +100,7 @@ struct rxe_grant {
 /* On whose behalf a key is used. */
 struct rxe_accessor {
 	const struct rxe_id *id;
-	struct rxe_notes **notes;	/* keep what is refused, unless this is NULL */
+	struct rxe_debug_state **debug;	/* keep what is refused, unless this is NULL */
 	u64 serial;		/* never reused, unlike a QP number */
 	const struct pid *process;	/* NULL in the kernel; only ever compared */
 	bool user;

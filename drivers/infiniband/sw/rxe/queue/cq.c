@@ -81,7 +81,7 @@ void rxe_cq_query(struct rxe_cq *cq, struct rxe_cq_status *status)
 	status->armed = cq->armed;
 	/* uverbs keeps the channel's queue of events in the context. */
 	status->has_channel = cq->ring.mapping && cq->ibcq.cq_context;
-	status->announced = cq->has_raised &&
+	status->announced = cq->had_event &&
 			    ((cq->ring.index - cq->event_index) & cq->ring.mask) < status->unpolled;
 }
 
@@ -105,7 +105,7 @@ int rxe_cq_swap_ring(struct rxe_cq *cq, struct rxe_ring *ring, u32 capacity)
 		return rxe_refuse(&cq->id, -EINVAL, "cqe %u is below the %u entries that it holds",
 				  capacity, count);
 
-	rxe_ring_adopt(ring, &cq->ring, cq->ring.index - count, count);
+	rxe_ring_copy(ring, &cq->ring, cq->ring.index - count, count);
 	ring->index = count;
 	swap(*ring, cq->ring);
 	return 0;
@@ -164,7 +164,7 @@ int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 	if (cq->armed == IB_CQ_NEXT_COMP || (cq->armed && (solicited || wc->status))) {
 		cq->armed = 0;
 		cq->event_index = ring->index;
-		cq->has_raised = true;
+		cq->had_event = true;
 		if (handler_is_the_cores(cq))
 			call_completion_handler(cq);
 		else

@@ -14,7 +14,7 @@ struct rxe_cq {
 	struct rxe_ring ring;
 	enum ib_cq_notify_flags armed;	/* 0 if it is not */
 	u32 event_index;		/* the ring's index after the entry of the last event */
-	bool has_raised;		/* whether there has been such an event */
+	bool had_event;		/* whether there has been such an event */
 	bool overflowed;
 	bool failed;			/* by an injected fault */
 

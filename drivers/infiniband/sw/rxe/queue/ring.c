@@ -70,7 +70,7 @@ void rxe_ring_destroy(struct rxe_ring *ring)
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_destroy);
 
 /* Fills the new ring @to with @count slots of @from, which has the same slot size. */
-void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count)
+void rxe_ring_copy(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count)
 {
 	u32 i;
 
@@ -79,7 +79,7 @@ void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first,
 		       BIT(from->slot_shift));
 	rxe_ring_set_producer(to, count);
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_ring_adopt);
+EXPORT_SYMBOL_IF_KUNIT(rxe_ring_copy);
 
 /* The VMA holds the pages and nothing else, so it may outlive the ring and the module. */
 int rxe_ring_mmap(const struct rxe_id *owner, struct ib_ucontext *context,

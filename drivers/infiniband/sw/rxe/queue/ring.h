@@ -25,7 +25,7 @@ struct rxe_ring {
 int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capacity,
 		    size_t slot_size, struct ib_ucontext *context, struct mminfo *info);
 void rxe_ring_destroy(struct rxe_ring *ring);
-void rxe_ring_adopt(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count);
+void rxe_ring_copy(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count);
 int rxe_ring_mmap(const struct rxe_id *owner, struct ib_ucontext *context,
 		  struct vm_area_struct *vma);
 void rxe_ring_mmap_free(struct rdma_user_mmap_entry *entry);

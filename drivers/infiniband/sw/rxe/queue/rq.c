@@ -27,7 +27,7 @@ int rxe_rq_swap_ring(struct rxe_rq *rq, struct rxe_ring *ring, u32 capacity)
 				  "max_wr %u is below the %u requests that it holds",
 				  capacity, count);
 
-	rxe_ring_adopt(ring, &rq->ring, rq->ring.index, count);
+	rxe_ring_copy(ring, &rq->ring, rq->ring.index, count);
 	swap(*ring, rq->ring);
 	return 0;
 }

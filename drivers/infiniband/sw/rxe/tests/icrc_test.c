@@ -70,7 +70,7 @@ static void make_range(struct test_range *range, u8 *room, bool ipv4, u32 len, u
 	get_random_bytes(&range->seed.headers, sizeof(range->seed.headers));
 	for (i = 1; i < count; i++)
 		memcpy(range->wire + i * len, range->wire, RXE_BTH_PSN_OFFSET);
-	rxe_icrc_refit_seed(&range->seed, range->net, ipv4, range->wire, len);
+	rxe_icrc_update_seed(&range->seed, range->net, ipv4, range->wire, len);
 }
 
 static void store_range(struct test_range *range)
@@ -89,7 +89,7 @@ static bool range_is_right(const struct test_range *range)
 
 	for (i = 0; i < range->count; i++)
 		wires[i] = range->wire + i * range->len;
-	return rxe_icrc_range_is_right(&range->seed, range->ip_id, range->id_step, wires,
+	return rxe_icrc_range_is_valid(&range->seed, range->ip_id, range->id_step, wires,
 				       range->count);
 }
 
@@ -161,11 +161,11 @@ static void vectors_are_right(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, hex2bin(wire, vector->packet, len), 0);
 		ip_id = ipv4 ? ntohs(net.v4.ip.id) : 0;
 
-		rxe_icrc_refit_seed(&seed, &net, ipv4, wire, len);
-		KUNIT_ASSERT_TRUE_MSG(test, rxe_icrc_is_right(&seed, ip_id, wire), "%s",
+		rxe_icrc_update_seed(&seed, &net, ipv4, wire, len);
+		KUNIT_ASSERT_TRUE_MSG(test, rxe_icrc_is_valid(&seed, ip_id, wire), "%s",
 				      vector->name);
 		wire[RXE_BTH_PSN_OFFSET + 3] ^= 1;
-		KUNIT_ASSERT_FALSE(test, rxe_icrc_is_right(&seed, ip_id, wire));
+		KUNIT_ASSERT_FALSE(test, rxe_icrc_is_valid(&seed, ip_id, wire));
 	}
 }
 
@@ -196,8 +196,8 @@ static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
 		range.len = 16 + get_random_u32() % 256 * 4;
 		range.wire = room + ROOM - range.len;
 		range.ip_id = range.ipv4 ? get_random_u32() : 0;
-		rxe_icrc_refit_seed(&range.seed, range.net, range.ipv4, range.wire, range.len);
-		KUNIT_ASSERT_TRUE(test, rxe_icrc_seed_fits(&range.seed, range.wire, range.len));
+		rxe_icrc_update_seed(&range.seed, range.net, range.ipv4, range.wire, range.len);
+		KUNIT_ASSERT_TRUE(test, rxe_icrc_seed_matches(&range.seed, range.wire, range.len));
 		store_range(&range);
 		assert_standard(test, &range);
 	}
@@ -355,7 +355,7 @@ static void mainlines_flush_is_known(struct kunit *test)
 	store_range(&range);
 	KUNIT_ASSERT_FALSE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));
 
-	rxe_icrc_sum_twice(range.wire, range.len);
+	rxe_icrc_to_mainline(range.wire, range.len);
 	KUNIT_ASSERT_EQ(test, get_unaligned_le32(range.wire + 32),
 			~crc_bit_by_bit(~standard_icrc(&range, 0), range.wire, 32));
 	KUNIT_ASSERT_TRUE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));

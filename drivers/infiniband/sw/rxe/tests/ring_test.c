@@ -77,7 +77,7 @@ static void moves_to_another_size_in_order(struct kunit *test)
 		if (i < 2)
 			rxe_ring_consume(old, 1);
 	}
-	rxe_ring_adopt(new, old, old->index, rxe_ring_posted(old));
+	rxe_ring_copy(new, old, old->index, rxe_ring_posted(old));
 	KUNIT_ASSERT_EQ(test, rxe_ring_posted(new), 3);
 	for (i = 0; i < 3; i++)
 		KUNIT_EXPECT_EQ(test, *(u32 *)rxe_ring_slot(new, i), i + 2);

@@ -13,7 +13,7 @@
 #define FLUSH_BYTES_PER_RUN	SZ_1M
 
 #define refuse(qp, cause, verdict, fmt, ...) \
-	rxe_blame(&(qp)->receiver.half.cursor.who, cause, verdict, fmt, ##__VA_ARGS__)
+	rxe_record_cause(&(qp)->receiver.half.cursor.who, cause, verdict, fmt, ##__VA_ARGS__)
 #define invalid(qp, fmt, ...) \
 	refuse(qp, RXE_CAUSE_BAD_PACKET, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
 
@@ -145,7 +145,7 @@ static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 	if (last ? pkt->len != left : pkt->len >= left)
 		return invalid(qp, "%s has %u bytes, where %u are left of the message",
 			       rxe_opcodes[pkt->opcode].name, pkt->len, left);
-	if (!last && rxe_is_strict(qp) && rxe_strict_keeps_first(qp, pkt))
+	if (!last && rxe_is_strict(qp) && rxe_strict_holds_first(qp, pkt))
 		return RXE_DONE;
 	if (!last)
 		return place_range(recv, pkt, (left - 1) >> qp->mtu_shift, RXE_ACCESS_DENIED);

@@ -37,7 +37,7 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct
 	hrtimer_setup(&half->timer, run_from_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	half->timer_at = RXE_NEVER;
 	half->cursor.who = *who;
-	half->cursor.who.notes = &half->notes;
+	half->cursor.who.debug = &half->debug;
 	half->cursor.waiter.resume = &half->work;
 	rxe_tx_init(&half->tx, who->id, &half->work);
 	rxe_held_init(&half->held);

@@ -45,7 +45,7 @@ struct rxe_half {
 	struct rxe_cursor cursor;
 	struct rxe_tx tx;
 	struct rxe_held held;
-	struct rxe_notes *notes;	/* NULL at first; they stay until the QP is freed */
+	struct rxe_debug_state *debug;	/* allocated on first use, freed with the QP */
 };
 
 void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct mem_cgroup *memcg,
@@ -77,15 +77,15 @@ static inline gfp_t rxe_half_gfp(const struct rxe_half *half)
 }
 
 /* For reading, also by those who do not own the half. */
-static inline const struct rxe_notes *rxe_half_notes(const struct rxe_half *half)
+static inline const struct rxe_debug_state *rxe_half_debug(const struct rxe_half *half)
 {
-	/* Pairs with the release in rxe_notes_get(). */
-	return smp_load_acquire(&half->notes) ?: &rxe_no_notes;
+	/* Pairs with the release in rxe_debug_state_get(). */
+	return smp_load_acquire(&half->debug) ?: &rxe_empty_debug_state;
 }
 
 static inline const struct rxe_reason *rxe_half_reason(const struct rxe_half *half)
 {
-	return &rxe_half_notes(half)->reason;
+	return &rxe_half_debug(half)->reason;
 }
 
 /* For those who do not own the half. */

@@ -63,7 +63,7 @@ static struct rxe_ooo_entry *hold_packet(struct rxe_ooo_queue *queue, const stru
 
 	copy->entry.pkt = *pkt;
 	rxe_cursor_release(&half->cursor);
-	if (rxe_payload_keep(&copy->entry.pkt, copy->payload)) {
+	if (rxe_payload_copy(&copy->entry.pkt, copy->payload)) {
 		free_copy(dev, copy);
 		return NULL;
 	}

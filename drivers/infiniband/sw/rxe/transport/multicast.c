@@ -67,7 +67,7 @@ int rxe_group_attach(struct rxe_qp *qp, const struct in6_addr *addr)
 		return rxe_refuse(&qp->id, -ENOMEM, "it has its limit of %u multicast groups",
 				  RXE_MAX_MCAST_GROUPS);
 
-	member = kzalloc(max_t(size_t, sizeof(*member), RXE_DEPOSIT), RXE_GFP_CHARGED);
+	member = kzalloc(max_t(size_t, sizeof(*member), RXE_MEMCG_PAD), RXE_GFP_CHARGED);
 	if (!member)
 		return rxe_refuse(&qp->id, -ENOMEM, "no memory for a multicast group");
 	member->addr = *addr;

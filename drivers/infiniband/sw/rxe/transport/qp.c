@@ -31,8 +31,8 @@ static void free_after_grace(struct rcu_head *rcu)
 	kfree(qp->strict);
 	rxe_tx_free(&qp->sender.half.tx);
 	rxe_tx_free(&qp->receiver.half.tx);
-	kfree(qp->sender.half.notes);
-	kfree(qp->receiver.half.notes);
+	kfree(qp->sender.half.debug);
+	kfree(qp->receiver.half.debug);
 	kfree(qp->receiver.receive.sge);
 	kmem_cache_free(qp_cache, qp);
 }
@@ -85,7 +85,7 @@ void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event)
 }
 
 /* The status or event @name, a constant, has come from @half's reason. */
-void rxe_qp_note_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name)
+void rxe_qp_save_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name)
 {
 	const struct rxe_reason *reason = rxe_half_reason(half);
 
@@ -97,7 +97,7 @@ void rxe_qp_note_error(struct rxe_qp *qp, const struct rxe_half *half, const cha
 void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event_type event,
 		   const char *name)
 {
-	rxe_qp_note_error(qp, half, name);
+	rxe_qp_save_error(qp, half, name);
 	rxe_err(&qp->id, "failed with %s", name);
 	rxe_qp_raise(qp, event);
 }
@@ -168,7 +168,7 @@ bool rxe_qp_route_is_too_small(struct rxe_qp *qp, struct rxe_half *half, u8 opco
 	rxe_tx_query(&half->tx, &link);
 	if (!link.mtu || size <= link.mtu)
 		return false;
-	rxe_reason_set(rxe_reason_in(&half->notes), RXE_CAUSE_MTU_TOO_LARGE,
+	rxe_reason_set(rxe_reason_of(&half->debug), RXE_CAUSE_MTU_TOO_LARGE,
 		       "path MTU %lu makes a packet of %u bytes, above %s's MTU of %u; the port's active MTU is %u",
 		       BIT(qp->mtu_shift), size, link.netdev, link.mtu, qp->id.dev->active_mtu);
 	rxe_err(&qp->id, "%s", rxe_half_reason(half)->text);
@@ -191,7 +191,7 @@ static __cold void explain_status(struct rxe_qp *qp, struct ib_wc *wc, const cha
 		return;
 	}
 	wc->vendor_err = rxe_half_reason(half)->cause;
-	rxe_qp_note_error(qp, half, rxe_status_name(wc->status));
+	rxe_qp_save_error(qp, half, rxe_status_name(wc->status));
 	rxe_err(&qp->id, "%s completed with %s", opcode, rxe_status_name(wc->status));
 }
 
@@ -199,7 +199,7 @@ static __cold void fail_for_overflow(struct rxe_qp *qp, struct rxe_half *half, s
 {
 	if (rxe_qp_state(qp) == IB_QPS_ERR)
 		return;
-	rxe_reason_set(rxe_reason_in(&half->notes), RXE_CAUSE_CQ_OVERFLOW,
+	rxe_reason_set(rxe_reason_of(&half->debug), RXE_CAUSE_CQ_OVERFLOW,
 		       "cq %u has overflowed, with all %d entries unpolled", cq->id.num,
 		       cq->ibcq.cqe);
 	if (rxe_qp_fail(qp, half))

@@ -206,7 +206,7 @@ void rxe_qp_trace_state(struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_sta
 bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half);
 bool rxe_qp_fail_sends(struct rxe_qp *qp);
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event);
-void rxe_qp_note_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name);
+void rxe_qp_save_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name);
 void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event_type event,
 		   const char *name);
 bool rxe_qp_route_is_too_small(struct rxe_qp *qp, struct rxe_half *half, u8 opcode, u32 length);

@@ -24,7 +24,7 @@ enum rxe_verdict rxe_receive_take(struct rxe_qp *qp)
 	}
 	if (likely(!recv->receive.malformed) || !rxe_qp_receives(qp))
 		return RXE_DONE;
-	rxe_reason_set(rxe_reason_in(&recv->half.notes), RXE_CAUSE_BAD_WQE,
+	rxe_reason_set(rxe_reason_of(&recv->half.debug), RXE_CAUSE_BAD_WQE,
 		       "a receive has more SGEs than the limit of %u", recv->rq->max_sge);
 	return RXE_BAD_RECEIVE_WQE;
 }

@@ -105,9 +105,9 @@ static void rc_fail_responder(struct rxe_responder *resp, enum rxe_verdict verdi
 	struct rxe_qp *qp = responder_qp(resp);
 
 	if (verdict == RXE_NO_RESOURCE)
-		rxe_blame(&qp->receiver.half.cursor.who, RXE_CAUSE_TOO_MANY_READS, 0,
-			  "too many reads and atomics; max_dest_rd_atomic is %u",
-			  qp->attr.max_dest_rd_atomic);
+		rxe_record_cause(&qp->receiver.half.cursor.who, RXE_CAUSE_TOO_MANY_READS, 0,
+				 "too many reads and atomics; max_dest_rd_atomic is %u",
+				 qp->attr.max_dest_rd_atomic);
 	/* The NAK leaves before the program can learn of the error, and end the QP. */
 	rxe_tx_flush(&qp->receiver.half.tx);
 	if (rxe_qp_fail(qp, &qp->receiver.half))

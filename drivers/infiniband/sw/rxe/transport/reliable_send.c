@@ -97,10 +97,11 @@ static bool response_fits(const struct rxe_qp *qp, const struct rxe_wqe *wqe,
 
 	if (wqe->kind->awaits_reply && pkt->len == len && is_atomic(wqe) == atomic_answer)
 		return true;
-	return rxe_blame(&qp->sender.half.cursor.who, len && pkt->len ? RXE_CAUSE_MTU_MISMATCH :
-									RXE_CAUSE_BAD_PACKET,
-			 false, "%s with %u bytes is no answer to %s, which wants %u",
-			 rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode), len);
+	return rxe_record_cause(&qp->sender.half.cursor.who,
+				len && pkt->len ? RXE_CAUSE_MTU_MISMATCH : RXE_CAUSE_BAD_PACKET,
+				false, "%s with %u bytes is no answer to %s, which wants %u",
+				rxe_opcodes[pkt->opcode].name, pkt->len, rxe_wr_name(wqe->opcode),
+				len);
 }
 
 static void rc_place_responses(struct rxe_requester *req, struct rxe_request *request,
@@ -151,7 +152,7 @@ static bool rc_complete_wqe(struct rxe_requester *req, struct rxe_request *reque
 /* This is all that the wire tells. The diagnostics may know more. */
 static void blame_peer(struct rxe_qp *qp, enum rxe_requester_error error, u32 opcode)
 {
-	struct rxe_reason *reason = rxe_reason_in(&qp->sender.half.notes);
+	struct rxe_reason *reason = rxe_reason_of(&qp->sender.half.debug);
 
 	if (error == RXE_RETRY_EXCEEDED)
 		rxe_reason_set(reason, RXE_CAUSE_NO_ANSWER, "the peer does not answer");

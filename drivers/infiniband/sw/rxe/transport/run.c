@@ -123,14 +123,14 @@ void rxe_qp_init(struct rxe_qp *qp)
 	qp->service->start_receiving(qp, 0);
 }
 
-static void reset_notes(struct rxe_notes *notes)
+static void reset_debug(struct rxe_debug_state *debug)
 {
-	if (!notes)
+	if (!debug)
 		return;
-	WRITE_ONCE(notes->reason.cause, RXE_CAUSE_NONE);
-	notes->rnr_naks = 0;
-	notes->has_stale_psn = false;
-	notes->refusals = (struct rxe_refusals){};
+	WRITE_ONCE(debug->reason.cause, RXE_CAUSE_NONE);
+	debug->rnr_naks = 0;
+	debug->has_stale_psn = false;
+	debug->refusals = (struct rxe_refusals){};
 }
 
 static void reset_qp(struct rxe_qp *qp)
@@ -152,8 +152,8 @@ static void reset_qp(struct rxe_qp *qp)
 		.depth = qp->sender.watch.depth,
 		.signaled_at = qp->sender.traffic.messages,
 	};
-	reset_notes(qp->sender.half.notes);
-	reset_notes(recv->half.notes);
+	reset_debug(qp->sender.half.debug);
+	reset_debug(recv->half.debug);
 	WRITE_ONCE(qp->failure, NULL);
 }
 

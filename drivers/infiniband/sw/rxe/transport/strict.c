@@ -61,7 +61,7 @@ static u64 draw(struct rxe_qp *qp, enum rxe_delay kind)
 }
 
 /* On a card, a command to the firmware takes longer than the requests before it. */
-void rxe_strict_settle(void)
+void rxe_strict_wait(void)
 {
 	/* In two steps, since the second delay begins only when the first timer has run. */
 	fsleep(2 * longest_delay_ns[RXE_DELAY_START] / NSEC_PER_USEC);
@@ -172,12 +172,12 @@ static bool reorders(struct rxe_qp *qp)
 }
 
 /* Takes the first of a WRITE's packets from @pkt without placing it, or returns false. */
-bool rxe_strict_keeps_first(struct rxe_qp *qp, struct rxe_packet *pkt)
+bool rxe_strict_holds_first(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
 	struct rxe_packet first = *pkt;
 
 	if (!(pkt->traits & RXE_IS_FIRST) || !reorders(qp) ||
-	    rxe_payload_keep(&first, qp->strict->head))
+	    rxe_payload_copy(&first, qp->strict->head))
 		return false;
 	qp->strict->head_len = pkt->len;
 	qp->receiver.message = RXE_IS_WRITE;

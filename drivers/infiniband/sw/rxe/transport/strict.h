@@ -38,7 +38,7 @@ static inline bool rxe_is_strict(const struct rxe_qp *qp)
 
 /* These two are for any QP, and any process. */
 int rxe_strict_init(struct rxe_qp *qp, u32 seed);
-void rxe_strict_settle(void);
+void rxe_strict_wait(void);
 
 /* The send half. */
 bool rxe_strict_holds_request(struct rxe_qp *qp);
@@ -49,7 +49,7 @@ void rxe_strict_complete(struct rxe_qp *qp, u64 until);
 bool rxe_strict_admits(struct rxe_qp *qp, const struct rxe_packet *pkt);
 bool rxe_strict_holds_responses(struct rxe_qp *qp);
 void rxe_strict_resume(struct rxe_qp *qp);
-bool rxe_strict_keeps_first(struct rxe_qp *qp, struct rxe_packet *pkt);
+bool rxe_strict_holds_first(struct rxe_qp *qp, struct rxe_packet *pkt);
 int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt);
 
 /* Both halves. */

@@ -31,9 +31,9 @@ static bool skip_long_datagram(struct rxe_qp *qp, struct rxe_wqe *wqe)
 	WRITE_ONCE(qp->sender.watch.last_qpn, 0);
 	if (rxe_is_strict(qp))
 		wqe->status = IB_WC_LOC_LEN_ERR;
-	return rxe_blame(&qp->sender.half.cursor.who, RXE_CAUSE_MTU_TOO_LARGE, true,
-			 "a datagram of %u bytes is above the MTU of %u, and was not sent",
-			 wqe->length, mtu);
+	return rxe_record_cause(&qp->sender.half.cursor.who, RXE_CAUSE_MTU_TOO_LARGE, true,
+				"a datagram of %u bytes is above the MTU of %u, and was not sent",
+				wqe->length, mtu);
 }
 
 static bool ud_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
@@ -131,9 +131,9 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 	if (verdict)
 		return verdict;
 	if (sizeof(origin->header) + pkt->len > receive->length)
-		return rxe_blame(&cursor->who, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
-				 "a datagram of %u bytes and its GRH of 40 are above the receive's length of %u",
-				 pkt->len, receive->length);
+		return rxe_record_cause(&cursor->who, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
+					"a datagram of %u bytes and its GRH of 40 are above the receive's length of %u",
+					pkt->len, receive->length);
 
 	rxe_cursor_seek(cursor, qp->receiver.rq->pd, receive->sge, receive->num_sge, 0,
 			IB_ACCESS_LOCAL_WRITE);

@@ -14,8 +14,9 @@
 #define CONNECTED	(RC | BIT(IB_QPT_UC))
 #define ANY		(CONNECTED | BIT(IB_QPT_UD) | BIT(IB_QPT_GSI))
 
-#define malformed(qp, result, fmt, ...) \
-	rxe_blame(&(qp)->sender.half.cursor.who, RXE_CAUSE_BAD_WQE, result, fmt, ##__VA_ARGS__)
+#define malformed(qp, result, fmt, ...)							\
+	rxe_record_cause(&(qp)->sender.half.cursor.who, RXE_CAUSE_BAD_WQE, result, fmt,	\
+			 ##__VA_ARGS__)
 
 #define MESSAGE(op, with) .carries_data = true, .opcodes = {			\
 	{ IB_OPCODE_RC_##op##_MIDDLE, IB_OPCODE_RC_##op##_LAST##with },		\
@@ -318,8 +319,8 @@ bool rxe_sges_lost_key(const struct rxe_half *half, const struct rxe_sge *sges, 
 
 	for (i = 0; i < num_sge; i++)
 		if (sges[i].length && !rxe_region_find(who->id->dev, sges[i].lkey))
-			return rxe_blame(who, RXE_CAUSE_BAD_KEY, true,
-					 "bad key: %#x was deregistered while a message needed it",
-					 sges[i].lkey);
+			return rxe_record_cause(who, RXE_CAUSE_BAD_KEY, true,
+						"bad key: %#x was deregistered while a message needed it",
+						sges[i].lkey);
 	return false;
 }

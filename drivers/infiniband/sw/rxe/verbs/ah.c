@@ -17,8 +17,8 @@ int rxe_path_from_attr(struct rxe_path *path, const struct rxe_id *id,
 
 static int set_address(struct rxe_ah *ah, const struct rdma_ah_attr *attr, gfp_t gfp)
 {
-	size_t deposit = gfp & __GFP_ACCOUNT ? RXE_DEPOSIT : 0;
-	struct rxe_address_handle *handle = kmalloc(max(sizeof(*handle), deposit), gfp);
+	size_t memcg_pad = gfp & __GFP_ACCOUNT ? RXE_MEMCG_PAD : 0;
+	struct rxe_address_handle *handle = kmalloc(max(sizeof(*handle), memcg_pad), gfp);
 	int err;
 
 	if (!handle)

@@ -43,18 +43,18 @@ int rxe_check_udata(const struct rxe_id *id, const struct ib_udata *udata, size_
 	return 0;
 }
 
-/* Numbers an object that allocates nothing else. Its owner frees *@deposit with it. */
-int rxe_reserve_with_deposit(struct rxe_pool *pool, struct rxe_id *id, void **deposit)
+/* Numbers an object that allocates nothing else. Its owner frees *@memcg_pad with it. */
+int rxe_reserve_with_pad(struct rxe_pool *pool, struct rxe_id *id, void **memcg_pad)
 {
 	int err;
 
-	*deposit = kmalloc(RXE_DEPOSIT, RXE_GFP_CHARGED);
-	if (!*deposit)
+	*memcg_pad = kmalloc(RXE_MEMCG_PAD, RXE_GFP_CHARGED);
+	if (!*memcg_pad)
 		return rxe_refuse(id, -ENOMEM, "no memory for the %s", id->kind);
 
 	err = rxe_pool_reserve(pool, id, RXE_GFP_CHARGED);
 	if (err)
-		kfree(*deposit);
+		kfree(*memcg_pad);
 	return err;
 }
 

@@ -11,7 +11,7 @@ static int rxe_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *ud
 
 	*id = RXE_ID(to_rxe_dev(ibcontext->device), "context");
 	return rxe_verb_done(alloc_ucontext, id,
-			     rxe_reserve_with_deposit(&id->dev->contexts, id, &context->deposit));
+			     rxe_reserve_with_pad(&id->dev->contexts, id, &context->memcg_pad));
 }
 
 static void rxe_dealloc_ucontext(struct ib_ucontext *ibcontext)
@@ -21,7 +21,7 @@ static void rxe_dealloc_ucontext(struct ib_ucontext *ibcontext)
 
 	rxe_pool_remove(&id->dev->contexts, id);
 	rxe_pager_put(context->pager);
-	kfree(context->deposit);
+	kfree(context->memcg_pad);
 	rxe_verb_done(dealloc_ucontext, id, 0);
 }
 

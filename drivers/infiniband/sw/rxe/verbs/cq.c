@@ -52,7 +52,7 @@ static int resize_cq(struct rxe_cq *cq, int cqe, struct ib_udata *udata)
 	int err;
 
 	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && READ_ONCE(cq->id.dev->strict))
-		rxe_strict_settle();
+		rxe_strict_wait();
 	err = rxe_check_udata(&cq->id, udata, sizeof(response)) ?:
 	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE)) ?:
 	      rxe_ring_create(&ring, &cq->id, cqe, rxe_cq_slot_size(udata),

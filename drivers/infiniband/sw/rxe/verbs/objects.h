@@ -9,7 +9,7 @@
 struct rxe_pd {
 	struct ib_pd ibpd;
 	struct rxe_id id;
-	void *deposit;
+	void *memcg_pad;
 };
 
 struct rxe_ah {

@@ -9,7 +9,7 @@ static int rxe_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 	pd->id = RXE_ID(to_rxe_dev(ibpd->device), "pd");
 	return rxe_verb_done(alloc_pd, &pd->id,
-			     rxe_reserve_with_deposit(&pd->id.dev->pds, &pd->id, &pd->deposit));
+			     rxe_reserve_with_pad(&pd->id.dev->pds, &pd->id, &pd->memcg_pad));
 }
 
 static int rxe_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
@@ -17,7 +17,7 @@ static int rxe_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	struct rxe_pd *pd = to_rxe_pd(ibpd);
 
 	rxe_pool_remove(&pd->id.dev->pds, &pd->id);
-	kfree(pd->deposit);
+	kfree(pd->memcg_pad);
 	return rxe_verb_done(dealloc_pd, &pd->id, 0);
 }
 

@@ -53,7 +53,7 @@ static bool update_state(struct rxe_dev *dev, const struct net_device *ndev)
 }
 
 /* QPs are left alone when the link goes down: to them it is loss, and may pass. */
-void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev)
+void rxe_port_update(struct rxe_dev *dev, struct net_device *ndev)
 {
 	WRITE_ONCE(dev->active_mtu, ib_mtu_enum_to_int(active_mtu(ndev)));
 	if (update_state(dev, ndev))
@@ -61,7 +61,7 @@ void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev)
 }
 
 /* An injected fault has begun or ended, of which the netdev knows nothing. */
-void rxe_port_announce(struct rxe_dev *dev)
+void rxe_port_notify_fault(struct rxe_dev *dev)
 {
 	struct net_device *ndev = ib_device_get_netdev(&dev->ibdev, RXE_PORT);
 	struct ib_event event = { .device = &dev->ibdev, .element.port_num = RXE_PORT };

@@ -5,7 +5,7 @@
 
 #include "device.h"
 
-void rxe_port_follow(struct rxe_dev *dev, struct net_device *ndev);
-void rxe_port_announce(struct rxe_dev *dev);
+void rxe_port_update(struct rxe_dev *dev, struct net_device *ndev);
+void rxe_port_notify_fault(struct rxe_dev *dev);
 
 #endif /* RXE_VERBS_PORT_H */

@@ -44,13 +44,13 @@ static DEVICE_ATTR_RO(hca_type);
  * Libraries follow the link "device" to find a card's place on the PCI bus and its NUMA node. The
  * card is not made the device's parent, because it can be unplugged before the device has gone.
  */
-int rxe_sysfs_link_card(struct rxe_dev *dev)
+int rxe_sysfs_link_bus_dev(struct rxe_dev *dev)
 {
 	int err;
 
-	if (!dev->card)
+	if (!dev->bus_dev)
 		return 0;
-	err = sysfs_create_link_nowarn(&dev->ibdev.dev.kobj, &dev->card->kobj, "device");
+	err = sysfs_create_link_nowarn(&dev->ibdev.dev.kobj, &dev->bus_dev->kobj, "device");
 	return err == -EEXIST ? 0 : err;
 }
 
@@ -65,7 +65,7 @@ static ssize_t device_link_store(struct device *device, struct device_attribute 
 	if (kstrtobool(buf, &on))
 		return -EINVAL;
 	if (on)
-		err = rxe_sysfs_link_card(dev);
+		err = rxe_sysfs_link_bus_dev(dev);
 	else
 		sysfs_remove_link(&dev->ibdev.dev.kobj, "device");
 	return err ?: count;

@@ -49,7 +49,7 @@ struct rxe_context {
 	atomic_t qps_created;
 	u32 seed;			/* of the worst case for its new QPs; 0 if it has none */
 	struct rxe_pager *pager;	/* NULL until it has an on-demand region */
-	void *deposit;
+	void *memcg_pad;
 };
 
 static inline struct rxe_context *to_rxe_context(struct ib_ucontext *ibcontext)
@@ -64,13 +64,13 @@ static inline struct ib_ucontext *rxe_udata_context(struct ib_udata *udata)
 		       NULL;
 }
 
-int rxe_sysfs_link_card(struct rxe_dev *dev);
+int rxe_sysfs_link_bus_dev(struct rxe_dev *dev);
 
 int rxe_check_limit(const struct rxe_id *id, const char *name, u64 value, u64 min, u64 max);
 int rxe_check_flags(const struct rxe_id *id, const char *name, u64 flags, u64 supported);
 int rxe_check_port(const struct rxe_id *id, u32 port);
 int rxe_check_udata(const struct rxe_id *id, const struct ib_udata *udata, size_t response_len);
-int rxe_reserve_with_deposit(struct rxe_pool *pool, struct rxe_id *id, void **deposit);
+int rxe_reserve_with_pad(struct rxe_pool *pool, struct rxe_id *id, void **memcg_pad);
 int rxe_respond(const struct rxe_id *id, struct ib_udata *udata, const void *response, size_t len);
 
 #endif /* RXE_VERBS_VERBS_H */

@@ -63,7 +63,8 @@ static inline void rxe_crc_end(enum rxe_crc_engine engine)
 #endif
 }
 
-static __always_inline u32 rxe_crc_sum(enum rxe_crc_engine engine, u32 crc, const u8 *from, u32 len)
+static __always_inline u32 rxe_crc_update(enum rxe_crc_engine engine, u32 crc, const u8 *from,
+					  u32 len)
 {
 #ifdef RXE_CRC_X86
 	if (engine && len >= RXE_CRC_BLOCK) {

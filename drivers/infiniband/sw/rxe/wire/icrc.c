@@ -76,8 +76,8 @@ static void mask_net_headers(union rxe_icrc_headers *masked, const union rxe_net
  * Makes @seed fit packets like @wire behind @net_headers, whatever lengths those
  * give. If it fitted another packet, that was behind the same @net_headers.
  */
-void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
-			 const u8 *wire, u32 wire_len)
+void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			  const u8 *wire, u32 wire_len)
 {
 	union rxe_icrc_headers *masked = &seed->headers;
 	u16 udp_len = sizeof(struct udphdr) + wire_len;
@@ -100,7 +100,7 @@ void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bo
 	if (seed->summed)
 		seed->crc = sum_seed(ICRC_AFTER_LRH, masked, ipv4);
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_refit_seed);
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_update_seed);
 
 static __always_inline u32 sum_by_library(const struct rxe_icrc_seed *seed, u16 ip_id,
 					  const u8 *wire, u32 end)
@@ -125,7 +125,7 @@ static __always_inline u32 sum_up_to(enum rxe_crc_engine engine, const struct rx
 
 		if (end == RXE_BTH_LEN)
 			return crc;
-		return rxe_crc_sum(engine, crc, wire + RXE_BTH_LEN, end - RXE_BTH_LEN);
+		return rxe_crc_update(engine, crc, wire + RXE_BTH_LEN, end - RXE_BTH_LEN);
 	}
 #endif
 	return sum_by_library(seed, ip_id, wire, end);
@@ -156,7 +156,7 @@ static __always_inline u32 catch_up(enum rxe_crc_engine engine, const struct rxe
 		return sum_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
 	if (copy->summed == end)
 		return copy->crc;
-	return rxe_crc_sum(engine, copy->crc, copy->wire + copy->summed, end - copy->summed);
+	return rxe_crc_update(engine, copy->crc, copy->wire + copy->summed, end - copy->summed);
 }
 
 /* Takes the next @len bytes of the payloads, which may begin and end anywhere in a packet. */
@@ -193,7 +193,7 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_copy);
 
-bool rxe_icrc_range_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			     const u8 *const *wires, u32 count)
 {
 	enum rxe_crc_engine engine = rxe_crc_begin();
@@ -205,7 +205,7 @@ bool rxe_icrc_range_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id
 	rxe_crc_end(engine);
 	return !wrong;
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_range_is_right);
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_range_is_valid);
 
 /*
  * Mainline's ICRC of a FLUSH is not the standard's: after the headers it sums
@@ -217,13 +217,13 @@ static u32 summed_twice(u32 icrc, const u8 *wire, u32 wire_len)
 }
 
 /* Turns the standard ICRC of a FLUSH into mainline's. */
-void rxe_icrc_sum_twice(u8 *wire, u32 wire_len)
+void rxe_icrc_to_mainline(u8 *wire, u32 wire_len)
 {
 	u8 *icrc = wire + wire_len - RXE_ICRC_LEN;
 
 	put_unaligned_le32(summed_twice(get_unaligned_le32(icrc), wire, wire_len), icrc);
 }
-EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_sum_twice);
+EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_to_mainline);
 
 bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {

@@ -75,17 +75,17 @@ struct rxe_icrc_copy {
 };
 
 void rxe_icrc_init(void);
-void rxe_icrc_refit_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
-			 const u8 *wire, u32 wire_len);
+void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
+			  const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
-bool rxe_icrc_range_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			     const u8 *const *wires, u32 count);
-void rxe_icrc_sum_twice(u8 *wire, u32 wire_len);
+void rxe_icrc_to_mainline(u8 *wire, u32 wire_len);
 bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 
-static inline bool rxe_icrc_seed_fits(const struct rxe_icrc_seed *seed, const u8 *wire,
-				      u32 wire_len)
+static inline bool rxe_icrc_seed_matches(const struct rxe_icrc_seed *seed, const u8 *wire,
+					 u32 wire_len)
 {
 	return seed->wire_len == wire_len && seed->bth_head == get_unaligned((const u64 *)wire);
 }
@@ -96,7 +96,7 @@ static inline void rxe_icrc_store(const struct rxe_icrc_seed *seed, u16 ip_id, u
 		      (__le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));
 }
 
-static inline bool rxe_icrc_is_right(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
+static inline bool rxe_icrc_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
 	return rxe_icrc(seed, ip_id, wire) ==
 	       get_unaligned((const __le32 *)(wire + seed->wire_len - RXE_ICRC_LEN));

@@ -116,7 +116,7 @@ static bool find_packets(struct skb_walk *walk)
 
 static bool icrc_fits_id(const struct skb_walk *walk, u16 ip_id)
 {
-	return likely(rxe_icrc_is_right(&walk->seed, ip_id, *walk->wires)) ||
+	return likely(rxe_icrc_is_valid(&walk->seed, ip_id, *walk->wires)) ||
 	       rxe_icrc_is_mainline_flush(&walk->seed, ip_id, *walk->wires);
 }
 
@@ -128,11 +128,11 @@ static bool icrcs_match(struct skb_walk *walk, struct rxe_packet *pkt)
 	walk->rx.ip_id = ip_id;
 	if (walk->made_here)
 		return true;
-	if (!rxe_icrc_seed_fits(&walk->seed, *walk->wires, walk->wire_len))
-		rxe_icrc_refit_seed(&walk->seed, skb_network_header(walk->skb), walk->ipv4,
-				    *walk->wires, walk->wire_len);
+	if (!rxe_icrc_seed_matches(&walk->seed, *walk->wires, walk->wire_len))
+		rxe_icrc_update_seed(&walk->seed, skb_network_header(walk->skb), walk->ipv4,
+				     *walk->wires, walk->wire_len);
 	if (pkt->count > 1) {
-		if (likely(rxe_icrc_range_is_right(&walk->seed, ip_id, walk->id_step, walk->wires,
+		if (likely(rxe_icrc_range_is_valid(&walk->seed, ip_id, walk->id_step, walk->wires,
 						   pkt->count)))
 			return true;
 		walk->damaged = true;

@@ -377,7 +377,7 @@ static void refit_seed(struct rxe_tx *tx, const u8 *wire, u32 wire_len)
 	/* Only a new seed takes them in. */
 	if (!route->seed.wire_len)
 		build_net_headers(tx, &headers);
-	rxe_icrc_refit_seed(&route->seed, &headers, route->ipv4, wire, wire_len);
+	rxe_icrc_update_seed(&route->seed, &headers, route->ipv4, wire, wire_len);
 }
 
 /* Writes the first @count packets of @pkt at @wire. Returns how many it has finished. */
@@ -400,7 +400,7 @@ static u32 write_packets(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 co
 	rxe_packet_build(pkt, wire);
 	if (count > 1)
 		rxe_packet_repeat(wire, wire_len, count - 1, wire + wire_len);
-	if (!rxe_icrc_seed_fits(&route->seed, wire, wire_len))
+	if (!rxe_icrc_seed_matches(&route->seed, wire, wire_len))
 		refit_seed(tx, wire, wire_len);
 	if (pkt->len)
 		count = copy_payloads(&copy, pkt, count, err);
@@ -409,7 +409,7 @@ static u32 write_packets(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 co
 
 	/* Either flag comes with a packet that is alone in its skb. */
 	if (unlikely(udp->flags & RXE_TX_SUM_TWICE))
-		rxe_icrc_sum_twice(wire, wire_len);
+		rxe_icrc_to_mainline(wire, wire_len);
 	if (unlikely(udp->flags & RXE_TX_CORRUPT))
 		wire[wire_len - RXE_ICRC_LEN - 1] ^= 1;
 	return count;
