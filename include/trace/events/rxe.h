@@ -113,7 +113,7 @@ TRACE_EVENT(mr_translate_failed,
 		      __entry->qpn, __entry->key, __entry->addr, __entry->length,
 		      __get_str(reason)));
 
-/* A request and its completion have the same QP, queue and wr_id. */
+/* Match a post_wr event to its complete_wr event by QP, queue and wr_id. */
 TRACE_EVENT(post_wr,
 	    TP_PROTO(const struct rxe_id *qp, u64 wr_id, const char *opcode, u32 length),
 	    TP_ARGS(qp, wr_id, opcode, length),
@@ -146,7 +146,7 @@ TRACE_EVENT(complete_wr,
 	    TP_printk("%s: qp#%u: wr_id=%#llx opcode=%s status=%s", __get_str(dev), __entry->qpn,
 		      __entry->wr_id, __get_str(opcode), __get_str(status)));
 
-/* The QP is the packet's destination. */
+/* qpn is the packet's destination QP. */
 DECLARE_EVENT_CLASS(rxe_packet,
 		    TP_PROTO(const struct rxe_dev *rxe, const char *opcode, u32 qpn, u32 psn,
 			     u32 length),

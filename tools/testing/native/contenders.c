@@ -209,7 +209,6 @@ const struct contender contenders[] = {
 #endif
 	{ "VPCLMULQDQ", ICRC, RXE_CRC_VPCLMUL, fused, check },
 	{ "AVX", ICRC, RXE_CRC_AVX, fused, check },
-	{ "SSE", ICRC, RXE_CRC_SSE, fused, check },
 	{ "crc32_le()", ICRC, RXE_CRC_LIBRARY, fused, check },
 	{ "VPCLMULQDQ, not fused", ICRC, RXE_CRC_VPCLMUL, copy_then_sum },
 	{ "AVX, not fused", ICRC, RXE_CRC_AVX, copy_then_sum },

@@ -90,7 +90,6 @@ void return_to_user(void);
 #define CONFIG_X86
 #define CONFIG_X86_64
 
-#define X86_FEATURE_XMM4_1	"sse4.1"
 #define X86_FEATURE_PCLMULQDQ	"pclmul"
 #define X86_FEATURE_AVX		"avx"
 #define X86_FEATURE_AVX2	"avx2"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A device's counters. Their names and their order are ABI: add at the end. */
+/* Per-device counters. Their names and order are ABI, so add new ones at the end. */
 #ifndef RXE_COUNTERS_H
 #define RXE_COUNTERS_H
 

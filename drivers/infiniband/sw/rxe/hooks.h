@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Where the diagnostics attach. They are optional and lie above every other layer, so the
- * others reach them only through this table, which is set before there is any device.
+ * Callbacks into the diagnostics (diag/). The diagnostics are optional and sit above every other
+ * layer, so lower layers call them only through this table. The table is set before the first
+ * device is created.
  */
 #ifndef RXE_HOOKS_H
 #define RXE_HOOKS_H
@@ -15,34 +16,42 @@ struct rxe_qp;
 struct rxe_sge;
 struct rxe_tx;
 
-/* What injected faults do to one packet. */
+/**
+ * struct rxe_impairment - what the injected faults do to one packet
+ * @drop: drop the packet
+ * @corrupt: flip a bit, so that the ICRC check fails
+ * @duplicate: send the packet twice
+ * @delay_ns: delay the packet, and keep later packets behind it
+ * @reorder_ns: delay the packet, and let later packets overtake it
+ */
 struct rxe_impairment {
 	bool drop;
 	bool corrupt;
 	bool duplicate;
-	u64 delay_ns;		/* later packets wait behind it */
-	u64 reorder_ns;		/* later packets pass it */
+	u64 delay_ns;
+	u64 reorder_ns;
 };
 
 /**
- * struct rxe_hooks - the diagnostics, as the layers below them see them
- * @on_report: A QP has failed with the status or event @error, for the cause @name.
- *	Both are constants.
- * @on_refuse: The current task's @verb, a constant, has failed. No lock is held for this hook.
- * @on_mad: QP1 is sending a MAD to @destination or, if that is NULL, has received one.
- * @on_explain: The requester is giving up with an enum rxe_requester_error. This may replace the
- *	send half's reason with a better one.
- * @on_count: An RC half has counted something that a clean run does not have.
- * @on_drop: A request has been dropped, and counted in @counter.
- * @on_watch: A half that may have stopped is running.
- * @fail_create: Returns the errno with which creating an object is to fail, or 0.
- * @fail_request: Returns the status with which a work request is to complete, or 0.
- * @hide_receive: Whether to act as if no receive were posted.
- * @is_impaired: Whether a packet fault covers a half.
- * @impair: What becomes of the packet that is number @index in its half's @series.
+ * struct rxe_hooks - callbacks from the lower layers into the diagnostics
+ * @on_report: A QP has failed. The error argument names the status or event, and the name argument
+ *	the cause. Both are string constants.
+ * @on_refuse: A verb has failed in the current task. The verb's name is a string constant.
+ * @on_mad: QP1 is sending a MAD to the destination or, if that is NULL, has received one.
+ * @on_explain: The requester is about to fail with an &enum rxe_requester_error. The hook may
+ *	replace the send half's reason with a more specific one.
+ * @on_count: An RC half has counted an abnormal event, such as a retransmission or an RNR NAK.
+ * @on_drop: A request packet has been dropped and counted.
+ * @on_watch: A half is running, so the diagnostics can check whether it has stalled.
+ * @fail_create: Returns the errno with which creating an object must fail, or 0.
+ * @fail_request: Returns the error status with which a work request must complete, or 0.
+ * @hide_receive: Returns true if the QP must behave as if no receive were posted.
+ * @is_impaired: Returns true if a packet fault applies to a half.
+ * @impair: Returns what to do with one packet. The series and index identify the packet within its
+ *	half, so that a seeded fault hits the same packets in every run.
  *
- * The half in question is locked. The last five inject faults: call them only if
- * rxe_faults_on().
+ * Hooks that take a QP or a &struct rxe_tx are called with the relevant half locked. The last five
+ * inject faults, and may be called only if rxe_faults_on() returns true.
  */
 struct rxe_hooks {
 	void (*on_report)(const struct rxe_qp *qp, const char *error, const char *name,
@@ -69,12 +78,13 @@ struct rxe_hooks {
 extern const struct rxe_hooks *rxe_hooks;
 DECLARE_STATIC_KEY_FALSE(rxe_faults_key);
 
-/* Tells the diagnostics of an event, if they are built. */
+/* Calls the on_* hook for an event, if the diagnostics are built. */
 #define rxe_notify(hook, ...) do {			\
 	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG))		\
 		rxe_hooks->on_##hook(__VA_ARGS__);	\
 } while (0)
 
+/* Returns true while at least one fault injection rule exists. */
 static inline bool rxe_faults_on(void)
 {
 	return IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && static_branch_unlikely(&rxe_faults_key);

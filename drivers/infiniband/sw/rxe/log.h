@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the driver writes to the kernel log. An error line says what failed, and
- * for a verb also why. These are macros so that each call site has its own rate
- * limit and its own dynamic-debug switch.
+ * Logging. Each line starts with the object that it is about, such as "qp#17". The helpers are
+ * macros so that each call site has its own rate limit and its own dynamic debug switch.
  */
 #ifndef RXE_LOG_H
 #define RXE_LOG_H
 
 #include "device.h"
 
-/* The room for a reason, with its final 0. */
+/* Buffer size for the text of a reason, including the terminating NUL. */
 #define RXE_REASON_LEN	148
 
 #define rxe_log(print, id, fmt, ...) do {					\
@@ -22,7 +21,18 @@
 #define rxe_err(id, fmt, ...)	rxe_log(ibdev_err_ratelimited, id, fmt, ##__VA_ARGS__)
 #define rxe_dbg(id, fmt, ...)	rxe_log(ibdev_dbg, id, fmt, ##__VA_ARGS__)
 
-/* Gives the reason for the errno @result of the current verb, and evaluates to @result. */
+/**
+ * rxe_refuse() - Record why the current verb fails.
+ * @id: the object that the verb acts on
+ * @result: the negative errno that the verb will return
+ * @fmt: printf format of the reason
+ * @...: arguments for @fmt
+ *
+ * The reason is logged by rxe_verb_done() when the verb returns.
+ *
+ * Context: Any context.
+ * Return: @result.
+ */
 #define rxe_refuse(id, result, fmt, ...) ({			\
 	int __errno = (result);					\
 								\

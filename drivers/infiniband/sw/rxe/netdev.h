@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Devices come with "rdma link add", and go with "rdma link del" or with their netdev. */
+/*
+ * Device creation and removal. "rdma link add" creates a device. It is removed by "rdma link del",
+ * or when its netdev is unregistered.
+ */
 #ifndef RXE_NETDEV_H
 #define RXE_NETDEV_H
 

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Numbered objects. Lookups run under RCU.
+ * Object numbers, and lookup by number under RCU.
  *
- * Numbers that go on the wire are random. A stranger cannot guess them, and a host that
- * has restarted does not repeat those that its peers still have connections to. The others
- * are given out cyclically, so that a stale one stays unused for as long as possible.
+ * Numbers that appear on the wire (QPNs and key indices) are random. This keeps an attacker from
+ * guessing them, and keeps a rebooted host from reusing numbers that its peers are still connected
+ * to. Other numbers are allocated cyclically, so that a stale number is reused as late as possible.
  *
- * An xarray needs about 1 KiB for each entry whose index is random in 24 bits. So only the low
- * 10, 14, 18 or 22 bits of a random number are its index, by how full the pool was. Its top
- * two bits say which, and the other 22 are random.
+ * With random 24-bit indices, an xarray would need about 1 KiB per entry. So only the low 10, 14,
+ * 18 or 22 bits of a random number are used as the index, depending on how full the pool was at
+ * allocation. The top two bits of the number encode that width, and the other 22 are random.
  */
 #ifndef RXE_POOL_H
 #define RXE_POOL_H
@@ -19,19 +19,33 @@
 
 struct rxe_dev;
 
+/**
+ * struct rxe_pool - a number space for one type of object
+ * @objects: maps indices to objects; a reserved or hidden entry reads as NULL
+ * @capacity: maximum number of objects
+ * @first: lowest index that is allocated
+ * @random: numbers are random; each object must then start with its &struct rxe_id
+ * @cluster: if not 0, supplies the bits above the index for every random number
+ * @count: number of objects; protected by the xarray's lock
+ * @next: cursor for cyclic allocation; protected by the xarray's lock
+ */
 struct rxe_pool {
 	struct xarray objects;
 	u32 capacity;
-	u32 first;	/* the lowest index */
-	bool random;	/* then each object begins with its struct rxe_id */
-	u32 cluster;	/* if not 0, the high bits of every random number */
+	u32 first;
+	bool random;
+	u32 cluster;
 
-	/* Under the xarray's lock. */
 	u32 count;
 	u32 next;
 };
 
-/* How logs and traces name an object. @num is 0 until it has been created. */
+/**
+ * struct rxe_id - identifies an object in log lines and tracepoints
+ * @dev: the device that owns the object
+ * @kind: the object's type, such as "qp"
+ * @num: the object's number, or 0 until one has been allocated
+ */
 struct rxe_id {
 	struct rxe_dev *dev;
 	const char *kind;
@@ -49,6 +63,7 @@ int rxe_pool_reserve_at(struct rxe_pool *pool, struct rxe_id *id, u32 num);
 void rxe_pool_publish(struct rxe_pool *pool, const struct rxe_id *id, void *object);
 void rxe_pool_remove(struct rxe_pool *pool, const struct rxe_id *id);
 
+/* Returns the mask that extracts the xarray index from the random number @num. */
 static inline u32 rxe_pool_index_mask(u32 num)
 {
 	return BIT(10 + 4 * (num >> RXE_RANDOM_BITS & 3)) - 1;
@@ -59,6 +74,7 @@ static inline u32 rxe_pool_index(const struct rxe_pool *pool, u32 num)
 	return pool->random ? num & rxe_pool_index_mask(num) : num;
 }
 
+/* Returns the object with number @num, or NULL. The caller must be in an RCU read section. */
 static inline void *rxe_pool_find(struct rxe_pool *pool, u32 num)
 {
 	struct rxe_id *object = xa_load(&pool->objects, rxe_pool_index(pool, num));

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Why something went wrong for a QP. It is written on error paths only, and always. */
+/*
+ * Records why a QP has failed or stalled. Only error paths write a reason, and they do so even if
+ * the diagnostics are not built.
+ */
 #ifndef RXE_REASON_H
 #define RXE_REASON_H
 
 #include "log.h"
 
-/* These are the vendor_err of completions. Their numbers and names are ABI: add at the end. */
+/*
+ * Reported in the vendor_err field of completions. The numbers and names are ABI, so add new ones
+ * at the end.
+ */
 enum rxe_cause {
 	RXE_CAUSE_NONE,
 	RXE_CAUSE_BAD_KEY,
@@ -42,12 +48,24 @@ enum rxe_cause {
 	RXE_NUM_CAUSES
 };
 
+/**
+ * struct rxe_reason - the cause of an error, with a message for the user
+ * @cause: the cause, or RXE_CAUSE_NONE
+ * @text: the message; its last byte is always NUL, so that a racy copy is still terminated
+ */
 struct rxe_reason {
 	enum rxe_cause cause;
-	char text[RXE_REASON_LEN];	/* its last byte is always 0 */
+	char text[RXE_REASON_LEN];
 };
 
-/* The packets that were refused since the last message, for the half's reason. */
+/**
+ * struct rxe_refusals - request packets that a receive half has refused in a row
+ * @messages: the half's count of executed messages at the first refusal
+ * @since: time of the first refusal, in ns
+ * @formatted_at: time when the reason's text was last formatted, in ns
+ * @count: number of packets refused
+ * @logged: a stall has been logged; a QP logs only its first
+ */
 struct rxe_refusals {
 	u64 messages;
 	u64 since;
@@ -56,28 +74,49 @@ struct rxe_refusals {
 	bool logged;
 };
 
-/* A half gets these when something first goes wrong, so that idle QPs stay small. */
+/**
+ * struct rxe_debug_state - error history of one half of a QP
+ * @reason: the most recent error
+ * @retransmitted: send half: number of packets retransmitted
+ * @rnr_naks: send half: number of RNR NAKs received
+ * @stale_psn: send half: PSN of the last response that matched no outstanding request
+ * @has_stale_psn: send half: @stale_psn is valid
+ * @refusals: receive half: the packets refused since the last executed message
+ *
+ * It is allocated at the half's first error, so that healthy QPs stay small. Writers hold the
+ * half's lock. Only the diagnostics use the members after @reason.
+ */
 struct rxe_debug_state {
-	struct rxe_reason reason;	/* for the last thing that did */
-	/* The rest is for the diagnostics. These are of a send half. */
+	struct rxe_reason reason;
 	u64 retransmitted;
 	u64 rnr_naks;
-	u32 stale_psn;			/* in the last response to nothing outstanding */
+	u32 stale_psn;
 	bool has_stale_psn;
-	/* These are of a receive half. */
 	struct rxe_refusals refusals;
 };
 
 extern const struct rxe_debug_state rxe_empty_debug_state;
 
-/* Like rxe_refuse(), for a struct rxe_accessor, whose reason it keeps. */
+/**
+ * rxe_record_cause() - Record why an operation on a QP fails.
+ * @who: the &struct rxe_accessor of the QP half
+ * @cause: an &enum rxe_cause
+ * @result: the value to return
+ * @fmt: printf format of the message
+ * @...: arguments for @fmt
+ *
+ * This is the data path's counterpart of rxe_refuse(). It does not change the QP's state.
+ *
+ * Context: The half's lock must be held.
+ * Return: @result.
+ */
 #define rxe_record_cause(who, cause, result, fmt, ...) ({		\
 	const struct rxe_accessor *__who = (who);			\
-	struct rxe_reason *__kept = rxe_reason_of(__who->debug);	\
+	struct rxe_reason *__reason = rxe_reason_of(__who->debug);	\
 									\
-	rxe_reason_set(__kept, cause, fmt, ##__VA_ARGS__);		\
-	if (__kept)							\
-		rxe_dbg(__who->id, "%s", __kept->text);			\
+	rxe_reason_set(__reason, cause, fmt, ##__VA_ARGS__);		\
+	if (__reason)							\
+		rxe_dbg(__who->id, "%s", __reason->text);		\
 	result;								\
 })
 

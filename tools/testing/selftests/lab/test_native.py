@@ -4,7 +4,7 @@ from harness import kernel_source, test
 from harness.host import BUILD, TESTING, host_run
 from harness.outcome import Outcome
 
-ENGINES = ["library", "sse", "avx", "vpclmul"]
+ENGINES = ["library", "avx", "vpclmul"]
 
 
 def build(name, *arguments):
@@ -35,6 +35,6 @@ def icrc(log):
 def cross(log, arch):
     """With arm64's CRC instructions, and big-endian."""
     directory = build(f"native-{arch}", f"CROSS_COMPILE={arch}-linux-gnu-")
-    assert verdicts(f"qemu-{arch}", directory / "icrc-test") == ["passed"] + 3 * ["skipped"]
+    assert verdicts(f"qemu-{arch}", directory / "icrc-test") == ["passed"] + 2 * ["skipped"]
     if arch == "aarch64":
         assert "CRC32X" in host_run(f"qemu-{arch}", directory / "icrc-bench", "-r", "1")

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What has become of the latest attempts to connect. */
+/* Records the outcome of recent connection attempts. */
 #ifndef RXE_DIAG_CM_H
 #define RXE_DIAG_CM_H
 

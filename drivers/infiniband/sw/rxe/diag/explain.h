@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Why a QP's requests get nowhere. The send half is locked. */
+/* Works out why a QP's requests make no progress. */
 #ifndef RXE_DIAG_EXPLAIN_H
 #define RXE_DIAG_EXPLAIN_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Injecting the faults that the rules ask for. struct rxe_hooks describes the first five. */
+/* Fault injection. The rxe_inject_*() functions are documented in struct rxe_hooks. */
 #ifndef RXE_DIAG_FAULT_H
 #define RXE_DIAG_FAULT_H
 

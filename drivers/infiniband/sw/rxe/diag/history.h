@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reports on QPs, and the last of them, which outlive their QPs and their devices. */
+/*
+ * Failure reports. The history keeps the most recent ones, even after their QP or device is gone.
+ */
 #ifndef RXE_DIAG_HISTORY_H
 #define RXE_DIAG_HISTORY_H
 

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The process that a report is about, and who may read the report. */
+/* Identifies the process that a report is about, and decides who may read the report. */
 #ifndef RXE_DIAG_OWNER_H
 #define RXE_DIAG_OWNER_H
 
 #include "transport/qp.h"
 
-/* A copy that outlives the process. The numbers are 0 for a kernel consumer. */
+/**
+ * struct rxe_process - a process's identity, copied so that it outlives the process
+ * @pid: PID in the initial PID namespace
+ * @local_pid: PID in the process's own PID namespace
+ * @pid_ns: inode number of that namespace
+ * @uid: effective user ID
+ * @comm: command name
+ *
+ * For a kernel consumer, the numbers are all 0.
+ */
 struct rxe_process {
-	pid_t pid;			/* in the initial PID namespace */
-	pid_t local_pid;		/* in its own */
-	unsigned int pid_ns;		/* the inode of that namespace */
+	pid_t pid;
+	pid_t local_pid;
+	unsigned int pid_ns;
 	kuid_t uid;
 	char comm[TASK_COMM_LEN];
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The other end of a QP, which may be on this host. */
+/* Finds the peer of a QP, which may be on this host. */
 #ifndef RXE_DIAG_PEER_H
 #define RXE_DIAG_PEER_H
 
@@ -7,10 +7,20 @@
 
 #include "transport/qp.h"
 
-/* It lasts for the caller's RCU section. No lock of @qp is held, so its values may change. */
+/**
+ * struct rxe_peer - the other end of a QP
+ * @dev: the peer's device, or NULL if it is not on this host
+ * @qp: the peer's QP, or NULL if it is not on this host or does not exist
+ * @qpn: the peer's QPN
+ * @address: the peer's IP address, as text
+ * @name: describes the peer in messages, such as "qp 17 (pid 42) on rxe1"
+ *
+ * The pointers are valid within the caller's RCU read section. @qp is not locked, so its fields may
+ * change while they are read.
+ */
 struct rxe_peer {
-	struct rxe_dev *dev;		/* NULL if it is on another host */
-	const struct rxe_qp *qp;	/* or if there is no such QP */
+	struct rxe_dev *dev;
+	const struct rxe_qp *qp;
 	u32 qpn;
 	char address[INET6_ADDRSTRLEN];
 	char name[64];

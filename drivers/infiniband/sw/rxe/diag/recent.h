@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A QP's last posts, completions and states. */
+/* Reports a QP's most recent work requests, completions and states. */
 #ifndef RXE_DIAG_RECENT_H
 #define RXE_DIAG_RECENT_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A rule says which fault to inject, where and when. Rules are read under RCU. */
+/* A rule specifies which fault to inject, where and when. The rule list is read under RCU. */
 #ifndef RXE_DIAG_RULE_H
 #define RXE_DIAG_RULE_H
 
@@ -18,7 +18,7 @@ enum rxe_injection {
 	RXE_FAULT_RNR,
 	RXE_FAULT_FAIL,
 	RXE_FAULT_ERROR,
-	/* These are events, and fire once. */
+	/* The remaining faults are events, which fire only once. */
 	RXE_FAULT_QP_ERROR,
 	RXE_FAULT_CQ_ERROR,
 	RXE_FAULT_SRQ_ERROR,
@@ -31,22 +31,49 @@ enum rxe_injection {
 #define RXE_EVENT_FAULTS	GENMASK(RXE_FAULT_FATAL, RXE_FAULT_QP_ERROR)
 #define RXE_REQUEST_FAULTS	(RXE_EVENT_FAULTS | BIT(RXE_FAULT_ERROR))
 
+/**
+ * struct rxe_rule - a fault injection rule
+ * @node: entry in rxe_rules
+ * @id: number by which the user removes the rule
+ * @fault: the fault to inject
+ * @file: the open debugfs file that the rule was written to; NULL once that is closed
+ * @transient: remove the rule when @file is closed
+ * @device: match only the device with this index, or RXE_ANY_DEVICE
+ * @device_name: name of that device
+ * @pid: match only this process and its descendants; NULL matches all
+ * @qpn: match only this QP; 0 matches all
+ * @incoming: match received packets and receive WQEs instead of sent ones
+ * @filter: match only opcode names or object types that contain this string
+ * @nth: fire only at the nth match; 0 means every match
+ * @ppm: fire at this share of the matches, in parts per million; 0 means all
+ * @seed: selects the matches that make up that share
+ * @times: fire at most this often; 0 means no limit
+ * @ms: duration of a delay, a reordering or a port outage
+ * @status: completion status for RXE_FAULT_ERROR
+ * @error: positive errno for RXE_FAULT_FAIL
+ * @matched: number of matches so far
+ * @fired: number of times that the rule has fired
+ * @hits: match number and QPN of the first hits
+ * @contexts: the user contexts whose packets have matched, in order of their first match
+ * @work: spreads an event from the QP that triggered it to the rest of the device, and later ends a
+ *	port outage
+ * @hit_device: index of the device on which the event has fired, or RXE_ANY_DEVICE
+ * @announced: the event has been reported to the device's consumers
+ */
 struct rxe_rule {
 	struct list_head node;
 	u32 id;
 	enum rxe_injection fault;
-	const struct file *file;	/* that it was written to, while that is open */
-	bool transient;			/* it ends with @file */
+	const struct file *file;
+	bool transient;
 
-	/* Where. Zero means anywhere. */
-	u32 device;			/* its index, or RXE_ANY_DEVICE */
+	u32 device;
 	char device_name[IB_DEVICE_NAME_MAX];
 	struct pid *pid;
 	u32 qpn;
 	bool incoming;
-	char filter[40];		/* a part of an opcode's name, or a kind of object */
+	char filter[40];
 
-	/* When. Zero means always. */
 	u32 nth;
 	u32 ppm;
 	u32 seed;
@@ -62,26 +89,32 @@ struct rxe_rule {
 		u64 nth;
 		u32 qpn;
 	} hits[RXE_MAX_HITS];
-	/* The device and context of each user whose packets it has met, in that order. */
 	atomic64_t contexts[RXE_MAX_RANKED];
 
-	/* An event spreads from the QP that set it off to the rest of its device. */
 	struct delayed_work work;
-	u32 hit_device;			/* RXE_ANY_DEVICE before that */
+	u32 hit_device;
 	bool announced;
 };
 
-/* A chance for a fault. */
+/**
+ * struct rxe_site - a point at which a fault could be injected
+ * @faults: mask of the faults that can occur here
+ * @dev: the device
+ * @qp: the QP, or NULL while an object is being created
+ * @name: opcode name or object type, to compare with a rule's filter
+ * @incoming: this is a received packet or a receive WQE
+ * @stream: identifies the packet's flow, in the same way in every run of a program
+ * @index: position of the packet in that flow; 0 if this is not a packet
+ * @connected: for a CM message on QP1, the QP that is being connected
+ */
 struct rxe_site {
-	unsigned long faults;		/* a bit for each that can happen here */
+	unsigned long faults;
 	struct rxe_dev *dev;
-	struct rxe_qp *qp;		/* NULL while an object is created */
+	struct rxe_qp *qp;
 	const char *name;
 	bool incoming;
-	/* For a seeded share: the same in each run of a program. */
 	u32 stream;
 	u32 index;
-	/* For a message of the connection manager, the QP that is being connected. */
 	const struct rxe_qp *connected;
 };
 

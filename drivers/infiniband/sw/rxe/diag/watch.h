@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Noticing that a half has stopped. The half in question is locked. */
+/* Detects that one half of a QP has stalled. The caller holds that half's lock. */
 #ifndef RXE_DIAG_WATCH_H
 #define RXE_DIAG_WATCH_H
 

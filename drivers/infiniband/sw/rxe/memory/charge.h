@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Charging a process's memory cgroup for what it makes the kernel allocate. */
+/* Charging kernel allocations to the memory cgroup of the process that causes them. */
 #ifndef RXE_MEMORY_CHARGE_H
 #define RXE_MEMORY_CHARGE_H
 
 #include <linux/slab.h>
 
-/* What does not fit the caller's cgroup is refused, and the OOM killer is not called. */
+/* Charge the caller's cgroup. At its limit, fail instead of invoking the OOM killer. */
 #define RXE_GFP_CHARGED	(GFP_KERNEL_ACCOUNT | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
 
 /*
- * The RDMA core and the network stack charge nobody for their part of an object, and a
- * module can charge only for memory that it allocates. So every object allocates at least
- * as much as they do: in a ring, or else in a deposit that is never used. This size covers
- * any of the small objects.
+ * The RDMA core and the network stack do not charge their part of an object to any cgroup, and a
+ * module can charge only memory that it allocates itself. So each object allocates at least as much
+ * charged memory as they use. Objects that have no ring allocate unused padding for this. The size
+ * below is enough for any of the small objects.
  */
 #define RXE_MEMCG_PAD	512
 

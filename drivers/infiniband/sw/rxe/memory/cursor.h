@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A position in a list of SGEs, over regions of every kind. A remote access is
- * a list of one. The cursor checks each key as it reaches it, and keeps that
- * region locked until it moves on or is released. So it must be released
- * before its owner drops its own lock, or changes any key.
+ * A cursor is a position in a list of SGEs. It translates that position to kernel addresses for
+ * every kind of region. A remote access is treated as a list with one SGE.
  *
- * -EAGAIN means that a page is being faulted in. Any other error means that
- * the access is not allowed. After either, seek again.
+ * The cursor checks each key when it reaches that SGE, and keeps the region locked until it moves
+ * to the next SGE or is released. While it holds a region, the cursor is "open". Release it before
+ * unlocking the QP half that owns it, and before changing any key.
+ *
+ * Functions that move the cursor return -EAGAIN if a page is being faulted in. Any other error
+ * means that the access is not allowed. After any error, seek again before using the cursor.
  */
 #ifndef RXE_MEMORY_CURSOR_H
 #define RXE_MEMORY_CURSOR_H
@@ -16,26 +18,50 @@
 #include "memory/odp.h"
 #include "wire/copy.h"
 
+/**
+ * struct rxe_cursor - a position in a list of SGEs
+ * @addr: kernel address of the next byte; valid if @contiguous is not 0
+ * @contiguous: number of bytes that can be accessed at @addr
+ * @unmapped: bytes of the current SGE that follow those, and are not translated yet
+ * @offset: offset of the first untranslated byte in the mapping of @mr
+ * @next_page: for a pinned MR, the page of the first untranslated byte; NULL until first use
+ * @region: the region that the current SGE's key names, or NULL if the cursor is released
+ * @mr: same as @region or, for a memory window, the MR that it is bound to
+ * @last_found: cached result of the last key lookup; each seek clears it, so it never outlives the
+ *	RCU read section
+ * @first_sge: start of the list
+ * @next_sge: the SGE after the current one
+ * @end_sge: end of the list
+ * @skip: bytes still to skip before the position that was sought
+ * @access: IB_ACCESS_* rights that the access needs
+ * @pd: the PD that each key must belong to
+ * @target: the destination cursor, while this one is the source of a region-to-region copy
+ * @failure: for a source cursor, the error that stopped the copy, or 0 (see memory/payload.h)
+ * @failed_at: offset in the list at which @failure occurred
+ * @who: the QP half that makes the access
+ * @waiter: resumes that half after a page fault
+ *
+ * The lock of the QP half that owns the cursor protects it.
+ */
 struct rxe_cursor {
-	u8 *addr;			/* the next byte, if @contiguous */
+	u8 *addr;
 	u32 contiguous;
-	u32 unmapped;			/* bytes of the open SGE after those */
-	u64 offset;			/* of the first of these, in @mr's mapping */
-	struct page **next_page;	/* that has them, once a pinned @mr is mapped */
-	struct rxe_region *region;	/* what the open SGE's key names */
-	struct rxe_region *mr;		/* the same, or the window's MR */
+	u32 unmapped;
+	u64 offset;
+	struct page **next_page;
+	struct rxe_region *region;
+	struct rxe_region *mr;
 
-	struct rxe_region *last_found;	/* since the seek, so within the same RCU section */
+	struct rxe_region *last_found;
 	const struct rxe_sge *first_sge;
 	const struct rxe_sge *next_sge;
 	const struct rxe_sge *end_sge;
-	u32 skip;			/* bytes still to seek over */
+	u32 skip;
 	int access;
 	const struct ib_pd *pd;
 
-	/* As the source of a range of packets; see memory/payload.h. */
-	const struct rxe_cursor *target;	/* that is open beside it */
-	int failure;			/* why the bytes from @failed_at on could not be read */
+	const struct rxe_cursor *target;
+	int failure;
 	u32 failed_at;
 
 	struct rxe_accessor who;
@@ -55,13 +81,14 @@ static inline bool rxe_ranges_overlap(u64 a, u32 a_len, u64 b, u32 b_len)
 	return a_len && b_len && (a - b < b_len || b - a < a_len);
 }
 
+/* Unlocks the current region, if the cursor is open. */
 static inline void rxe_cursor_release(struct rxe_cursor *cursor)
 {
 	if (cursor->region)
 		rxe_cursor_leave_region(cursor);
 }
 
-/* Goes to @offset in the list that was last sought. */
+/* Moves to @offset in the SGE list of the last rxe_cursor_seek(). */
 static inline void rxe_cursor_move_to(struct rxe_cursor *cursor, u32 offset)
 {
 	rxe_cursor_release(cursor);
@@ -69,7 +96,7 @@ static inline void rxe_cursor_move_to(struct rxe_cursor *cursor, u32 offset)
 	cursor->skip = offset;
 }
 
-/* Finds the next contiguous bytes, when the last have been used up. */
+/* Translates the next contiguous bytes. Call it only when cursor->contiguous is 0. */
 static inline int rxe_cursor_advance(struct rxe_cursor *cursor)
 {
 	if (!cursor->unmapped || !cursor->next_page)
@@ -81,7 +108,7 @@ static inline int rxe_cursor_advance(struct rxe_cursor *cursor)
 	return 0;
 }
 
-/* Steps over @len bytes that are known to be contiguous, and returns their address. */
+/* Consumes @len bytes, at most cursor->contiguous, and returns their address. */
 static inline u8 *rxe_cursor_step(struct rxe_cursor *cursor, u32 len)
 {
 	cursor->addr += len;
@@ -89,7 +116,10 @@ static inline u8 *rxe_cursor_step(struct rxe_cursor *cursor, u32 len)
 	return cursor->addr - len;
 }
 
-/* Steps over at most @len contiguous bytes. Returns how many, or an error. */
+/*
+ * Consumes up to @len contiguous bytes and stores their address in *@addr. Returns the number of
+ * bytes, or a negative errno.
+ */
 static inline int rxe_cursor_take(struct rxe_cursor *cursor, u32 len, u8 **addr)
 {
 	if (!cursor->contiguous) {
@@ -103,6 +133,7 @@ static inline int rxe_cursor_take(struct rxe_cursor *cursor, u32 len, u8 **addr)
 	return len;
 }
 
+/* Copies @len bytes to the cursor's position. Returns 0 or a negative errno. */
 static inline int rxe_cursor_write(struct rxe_cursor *cursor, const u8 *from, u32 len)
 {
 	while (len) {

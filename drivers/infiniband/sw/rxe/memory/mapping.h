@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where the bytes of pinned and of fast-registered regions are. */
+/* Address translation for pinned MRs and fast-registration MRs. */
 #ifndef RXE_MEMORY_MAPPING_H
 #define RXE_MEMORY_MAPPING_H
 
@@ -11,7 +11,6 @@ int rxe_fast_init(struct rxe_region *region, u32 capacity);
 void rxe_fast_clear(struct rxe_region *region);
 int rxe_fast_append(struct rxe_region *region, u64 dma_addr, u32 length);
 
-/* Returns the address of byte @offset, and how many bytes follow it directly. */
 u8 *rxe_fast_address(const struct rxe_region *region, u64 offset, u64 *contiguous);
 
 #endif /* RXE_MEMORY_MAPPING_H */

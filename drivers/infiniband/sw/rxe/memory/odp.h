@@ -6,10 +6,16 @@
 #include "memory/pager.h"
 #include "memory/region.h"
 
-/* One half of a QP, as a page fault sees it. The half's lock guards it. */
+/**
+ * struct rxe_fault_waiter - links one half of a QP to its page fault
+ * @resume: work item to queue when the fault has been handled
+ * @fault: the most recent fault, which may still be in progress, or NULL
+ *
+ * The half's lock protects it.
+ */
 struct rxe_fault_waiter {
-	struct work_struct *resume;	/* queued when a fault is over */
-	struct rxe_fault *fault;	/* the latest, which may still be under way */
+	struct work_struct *resume;
+	struct rxe_fault *fault;
 };
 
 #ifdef CONFIG_INFINIBAND_ON_DEMAND_PAGING

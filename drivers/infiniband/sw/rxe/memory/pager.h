@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The threads that serve the page faults of one user context. */
+/* The worker threads that handle the page faults of one user context. */
 #ifndef RXE_MEMORY_PAGER_H
 #define RXE_MEMORY_PAGER_H
 
@@ -7,12 +7,13 @@
 #include <linux/workqueue.h>
 
 /**
- * struct rxe_pager - A workqueue for page faults.
- * @wq: The workqueue.
- * @ref: The context's reference, and one for each on-demand region. A fault that is being
- *	served holds its region, so the pager can outlive both the context and the device.
- * @memcg_pad: Pays for the threads, which the kernel charges to nobody.
- * @free_work: Destroys @wq, since one of its own work items may drop the last reference.
+ * struct rxe_pager - a workqueue for page faults
+ * @wq: the workqueue
+ * @ref: one reference for the context, and one for each on-demand region. A fault in progress holds
+ *	its region, so the pager can outlive both the context and the device.
+ * @memcg_pad: unused memory that charges the cgroup for the threads; see RXE_MEMCG_PAD
+ * @free_work: destroys @wq, which cannot be done directly because one of its own work items may
+ *	drop the last reference
  */
 struct rxe_pager {
 	struct workqueue_struct *wq;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Moving the payloads of a range of packets, which may still be in their sender's regions.
+ * Copying the payloads of a range of packets.
  *
- * Such a range has the sender's cursor as its source. That is opened only within these
- * functions, so the receiver's other locks never meet it. If it cannot be read, it keeps the
- * error for the sender, and the receiver goes on as if the range had ended there.
+ * With the local link, the payloads may still be in the sender's regions, and pkt->source is then
+ * the sender's cursor. Only these functions open that cursor, so the receiver never takes its other
+ * locks while a source region is locked. If the source cannot be read, the cursor records the error
+ * for the sender, and the receiver continues as if the range had ended there.
  */
 #ifndef RXE_MEMORY_PAYLOAD_H
 #define RXE_MEMORY_PAYLOAD_H
@@ -17,7 +18,16 @@ int rxe_payload_copy(struct rxe_packet *pkt, u8 *buffer);
 u32 rxe_payload_pull(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count, int *err);
 int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt);
 
-/* Writes the payloads of the first @count packets of a range. Returns how many it has. */
+/**
+ * rxe_payload_write() - Copy payloads to the receiver's memory.
+ * @target: destination cursor
+ * @pkt: range of packets
+ * @count: number of packets to copy, starting with the first
+ * @err: set to 0, or to the error that stopped the copy
+ *
+ * Context: The half that owns @target must be locked.
+ * Return: The number of packets that were copied completely.
+ */
 static inline u32 rxe_payload_write(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count,
 				    int *err)
 {

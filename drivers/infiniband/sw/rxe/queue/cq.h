@@ -5,31 +5,46 @@
 
 #include "queue/ring.h"
 
+/**
+ * struct rxe_cq - a completion queue
+ * @ibcq: the RDMA core's CQ
+ * @id: identifies the CQ
+ * @ignore_overrun: drop completions silently when the CQ is full
+ * @lock: protects @ring through @failed; IRQ-safe
+ * @ring: the completions
+ * @armed: the kind of completion that raises the next event, or 0 if the CQ is not armed
+ * @event_index: the producer index when the last completion event was raised
+ * @had_event: @event_index is valid
+ * @overflowed: the CQ has overflowed
+ * @failed: an injected fault has failed the CQ
+ * @notify_work: calls a kernel consumer's completion handler
+ * @error_work: raises IB_EVENT_CQ_ERR
+ */
 struct rxe_cq {
 	struct ib_cq ibcq;
 	struct rxe_id id;
 	bool ignore_overrun;
 
-	spinlock_t lock;		/* the next six; taken from any context */
+	spinlock_t lock;		/* protects ring through failed */
 	struct rxe_ring ring;
-	enum ib_cq_notify_flags armed;	/* 0 if it is not */
-	u32 event_index;		/* the ring's index after the entry of the last event */
-	bool had_event;		/* whether there has been such an event */
+	enum ib_cq_notify_flags armed;
+	u32 event_index;
+	bool had_event;
 	bool overflowed;
-	bool failed;			/* by an injected fault */
+	bool failed;
 
 	struct work_struct notify_work;
 	struct work_struct error_work;
 };
 
 /**
- * struct rxe_cq_status - a CQ at one moment, for the diagnostics
- * @num: its number
- * @consumer: the index that moves when it is polled
- * @unpolled: the entries that it holds
- * @armed: the kind of entry that will raise an event, or 0
- * @has_channel: a process has given it a completion channel
- * @announced: one of the unpolled entries has raised an event
+ * struct rxe_cq_status - a snapshot of a CQ, for the diagnostics
+ * @num: the CQ's number
+ * @consumer: the consumer index, which changes when the CQ is polled
+ * @unpolled: number of completions in the CQ
+ * @armed: the kind of completion that raises the next event, or 0
+ * @has_channel: the CQ has a user-space completion channel
+ * @announced: one of the unpolled completions has raised an event
  */
 struct rxe_cq_status {
 	u32 num;

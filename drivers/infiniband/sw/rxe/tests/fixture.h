@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A kernel consumer, on a device of its own whose netdev reaches nothing. */
+/* KUnit fixture: a kernel consumer, on a private device whose netdev discards all packets. */
 #ifndef RXE_TESTS_FIXTURE_H
 #define RXE_TESTS_FIXTURE_H
 
@@ -24,11 +24,11 @@ struct fixture {
 	struct ib_pd *pd;
 	struct fixture_cq sends;
 	struct fixture_cq receives;
-	struct ib_qp *requester;	/* RC, and connected to the responder */
+	struct ib_qp *requester;	/* an RC QP, connected to the responder */
 	struct ib_qp *responder;
 	u8 *source;			/* random bytes */
 	u8 *target;			/* zeros */
-	unsigned long events;		/* a bit for each type that a QP has raised */
+	unsigned long events;		/* bitmap of the event types raised so far */
 	wait_queue_head_t event_wait;
 };
 
@@ -44,7 +44,7 @@ int fixture_init(struct kunit *test);
 	.test_cases = cases,				\
 }
 
-/* What these make is destroyed when the test ends. */
+/* These objects are destroyed automatically when the test ends. */
 struct ib_qp *fixture_qp(struct kunit *test, enum ib_qp_type type, struct ib_srq *srq);
 struct ib_mr *fixture_mr(struct kunit *test, enum ib_mr_type type, u32 entries);
 struct ib_ah *fixture_ah(struct kunit *test);

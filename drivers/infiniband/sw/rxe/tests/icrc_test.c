@@ -409,11 +409,6 @@ static void by_library(struct kunit *test)
 	check_engine(test, RXE_CRC_LIBRARY);
 }
 
-static void by_sse(struct kunit *test)
-{
-	check_engine(test, RXE_CRC_SSE);
-}
-
 static void by_avx(struct kunit *test)
 {
 	check_engine(test, RXE_CRC_AVX);
@@ -426,7 +421,6 @@ static void by_vpclmul(struct kunit *test)
 
 static struct kunit_case icrc_cases[] = {
 	KUNIT_CASE(by_library),
-	KUNIT_CASE(by_sse),
 	KUNIT_CASE(by_avx),
 	KUNIT_CASE(by_vpclmul),
 	{}

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Executing the requests of RC and UC. The receive half is locked, and in a run. */
+/* Executes RC and UC request packets. */
 #ifndef RXE_TRANSPORT_EXECUTE_H
 #define RXE_TRANSPORT_EXECUTE_H
 

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which UD QPs are attached to which multicast groups. */
+/* Tracks which UD QPs are attached to which multicast groups. */
 #ifndef RXE_TRANSPORT_MULTICAST_H
 #define RXE_TRANSPORT_MULTICAST_H
 
 #include "transport/qp.h"
 
-/* One QP's attachment to one group. The core destroys no QP that has any. */
+/**
+ * struct rxe_member - the attachment of one QP to one multicast group
+ * @node: entry in the hash table of all attachments
+ * @addr: the group's GID
+ * @qp: the QP; the core does not destroy a QP while it is attached
+ * @rcu: defers freeing until lookups have finished
+ */
 struct rxe_member {
 	struct hlist_node node;
 	struct in6_addr addr;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What every service does with receive WQEs. The receive half is locked, and in a run. */
+/* Receive WQE handling that RC, UC and UD share. */
 #ifndef RXE_TRANSPORT_RECV_QUEUE_H
 #define RXE_TRANSPORT_RECV_QUEUE_H
 

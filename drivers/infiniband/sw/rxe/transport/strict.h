@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The worst case. Call these only for a QP that is strict, with the half in question locked. */
+/*
+ * Strict mode; see transport/strict.c. Unless noted otherwise, call these functions only if
+ * rxe_is_strict() returns true, and with the relevant half locked.
+ */
 #ifndef RXE_TRANSPORT_STRICT_H
 #define RXE_TRANSPORT_STRICT_H
 
@@ -13,46 +16,58 @@ enum rxe_delay {
 	RXE_NUM_DELAYS
 };
 
+/**
+ * struct rxe_strict - strict-mode state of a QP
+ * @seed: selects the delays; 0 means the fixed delays of the device's "strict" switch
+ * @draws: number of delays drawn so far, by kind; protected by the half that is delayed
+ * @batch: send half: number of WQEs that wait for @start_at
+ * @start_at: send half: time when those WQEs may start
+ * @late: send half: finished WQEs whose completions are being delayed
+ * @respond_at: receive half: time until which responses are delayed, or 0
+ * @gap: receive half: delay between placing a WRITE's last bytes and its first; 0 if the WRITE is
+ *	placed in order
+ * @place_at: receive half: time when the rest of the WRITE is placed; 0 until its last bytes are
+ * @head_len: receive half: length of @head
+ * @head: receive half: payload of the WRITE's first packet, which is placed last
+ */
 struct rxe_strict {
-	u32 seed;			/* 0 for the fixed delays of a strict device */
-	u32 draws[RXE_NUM_DELAYS];	/* each belongs to the half that it delays */
+	u32 seed;
+	u32 draws[RXE_NUM_DELAYS];
 
-	/* Of the send half. */
-	u32 batch;			/* WQEs that wait for @start_at */
+	u32 batch;
 	u64 start_at;
-	struct list_head late;		/* WQEs that are done, and not due to be completed */
+	struct list_head late;
 
-	/* Of the receive half. */
-	u64 respond_at;			/* 0 if no response is held back */
-	u64 gap;			/* from a WRITE's last bytes to its first; 0 if in order */
-	u64 place_at;			/* 0 until the last bytes are in place */
+	u64 respond_at;
+	u64 gap;
+	u64 place_at;
 	u32 head_len;
-	u8 head[];			/* the payload of that WRITE's first packet */
+	u8 head[];
 };
 
-/* The worst case is built with the diagnostics. */
+/* Strict mode is built only with the diagnostics. */
 static inline bool rxe_is_strict(const struct rxe_qp *qp)
 {
 	return IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && unlikely(qp->strict);
 }
 
-/* These two are for any QP, and any process. */
+/* These two need no lock and no strict QP, and may sleep. */
 int rxe_strict_init(struct rxe_qp *qp, u32 seed);
 void rxe_strict_wait(void);
 
-/* The send half. */
+/* Called with the send half locked. */
 bool rxe_strict_holds_request(struct rxe_qp *qp);
 bool rxe_strict_holds_completion(struct rxe_qp *qp, struct rxe_wqe *wqe);
 void rxe_strict_complete(struct rxe_qp *qp, u64 until);
 
-/* The receive half. */
+/* Called with the receive half locked. */
 bool rxe_strict_admits(struct rxe_qp *qp, const struct rxe_packet *pkt);
 bool rxe_strict_holds_responses(struct rxe_qp *qp);
 void rxe_strict_resume(struct rxe_qp *qp);
 bool rxe_strict_holds_first(struct rxe_qp *qp, struct rxe_packet *pkt);
 int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt);
 
-/* Both halves. */
+/* Called with both halves locked. */
 void rxe_strict_reset(struct rxe_qp *qp);
 
 #endif /* RXE_TRANSPORT_STRICT_H */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The UC and UD services, which acknowledge nothing. */
+/* The unreliable services, UC and UD. */
 #ifndef RXE_TRANSPORT_UNRELIABLE_H
 #define RXE_TRANSPORT_UNRELIABLE_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The private copy of a send WQE, which is all that the transport ever uses. */
+/* The driver's private copy of a send WQE. The transport never uses the ring slot itself. */
 #ifndef RXE_TRANSPORT_WQE_H
 #define RXE_TRANSPORT_WQE_H
 
@@ -8,29 +8,57 @@
 #include "memory/region.h"
 #include "transport/qp.h"
 
-/* One per work request opcode. */
+/**
+ * struct rxe_wr_kind - properties of one work request opcode
+ * @qp_types: bitmap of the &enum ib_qp_type values that support the opcode
+ * @wc_opcode: opcode of its completion
+ * @local: it changes a key and sends no packet
+ * @carries_data: its SGEs or inline bytes are sent as payload
+ * @awaits_reply: it needs a read or atomic response; an ACK does not complete it
+ * @opcodes: its RC packet opcodes, indexed by [first packet][last packet]
+ */
 struct rxe_wr_kind {
-	u8 qp_types;		/* a bit for each enum ib_qp_type that has it */
+	u8 qp_types;
 	u8 wc_opcode;
-	bool local;		/* acts on a key, and sends nothing */
-	bool carries_data;	/* its SGEs or inline bytes are the payload */
-	bool awaits_reply;	/* an ACK does not complete it */
-	/* Its RC opcodes, by whether a packet is the message's first and its last. */
+	bool local;
+	bool carries_data;
+	bool awaits_reply;
 	u8 opcodes[2][2];
 };
 
+/**
+ * struct rxe_wqe - a validated copy of a send WQE
+ * @request: the part that the RC protocol uses: list entry and PSNs
+ * @kind: properties of @opcode
+ * @wr_id: the consumer's work request ID
+ * @slot: the ring slot, which stays occupied until the WQE completes
+ * @opcode: an &enum ib_wr_opcode
+ * @flags: IB_SEND_* flags; IB_SEND_INLINE is set whenever @data is used
+ * @status: an error that is reported once all earlier WQEs have completed, or 0
+ * @length: message length
+ * @num_sge: number of entries in @sge
+ * @bad_key: an SGE for the response has a bad key; the WQE fails when the response arrives
+ * @due: strict mode: time when the delayed completion is due
+ * @imm: immediate data
+ * @invalidate_rkey: key to invalidate
+ * @remote: operands of an RDMA, atomic or FLUSH request
+ * @ud: destination of a datagram
+ * @grant: operands of REG_MR or BIND_MW
+ * @sge: the SGEs
+ * @data: the inline data
+ */
 struct rxe_wqe {
 	struct rxe_request request;
 	const struct rxe_wr_kind *kind;
 	u64 wr_id;
-	u32 slot;			/* in the ring, which it occupies until it completes */
+	u32 slot;
 	u32 opcode;
-	u32 flags;			/* IB_SEND_INLINE is set whenever @data is used */
-	enum ib_wc_status status;	/* an error, reported when its turn comes */
+	u32 flags;
+	enum ib_wc_status status;
 	u32 length;
 	u32 num_sge;
-	bool bad_key;			/* for its result; it fails when that comes */
-	u64 due;			/* of a completion that a strict QP holds back */
+	bool bad_key;
+	u64 due;
 	union {
 		__be32 imm;
 		u32 invalidate_rkey;
@@ -57,7 +85,14 @@ struct rxe_wqe {
 	};
 };
 
-/* What an AH's number names. It is replaced, never changed, and freed through RCU. */
+/**
+ * struct rxe_address_handle - the part of an AH that the send path looks up by number
+ * @pd: the AH's PD
+ * @path: the destination
+ * @rcu: defers freeing until lookups have finished
+ *
+ * It is immutable: modify_ah replaces it with a new one.
+ */
 struct rxe_address_handle {
 	const struct ib_pd *pd;
 	struct rxe_path path;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The limits that a device advertises and enforces, which can be lowered to a card's. */
+/* The limits that a device advertises and enforces. They can be lowered to match an HCA's. */
 #ifndef RXE_VERBS_LIMITS_H
 #define RXE_VERBS_LIMITS_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The driver's side of the RDMA core's objects, where more than one verb file needs it. */
+/* The driver's wrappers of RDMA core objects that more than one file uses. */
 #ifndef RXE_VERBS_OBJECTS_H
 #define RXE_VERBS_OBJECTS_H
 
@@ -15,7 +15,7 @@ struct rxe_pd {
 struct rxe_ah {
 	struct ib_ah ibah;
 	struct rxe_id id;
-	struct rdma_ah_attr attr;	/* for queries; it holds no GID */
+	struct rdma_ah_attr attr;	/* for query_ah; holds no GID reference */
 	struct rxe_address_handle *handle;
 };
 
@@ -25,9 +25,10 @@ struct rxe_srq {
 	struct rxe_rq rq;
 	struct work_struct limit_work;
 	struct work_struct error_work;
-	bool failed;			/* by an injected fault; set under @rq's lock */
+	bool failed;			/* set by an injected fault, under rq.lock */
 };
 
+/* The core's QP. The transport's struct rxe_qp is separate, because it is freed through RCU. */
 struct rxe_qp_handle {
 	struct ib_qp ibqp;
 	struct rxe_qp *qp;		/* NULL once the destroy op has run */
@@ -36,7 +37,7 @@ struct rxe_qp_handle {
 struct rxe_mr {
 	struct ib_mr ibmr;
 	struct rxe_region *region;
-	u32 staged_pages;
+		u32 staged_pages;		/* counted by the current map_mr_sg */
 };
 
 static inline struct rxe_pd *to_rxe_pd(struct ib_pd *ibpd)
@@ -60,8 +61,8 @@ static inline struct rxe_qp *to_rxe_qp(struct ib_qp *ibqp)
 }
 
 /*
- * For the ops behind "rdma resource", which many cores can still call during and after the
- * destroy op. The result is NULL by then, and otherwise lasts until rcu_read_unlock().
+ * For the ops that "rdma resource" uses. Many kernel versions can call them during and after
+ * destroy_qp. Returns NULL in that case. Otherwise the QP stays allocated until rcu_read_unlock().
  */
 static inline struct rxe_qp *to_rxe_qp_rcu(struct ib_qp *ibqp)
 {

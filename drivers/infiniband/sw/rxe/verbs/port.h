@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The device's one port. */
+/* The device's only port. */
 #ifndef RXE_VERBS_PORT_H
 #define RXE_VERBS_PORT_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the verbs share. Each file offers the ops of one kind of object. */
+/* Declarations shared by the verbs. Each file in verbs/ provides the ops for one object type. */
 #ifndef RXE_VERBS_VERBS_H
 #define RXE_VERBS_VERBS_H
 
@@ -26,7 +26,11 @@ extern const struct ib_device_ops rxe_stats_ops;
 extern const struct ib_device_ops rxe_sysfs_ops;
 extern const struct uapi_definition rxe_seed_definitions[];
 
-/* Every verb ends here: its trace event, its line in the call trace, and its error line. */
+/*
+ * Every verb returns through this macro, which evaluates to @result. It emits the verb's tracepoint
+ * and dynamic debug line. If @result is negative, it also logs an error with the reason that
+ * rxe_refuse() has recorded.
+ */
 #define rxe_verb_done_key(verb, id, key, result) ({				\
 	static DEFINE_RATELIMIT_STATE(__limit, DEFAULT_RATELIMIT_INTERVAL,	\
 				      DEFAULT_RATELIMIT_BURST);			\
@@ -43,12 +47,21 @@ extern const struct uapi_definition rxe_seed_definitions[];
 
 #define rxe_verb_done(verb, id, result)	rxe_verb_done_key(verb, id, 0, result)
 
+/**
+ * struct rxe_context - a process's open device
+ * @ibcontext: the RDMA core's context
+ * @id: identifies the context
+ * @qps_created: number of QPs created in this context so far
+ * @seed: strict-mode seed for new QPs, or 0 (see verbs/seed.c)
+ * @pager: handles page faults; NULL until the first on-demand MR is registered
+ * @memcg_pad: see RXE_MEMCG_PAD
+ */
 struct rxe_context {
 	struct ib_ucontext ibcontext;
 	struct rxe_id id;
 	atomic_t qps_created;
-	u32 seed;			/* of the worst case for its new QPs; 0 if it has none */
-	struct rxe_pager *pager;	/* NULL until it has an on-demand region */
+	u32 seed;
+	struct rxe_pager *pager;
 	void *memcg_pad;
 };
 
@@ -57,7 +70,7 @@ static inline struct rxe_context *to_rxe_context(struct ib_ucontext *ibcontext)
 	return container_of(ibcontext, struct rxe_context, ibcontext);
 }
 
-/* NULL for a kernel consumer. */
+/* Returns the caller's user context, or NULL for a kernel consumer. */
 static inline struct ib_ucontext *rxe_udata_context(struct ib_udata *udata)
 {
 	return udata ? &rdma_udata_to_drv_context(udata, struct rxe_context, ibcontext)->ibcontext :

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Copying a payload that is not summed on the way. */
+/* Payload copy for the paths that do not compute a CRC while they copy. */
 #ifndef RXE_WIRE_COPY_H
 #define RXE_WIRE_COPY_H
 
@@ -9,12 +9,12 @@
 #if defined(CONFIG_X86_64) && !defined(CONFIG_UML)
 #include <asm/cpufeature.h>
 
-/* From here on, a string move has made up for its start. */
+/* From this length on, REP MOVSQ is faster despite its start-up cost. */
 #define RXE_STRING_MOVE_FROM	512
 
 /*
- * Without FSRM, memcpy() moves everything through registers, however long it is.
- * copy_to_user() takes a string move on those CPUs too, and so does this.
+ * On CPUs without FSRM (fast short REP MOV), memcpy() copies through registers at any length. Use a
+ * string move for long copies on those CPUs, as copy_to_user() does.
  */
 static __always_inline void rxe_copy(u8 *to, const u8 *from, size_t len)
 {

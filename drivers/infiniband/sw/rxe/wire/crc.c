@@ -55,11 +55,9 @@ static void __init derive_factors(void)
 
 static enum rxe_crc_engine __init best_engine(void)
 {
-	if (!boot_cpu_has(X86_FEATURE_PCLMULQDQ) || !boot_cpu_has(X86_FEATURE_XMM4_1))
-		return RXE_CRC_LIBRARY;
-	if (!boot_cpu_has(X86_FEATURE_AVX) ||
+	if (!boot_cpu_has(X86_FEATURE_PCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX) ||
 	    !cpu_has_xfeatures(XFEATURE_MASK_SSE | XFEATURE_MASK_YMM, NULL))
-		return RXE_CRC_SSE;
+		return RXE_CRC_LIBRARY;
 	if (!boot_cpu_has(X86_FEATURE_VPCLMULQDQ) || !boot_cpu_has(X86_FEATURE_AVX2))
 		return RXE_CRC_AVX;
 	return RXE_CRC_VPCLMUL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Ethernet's CRC-32, as crc32_le() has it, by the fastest engine that the CPU has.
- * Between rxe_crc_begin() and rxe_crc_end(), preemption may be off: take no lock.
+ * The Ethernet CRC-32, with the same results as crc32_le(), computed by the fastest engine that the
+ * CPU supports.
  */
 #ifndef RXE_WIRE_CRC_H
 #define RXE_WIRE_CRC_H
@@ -10,15 +10,14 @@
 #include <linux/kasan-checks.h>
 #include <linux/string.h>
 
-/* A CPU that has one has all before it. */
+/* A CPU that supports an engine also supports all earlier ones. */
 enum rxe_crc_engine {
 	RXE_CRC_LIBRARY,	/* the kernel's crc32_le() */
-	RXE_CRC_SSE,		/* PCLMULQDQ */
-	RXE_CRC_AVX,		/* the same, with three operands */
-	RXE_CRC_VPCLMUL,	/* two blocks at a time */
+	RXE_CRC_AVX,		/* PCLMULQDQ on 16-byte registers */
+	RXE_CRC_VPCLMUL,	/* VPCLMULQDQ on 32-byte registers */
 };
 
-/* The best that the CPU has. Tests lower it; all give the same sums. */
+/* The best engine that the CPU supports. Tests lower it to check the others. */
 extern enum rxe_crc_engine rxe_crc_engine;
 
 void rxe_crc_init(void);
@@ -32,16 +31,19 @@ void rxe_crc_init(void);
 #define RXE_CRC_X86
 #define RXE_CRC_BLOCK		16
 
-/* Direct calls, since an indirect one may go through a retpoline. */
-#define rxe_crc_call(engine, function, ...) ({						\
-	enum rxe_crc_engine __engine = (engine);					\
-											\
-	__engine == RXE_CRC_VPCLMUL ? rxe_crc_##function##_vpclmul(__VA_ARGS__) :	\
-	__engine == RXE_CRC_AVX ? rxe_crc_##function##_avx(__VA_ARGS__) :		\
-	rxe_crc_##function##_sse(__VA_ARGS__);						\
-})
+/* Call the engine directly, because an indirect call may go through a retpoline. */
+#define rxe_crc_call(engine, function, ...)						\
+	((engine) == RXE_CRC_VPCLMUL ? rxe_crc_##function##_vpclmul(__VA_ARGS__) :	\
+				       rxe_crc_##function##_avx(__VA_ARGS__))
 #endif
 
+/**
+ * rxe_crc_begin() - Select a CRC engine, and acquire the FPU if it needs one.
+ *
+ * Context: Any context. Preemption may be disabled until rxe_crc_end(), so do not take a lock in
+ *	between.
+ * Return: The engine to pass to rxe_crc_update(), rxe_crc_copy() and rxe_crc_end().
+ */
 static inline enum rxe_crc_engine rxe_crc_begin(void)
 {
 #ifdef RXE_CRC_X86
@@ -63,19 +65,23 @@ static inline void rxe_crc_end(enum rxe_crc_engine engine)
 #endif
 }
 
+/* Returns @crc updated with @len bytes at @from. */
 static __always_inline u32 rxe_crc_update(enum rxe_crc_engine engine, u32 crc, const u8 *from,
 					  u32 len)
 {
 #ifdef RXE_CRC_X86
 	if (engine && len >= RXE_CRC_BLOCK) {
 		kasan_check_read(from, len);
-		return rxe_crc_call(engine, sum, crc, from, len);
+		return rxe_crc_call(engine, update, crc, from, len);
 	}
 #endif
 	return crc32_le(crc, from, len);
 }
 
-/* Sums the bytes that it has put at @to, even if those at @from change meanwhile. */
+/*
+ * Copies @len bytes and returns @crc updated with them. The CRC covers the bytes that were stored
+ * at @to, even if the source changes during the copy.
+ */
 static __always_inline u32 rxe_crc_copy(enum rxe_crc_engine engine, u32 crc, u8 *to, const u8 *from,
 					u32 len)
 {

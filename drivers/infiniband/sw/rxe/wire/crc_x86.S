@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * CRC-32 by carry-less multiplication, in three encodings from one text.
+ * CRC-32 by carry-less multiplication. The same macros generate an engine for 16-byte registers
+ * (AVX with PCLMULQDQ) and one for 32-byte registers (VPCLMULQDQ).
  *
- * A block of 16 bytes is a polynomial whose first bit is its highest term. The
- * CRC stays the same if a block is cleared, and the block times x^n modulo P is
- * added to the one n bits later. That is a fold: each half is multiplied by a
- * factor from crc.c. All is folded into 96 bits, which Barrett's method reduces.
+ * A 16-byte block is a polynomial whose first bit is its highest term. Let P be the CRC polynomial.
+ * The CRC does not change if a block is cleared, and that block times x^n modulo P is added to the
+ * block n bits later. This step is called a fold: each half of the block is multiplied by a
+ * constant from crc.c. The whole input is folded into 96 bits, and Barrett reduction turns those
+ * into the CRC.
  */
 #include <linux/linkage.h>
 
@@ -14,14 +16,14 @@
 #define FACTORS(pair)	rxe_crc_factors + 16 * (pair)(%rip)
 #define STRIDE		(16 * RXE_CRC_LANES)
 
-/* Both pointers are moved to the end, and the offset rises to 0. */
+/* FROM and TO point to the ends of the buffers, and the negative OFFSET counts up to 0. */
 #define FROM		%rsi
 #define OFFSET		%rdx
 #define TO		%rcx
 
 	.section .rodata
 	.balign	64
-/* Any 16 bytes of this make PSHUFB shift a block. */
+/* Any 16 consecutive bytes of this table form a PSHUFB mask that shifts a block. */
 .Lshifts:
 	.fill	16, 1, 0x80
 	.byte	0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
@@ -29,57 +31,36 @@
 
 	.text
 
-/* An instruction that has the same operands in both encodings. */
-.macro	op	insn, operands:vararg
-.if .Lvex
-	v\insn	\operands
-.else
-	\insn	\operands
-.endif
-.endm
-
-/* @to = @b @insn @a */
-.macro	op3	insn, a, b, to
-.if .Lvex
-	v\insn	\a, \b, \to
-.else
-.ifnc \b, \to
-	movdqa	\b, \to
-.endif
-	\insn	\a, \to
-.endif
-.endm
-
 .macro	fold	lane, factors, spare
-	op3	pclmullqlqdq, \factors, \lane, \spare
-	op3	pclmulhqhqdq, \factors, \lane, \lane
-	op3	pxor, \spare, \lane, \lane
+	vpclmullqlqdq \factors, \lane, \spare
+	vpclmulhqhqdq \factors, \lane, \lane
+	vpxor	\spare, \lane, \lane
 .endm
 
-/* The source is read once, so what is summed is what is stored. */
+/* The source is read only once, so the CRC covers exactly the bytes that are stored. */
 .macro	load	at, reg
-	op	movdqu, \at(FROM, OFFSET), \reg
+	vmovdqu	\at(FROM, OFFSET), \reg
 .if .Lcopy
-	op	movdqu, \reg, \at(TO, OFFSET)
+	vmovdqu	\reg, \at(TO, OFFSET)
 .endif
 .endm
 
 .macro	absorb	at, lane, spare
-.if .Lcopy || !.Lvex
+.if .Lcopy
 	load	\at, \spare
-	op3	pxor, \spare, \lane, \lane
+	vpxor	\spare, \lane, \lane
 .else
 	vpxor	\at(FROM, OFFSET), \lane, \lane
 .endif
 .endm
 
-/* Folds the last blocks, which are in these registers, into %xmm0. */
+/* Folds the last blocks, which are in the listed registers, into %xmm0. */
 .macro	merge_xmm lanes:vararg
 .irp n, \lanes
-	op	movdqa, FACTORS(RXE_CRC_TO_END + RXE_CRC_LANES - .Llanes + \n), %xmm8
+	vmovdqa	FACTORS(RXE_CRC_TO_END + RXE_CRC_LANES - .Llanes + \n), %xmm8
 	fold	%xmm\n, %xmm8, %xmm9
 .if \n
-	op3	pxor, %xmm\n, %xmm0, %xmm0
+	vpxor	%xmm\n, %xmm0, %xmm0
 .endif
 .endr
 .endm
@@ -97,17 +78,17 @@
 	vzeroupper
 .endm
 
-/* The first 96 bits of %xmm0, less the quotient times P. */
+/* Barrett reduction: returns the first 96 bits of %xmm0 modulo P. */
 .macro	return_remainder
-	op	movdqa, FACTORS(RXE_CRC_BARRETT), %xmm8
-	op3	pclmullqlqdq, %xmm8, %xmm0, %xmm1
-	op3	pclmullqhqdq, %xmm8, %xmm1, %xmm1
-	op3	pxor, %xmm1, %xmm0, %xmm0
-	op	pextrd, $2, %xmm0, %eax
+	vmovdqa	FACTORS(RXE_CRC_BARRETT), %xmm8
+	vpclmullqlqdq %xmm8, %xmm0, %xmm1
+	vpclmullqhqdq %xmm8, %xmm1, %xmm1
+	vpxor	%xmm1, %xmm0, %xmm0
+	vpextrd	$2, %xmm0, %eax
 	RET
 .endm
 
-/* Whole strides, in registers of @size bytes: 0, and the @others. */
+/* Processes whole strides in registers of @size bytes: register 0 and the @others. */
 .macro	strides	reg, size, others:vararg
 	absorb	0, %\reg\()0, %\reg\()9
 .irp n, \others
@@ -118,7 +99,7 @@
 .if \size == 32
 	vbroadcasti128 FACTORS(RXE_CRC_BY_STRIDE), %ymm8
 .else
-	op	movdqa, FACTORS(RXE_CRC_BY_STRIDE), %xmm8
+	vmovdqa	FACTORS(RXE_CRC_BY_STRIDE), %xmm8
 .endif
 1:
 .irp n, 0, \others
@@ -132,10 +113,13 @@
 	merge_\reg 0, \others
 .endm
 
-/* Odd bytes and odd blocks come first. %xmm0 is what they add to the next block. */
-.macro	sum	copy
+/*
+ * Bytes and blocks that do not fill a stride are processed first. %xmm0 holds the value to add to
+ * the next block.
+ */
+.macro	update	copy
 	.set	.Lcopy, \copy
-	op	movd, %edi, %xmm0
+	vmovd	%edi, %xmm0
 	add	OFFSET, FROM
 .if .Lcopy
 	add	OFFSET, TO
@@ -153,20 +137,23 @@
 	return_remainder
 
 .Lodd\@:
-	op	movdqa, FACTORS(RXE_CRC_BY_BLOCK), %xmm8
+	vmovdqa	FACTORS(RXE_CRC_BY_BLOCK), %xmm8
 	and	$15, %eax
 	jz	.Lblock\@
 
-	/* Zeros in front make a block of the odd bytes. The next store covers the others. */
+	/*
+	 * Pad the leftover bytes with leading zeros to form a block. A copy stores 16 bytes here,
+	 * and the next store overwrites the excess.
+	 */
 	lea	.Lshifts(%rip), %rdi
-	op	movdqu, (%rdi, %rax), %xmm2
-	op	movdqu, 16(%rdi, %rax), %xmm3
+	vmovdqu	(%rdi, %rax), %xmm2
+	vmovdqu	16(%rdi, %rax), %xmm3
 	load	0, %xmm1
-	op3	pxor, %xmm0, %xmm1, %xmm1
-	op3	pshufb, %xmm2, %xmm1, %xmm1
-	op3	pshufb, %xmm3, %xmm0, %xmm0
+	vpxor	%xmm0, %xmm1, %xmm1
+	vpshufb	%xmm2, %xmm1, %xmm1
+	vpshufb	%xmm3, %xmm0, %xmm0
 	fold	%xmm1, %xmm8, %xmm9
-	op3	pxor, %xmm1, %xmm0, %xmm0
+	vpxor	%xmm1, %xmm0, %xmm0
 	add	%rax, OFFSET
 .Lnext\@:
 	test	$STRIDE - 1, OFFSET
@@ -184,22 +171,18 @@
 	return_remainder
 .endm
 
-/* Loads the block that ends at @end, with @word added to its last four bytes. */
+/* Loads the block that ends at offset @end, with @word XORed into its last four bytes. */
 .macro	load_patched end, word, reg
 	xor	\end-4(%rdi), \word
-	op	movdqu, \end-16(%rdi), \reg
-.if .Lvex
+	vmovdqu	\end-16(%rdi), \reg
 	vpinsrd	$3, \word, \reg, \reg
-.else
-	pinsrd	$3, \word, \reg
-.endif
 .endm
 
 .macro	headers
 	.set	.Llanes, 4
-	op	movdqu, (%rdi), %xmm0
+	vmovdqu	(%rdi), %xmm0
 	load_patched 32, %esi, %xmm1
-	op	movdqu, 32(%rdi), %xmm2
+	vmovdqu	32(%rdi), %xmm2
 	load_patched 64, %edx, %xmm3
 .if .Lwide
 	vinserti128 $1, %xmm1, %ymm0, %ymm0
@@ -211,19 +194,17 @@
 	return_remainder
 .endm
 
-#define ENGINE(name, vex, wide)				\
-	.set .Lvex, vex;				\
+#define ENGINE(name, wide)				\
 	.set .Lwide, wide;				\
-	SYM_FUNC_START(rxe_crc_sum_##name);		\
-	sum 0;						\
-	SYM_FUNC_END(rxe_crc_sum_##name);		\
+	SYM_FUNC_START(rxe_crc_update_##name);		\
+	update 0;					\
+	SYM_FUNC_END(rxe_crc_update_##name);		\
 	SYM_FUNC_START(rxe_crc_copy_##name);		\
-	sum 1;						\
+	update 1;					\
 	SYM_FUNC_END(rxe_crc_copy_##name);		\
 	SYM_FUNC_START(rxe_crc_headers_##name);		\
 	headers;					\
 	SYM_FUNC_END(rxe_crc_headers_##name)
 
-ENGINE(sse, 0, 0)
-ENGINE(avx, 1, 0)
-ENGINE(vpclmul, 1, 1)
+ENGINE(avx, 0)
+ENGINE(vpclmul, 1)

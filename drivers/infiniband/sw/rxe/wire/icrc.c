@@ -96,8 +96,8 @@ void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, b
 	put_unaligned(seed->bth_head, (u64 *)masked->v4.bth);
 	masked->v4.bth[BTH_VARIANT_BYTE] = 0xff;
 
-	seed->summed = !READ_ONCE(rxe_crc_engine);
-	if (seed->summed)
+	seed->has_crc = !READ_ONCE(rxe_crc_engine);
+	if (seed->has_crc)
 		seed->crc = sum_seed(ICRC_AFTER_LRH, masked, ipv4);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_update_seed);
@@ -105,7 +105,7 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_update_seed);
 static __always_inline u32 sum_by_library(const struct rxe_icrc_seed *seed, u16 ip_id,
 					  const u8 *wire, u32 end)
 {
-	u32 crc = seed->summed ? seed->crc : sum_seed(ICRC_AFTER_LRH, &seed->headers, seed->ipv4);
+	u32 crc = seed->has_crc ? seed->crc : sum_seed(ICRC_AFTER_LRH, &seed->headers, seed->ipv4);
 
 	crc ^= id_share[0][ip_id & 15] ^ id_share[1][ip_id >> 4 & 15] ^
 	       id_share[2][ip_id >> 8 & 15] ^ id_share[3][ip_id >> 12];
@@ -152,11 +152,11 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
 static __always_inline u32 catch_up(enum rxe_crc_engine engine, const struct rxe_icrc_copy *copy,
 				    u32 end)
 {
-	if (!copy->summed)
+	if (!copy->crc_len)
 		return sum_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
-	if (copy->summed == end)
+	if (copy->crc_len == end)
 		return copy->crc;
-	return rxe_crc_update(engine, copy->crc, copy->wire + copy->summed, end - copy->summed);
+	return rxe_crc_update(engine, copy->crc, copy->wire + copy->crc_len, end - copy->crc_len);
 }
 
 /* Takes the next @len bytes of the payloads, which may begin and end anywhere in a packet. */
@@ -173,7 +173,7 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 		if (engine) {
 			copy->crc = rxe_crc_copy(engine, catch_up(engine, copy, at),
 						 copy->wire + at, from, piece);
-			copy->summed = at + piece;
+			copy->crc_len = at + piece;
 		} else {
 			memcpy(copy->wire + at, from, piece);
 		}
@@ -187,7 +187,7 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 		copy->wire += end + RXE_ICRC_LEN;
 		copy->ip_id += copy->id_step;
 		copy->filled = 0;
-		copy->summed = 0;
+		copy->crc_len = 0;
 	}
 	rxe_crc_end(engine);
 }

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The invariant CRC. A range is packets of one length. Up to
- * the end of the BTH they differ only in their IPv4 ID, which rises by a step,
- * and in the word with their PSN. A seed holds the rest. For IPv6, ID and step are 0.
+ * The invariant CRC (ICRC) at the end of every RoCE packet.
+ *
+ * The packets of a range all have the same length. Up to the end of the BTH they differ only in the
+ * IPv4 ID, which grows by a fixed step, and in the word that holds the PSN. A seed caches the
+ * header bytes that they share. For IPv6, the ID and the step are 0.
  */
 #ifndef RXE_WIRE_ICRC_H
 #define RXE_WIRE_ICRC_H
@@ -14,7 +16,7 @@
 
 #include "wire/packet.h"
 
-/* The IP and UDP headers of a packet, as they lie in it. */
+/* The IP and UDP headers of a packet, in wire format. */
 union rxe_net_headers {
 	struct {
 		struct iphdr ip;
@@ -31,7 +33,10 @@ static inline size_t rxe_net_headers_len(bool ipv4)
 	return (ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)) + sizeof(struct udphdr);
 }
 
-/* What is summed up to the end of the BTH, masked, behind zeros that add nothing. */
+/*
+ * The headers as the ICRC covers them, with the variant fields masked. Leading zeros pad IPv4 to 64
+ * bytes, and do not change a CRC that starts from 0.
+ */
 union rxe_icrc_headers {
 	u8 bytes[64];
 	struct {
@@ -49,29 +54,49 @@ union rxe_icrc_headers {
 	} v6;
 };
 
+/**
+ * struct rxe_icrc_seed - cached headers for computing the ICRCs of similar packets
+ * @bth_head: the first 8 bytes of the BTH, in wire format
+ * @wire_len: packet length from the BTH through the ICRC; 0 marks the seed as empty
+ * @crc: CRC of the headers through the first word of the BTH; only crc32_le() uses it
+ * @has_crc: @crc is valid
+ * @ipv4: the packets are IPv4
+ * @headers: the masked headers, with the IPv4 ID and the PSN set to 0
+ */
 struct rxe_icrc_seed {
-	u64 bth_head;			/* the BTH up to its PSN, as it lies in memory */
-	u32 wire_len;			/* 0 if there is no seed */
-	u32 crc;			/* up to the BTH's second word, if @summed */
-	bool summed;			/* only the library has a use for that */
+	u64 bth_head;
+	u32 wire_len;
+	u32 crc;
+	bool has_crc;
 	bool ipv4;
-	union rxe_icrc_headers headers;	/* with an ID and a PSN of 0 */
+	union rxe_icrc_headers headers;
 };
 
-/*
- * Copies the payloads of a range into its packets, which lie end to end with their headers
- * and padding written, and gives each its ICRC. The caller sets the first six members.
+/**
+ * struct rxe_icrc_copy - state for copying payloads into packets and appending their ICRCs
+ * @seed: a seed that matches the packets
+ * @wire: BTH of the packet being filled
+ * @ip_id: IPv4 ID of that packet
+ * @id_step: increment of the ID from one packet to the next
+ * @headers_len: length of the BTH and its extension headers
+ * @payload_len: payload length of each packet, without padding; must not be 0
+ * @filled: payload bytes copied into the current packet so far
+ * @crc_len: bytes of the current packet that @crc covers
+ * @crc: running CRC; valid only if @crc_len is not 0
+ *
+ * The packets are contiguous, and their headers and padding are already written. The caller sets
+ * the first six members and zeroes the rest.
  */
 struct rxe_icrc_copy {
 	const struct rxe_icrc_seed *seed;
-	u8 *wire;		/* the packet being filled */
-	u16 ip_id;		/* its ID */
+	u8 *wire;
+	u16 ip_id;
 	u16 id_step;
-	u32 headers_len;	/* from the BTH on */
-	u32 payload_len;	/* of each packet, without padding; not 0 */
-	u32 filled;		/* bytes of this packet's payload */
-	u32 summed;		/* bytes of this packet */
-	u32 crc;		/* after those, if there are any */
+	u32 headers_len;
+	u32 payload_len;
+	u32 filled;
+	u32 crc_len;
+	u32 crc;
 };
 
 void rxe_icrc_init(void);
@@ -84,12 +109,14 @@ bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id
 void rxe_icrc_to_mainline(u8 *wire, u32 wire_len);
 bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
 
+/* Returns true if @seed can be used unchanged for the packet whose BTH is at @wire. */
 static inline bool rxe_icrc_seed_matches(const struct rxe_icrc_seed *seed, const u8 *wire,
 					 u32 wire_len)
 {
 	return seed->wire_len == wire_len && seed->bth_head == get_unaligned((const u64 *)wire);
 }
 
+/* Computes the ICRC of the packet at @wire and stores it in the packet's last four bytes. */
 static inline void rxe_icrc_store(const struct rxe_icrc_seed *seed, u16 ip_id, u8 *wire)
 {
 	put_unaligned(rxe_icrc(seed, ip_id, wire),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* RoCE transport headers, between their wire form and host order. */
+/* RoCE transport headers: the opcode table, and conversion between wire format and host order. */
 #ifndef RXE_WIRE_PACKET_H
 #define RXE_WIRE_PACKET_H
 
@@ -9,7 +9,7 @@
 #include <rdma/ib_pack.h>
 
 #define RXE_BTH_LEN		12
-#define RXE_BTH_PSN_OFFSET	8	/* of the word that also has AckReq */
+#define RXE_BTH_PSN_OFFSET	8	/* the word that holds AckReq and the PSN */
 #define RXE_ICRC_LEN		4
 #define RXE_MIN_MTU		256
 #define RXE_MAX_MTU		4096
@@ -21,13 +21,13 @@
 #define RXE_FLUSH_LEVEL_MASK	GENMASK(1, 0)
 #define RXE_DEFAULT_PKEY	0xffff
 
-/* As a deadline. */
+/* A deadline that never expires. */
 #define RXE_NEVER		U64_MAX
 
 #define RXE_OPCODE_CNP		0x81
 #define RXE_OPCODE_SERVICE	GENMASK(7, 5)
 
-/* What an opcode carries and means. The headers are in wire order. */
+/* The headers that an opcode carries, listed in wire order, and the kind of packet it is. */
 enum rxe_opcode_trait {
 	RXE_HAS_DETH		= BIT(0),
 	RXE_HAS_FETH		= BIT(1),
@@ -49,14 +49,21 @@ enum rxe_opcode_trait {
 	RXE_IS_READ		= BIT(15),	/* a READ request */
 };
 
+/**
+ * struct rxe_opcode - properties of one BTH opcode
+ * @name: name for logs and tracepoints, or NULL if the opcode is not supported
+ * @traits: mask of &enum rxe_opcode_trait
+ * @headers_len: length of the BTH and its extension headers
+ */
 struct rxe_opcode {
-	const char *name;	/* NULL for an opcode that is not defined */
+	const char *name;
 	u16 traits;
 	u8 headers_len;
 };
 
 extern const struct rxe_opcode rxe_opcodes[256];
 
+/* The syndrome byte of the AETH: three bits for the kind of response, and a five-bit value. */
 enum rxe_syndrome {
 	RXE_AETH_ACK			= 0x00,
 	RXE_AETH_RNR			= 0x20,
@@ -73,35 +80,64 @@ enum rxe_syndrome {
 
 struct rxe_cursor;
 
-/*
- * A range of packets that are alike but for their payloads and their PSNs, which rise by
- * one. Only Middle packets come in ranges of more than one. Only the members that the
- * opcode's headers carry have a meaning.
+/**
+ * struct rxe_packet - a range of packets, with their headers in host order
+ * @opcode: BTH opcode
+ * @solicited: BTH solicited event bit
+ * @migrated: BTH MigReq bit of a received packet; sent packets always have it set
+ * @ack_req: BTH AckReq bit
+ * @syndrome: AETH syndrome
+ * @traits: the opcode's traits; set by rxe_packet_parse()
+ * @pkey: BTH P_Key
+ * @qpn: BTH destination QP
+ * @psn: PSN of the first packet
+ * @count: number of packets in the range
+ * @msn: AETH message sequence number
+ * @len: length of each payload, without padding
+ * @offset: offset of the first payload in @source
+ * @payload: the first payload; unused if @source is set
+ * @wires: the BTH of each packet, if @count is above 1; unused if @source is set
+ * @source: cursor over the sender's memory, or NULL if the payloads are in the packets
+ * @addr: RETH or AtomicETH virtual address
+ * @rkey: RETH or AtomicETH R_Key
+ * @dma_len: RETH DMA length
+ * @operand: AtomicETH swap or add value; in an atomic response, the original value
+ * @compare: AtomicETH compare value
+ * @qkey: DETH Q_Key
+ * @src_qpn: DETH source QP
+ * @imm: immediate data
+ * @invalidate_rkey: IETH R_Key
+ * @flush_type: FETH placement type
+ * @flush_level: FETH selectivity level
  *
- * The payloads are either in the packets themselves, or still in the sender's memory. Then
- * they lie end to end in the SGEs of @source, which is either closed or stands at @offset.
+ * A range is a sequence of packets that differ only in their payloads and in their consecutive
+ * PSNs. Only Middle packets form ranges of more than one. A header field is valid only if the
+ * opcode carries that header.
+ *
+ * If @source is set, the payloads are still in the sender's memory, back to back in the cursor's
+ * SGEs. The cursor is then either released or positioned at @offset.
  */
 struct rxe_packet {
 	u8 opcode;
 	bool solicited;
-	bool migrated;		/* set by parsing; we always send 1 */
+	bool migrated;
 	bool ack_req;
 	u8 syndrome;
-	u16 traits;		/* the opcode's; set by parsing */
+	u16 traits;
 	u16 pkey;
 	u32 qpn;
 	u32 psn;
 	u32 count;
 	u32 msn;
-	u32 len;		/* of each payload, without padding */
-	u32 offset;		/* in @source, of the first */
-	const u8 *payload;	/* the first */
-	const u8 *const *wires;	/* where each packet begins, if there are several */
-	struct rxe_cursor *source;	/* if this is set, those two are not used */
+	u32 len;
+	u32 offset;
+	const u8 *payload;
+	const u8 *const *wires;
+	struct rxe_cursor *source;
 	u64 addr;
 	u32 rkey;
 	u32 dma_len;
-	u64 operand;		/* to swap or add; in an answer, the old value */
+	u64 operand;
 	u64 compare;
 	u32 qkey;
 	u32 src_qpn;
@@ -120,7 +156,7 @@ enum rxe_parse_result {
 	RXE_PARSE_BAD_OPCODE,
 };
 
-/* From the BTH to the ICRC, inclusive. */
+/* Returns the length of one packet from the BTH through the ICRC. */
 static inline u32 rxe_packet_wire_len(const struct rxe_packet *pkt)
 {
 	return rxe_opcodes[pkt->opcode].headers_len + round_up(pkt->len, 4) + RXE_ICRC_LEN;
@@ -131,7 +167,7 @@ static inline const u8 *rxe_packet_payload(const struct rxe_packet *pkt, u32 ind
 	return index ? pkt->wires[index] + RXE_BTH_LEN : pkt->payload;
 }
 
-/* Takes the first @count packets off a range. */
+/* Removes the first @count packets from a range. */
 static inline void rxe_packet_skip(struct rxe_packet *pkt, u32 count)
 {
 	pkt->psn += count;
@@ -144,7 +180,10 @@ static inline void rxe_packet_skip(struct rxe_packet *pkt, u32 count)
 	}
 }
 
-/* From code 2 on, the delay doubles every second code. Code 0 is the longest. */
+/*
+ * Decodes the RNR timer in @syndrome. From code 2 on, the delay doubles every second code. Code 0
+ * is the longest delay.
+ */
 static inline u32 rxe_rnr_delay_us(u8 syndrome)
 {
 	unsigned int code = syndrome & RXE_AETH_VALUE ?: 32;
