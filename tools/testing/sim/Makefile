@@ -8,7 +8,7 @@ DRIVER ?= ../../../drivers/infiniband/sw/rxe
 CFLAGS := -O2 -g -Wall -Werror -Wno-maybe-uninitialized -fno-strict-aliasing -D_GNU_SOURCE \
 	-I$(O)/stubs -I$(DRIVER) -include kernel.h -include rdma.h
 # The transport refers to these too, but no simulated QP reaches them.
-unreached := fast_address group_next key_bind key_register path_init ring_adopt tx_choose_link \
+unreached := fast_address group_next key_bind key_register path_init ring_copy tx_choose_link \
 	uc_service ud_service
 LDFLAGS := $(unreached:%=-Wl,--defsym=rxe_%=unreached) -lm
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
