@@ -23,7 +23,7 @@ void rxe_address_hide(struct rxe_address *address)
 	hash_del_rcu(&address->by_ndev);
 }
 
-/* @ndev is only compared, so it may be stale. */
+/* Finds the GID @ip of @ndev. @ndev is only compared, so it may already have been freed. */
 struct rxe_address *rxe_address_find(const struct in6_addr *ip, const struct net_device *ndev)
 {
 	struct rxe_address *address;
@@ -34,7 +34,7 @@ struct rxe_address *rxe_address_find(const struct in6_addr *ip, const struct net
 	return NULL;
 }
 
-/* @vrf is the index of a VRF's netdev, or 0 for what is in no VRF. */
+/* Finds the GID @ip on any netdev of @net whose VRF has the ifindex @vrf; 0 means no VRF. */
 struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct net *net, int vrf)
 {
 	struct rxe_address *address;
@@ -46,7 +46,7 @@ struct rxe_address *rxe_address_find_in(const struct in6_addr *ip, const struct 
 	return NULL;
 }
 
-/* The GID of @source's own device that a packet from there to @ip is for, if there is one. */
+/* Finds the GID that a packet from @source to @ip would reach, if it is on the same device. */
 struct rxe_address *rxe_address_own(const struct rxe_address *source, const struct in6_addr *ip)
 {
 	struct rxe_address *target = rxe_address_find(ip, source->ndev);
@@ -57,7 +57,7 @@ struct rxe_address *rxe_address_own(const struct rxe_address *source, const stru
 	return target && target->dev == source->dev ? target : NULL;
 }
 
-/* Whether what arrives at @port goes to @target with no more than a bridge between. */
+/* Whether a packet that arrives at @port reaches @target through at most a bridge and a veth. */
 static bool leads_to(struct net_device *port, struct net_device *target)
 {
 	struct net_device *bridge, *target_port;
@@ -69,7 +69,7 @@ static bool leads_to(struct net_device *port, struct net_device *target)
 	return bridge && target_port && netdev_master_upper_dev_get_rcu(target_port) == bridge;
 }
 
-/* The GID @ip, if a packet for it that arrives at @port gets there without leaving the kernel. */
+/* Finds the GID @ip, if a packet that arrives at @port reaches it without leaving the kernel. */
 struct rxe_address *rxe_address_behind(const struct in6_addr *ip, struct net_device *port)
 {
 	struct rxe_address *address;
@@ -80,7 +80,7 @@ struct rxe_address *rxe_address_behind(const struct in6_addr *ip, struct net_dev
 	return NULL;
 }
 
-/* Walks the GIDs of @ndev. @last is NULL for the first. */
+/* Returns the GID of @ndev that follows @last, or the first one if @last is NULL. */
 struct rxe_address *rxe_address_next_on(const struct net_device *ndev, struct rxe_address *last)
 {
 	struct rxe_address *address = last;
@@ -97,9 +97,15 @@ struct rxe_address *rxe_address_next_on(const struct net_device *ndev, struct rx
 	return NULL;
 }
 
-/*
- * The core finds a datagram's GID by this ID, so the core is asked for it. It may be that of a
- * VLAN below the GID's netdev, and a bond or a bridge can change what is below it at any time.
+/**
+ * rxe_address_vlan() - get the VLAN ID to report in the completion of a datagram
+ * @address: the destination GID
+ *
+ * The RDMA core finds the GID again by this ID, so the ID must be the one that the core computes.
+ * It cannot be cached: it may come from a VLAN below the GID's netdev, and a bond or a bridge can
+ * change its lower devices at any time.
+ *
+ * Return: the ID, or RXE_NO_VLAN.
  */
 u16 rxe_address_vlan(const struct rxe_address *address)
 {
@@ -145,13 +151,16 @@ static int change_group(struct rxe_dev *dev, const struct in6_addr *group, bool 
 	return err;
 }
 
-/* Joins at the IP level, so that switches and routers learn of it. */
+/*
+ * Joins @group on the device's netdev with IGMP or MLD, so that switches
+ * and routers learn of it.
+ */
 int rxe_group_join(struct rxe_dev *dev, const struct in6_addr *group)
 {
 	return change_group(dev, group, true);
 }
 
-/* It fails only where the membership has gone with the netdev. */
+/* Leaving fails only if the netdev, and with it the membership, is already gone. */
 void rxe_group_leave(struct rxe_dev *dev, const struct in6_addr *group)
 {
 	change_group(dev, group, false);

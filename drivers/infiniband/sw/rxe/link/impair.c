@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The impair link: it wraps the link of a QP that a packet fault covers, and drops, damages,
- * repeats or holds back single packets. The diagnostics decide the fate of each.
+ * The impair link wraps the link of a QP to which a packet fault applies. It drops, corrupts,
+ * duplicates or delays single packets, as the diagnostics' rules decide.
  */
 #include "link/link.h"
 #include "link/trace.h"
 #include "memory/payload.h"
 #include "wire/psn.h"
 
-/* For each half. More are lost, as in any queue. */
+/* The most packets that one half delays. Further ones are dropped, as by any full queue. */
 #define MAX_HELD	4096
 #define MAX_RELEASED	256
 #define RELEASE_NS	(100 * NSEC_PER_USEC)
 
-/* First transmissions are counted apart, so that timing does not shift a seed's choice. */
+/*
+ * Packets are numbered in separate series, so that a seed picks the same first transmissions
+ * however many ACKs and retransmissions the timing adds.
+ */
 enum series {
 	REPEATED,
 	FIRST_SENT,
@@ -22,9 +25,9 @@ enum series {
 };
 
 struct rxe_impair {
-	struct list_head held;		/* by the time that they are due */
+	struct list_head held;		/* sorted by the time when they are due */
 	u32 num_held;
-	u32 num_in_order;		/* those that no later packet may pass */
+	u32 num_in_order;		/* held packets that no later packet may overtake */
 	u64 in_order_until;
 	u32 counts[NUM_SERIES];
 	u32 last_psn;			/* of a first transmission */
@@ -40,7 +43,12 @@ struct held_packet {
 	u8 payload[];
 };
 
-/* Returns whether a packet fault covers @tx. If so, this link wraps its own from now on. */
+/**
+ * rxe_impair_attach() - put the impair link around a sender's link if a packet fault applies
+ * @tx: the sender, whose half is locked. The link stays attached until @tx is freed.
+ *
+ * Return: whether a fault applies and the link is attached.
+ */
 bool rxe_impair_attach(struct rxe_tx *tx)
 {
 	if (!rxe_hooks->is_impaired(tx))
@@ -59,13 +67,13 @@ static struct rxe_impairment draw_fate(struct rxe_tx *tx, const struct rxe_packe
 	return rxe_hooks->impair(tx, pkt, series == RECEIVED, series, ++tx->impair->counts[series]);
 }
 
-/* @pkt is one packet, and rxe_impair_attach() has said yes. */
+/* Whether a fault drops the single packet @pkt. rxe_impair_attach() must have returned true. */
 bool rxe_impair_drops_incoming(struct rxe_tx *tx, const struct rxe_packet *pkt)
 {
 	return draw_fate(tx, pkt, RECEIVED).drop;
 }
 
-/* Frees @held. A packet that the lower link refuses is lost. */
+/* Sends and frees @held. If the lower link refuses the packet, it is lost. */
 static void send_held(struct rxe_tx *tx, struct held_packet *held)
 {
 	struct rxe_part part = RXE_SINGLE_PART(held->pkt, held->flags);
@@ -107,7 +115,7 @@ static void hold(struct rxe_impair *impair, struct held_packet *held,
 	list_add(&held->node, &earlier->node);
 }
 
-/* Consumes @held. */
+/* Sends @held now, or delays it as @fate says. Either way, @held is consumed. */
 static void pass_on(struct rxe_tx *tx, struct held_packet *held, const struct rxe_impairment *fate)
 {
 	if (!fate->delay_ns && !fate->reorder_ns && !tx->impair->num_in_order)
@@ -147,7 +155,7 @@ static enum series series_of(struct rxe_impair *impair, const struct rxe_packet 
 	return FIRST_SENT;
 }
 
-/* Consumes @held. */
+/* Applies the fault rules to @held, and consumes it. */
 static void meet_fate(struct rxe_tx *tx, struct held_packet *held)
 {
 	struct rxe_impairment fate = draw_fate(tx, &held->pkt, series_of(tx->impair, &held->pkt));
@@ -207,7 +215,7 @@ static void impair_query(struct rxe_tx *tx, struct rxe_link_status *status)
 	rxe_tx_lower_link(tx)->query(tx, status);
 }
 
-/* A QP that ends loses none of the packets that were held back. */
+/* Sends all delayed packets at once, so that resetting a QP loses none. */
 static void impair_reset(struct rxe_tx *tx)
 {
 	while (tx->impair->num_held)

@@ -1,14 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Attaching devices and GIDs to the links, and choosing the link for a path. */
+/* Attaches devices and GIDs to the links, and chooses the link for a path. */
 #include <net/ip.h>
 
 #include "link/link.h"
 #include "link/udp/socket.h"
 
-/* Changes to the table of GIDs, and to their own sockets. */
+/* Serializes changes to the table of GIDs and to their sockets. */
 static DEFINE_MUTEX(gids_lock);
 
-/* Takes the RoCE port on @ndev. rxe_links_close() undoes a failure too. */
+/**
+ * rxe_links_open() - bind the RoCE port on a device's netdev
+ * @dev: the device
+ * @ndev: its netdev
+ *
+ * The caller must call rxe_links_close() later, even if this fails.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rxe_links_open(struct rxe_dev *dev, const struct net_device *ndev)
 {
 	dev->net = dev_net(ndev);
@@ -25,7 +33,7 @@ void rxe_links_close(struct rxe_dev *dev)
 	rxe_socket_put(dev->ipv4_socket);
 }
 
-/* Without this socket, a GID still works in most set-ups. So a failure is not passed on. */
+/* A failure is ignored: in most set-ups the netdev's wildcard socket still receives for the GID. */
 static void open_own_socket(struct rxe_address *address)
 {
 	struct rxe_socket *old = address->own_socket;
@@ -36,7 +44,13 @@ static void open_own_socket(struct rxe_address *address)
 	rxe_links_changed(address->dev);
 }
 
-/* A GID may belong to a VLAN or macvlan in another namespace than the device's netdev. */
+/**
+ * rxe_links_add_gid() - start to receive packets for a GID
+ * @attr: the RDMA core's entry. Its netdev may be a VLAN or macvlan in another namespace than the
+ *	device's own netdev.
+ *
+ * Return: the published address, or an ERR_PTR().
+ */
 struct rxe_address *rxe_links_add_gid(const struct ib_gid_attr *attr)
 {
 	struct net_device *ndev = rcu_dereference_protected(attr->ndev, true);
@@ -49,7 +63,7 @@ struct rxe_address *rxe_links_add_gid(const struct ib_gid_attr *attr)
 
 	memcpy(&address->ip, &attr->gid, sizeof(address->ip));
 	address->net = dev_net(ndev);
-	/* A socket keeps its namespace from ending, so the GID needs one even without IPv6. */
+	/* A namespace waits for our sockets before it is freed, so each GID needs one. */
 	ipv6 = !ipv6_addr_v4mapped(&address->ip) && ipv6_mod_enabled();
 	socket = rxe_socket_for_netdev(address->net, ndev, ipv6 ? AF_INET6 : AF_INET);
 	if (IS_ERR(socket)) {
@@ -66,7 +80,7 @@ struct rxe_address *rxe_links_add_gid(const struct ib_gid_attr *attr)
 	return address;
 }
 
-/* @ndev may have joined or left a VRF, which its GIDs outlive. */
+/* Binds the sockets of the GIDs of @ndev again, after it may have joined or left a VRF. */
 void rxe_links_follow_vrf(const struct net_device *ndev)
 {
 	struct rxe_address *address = NULL;
@@ -81,6 +95,7 @@ void rxe_links_follow_vrf(const struct net_device *ndev)
 	}
 }
 
+/* Makes lookups fail for @address. Readers under RCU may still be using it. */
 void rxe_links_hide_gid(struct rxe_address *address)
 {
 	guard(mutex)(&gids_lock);
@@ -88,7 +103,7 @@ void rxe_links_hide_gid(struct rxe_address *address)
 	rxe_links_changed(address->dev);
 }
 
-/* It must be hidden, and every route that was found through it forgotten. */
+/* Frees @address. The caller has hidden it, and has made every QP forget its route. */
 void rxe_links_free_gid(struct rxe_address *address)
 {
 	rxe_socket_put(address->own_socket);
@@ -103,7 +118,13 @@ void rxe_tx_init(struct rxe_tx *tx, const struct rxe_id *owner, struct work_stru
 	tx->link = &rxe_udp_link;
 }
 
-/* A device's traffic to itself goes through lo only on request, and only if lo is up. */
+/**
+ * rxe_tx_choose_link() - choose between the udp and the local link
+ * @tx: the sender, whose half is locked
+ *
+ * A device's traffic to itself takes the local link. It takes the udp link, through lo, only if the
+ * device's shortcuts switch is off and lo is up.
+ */
 void rxe_tx_choose_link(struct rxe_tx *tx)
 {
 	const struct rxe_link_ops *link = &rxe_udp_link;
@@ -123,7 +144,12 @@ void rxe_tx_choose_link(struct rxe_tx *tx)
 	tx->link = link;
 }
 
-/* Sends what has been gathered for the old path, and turns to the new one. */
+/**
+ * rxe_tx_aim() - change a sender's path, after flushing the packets for the old one
+ * @tx: the sender, whose half is locked
+ * @path: the new path, which is copied
+ * @remote_qpn: the destination QP, from which the UDP source port is derived
+ */
 void rxe_tx_aim(struct rxe_tx *tx, const struct rxe_path *path, u32 remote_qpn)
 {
 	tx->link->flush(tx);
@@ -133,7 +159,12 @@ void rxe_tx_aim(struct rxe_tx *tx, const struct rxe_path *path, u32 remote_qpn)
 	rxe_tx_choose_link(tx);
 }
 
-/* Gives the IP header that the datagram @pkt has, or would have had outside a batch. */
+/**
+ * rxe_rx_origin() - rebuild the IP header of a received datagram
+ * @rx: the delivery that contains it
+ * @pkt: the datagram
+ * @origin: gets the header that @pkt had, or would have had as a packet of its own on a wire
+ */
 void rxe_rx_origin(const struct rxe_rx *rx, const struct rxe_packet *pkt,
 		   struct rxe_origin *origin)
 {

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The interface between the transport and whatever carries its packets.
+ * The interface between the transport and the links, which carry its packets.
  *
- * Each half of a QP has a struct rxe_tx, through which it sends parts of messages along one
- * path. A link delivers them, as ranges of packets, to the receive callback of a device:
+ * Each half of a QP has a struct rxe_tx, through which it sends parts of messages along one path. A
+ * link delivers the packets, as ranges, to the receive callback of a device:
  *
- *   udp      RoCEv2, through the IP stack
- *   local    a device's traffic to itself, which never enters IP
- *   impair   wraps either of them, to inject faults
+ *    udp      RoCEv2, through the IP stack
+ *    local    a device's traffic to itself, which never enters IP
+ *    impair   wraps either of them, to inject faults
  *
- * The half's lock covers its struct rxe_tx, and bottom halves stay off from a send to the next
- * flush. A link knows no QP, and gives a PSN no meaning.
+ * The half's lock protects its struct rxe_tx, and bottom halves stay disabled from a send to the
+ * next flush. A link knows nothing of QPs or of the RC protocol.
  */
 #ifndef RXE_LINK_LINK_H
 #define RXE_LINK_LINK_H
@@ -24,13 +24,13 @@
 /**
  * struct rxe_tx - the sending end of a link
  * @owner: the QP that sends
- * @resume: queued when a link that had no room has some again
- * @path: where packets go
- * @source_port: the UDP port that they come from
- * @error: the errno with which the last packet was lost in this host, or 0
+ * @resume: work that the link queues when it has room again, after it returned -ENOBUFS
+ * @path: the addresses that packets are sent from and to
+ * @source_port: their UDP source port
+ * @error: the errno with which this host dropped the last packet, or 0
  * @generation: the device's link_generation when @link was chosen
- * @link: udp or local
- * @impair: the state of the link that wraps @link, once a packet fault has covered the QP
+ * @link: the udp link or the local link
+ * @impair: the state of the impair link; NULL until a packet fault has applied to the QP
  * @local: the state of the local link
  * @udp: the state of the udp link
  */
@@ -50,13 +50,14 @@ struct rxe_tx {
 /**
  * struct rxe_rx - what the packets of one delivery have in common
  * @dev: the device that receives them
- * @path: as their IP headers give it. Its netdev is NULL unless they arrived on their GID's own.
- * @next: fetches the next range, if there is one. NULL if there never is.
- * @vlan: for a datagram, the ID of its GID's VLAN, or RXE_NO_VLAN
+ * @path: the fields of their IP headers. Its netdev is NULL unless they arrived on the netdev of
+ *	the destination GID.
+ * @next: fetches the next range, and returns false at the end. NULL if there is only one range.
+ * @vlan: for a datagram, the VLAN ID of the destination GID, or RXE_NO_VLAN
  * @ip_id: the IPv4 ID of the current range's first packet
  * @may_fragment: IPv4's DF bit is clear
- * @multicast: the destination is a group
- * @direct: the sender is waiting for the delivery, with its half locked
+ * @multicast: the destination is a multicast group
+ * @direct: the local link delivers them while the sender still holds the lock of its half
  */
 struct rxe_rx {
 	struct rxe_dev *dev;
@@ -70,9 +71,9 @@ struct rxe_rx {
 };
 
 /**
- * struct rxe_link_status - what this host knows of a path
- * @obstacle: the errno that keeps packets from leaving, or 0
- * @mtu: the longest IP packet that can leave, or 0 if there is no limit
+ * struct rxe_link_status - what this host knows about a path
+ * @obstacle: the errno that keeps packets from being sent, or 0
+ * @mtu: the longest IP packet that can be sent, or 0 if there is no limit
  * @netdev: the name of the netdev that sets @mtu
  */
 struct rxe_link_status {
@@ -82,13 +83,15 @@ struct rxe_link_status {
 };
 
 /**
- * struct rxe_link_ops - a link
- * @send: Sends packets of a part, and counts them in its @sent. It returns 0 at the part's
- *	limit, -ENOBUFS if this host has no room now, -ENETUNREACH if the rest count as lost, or
- *	the error of the source cursor. The payloads are not used after it returns.
- * @flush: Ends a run. Returns when to flush again, or RXE_NEVER.
- * @query: Adds what the link knows to a status that is all zeros.
- * @reset: Sends what is held back, and gives up what has been learnt of the path.
+ * struct rxe_link_ops - the operations of a link
+ * @send: Sends packets of a part, and adds them to the part's @sent. Returns 0 once the part's
+ *	limit is reached, -ENOBUFS if this host has no room now, -ENETUNREACH if the remaining
+ *	packets count as lost, or the error of the source cursor. The link does not use the
+ *	payloads after it returns.
+ * @flush: Sends the packets that @send has gathered. Returns the time at which it must be called
+ *	again, or RXE_NEVER.
+ * @query: Fills in a status, which the caller has zeroed.
+ * @reset: Sends all packets that are held back, and forgets the route and other state of the path.
  */
 struct rxe_link_ops {
 	int (*send)(struct rxe_tx *tx, struct rxe_part *part);
@@ -101,7 +104,12 @@ extern const struct rxe_link_ops rxe_udp_link;
 extern const struct rxe_link_ops rxe_local_link;
 extern const struct rxe_link_ops rxe_impair_link;
 
-/* What a UD receiver learns about where a datagram came from. */
+/**
+ * struct rxe_origin - the source of a datagram, as a UD receive reports it
+ * @header: the IP header, which fills the first 40 bytes of the receive buffer
+ * @vlan: the VLAN ID of the destination GID, or RXE_NO_VLAN
+ * @ipv4: @header is an IPv4 header
+ */
 struct rxe_origin {
 	union rdma_network_hdr header;
 	u16 vlan;
@@ -130,13 +138,14 @@ static inline bool rxe_rx_is_marked(const struct rxe_rx *rx)
 	return INET_ECN_is_ce(rx->path.traffic_class);
 }
 
-/* A GID or a switch has changed, so every path must choose its link again. */
+/* Makes every QP choose its link again, after a change of a GID or of a sysfs switch. */
 static inline void rxe_links_changed(struct rxe_dev *dev)
 {
-	/* The change comes first. Pairs with the acquire in rxe_tx_choose_link(). */
+	/* Publish the change before the count. Pairs with rxe_tx_choose_link(). */
 	atomic_inc_return_release(&dev->link_generation);
 }
 
+/* Returns the udp or the local link, whichever the path of @tx needs now. */
 static inline const struct rxe_link_ops *rxe_tx_lower_link(struct rxe_tx *tx)
 {
 	if (unlikely(tx->generation != atomic_read(&tx->owner->dev->link_generation)))
@@ -144,6 +153,7 @@ static inline const struct rxe_link_ops *rxe_tx_lower_link(struct rxe_tx *tx)
 	return tx->link;
 }
 
+/* Returns the link to send through: the impair link if it is attached, else the lower link. */
 static inline const struct rxe_link_ops *rxe_tx_link(struct rxe_tx *tx)
 {
 	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && unlikely(tx->impair))
@@ -169,32 +179,35 @@ static inline void rxe_tx_query(struct rxe_tx *tx, struct rxe_link_status *statu
 	rxe_tx_link(tx)->query(tx, status);
 }
 
-/* After this, the link does not queue @tx's work again until it is given a packet. */
+/* After this, the link does not queue @tx->resume until it is given another packet. */
 static inline void rxe_tx_reset(struct rxe_tx *tx)
 {
 	rxe_tx_link(tx)->reset(tx);
 	WRITE_ONCE(tx->error, 0);
 }
 
-/* @tx has been reset, and gets no more packets. This sleeps until its last has been delivered. */
+/* Sleeps until the last packet has been delivered. @tx must be reset, and get no more packets. */
 static inline void rxe_tx_drain(struct rxe_tx *tx)
 {
 	rxe_local_close(&tx->local);
 }
 
-/* Nothing can reach @tx any more. */
+/* Frees the memory of @tx. No other context may still be able to reach it. */
 static inline void rxe_tx_free(struct rxe_tx *tx)
 {
 	kfree(tx->impair);
 }
 
-/* A route refers to a netdev and a namespace, which may go when a GID has. */
+/* Call this when a GID is removed: the cached route must not outlive its netdev or namespace. */
 static inline void rxe_tx_forget_route(struct rxe_tx *tx)
 {
 	rxe_route_forget(&tx->udp.route);
 }
 
-/* These two tell the link what has become of the packets that were sent with RXE_TX_RELIABLE. */
+/*
+ * These two report whether packets that were sent with RXE_TX_RELIABLE have arrived. The udp link
+ * uses that to detect a path that drops batches.
+ */
 static inline void rxe_tx_delivered(struct rxe_tx *tx, u32 packets)
 {
 	rxe_guard_delivered(&tx->udp.guard, packets);
@@ -205,7 +218,7 @@ static inline void rxe_tx_lost(struct rxe_tx *tx)
 	rxe_guard_lost(&tx->udp.guard, tx->owner);
 }
 
-/* The CPU to send from, so as to overtake none of the packets that may be @in_flight. */
+/* Returns the CPU to send from, so that new packets cannot overtake those @in_flight. */
 static inline int rxe_tx_cpu(const struct rxe_tx *tx, bool in_flight)
 {
 	return rxe_udp_would_overtake(&tx->udp, in_flight) ? tx->udp.cpu : smp_processor_id();

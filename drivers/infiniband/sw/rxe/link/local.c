@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The local link: a device's traffic to itself.
+ * The local link, which carries a device's traffic to itself.
  *
- * Packets with a payload are delivered directly, within the call that sends them. They bring
- * the sender's cursor instead of bytes, so the receiver copies once, from region to region.
+ * A packet with a payload is delivered directly, within the call that sends it. It carries the
+ * sender's cursor instead of the bytes, so the receiver copies once, from region to region.
  *
- * Everything else waits in a queue until the sender has dropped its lock. That is the way of
- * ACKs and READ requests, since what they set off needs that lock. It is also the way of a
- * payload that cannot be delivered directly, and which is therefore copied twice:
+ * ACKs, READ requests and atomics wait in a queue until the sender has dropped its lock, because
+ * handling them needs that lock. A payload is queued too, and so copied twice, in these cases:
  *
- * - The queue holds an earlier packet, or the transport has asked for RXE_TX_DEFER.
- * - Another CPU has the requester that a response is for, or the source's region.
+ * - The queue holds an earlier packet, or the transport has set RXE_TX_DEFER.
+ * - Another CPU holds the lock of the requester that a response is for, or of the source region.
  * - The source overlaps the target. As on a wire, it is then read before any of it is written.
  */
 #include <linux/interrupt.h>
@@ -21,13 +20,13 @@
 #include "memory/payload.h"
 #include "wire/psn.h"
 
-/* Twice what one run sends. The queue never waits for a peer, so it seldom holds more. */
+/* Twice RXE_BUDGET. The queue never waits for a peer, so it seldom needs more. */
 #define MAX_QUEUED	512
 
 struct rxe_local_queue {
 	struct llist_head packets;	/* newest first */
 	atomic_t count;			/* a packet counts until its delivery has returned */
-	/* It empties the queue. Kernels before 6.9 have no BH workqueue that could. */
+	/* Empties the queue. A BH workqueue could do that only from Linux 6.9 on. */
 	struct tasklet_struct tasklet;
 };
 
@@ -43,8 +42,8 @@ struct part_walk {
 	struct rxe_rx rx;
 	struct rxe_part *part;
 	u32 end;
-	u32 count;	/* in the range that the receiver has; it uses the range's own up */
-	u32 bytes;	/* of those before it */
+	u32 count;	/* packets in the current range; the receiver counts pkt->count down */
+	u32 bytes;	/* in the ranges before the current one */
 };
 
 static void describe_delivery(const struct rxe_tx *tx, enum rxe_tx_flags flags,
@@ -58,7 +57,7 @@ static void describe_delivery(const struct rxe_tx *tx, enum rxe_tx_flags flags,
 		rx->vlan = rxe_address_vlan(tx->local.target);
 }
 
-/* Leaves @pkt as building its headers and parsing them again would. */
+/* Sets the fields of @pkt that building its headers and parsing them again would set. */
 static void pass_headers(struct rxe_packet *pkt)
 {
 	pkt->traits = rxe_opcodes[pkt->opcode].traits;
@@ -73,7 +72,7 @@ static void count_delivered(struct rxe_dev *dev, u32 packets, u32 bytes)
 	rxe_count(dev, RXE_RCVD_BYTES, bytes);
 }
 
-/* How many packets of @part lie wholly before the place where its source has failed. */
+/* Returns how many packets of @part end before the offset at which its source cursor failed. */
 static u32 readable_packets(const struct rxe_part *part)
 {
 	return (part->pkt.source->failed_at - part->offset) / part->mtu;
@@ -154,7 +153,7 @@ static struct rxe_local_queue *get_queue(struct rxe_local *local)
 	return local->queue;
 }
 
-/* Takes the first packet of the range @pkt. */
+/* Copies the first packet of the range @pkt into the queue. */
 static int queue_packet(struct rxe_tx *tx, const struct rxe_packet *pkt, enum rxe_tx_flags flags)
 {
 	struct rxe_local_queue *queue = get_queue(&tx->local);
@@ -200,7 +199,7 @@ static u32 direct_packets(const struct rxe_tx *tx, const struct rxe_part *part)
 	/* Pairs with the release in deliver_queued(). */
 	if (tx->local.queue && atomic_read_acquire(&tx->local.queue->count))
 		return 0;
-	/* A direct delivery that fails is made again, which would show twice in a trace. */
+	/* A direct delivery that fails is repeated, which a trace would show twice. */
 	if (trace_packet_tx_enabled() || trace_packet_rx_enabled())
 		return 0;
 	return min(part->limit, part->count - (part->last && part->last_flags & RXE_TX_DEFER));
@@ -244,7 +243,7 @@ const struct rxe_link_ops rxe_local_link = {
 	.reset = local_reset,
 };
 
-/* This sleeps until the queue has been delivered: a tasklet that is scheduled still runs. */
+/* Sleeps until the queue is empty, and frees it. tasklet_kill() lets a scheduled tasklet run. */
 void rxe_local_close(struct rxe_local *local)
 {
 	if (local->queue)

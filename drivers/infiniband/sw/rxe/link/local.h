@@ -5,9 +5,14 @@
 
 struct rxe_address;
 
+/**
+ * struct rxe_local - the local link's state for one sender
+ * @queue: packets that wait for delivery; NULL until first needed
+ * @target: the destination GID. It is valid until the device's link_generation changes.
+ */
 struct rxe_local {
-	struct rxe_local_queue *queue;		/* made when it is first needed */
-	const struct rxe_address *target;	/* lasts while the link's generation does */
+	struct rxe_local_queue *queue;
+	const struct rxe_address *target;
 };
 
 void rxe_local_close(struct rxe_local *local);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What a link is given to send. */
+/* The unit that the transport gives to a link: consecutive packets of one message. */
 #ifndef RXE_LINK_PART_H
 #define RXE_LINK_PART_H
 
@@ -7,48 +7,54 @@
 
 #include "wire/packet.h"
 
+/**
+ * enum rxe_tx_flags - how a link must treat a packet
+ * @RXE_TX_CONTROL: It is an ACK or a CNP, and is not ECN-capable.
+ * @RXE_TX_RELIABLE: RC resends it if it is lost, so it may be batched on any path, and may be ECN-
+ *	capable.
+ * @RXE_TX_BURSTY: Its sender has no window, or a large one, so the link must limit how much of the
+ *	flow waits in this host's queues.
+ * @RXE_TX_PLAIN: Send it alone and without a UDP checksum, so that it passes a path that drops
+ *	batches or checksummed packets.
+ * @RXE_TX_SUM_TWICE: It is a FLUSH, and gets the ICRC that mainline expects; see wire/icrc.c.
+ * @RXE_TX_DATAGRAM: Its QP sends to other destinations too, which must not wait for this one.
+ * @RXE_TX_NO_WAIT: The limit on queued packets does not apply to it.
+ * @RXE_TX_DEFER: It must not be delivered before the sender has dropped its locks.
+ * @RXE_TX_CORRUPT: It must arrive with a wrong ICRC, as an injected fault.
+ */
 enum rxe_tx_flags {
-	/* An ACK or a CNP. It is not ECN-capable. */
 	RXE_TX_CONTROL		= BIT(0),
-	/* Its loss would be repaired, so it may be in a batch anywhere, and be ECN-capable. */
 	RXE_TX_RELIABLE		= BIT(1),
-	/* Its sender has no window or a long one, so the link must keep it from filling a queue. */
 	RXE_TX_BURSTY		= BIT(2),
-	/* It goes alone and without a checksum, to pass wherever any packet can. */
 	RXE_TX_PLAIN		= BIT(3),
-	/* A FLUSH with the ICRC that mainline expects; see wire/icrc.c. */
 	RXE_TX_SUM_TWICE	= BIT(4),
-	/* Its QP serves other destinations too, which must not wait for this one. */
 	RXE_TX_DATAGRAM		= BIT(5),
-	/* No limit on queued packets holds it back. */
 	RXE_TX_NO_WAIT		= BIT(6),
-	/* It must not be delivered before the sender has dropped its locks. */
 	RXE_TX_DEFER		= BIT(7),
-	/* It is to arrive with a wrong ICRC. */
 	RXE_TX_CORRUPT		= BIT(8),
 };
 
 /**
  * struct rxe_part - consecutive packets of one message
- * @pkt: The headers that they share, and their source cursor if they have one. It is also
- *	where rxe_part_range() puts a range.
- * @opcodes: by whether a packet is the message's first and its last. NULL if @pkt is the
- *	only packet, and is complete.
- * @service: the top bits of each opcode
+ * @pkt: The headers that the packets share, and their source cursor if they have one.
+ *	rxe_part_range() updates it to describe the next range.
+ * @opcodes: indexed by whether a packet is the first and the last of its message. NULL if @pkt is
+ *	the only packet and is already complete.
+ * @service: the bits of each opcode that say RC, UC or UD
  * @first: the part begins its message
  * @last: the part ends its message
- * @ack_req: for its final packet
- * @solicited: likewise
- * @psn: of its first packet
- * @count: how many packets it has
- * @limit: how many of them are to be sent now
- * @sent: how many have been
+ * @ack_req: set AckReq in the part's final packet
+ * @solicited: set the solicited event bit in the part's final packet
+ * @psn: the PSN of the first packet
+ * @count: the number of packets
+ * @limit: how many of the packets to send now
+ * @sent: how many of the packets have been sent
  * @mtu: the length of each payload but the final one
- * @final_len: the length of that
- * @offset: of the first payload in the source cursor's list
+ * @final_len: the length of the final payload
+ * @offset: where the first payload starts in the source cursor's SGE list
  * @data: the first payload, if there is no source cursor
- * @flags: for every packet, except that RXE_TX_PLAIN is for the first alone
- * @last_flags: more of them, for the message's last packet
+ * @flags: apply to every packet, except that RXE_TX_PLAIN applies only to the first
+ * @last_flags: further flags for the last packet of the message
  */
 struct rxe_part {
 	struct rxe_packet pkt;
@@ -70,11 +76,19 @@ struct rxe_part {
 	enum rxe_tx_flags last_flags;
 };
 
-/* @packet is a whole struct rxe_packet, whose count is 1. */
+/* A part of one packet. @packet is a complete struct rxe_packet whose count is 1. */
 #define RXE_SINGLE_PART(packet, tx_flags) \
 	((struct rxe_part){ .pkt = (packet), .count = 1, .limit = 1, .flags = (tx_flags) })
 
-/* Makes @part->pkt the next range, which ends before packet @end at the latest. Gives its flags. */
+/**
+ * rxe_part_range() - describe the next unsent range of a part in @part->pkt
+ * @part: the part
+ * @end: the range ends before the packet with this index, or earlier
+ *
+ * The packets of a range have one opcode and one length, so First and Last are ranges of one.
+ *
+ * Return: the flags for the range.
+ */
 static inline enum rxe_tx_flags rxe_part_range(struct rxe_part *part, u32 end)
 {
 	bool first = part->first && !part->sent, final = part->sent + 1 == part->count;

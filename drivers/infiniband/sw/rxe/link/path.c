@@ -6,7 +6,17 @@
 #include "link/path.h"
 #include "log.h"
 
-/* This does not sleep. */
+/**
+ * rxe_path_init() - fill in a path from the attributes of an address handle or a QP
+ * @path: the result
+ * @owner: the object to name in the log if the attributes are refused
+ * @sgid: the source GID
+ * @grh: the destination GID, and the other fields of the IP header
+ * @sl: the service level
+ *
+ * Context: Does not sleep.
+ * Return: 0, -EINVAL if the GIDs are of different IP versions, or -ENODEV if @sgid was removed.
+ */
 int rxe_path_init(struct rxe_path *path, const struct rxe_id *owner, const struct ib_gid_attr *sgid,
 		  const struct ib_global_route *grh, u8 sl)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where packets go: a path as the verbs give it. */
+/* A path: the addresses and IP header fields that the verbs give for a destination. */
 #ifndef RXE_LINK_PATH_H
 #define RXE_LINK_PATH_H
 
@@ -9,11 +9,20 @@
 #include "device.h"
 #include "wire/icrc.h"
 
-/* It holds no references. */
+/**
+ * struct rxe_path - the two ends of a path, and its IP header fields
+ * @saddr: the source GID. An IPv4 address is mapped into IPv6.
+ * @daddr: the destination GID
+ * @ndev: the netdev of the local GID. No reference is held, so it may only be compared.
+ * @flow_label: the IPv6 flow label
+ * @hop_limit: the TTL or hop limit
+ * @traffic_class: the DSCP and ECN bits
+ * @sl: the service level, which becomes the VLAN priority
+ */
 struct rxe_path {
-	struct in6_addr saddr;		/* IPv4 is mapped */
+	struct in6_addr saddr;
 	struct in6_addr daddr;
-	const struct net_device *ndev;	/* of the GID at this end; only ever compared */
+	const struct net_device *ndev;
 	u32 flow_label;
 	u8 hop_limit;
 	u8 traffic_class;

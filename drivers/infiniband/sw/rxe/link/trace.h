@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Tracing the packets that a link has taken. */
+/* Traces the packets that a link has accepted. */
 #ifndef RXE_LINK_TRACE_H
 #define RXE_LINK_TRACE_H
 
@@ -8,7 +8,7 @@
 
 #include <trace/events/rxe.h>
 
-/* These are the first @count packets of the range @pkt. */
+/* Traces the first @count packets of the range @pkt. */
 static inline void rxe_trace_sent(struct rxe_dev *dev, const struct rxe_packet *pkt, u32 count)
 {
 	u32 i;

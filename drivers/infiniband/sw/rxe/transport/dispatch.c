@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Handing received packets to QPs. Consecutive ranges for the same half of the
- * same QP are one run: one lookup, one address check, one lock, one answer.
+ * Hands received packets to QPs. Consecutive ranges for the same half of the same QP are handled in
+ * one run, with one lookup, one address check, one lock and one ACK.
  */
 #include "transport/dispatch.h"
 #include "transport/multicast.h"
@@ -66,6 +66,7 @@ static bool admit_range(struct rxe_qp *qp, const struct rxe_packet *pkt, const s
 	return false;
 }
 
+/* Counts packets that carry an ECN congestion mark, and sends their sender a rate-limited CNP. */
 static void answer_mark(struct rxe_qp *qp, struct rxe_half *half, const struct rxe_packet *pkt)
 {
 	struct rxe_packet cnp = {
@@ -100,7 +101,7 @@ static __always_inline void receive_range(struct rxe_qp *qp, struct rxe_half *ha
 	qp->service->receive_request(qp, pkt, rx);
 }
 
-/* An injected fault may lose any packet of a range. */
+/* Receives a range packet by packet, because an injected fault may drop any one of them. */
 static __cold void receive_singly(struct rxe_qp *qp, struct rxe_half *half, const struct rxe_rx *rx,
 				  struct rxe_packet *pkt)
 {
@@ -121,8 +122,8 @@ static struct rxe_half *half_for(struct rxe_qp *qp, const struct rxe_packet *pkt
 }
 
 /*
- * @half is locked. Starts with @pkt, and returns whether that has become the first range of
- * another run.
+ * Delivers @pkt, and the following ranges for the same half, to the locked @half. Returns true if a
+ * range for another half or QP follows; @pkt then describes that range.
  */
 static bool deliver_to_half(struct rxe_qp *qp, struct rxe_half *half, struct rxe_rx *rx,
 			    struct rxe_packet *pkt)
@@ -170,7 +171,15 @@ static void deliver_to_group(struct rxe_rx *rx, const struct rxe_packet *pkt)
 	}
 }
 
-/* The receive callback of every device. */
+/**
+ * rxe_receive() - deliver packets to their QPs; the receive callback of every device
+ * @rx: the delivery, whose @next gives the ranges after the first
+ * @pkt: the first range. It is overwritten with each following one.
+ *
+ * Context: Bottom halves are disabled.
+ * Return: false if a direct delivery found the requester's lock taken. The link must then queue the
+ *	packets.
+ */
 bool rxe_receive(struct rxe_rx *rx, struct rxe_packet *pkt)
 {
 	bool more = true;
@@ -191,7 +200,10 @@ bool rxe_receive(struct rxe_rx *rx, struct rxe_packet *pkt)
 		}
 
 		half = half_for(qp, pkt);
-		/* A direct response comes from a receive half, whose lock is the inner one. */
+		/*
+		 * The sender of a direct response holds a receive half's lock, which
+		 * nests inside.
+		 */
 		if (!rx->direct || half == &qp->receiver.half)
 			spin_lock(&half->lock);
 		else if (!spin_trylock(&half->lock))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Handing received packets to QPs. */
+/* Hands received packets to QPs. */
 #ifndef RXE_TRANSPORT_DISPATCH_H
 #define RXE_TRANSPORT_DISPATCH_H
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Running a half from its timer and its work item, and sending within a run. */
+/* Runs a half from its timer and its work item, and sends packets within a run. */
 #include "transport/half.h"
 
-/* How soon the timer runs a half whose work item has not run, or that found no room. */
+/* The timer's delay for a half whose work item has not run yet, or whose link had no room. */
 #define MIN_RETRY_NS		(200 * NSEC_PER_USEC)
 #define MAX_RETRY_NS		(100 * NSEC_PER_MSEC)
 #define KEY_CHECK_NS		(250 * NSEC_PER_MSEC)
@@ -27,7 +27,14 @@ static enum hrtimer_restart run_from_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-/* The caller initialises the lock, so that each half has its own lockdep class. */
+/**
+ * rxe_half_init() - initialize a half, except for its lock
+ * @half: the zeroed half. The caller initializes the lock, so that each kind of half gets its own
+ *	lockdep class.
+ * @who: the QP's identity, for memory access checks
+ * @memcg: the cgroup to charge, or NULL for a kernel consumer
+ * @run: does one run; the timer and the work item call it with the lock held
+ */
 void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct mem_cgroup *memcg,
 		   void (*run)(struct rxe_half *half))
 {
@@ -43,6 +50,7 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct
 	rxe_held_init(&half->held);
 }
 
+/* Drops the half's open cursor, pending page fault, out-of-order packets and link state. */
 void rxe_half_reset(struct rxe_half *half)
 {
 	lockdep_assert_held(&half->lock);
@@ -54,7 +62,7 @@ void rxe_half_reset(struct rxe_half *half)
 	half->blocked = false;
 }
 
-/* The QP is in RESET, where running a half starts none of these again. */
+/* Sleeps until the timer and the work item have stopped. The QP is in RESET, so none restarts. */
 void rxe_half_stop(struct rxe_half *half)
 {
 	hrtimer_cancel(&half->timer);
@@ -62,9 +70,13 @@ void rxe_half_stop(struct rxe_half *half)
 	rxe_tx_drain(&half->tx);
 }
 
-/*
- * Deadlines move later with every acknowledgment, and reprogramming a timer is
- * dear. So it is only ever moved earlier; a run that comes too soon asks again.
+/**
+ * rxe_half_wake_at() - make sure that the timer runs a half no later than @when
+ * @half: the locked half
+ * @when: a time as from ktime_get_ns(), or RXE_NEVER
+ *
+ * Every ACK moves the deadlines later, and reprogramming a timer is expensive. So the timer is only
+ * ever moved earlier, and a run that comes too soon sets it again.
  */
 void rxe_half_wake_at(struct rxe_half *half, u64 when)
 {
@@ -76,7 +88,14 @@ void rxe_half_wake_at(struct rxe_half *half, u64 when)
 	}
 }
 
-/* A real-time process that polls there would keep the work item out, but not the timer. */
+/**
+ * rxe_half_defer_on() - leave a half's pending work to its work item
+ * @half: the locked half
+ * @cpu: where the work item is to run
+ *
+ * The timer is set too, because a real-time process that polls on @cpu would keep the work item
+ * from running.
+ */
 void rxe_half_defer_on(struct rxe_half *half, int cpu)
 {
 	half->unfinished = true;
@@ -84,6 +103,13 @@ void rxe_half_defer_on(struct rxe_half *half, int cpu)
 	rxe_half_wake_at(half, ktime_get_ns() + MIN_RETRY_NS);
 }
 
+/**
+ * rxe_half_end() - end a run: flush the link, and arrange for the next run
+ * @half: the locked half
+ * @deadline: when the protocol needs to run again, or RXE_NEVER
+ *
+ * While the link has no room, the timer retries at intervals that double.
+ */
 void rxe_half_end(struct rxe_half *half, u64 deadline)
 {
 	rxe_cursor_release(&half->cursor);
@@ -104,9 +130,14 @@ void rxe_half_end(struct rxe_half *half, u64 deadline)
 	set_active_memcg(half->outer_memcg);
 }
 
-/*
- * Deregistering tells no QP, or its cost would grow with their number. So a half that waits
- * for its peer in the middle of using a key looks now and then whether the key is still there.
+/**
+ * rxe_half_keys_are_due() - find out whether it is time to check the keys of unfinished messages
+ * @half: the half, in a run
+ *
+ * Deregistering an MR notifies no QP, or its cost would grow with their number. Instead, a half
+ * that waits for its peer in the middle of a message checks its keys periodically.
+ *
+ * Return: whether to check now. Either way, the timer is set for the next check.
  */
 bool rxe_half_keys_are_due(struct rxe_half *half)
 {
@@ -131,16 +162,20 @@ static int send_part(struct rxe_half *half, struct rxe_part *part)
 	return -EAGAIN;
 }
 
-/*
- * Sends @part, whose payload is at its data or else at the half's cursor. Afterwards its @sent
- * says how far that went. -EAGAIN means that the half will be run again, and any other error
- * is the cursor's.
+/**
+ * rxe_half_send() - send as much of a part as the run's budget and the link allow
+ * @half: the half, in a run
+ * @part: the packets. Their payloads are at @part->data, or else at the half's cursor. On return,
+ *	@part->sent says how many were sent.
+ *
+ * Return: 0 if all were sent, -EAGAIN if the half will run again for the rest, or the cursor's
+ *	error.
  */
 int rxe_half_send(struct rxe_half *half, struct rxe_part *part)
 {
 	int err;
 
-	/* So inline data, which has no cursor, never makes a range of several packets. */
+	/* Inline data has no cursor, so it must never make a range of several packets. */
 	static_assert(RXE_MAX_INLINE <= 2 * RXE_MIN_MTU);
 	if (half->budget <= 0)
 		return -EAGAIN;
@@ -152,13 +187,20 @@ int rxe_half_send(struct rxe_half *half, struct rxe_part *part)
 	if (likely(err != -ENETUNREACH))
 		return !err && part->sent < part->count ? -EAGAIN : err;
 
-	/* Packets that have no route are as good as sent: they are lost. */
+	/* Packets that have no route count as sent and lost. */
 	half->budget--;
 	part->sent = part->count;
 	return 0;
 }
 
-/* Sends an ACK or a CNP. Returns false if the half will be run again for it. */
+/**
+ * rxe_half_send_control() - send an ACK, a NAK or a CNP, regardless of budget and queue limits
+ * @half: the half, in a run
+ * @pkt: the packet
+ * @flags: further flags for the link
+ *
+ * Return: false if there was no memory. The half will then run again, and the caller may retry.
+ */
 bool rxe_half_send_control(struct rxe_half *half, const struct rxe_packet *pkt,
 			   enum rxe_tx_flags flags)
 {

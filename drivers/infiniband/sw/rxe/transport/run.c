@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Choosing a QP's service, and running its halves. */
+/* Chooses a QP's service (RC, UC or UD), and runs its halves. */
 #include "transport/recv_queue.h"
 #include "transport/reliable.h"
 #include "transport/run.h"
@@ -27,7 +27,10 @@ static const struct rxe_service rc_service = {
 	.query = rc_query,
 };
 
-/* Does what is due, and ends the run. */
+/**
+ * rxe_sender_finish() - send and complete whatever is due, and end the send half's run
+ * @qp: the QP, whose send half is locked and in a run
+ */
 void rxe_sender_finish(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;
@@ -69,7 +72,10 @@ static void stop_receiving(struct rxe_qp *qp)
 	qp->receiver.flushed = 0;
 }
 
-/* Answers all the requests of the run at once, and ends it. */
+/**
+ * rxe_receiver_finish() - answer the requests of this run together, and end the run
+ * @qp: the QP, whose receive half is locked and in a run
+ */
 void rxe_receiver_finish(struct rxe_qp *qp)
 {
 	struct rxe_half *half = &qp->receiver.half;
@@ -98,6 +104,10 @@ static void run_receiver(struct rxe_half *half)
 	rxe_receiver_finish(qp);
 }
 
+/**
+ * rxe_qp_init() - initialize the halves of a new QP, which is in RESET
+ * @qp: the QP, with its type, ID and owner set
+ */
 void rxe_qp_init(struct rxe_qp *qp)
 {
 	static atomic64_t last_serial;
@@ -157,7 +167,11 @@ static void reset_qp(struct rxe_qp *qp)
 	WRITE_ONCE(qp->failure, NULL);
 }
 
-/* Both halves are locked, and the transition is legal. */
+/**
+ * rxe_qp_set_state() - move a QP to a state, and do the work that the state allows or requires
+ * @qp: the QP, with both halves locked
+ * @state: the new state. The caller has checked that the transition is legal.
+ */
 void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
 {
 	enum ib_qp_state old = qp->state;
@@ -177,9 +191,14 @@ void rxe_qp_set_state(struct rxe_qp *qp, enum ib_qp_state state)
 	run_receiver(&qp->receiver.half);
 }
 
-/*
- * No verb can reach the QP any more. In RESET, neither a late packet nor a run
- * of a half starts anything, so what is cancelled here stays cancelled.
+/**
+ * rxe_qp_shut_down() - reset a QP, and wait until none of its timers and work items runs
+ * @qp: the QP, which no verb can reach any more
+ *
+ * In RESET, neither a late packet nor a run of a half starts a timer or a work item, so what is
+ * cancelled here stays cancelled.
+ *
+ * Context: Sleeps.
  */
 void rxe_qp_shut_down(struct rxe_qp *qp)
 {
@@ -192,7 +211,15 @@ void rxe_qp_shut_down(struct rxe_qp *qp)
 	cancel_work_sync(&qp->event_work);
 }
 
-/* A process has published WQEs, or a kernel consumer has had some copied in. */
+/**
+ * rxe_qp_doorbell() - start on the WQEs that have been added to the send ring
+ * @qp: the QP
+ *
+ * The WQEs are sent within this call if possible, and otherwise by the send half's work item.
+ *
+ * Context: Any. Does not sleep.
+ * Return: 0, or -EINVAL if the QP has not reached RTS. The WQEs are then discarded.
+ */
 int rxe_qp_doorbell(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;
@@ -200,7 +227,7 @@ int rxe_qp_doorbell(struct rxe_qp *qp)
 	enum ib_qp_state state;
 	int cpu;
 
-	/* Neither our locks nor the network stack can be entered from here. */
+	/* Neither the half's lock nor the network stack may be entered in this context. */
 	if (in_hardirq() || irqs_disabled()) {
 		rxe_half_kick(half);
 		return 0;
@@ -209,7 +236,7 @@ int rxe_qp_doorbell(struct rxe_qp *qp)
 	guard(spinlock_bh)(&half->lock);
 	state = rxe_qp_state(qp);
 	if (state < IB_QPS_RTS) {
-		/* The caller is told that they failed, so they must never run. */
+		/* The caller is told that the WQEs failed, so they must never be executed. */
 		rxe_ring_consume(&sender->ring, rxe_ring_posted(&sender->ring));
 		return rxe_refuse(&qp->id, -EINVAL, "cannot send in state %s, before RTS",
 				  rxe_state_name(state));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Running the halves of a QP, whatever its service and its state. */
+/* Runs the halves of a QP, whatever its service and its state. */
 #ifndef RXE_TRANSPORT_RUN_H
 #define RXE_TRANSPORT_RUN_H
 

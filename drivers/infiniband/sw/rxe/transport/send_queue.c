@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Fetching send WQEs, turning them into packets, and completing them in order. */
+/* Fetches send WQEs, turns them into packets, and completes them in order. */
 #include "transport/send_queue.h"
 #include "transport/strict.h"
 
 #include <trace/events/rxe.h>
 
-/* The window does not bound those that take no PSN. */
+/* A limit is needed because the window does not bound WQEs that take no PSN. */
 #define MAX_COPIED_WQES	2048
 
 static u32 psns_for(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
@@ -17,7 +17,10 @@ static u32 psns_for(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
 	return rxe_psn_span(wqe->length, qp->mtu_shift);
 }
 
-/* A message with a bad key is not begun. A READ or an atomic is, as on hardware. */
+/*
+ * A SEND or WRITE with a bad lkey fails before its first packet. A READ or an atomic is sent, and
+ * fails when its response arrives, as on hardware.
+ */
 static void check_local_keys(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	struct rxe_cursor *cursor = &qp->sender.half.cursor;
@@ -31,12 +34,12 @@ static void check_local_keys(struct rxe_qp *qp, struct rxe_wqe *wqe)
 		if (wqe->kind->carries_data)
 			wqe->status = IB_WC_LOC_PROT_ERR;
 	}
-	/* With one SGE to send, the cursor is where the first packet needs it. */
+	/* With one SGE to send, leave the cursor open: the first packet needs it there. */
 	if (wqe->num_sge > 1 || !wqe->kind->carries_data)
 		rxe_cursor_release(cursor);
 }
 
-/* Otherwise its packets would be lost, and sent again, until the retries were spent. */
+/* Fails a WQE whose packets exceed the route's MTU. Otherwise they would be resent in vain. */
 static void check_mtu(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	u8 opcode = wqe->kind->opcodes[true][wqe->length <= BIT(qp->mtu_shift)];
@@ -49,7 +52,15 @@ static void check_mtu(struct rxe_qp *qp, struct rxe_wqe *wqe)
 		wqe->status = IB_WC_LOC_LEN_ERR;
 }
 
-/* Copies the next WQE to the end of the list, with PSNs from @psn on. */
+/**
+ * rxe_sq_fetch() - copy the next WQE from the send ring, check it, and append it to the list
+ * @qp: the QP
+ * @psn: the PSN for the WQE's first packet
+ *
+ * A WQE that fails its checks is returned too, with its status set, so that it completes in order.
+ *
+ * Return: the copy, or NULL if the ring is empty or no WQE may be started now.
+ */
 struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 {
 	struct rxe_sender *sender = &qp->sender;
@@ -81,7 +92,7 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 		.end_psn = psn + psns_for(qp, wqe),
 		.reads = wqe->kind->awaits_reply,
 		.fenced = wqe->flags & IB_SEND_FENCE,
-		/* The program will soon wait for room in its ring. */
+		/* Ask for an ACK also if the program will soon need room in its ring. */
 		.urgent = rxe_wqe_is_signaled(qp, wqe) ||
 			  2 * sender->num_wqes >= min(sender->ring.mask, MAX_COPIED_WQES),
 		.failed = wqe->status,
@@ -92,9 +103,14 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 	return wqe;
 }
 
-/*
- * Counts the READs and atomics among the next @limit WQEs that have not been fetched, up to the
- * first fence. A process that rewrites those slots misleads only its own QP.
+/**
+ * rxe_sq_reads_posted() - count the READs and atomics that wait in the send ring
+ * @qp: the QP
+ * @limit: look at no more than this many WQEs
+ *
+ * This reads the shared ring in place. A process that rewrites it misleads only its own QP.
+ *
+ * Return: their number among the WQEs that have not been fetched, up to the first fence.
  */
 u32 rxe_sq_reads_posted(const struct rxe_qp *qp, u32 limit)
 {
@@ -112,7 +128,7 @@ u32 rxe_sq_reads_posted(const struct rxe_qp *qp, u32 limit)
 	return reads;
 }
 
-/* Whether an earlier WQE could be sent again from the memory that @wqe takes away. */
+/* Whether an uncompleted WQE, which may have to be resent, uses the key that @wqe invalidates. */
 static bool key_is_in_use(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
 {
 	const struct rxe_wqe *earlier;
@@ -123,7 +139,13 @@ static bool key_is_in_use(const struct rxe_qp *qp, const struct rxe_wqe *wqe)
 	return false;
 }
 
-/* Returns false if it has failed, or must wait for earlier WQEs. */
+/**
+ * rxe_sq_run_local() - execute a WQE that sends nothing: invalidate, register or bind
+ * @qp: the QP
+ * @wqe: the WQE
+ *
+ * Return: false if @wqe has failed, or must wait for earlier WQEs to complete.
+ */
 bool rxe_sq_run_local(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	const struct rxe_accessor *who = &qp->sender.half.cursor.who;
@@ -163,7 +185,16 @@ static void fill_headers(const struct rxe_qp *qp, const struct rxe_wqe *wqe, str
 	pkt->flush_level = wqe->remote.flush_level;
 }
 
-/* Returns how many of the PSNs have been sent, or asked for. */
+/**
+ * rxe_sq_send() - send a segment of a WQE, or the request for it if it is a READ
+ * @qp: the QP
+ * @segment: the WQE, and which of its PSNs to send
+ * @flags: flags for the link
+ *
+ * If the WQE's memory cannot be accessed, the WQE is marked as failed.
+ *
+ * Return: how many of the PSNs have been sent or requested.
+ */
 u32 rxe_sq_send(struct rxe_qp *qp, const struct rxe_segment *segment, enum rxe_tx_flags flags)
 {
 	struct rxe_wqe *wqe = to_rxe_wqe(segment->request);
@@ -191,13 +222,13 @@ u32 rxe_sq_send(struct rxe_qp *qp, const struct rxe_segment *segment, enum rxe_t
 		part.pkt.addr += offset;
 		part.pkt.dma_len = len;
 		part.final_len = wqe->opcode == IB_WR_ATOMIC_WRITE ? len : 0;
-		/* It may be open where a response was placed. */
+		/* Close the cursor, which may still be open where a response was placed. */
 		rxe_cursor_seek(&half->cursor, qp->pd, wqe->sge, 0, 0, 0);
 	} else {
 		part.final_len = len - ((part.count - 1) << qp->mtu_shift);
 		part.solicited = last && wqe->flags & IB_SEND_SOLICITED &&
 				 wqe->opcode != IB_WR_RDMA_WRITE;
-		/* UC and UD complete a send when it has left, which must be before it arrives. */
+		/* A UC or UD send must complete before its receive does, so delay delivery. */
 		if (!(flags & RXE_TX_RELIABLE) && rxe_wqe_is_signaled(qp, wqe))
 			part.last_flags = RXE_TX_DEFER;
 		if (!half->cursor.region || half->cursor.end_sge != wqe->sge + 1)
@@ -220,7 +251,13 @@ static struct rxe_wqe *take_oldest(struct rxe_qp *qp)
 	return wqe;
 }
 
-/* The oldest WQE's slot is free before its CQE is seen, so the consumer can post at once. */
+/**
+ * rxe_sq_complete() - complete the oldest WQE
+ * @qp: the QP
+ * @status: its completion status
+ *
+ * The ring slot is freed before the CQE is written, so that the consumer can post again at once.
+ */
 void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
 {
 	struct rxe_wqe *wqe = take_oldest(qp);
@@ -237,7 +274,7 @@ void rxe_sq_complete(struct rxe_qp *qp, enum ib_wc_status status)
 	rxe_wqe_complete(qp, wqe, status);
 }
 
-/* The QP has just stopped sending. @wqe will get @status, and the others are flushed. */
+/* Records that @wqe caused the QP's error. The flush gives it @status, and the others FLUSH_ERR. */
 void rxe_sq_blame(struct rxe_qp *qp, const struct rxe_wqe *wqe, enum ib_wc_status status)
 {
 	qp->sender.failed_slot = wqe->slot;
@@ -254,7 +291,7 @@ static enum ib_wc_status flush_status(struct rxe_sender *sender)
 	return status;
 }
 
-/* This needs no memory, so that draining a QP cannot stall. */
+/* Flushes a WQE that was never fetched. This allocates nothing, so draining a QP cannot stall. */
 static void flush_slot(struct rxe_qp *qp)
 {
 	struct rxe_ring *ring = &qp->sender.ring;
@@ -267,6 +304,7 @@ static void flush_slot(struct rxe_qp *qp)
 	rxe_qp_complete(qp, qp->send_cq, &wc, name, false);
 }
 
+/* Completes WQEs with an error, oldest first, until the queue is empty or the budget is spent. */
 void rxe_sq_flush(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;

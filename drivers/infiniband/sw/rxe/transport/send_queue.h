@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What every service does with send WQEs. The send half is locked, and in a run. */
+/* The send queue, for all services. Callers hold the send half's lock, and are in a run. */
 #ifndef RXE_TRANSPORT_SEND_QUEUE_H
 #define RXE_TRANSPORT_SEND_QUEUE_H
 
@@ -19,7 +19,7 @@ static inline struct rxe_wqe *rxe_sq_oldest(const struct rxe_qp *qp)
 	return list_first_entry(&qp->sender.wqes, struct rxe_wqe, request.node);
 }
 
-/* It is reported when its turn comes. */
+/* Marks @wqe as failed. It completes with @status after the WQEs before it. */
 static inline void rxe_wqe_fail(struct rxe_wqe *wqe, enum ib_wc_status status)
 {
 	wqe->status = status;

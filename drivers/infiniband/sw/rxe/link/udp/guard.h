@@ -10,13 +10,23 @@
 
 #include "device.h"
 
+/**
+ * struct rxe_guard - the evidence that a path drops batches
+ * @surplus: packets delivered minus skbs sent since the last loss. Above 0, a batch has arrived.
+ * @batched: a batch has been sent since the last strike
+ * @delivered: a packet has been delivered since the last strike
+ * @stopped: batching is off
+ * @strikes: losses in a row with no sign that a batch arrived
+ * @stops: how often in a row batching was stopped; each stop lasts twice as long as the last
+ * @stopped_until: when batching resumes, in jiffies
+ */
 struct rxe_guard {
-	s16 surplus;		/* packets delivered less skbs sent, since the last loss */
-	bool batched;		/* these two are since the last strike */
+	s16 surplus;
+	bool batched;
 	bool delivered;
 	bool stopped;
 	u8 strikes;
-	u8 stops;		/* in a row; each is longer than the last */
+	u8 stops;
 	unsigned long stopped_until;
 };
 

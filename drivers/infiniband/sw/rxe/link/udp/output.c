@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Choosing an skb's queue and priority, and what may be left to the devices below.
+ * Hands an skb to IP: chooses its queue and priority, and which offloads it may use.
  *
- * The ICRC covers the IPv4 ID. Linux counts that up through a batch, but nothing says that a
- * NIC does. So an IPv4 batch is segmented before any NIC that could do that. Behind a veth there
- * may be such a NIC, or a program that neither segments nor finishes checksums. The device's
- * batch_offload switch is the user's word that neither is so.
+ * The ICRC covers the IPv4 ID. Linux adds one to the ID for each packet that it segments from a
+ * batch, but a NIC need not. So an IPv4 batch is segmented in software before it reaches a NIC that
+ * offers UDP segmentation. Behind a veth there may be such a NIC, or a program that neither
+ * segments nor completes checksums. By setting the device's batch_offload switch, the user declares
+ * that neither is the case.
  */
 #include <linux/if_vlan.h>
 #include <net/ip.h>
@@ -14,7 +15,7 @@
 #include "link/link.h"
 #include "link/udp/output.h"
 
-/* What has to be done in software. Each includes those before it. */
+/* The offloads that must be done in software. Each level includes those before it. */
 enum software_work {
 	NO_WORK,
 	SEGMENTATION,
@@ -22,8 +23,9 @@ enum software_work {
 };
 
 /*
- * A VLAN, macvlan, bond or bridge offers its offloads whatever lies below it. @ipv4_batch says
- * that the skb is one, and that no device above @ndev has segmented it.
+ * Returns what must be done in software before an skb enters @ndev. This looks at the lower devices
+ * too, because a VLAN, macvlan, bond or bridge offers its offloads whatever lies below it.
+ * @ipv4_batch is true if the skb is an IPv4 batch that no device above @ndev has segmented.
  */
 static enum software_work work_before(struct net_device *ndev, const struct in6_addr *daddr,
 				      bool ipv4_batch)
@@ -48,7 +50,7 @@ static enum software_work work_before(struct net_device *ndev, const struct in6_
 	return work;
 }
 
-/* The SL is the priority in the VLAN tag, and a VLAN device maps an skb's priority to that. */
+/* Returns an skb priority that a VLAN netdev maps to @sl, the priority wanted in the VLAN tag. */
 static u32 priority_for(struct net_device *ndev, u8 sl)
 {
 	u16 wanted = sl << VLAN_PRIO_SHIFT;
@@ -62,7 +64,7 @@ static u32 priority_for(struct net_device *ndev, u8 sl)
 	return sl;
 }
 
-/* A flow keeps to one transmit queue from whichever CPU it sends, and so keeps its order. */
+/* Keeps a flow in one transmit queue, whichever CPU sends, so that its packets stay in order. */
 static void pin_to_queue(struct sk_buff *skb, u32 hash)
 {
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
@@ -78,7 +80,7 @@ static int local_out(const struct rxe_route *route, struct sk_buff *skb)
 	return ip_local_out(route->net, NULL, skb);
 }
 
-/* Returns the first failure, as ip_finish_output_gso() does. */
+/* Segments @batch and sends each packet. Returns the first error, like ip_finish_output_gso(). */
 static int output_segments(const struct rxe_route *route, struct sk_buff *batch,
 			   enum software_work work)
 {
@@ -104,7 +106,13 @@ static int output_segments(const struct rxe_route *route, struct sk_buff *batch,
 	return result;
 }
 
-/* Consumes @skb, and answers as IP does. */
+/**
+ * rxe_output() - send a finished skb along the cached route
+ * @tx: the sender, whose route rxe_route_check() has validated
+ * @skb: one packet or a batch, starting at its IP header. It is always consumed.
+ *
+ * Return: the result of ip_local_out(): 0, a NET_XMIT_ code or a negative errno.
+ */
 int rxe_output(const struct rxe_tx *tx, struct sk_buff *skb)
 {
 	u32 hash = rxe_flow_hash(&tx->path, tx->source_port);

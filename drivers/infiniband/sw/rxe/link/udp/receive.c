@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finding an skb's device, and taking the skb apart into checked ranges of packets. */
+/* Finds the device of a received skb, and splits the skb into ranges of verified packets. */
 #include <linux/local_lock.h>
 #include <net/dsfield.h>
 #include <net/ip.h>
@@ -13,7 +13,7 @@
 struct rx_scratch {
 	local_lock_t lock;	/* held for a whole skb */
 	const u8 *wires[MAX_RANGE];
-	/* For a packet that straddles two pieces of its skb. */
+	/* Holds a copy of a packet that is not contiguous in its skb. */
 	u8 bounce[4 + RXE_MAX_PACKET_LEN] __aligned(16);
 };
 
@@ -66,7 +66,7 @@ static void load_piece(struct skb_walk *walk)
 		walk->piece_len = skb_seq_read(walk->offset, &walk->piece, &walk->pieces);
 }
 
-/* The next @len bytes in one piece, or NULL if the CPU cannot read them. */
+/* Returns the next @len bytes, contiguous, or NULL if the CPU cannot read the skb's pages. */
 static const u8 *take_bytes(struct skb_walk *walk, u32 len)
 {
 	u32 offset = walk->offset;
@@ -89,13 +89,16 @@ static bool next_is_whole_and_alike(struct skb_walk *walk)
 {
 	if (walk->offset == walk->skb->len)
 		return false;
-	/* In high memory, only the latest piece is mapped. */
+	/* With high memory, loading another piece would unmap the packets found so far. */
 	if (!IS_ENABLED(CONFIG_HIGHMEM))
 		load_piece(walk);
 	return walk->piece_len >= walk->wire_len;
 }
 
-/* Finds the next packet, and those of the same length behind it. GRO leaves them scattered. */
+/*
+ * Collects pointers to the next packet and to those of the same length that follow it. After GRO
+ * they are scattered over the skb's fragments. Returns false at the end of the skb.
+ */
 static bool find_packets(struct skb_walk *walk)
 {
 	const u8 **wires = this_cpu_ptr(scratch)->wires;
@@ -120,7 +123,10 @@ static bool icrc_fits_id(const struct skb_walk *walk, u16 ip_id)
 	       rxe_icrc_is_mainline_flush(&walk->seed, ip_id, *walk->wires);
 }
 
-/* If some packet of a range is damaged, @pkt is left as the first alone. */
+/*
+ * Checks the ICRCs of the range @pkt. If any is wrong, @pkt is cut down to its first packet, and
+ * the result is for that packet alone.
+ */
 static bool icrcs_match(struct skb_walk *walk, struct rxe_packet *pkt)
 {
 	u16 ip_id = walk->first_id + walk->index * walk->id_step;
@@ -141,7 +147,7 @@ static bool icrcs_match(struct skb_walk *walk, struct rxe_packet *pkt)
 	if (likely(icrc_fits_id(walk, ip_id)))
 		return true;
 
-	/* GRO also merges packets whose IDs are all the same, and does not say so. */
+	/* GRO also merges packets that all have the same ID, and does not record that. */
 	if (ip_id == walk->first_id || !icrc_fits_id(walk, walk->first_id))
 		return false;
 	walk->id_step = 0;
@@ -176,7 +182,10 @@ static bool check_range(struct skb_walk *walk, struct rxe_packet *pkt)
 	return false;
 }
 
-/* Gives the next range that is well formed and intact. Its payloads last until the next call. */
+/*
+ * Fetches the next well-formed range with right ICRCs. Its payloads are
+ * valid until the next call.
+ */
 static bool next_range(struct rxe_rx *rx, struct rxe_packet *pkt)
 {
 	struct skb_walk *walk = container_of(rx, struct skb_walk, rx);
@@ -223,7 +232,7 @@ static void read_ip_header(struct skb_walk *walk)
 	walk->rx.multicast = rdma_is_multicast_addr(&path->daddr);
 }
 
-/* A VRF puts its own netdev in the place of the one that the skb arrived on. */
+/* Returns the netdev that the skb arrived on. A VRF replaces skb->dev with its own. */
 static struct net_device *ingress_netdev(const struct skb_walk *walk)
 {
 	const struct sk_buff *skb = walk->skb;
@@ -260,10 +269,12 @@ static bool find_device(struct skb_walk *walk)
 }
 
 /*
- * Whether this host's own sender has made the skb, which has then crossed no wire. As for TCP,
- * its sums need no check. Our sender leaves its flow's hash as the skb's timestamp key. That
- * is 0 in every skb that a driver or a program has brought in, and the hash no longer fits
- * after NAT. Whatever damages a packet on purpose, as netem does, completes the checksum.
+ * Whether this driver built the skb on this host, so that it has crossed no wire. Its ICRCs then
+ * need no check, just as TCP skips the checksum of such an skb.
+ *
+ * rxe_output() stores the flow's hash as the skb's timestamp key. That key is 0 in every skb from a
+ * NIC or a program, and the hash no longer matches after NAT. Code that damages a packet on
+ * purpose, such as netem, completes the checksum first, which clears CHECKSUM_PARTIAL.
  */
 static bool was_made_here(const struct skb_walk *walk)
 {
@@ -306,12 +317,18 @@ static void walk_packets(struct skb_walk *walk)
 		rxe_count(dev, RXE_RCVD_BATCHES, 1);
 }
 
-/* The encap_rcv of every socket. UDP has checked the skb's length, checksum and xfrm policy. */
+/**
+ * rxe_udp_receive() - deliver the RoCEv2 packets of an skb to their device
+ * @sk: the tunnel socket, of which this is the encap_rcv callback
+ * @skb: one packet or a batch. UDP has checked its length, checksum and xfrm policy.
+ *
+ * Return: 0, which tells UDP that @skb has been consumed.
+ */
 int rxe_udp_receive(struct sock *sk, struct sk_buff *skb)
 {
 	struct skb_walk walk = { .rx.next = next_range, .skb = skb };
 
-	/* After NFQUEUE, some kernels go on in the process that gave the verdict. */
+	/* After NFQUEUE, some kernels get here in the process that gave the verdict. */
 	local_bh_disable();
 	read_ip_header(&walk);
 	if (find_device(&walk)) {

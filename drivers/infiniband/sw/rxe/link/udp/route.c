@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finding the route of a path. Routing rules, VRFs and xfrm policies apply as to any UDP. */
+/* Looks up the route of a path. Routing rules, VRFs and xfrm policies apply as to any UDP flow. */
 #include <net/addrconf.h>
 #include <net/ip6_fib.h>
 #include <net/route.h>
@@ -60,7 +60,10 @@ static bool route_is_local(const struct rxe_route *route)
 	return route->dst && rxe_netdev_is_loopback(route->dst->dev);
 }
 
-/* The core makes GID 0 from the MAC address, which the netdev need not have as an address. */
+/*
+ * The RDMA core derives GID 0 from the MAC address, and the netdev need not have that address. IPv6
+ * then has no local route to it, so use the route to an address that the netdev does have.
+ */
 static void borrow_local_route(struct rxe_tx *tx, struct net_device *ndev)
 {
 	struct rxe_route *route = &tx->udp.route;
@@ -72,7 +75,7 @@ static void borrow_local_route(struct rxe_tx *tx, struct net_device *ndev)
 		route->dst = route_ipv6(tx, &own, ndev->ifindex, true);
 }
 
-/* The destination is a GID of the sender's own device, so no rule may send it onto a wire. */
+/* Finds a route through lo, or none: no rule may send a device's own traffic onto a wire. */
 static void route_to_self(struct rxe_tx *tx, const struct rxe_address *target)
 {
 	struct rxe_route *route = &tx->udp.route;
@@ -84,13 +87,18 @@ static void route_to_self(struct rxe_tx *tx, const struct rxe_address *target)
 		rxe_route_forget(route);
 }
 
-/* Returns whether there is a route, which is found again if it is stale. No skb may be open. */
+/**
+ * rxe_route_check() - make sure that the cached route is current, or look it up again
+ * @tx: the sender, which must have no open skb
+ *
+ * Return: whether the path has a route.
+ */
 bool rxe_route_check(struct rxe_tx *tx)
 {
 	const struct rxe_address *source, *target;
 	struct rxe_route *route = &tx->udp.route;
 
-	/* A multicast route records whether this host was a member, and never expires. */
+	/* Never reuse a multicast route: it records a group membership that may have changed. */
 	if (likely(route->dst && !route->multicast && dst_check(route->dst, route->dst_cookie)))
 		return true;
 	rxe_route_forget(route);

@@ -9,20 +9,31 @@
 
 struct rxe_tx;
 
+/**
+ * struct rxe_route - the cached route of a path
+ * @dst: the route, with a reference. The other members are valid only while it is set.
+ * @net: the namespace of the source GID
+ * @dst_cookie: for dst_check() of an IPv6 route
+ * @ipv4: the addresses are IPv4
+ * @multicast: the destination is a multicast group
+ * @in_host: the route leads through lo
+ * @uses_backlog: its netdev is like lo or veth, which queue packets on the sending CPU
+ * @seed: the part of the ICRC that the last packet shares with others of its kind
+ */
 struct rxe_route {
-	struct dst_entry *dst;		/* the rest is valid while this is set */
+	struct dst_entry *dst;
 	struct net *net;
 	u32 dst_cookie;
 	bool ipv4;
 	bool multicast;
-	bool in_host;			/* it leads through lo */
-	bool uses_backlog;		/* the next device is like lo or veth */
-	struct rxe_icrc_seed seed;	/* of the last packet */
+	bool in_host;
+	bool uses_backlog;
+	struct rxe_icrc_seed seed;
 };
 
 bool rxe_route_check(struct rxe_tx *tx);
 
-/* Never 0. */
+/* A hash of the flow's addresses and source port. It is never 0. */
 static inline u32 rxe_flow_hash(const struct rxe_path *path, u16 source_port)
 {
 	return hash_32(ror32(ipv6_addr_hash(&path->saddr), 8) ^ ipv6_addr_hash(&path->daddr) ^

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The limit follows the device, as Byte Queue Limits do: it doubles when the queue has run
- * dry while the flow waited, and is halved when the wait was long.
+ * The limit adapts to the device's speed, as Byte Queue Limits do. It doubles if the queue ran
+ * empty while the flow waited, and halves if the wait was long.
  */
 #include <net/sock.h>
 
@@ -12,7 +12,7 @@
 /* A few packets. With more, flows that share a slow link wait so long that CoDel drops. */
 #define MIN_LIMIT	SZ_4K
 #define BATCH_LIMIT	SZ_64K
-/* Once segmented, more could overflow a CPU's backlog of 1000 packets behind a veth. */
+/* A higher limit could overflow a CPU's backlog of 1000 packets behind a veth. */
 #define MAX_LIMIT	SZ_1M
 #define LONG_WAIT_NS	NSEC_PER_MSEC
 
@@ -32,9 +32,14 @@ static int resume_flow(struct wait_queue_entry *wait, unsigned int mode, int fla
 	return 1;
 }
 
-/*
- * This does not sleep. @resume is queued when a flow that found no room has some again. Only a
- * @reliable flow starts with room for batches: many that start at once can overflow a queue.
+/**
+ * rxe_sndbuf_create() - create the limit of one flow
+ * @resume: work to queue when a flow that found no room has some again
+ * @reliable: start with room for batches. Many flows that start at once can overflow a queue that
+ *	way, so it is only for flows that resend what is lost.
+ *
+ * Context: Does not sleep.
+ * Return: the limit, or NULL if there is no memory.
  */
 struct rxe_sndbuf *rxe_sndbuf_create(struct work_struct *resume, bool reliable)
 {
@@ -64,7 +69,7 @@ static void stop_waiting(struct rxe_sndbuf *sndbuf)
 	list_del_init(&sndbuf->wait.entry);
 }
 
-/* After this, the work is not queued again. */
+/* Frees @sndbuf. Its work is not queued again, but skbs that are still queued keep the socket. */
 void rxe_sndbuf_destroy(struct rxe_sndbuf *sndbuf)
 {
 	stop_waiting(sndbuf);
@@ -83,6 +88,7 @@ static void set_limit(struct rxe_sndbuf *sndbuf, int limit)
 	WRITE_ONCE(sndbuf->sk->sk_sndbuf, clamp(limit, MIN_LIMIT, MAX_LIMIT));
 }
 
+/* Halves the limit, after a long wait or after a queue has dropped one of the flow's skbs. */
 void rxe_sndbuf_shrink(struct rxe_sndbuf *sndbuf)
 {
 	set_limit(sndbuf, sndbuf->sk->sk_sndbuf / 2);
@@ -98,7 +104,13 @@ static bool must_wait(struct rxe_sndbuf *sndbuf)
 	return !sock_writeable(sndbuf->sk);
 }
 
-/* How many bytes the next skb should have at most, so that two fit. 0 if it must wait. */
+/**
+ * rxe_sndbuf_room() - find out how long the flow's next skb may be
+ * @sndbuf: the flow's limit
+ *
+ * Return: half of the limit, so that one skb can be built while another is queued; or 0 if the flow
+ *	must wait for its work to be queued.
+ */
 u32 rxe_sndbuf_room(struct rxe_sndbuf *sndbuf)
 {
 	struct sock *sk = sndbuf->sk;

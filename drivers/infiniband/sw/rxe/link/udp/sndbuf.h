@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Back-pressure: a limit on what one flow has in this host's queues.
+ * Back-pressure: a limit on the bytes that one flow has in this host's queues.
  *
- * Its skbs are charged to a socket that serves nothing else. They keep that socket alive,
- * and neither it nor they refer to the flow or to this module.
+ * The flow's skbs are charged to a socket that has no other use. They keep that socket alive, and
+ * neither the socket nor the skbs refer to the flow or to this module.
  */
 #ifndef RXE_LINK_UDP_SNDBUF_H
 #define RXE_LINK_UDP_SNDBUF_H

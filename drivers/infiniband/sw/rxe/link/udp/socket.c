@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The UDP tunnel sockets that hold the RoCE port. There are two kinds:
+ * The UDP tunnel sockets that are bound to the RoCE port. There are two kinds:
  *
- * - Each netdev that has a device or a GID has a wildcard socket, which is bound to that
- *   netdev. It therefore matches whether the netdev is in a VRF or not.
- * - Each GID has a socket that is bound to its address, and only this one asks for GRO.
- *   On a wildcard socket, GRO would also merge the RoCE that this host forwards.
+ * - Each netdev that has a device or a GID has a wildcard socket, which is bound to that netdev. It
+ *   therefore matches whether the netdev is in a VRF or not.
+ * - Each GID has a socket that is bound to its address, and only this one enables GRO. On a
+ *   wildcard socket, GRO would also merge RoCE packets that this host forwards.
  *
- * Nothing here keeps a namespace alive. A dying namespace loses its netdevs first, which
- * removes every device and GID in it; it then waits for their sockets to close.
+ * The sockets hold no reference to their namespace. A dying namespace loses its netdevs first,
+ * which removes every device and GID in it; it then waits for their sockets to close.
  */
 #include <linux/hashtable.h>
 #include <linux/netfilter_ipv4.h>
@@ -31,19 +31,19 @@ struct rxe_socket {
 	struct socket *sock;
 };
 
-/* It covers the table, and each namespace's count of its sockets. */
+/* Protects the table of sockets, and each namespace's count of them. */
 static DEFINE_MUTEX(sockets_lock);
 static DEFINE_HASHTABLE(sockets, 8);
 static unsigned int count_id;
-/* UDP's, which is not exported by every kernel. It is set before there is any device. */
+/* udp_prot, which not every kernel exports. It is set before the first device is registered. */
 static struct proto *udp_protocol;
 
 #ifdef CONFIG_NETFILTER
 
 /*
- * UDP segments a batch before it gives it to a tunnel socket, unless the batch is marked as
- * a tunnel's own. This hook only sets that mark, and every packet goes on its usual way.
- * Nothing but speed depends on it; Documentation/infiniband/performance.rst has the gain.
+ * UDP segments a batch before it gives it to a tunnel socket, unless the batch is marked as a
+ * tunnel's. This hook only sets that mark; it neither takes nor drops a packet. Only speed depends
+ * on it, and Documentation/infiniband/performance.rst gives the gain.
  */
 static unsigned int keep_batch_whole(void *priv, struct sk_buff *skb,
 				     const struct nf_hook_state *state)
@@ -117,7 +117,10 @@ static int bind_socket(const struct rxe_socket *socket)
 	struct sock *sk = socket->sock->sk;
 	int err;
 
-	/* Our sockets share the port. Only the sockets of their owner can, so that is root. */
+	/*
+	 * Our sockets share the port. SO_REUSEPORT admits any socket of the same
+	 * user, so use root.
+	 */
 	sock_set_reuseport(sk);
 	SOCK_INODE(socket->sock)->i_uid = GLOBAL_ROOT_UID;
 	sk->sk_uid = GLOBAL_ROOT_UID;
@@ -158,14 +161,17 @@ static int open_socket(struct rxe_socket *socket)
 		return err;
 	}
 
-	/* The ICRC covers the IPv4 ID, which is lost where GRO merges without looking at it. */
+	/* The ICRC covers the IPv4 ID, so GRO must not merge packets without comparing IDs. */
 	if (gro && ipv4 && !RXE_UDP_GRO_CHECKS_IDS)
 		tunnel.gro_receive = refuse_gro;
 	else if (gro && IS_ENABLED(CONFIG_NETFILTER))
 		udp_set_bit(GRO_ENABLED, sk);
 	setup_udp_tunnel_sock(socket->net, socket->sock, &tunnel);
 	udp_allow_gso(sk);
-	/* Conversion would make the stack sum every payload of a batch that it segments. */
+	/*
+	 * Checksum conversion would make the stack sum every payload of a batch
+	 * that it segments.
+	 */
 	inet_dec_convert_csum(sk);
 	return 0;
 }
@@ -227,6 +233,14 @@ static struct rxe_socket *get_socket(struct net *net, const struct in6_addr *ip,
 	return socket;
 }
 
+/**
+ * rxe_socket_for_netdev() - get a reference to the wildcard socket of a netdev
+ * @net: the netdev's namespace
+ * @ndev: the netdev
+ * @family: AF_INET or AF_INET6
+ *
+ * Return: the socket, an ERR_PTR(), or NULL for IPv6 on a kernel that has none.
+ */
 struct rxe_socket *rxe_socket_for_netdev(struct net *net, const struct net_device *ndev,
 					 int family)
 {
@@ -237,9 +251,17 @@ struct rxe_socket *rxe_socket_for_netdev(struct net *net, const struct net_devic
 	return get_socket(net, &any, ndev->ifindex);
 }
 
-/*
- * GRO looks it up at the lowest netdev, so it is bound to @ndev only where IPv6 insists. It is
- * bound to @ndev's VRF, where what an IPsec tunnel has decrypted arrives.
+/**
+ * rxe_socket_for_address() - get a reference to the socket of one GID
+ * @net: the netdev's namespace
+ * @ndev: the GID's netdev
+ * @ip: the GID
+ *
+ * GRO looks the socket up at the lowest netdev of a stack, so it is bound to @ndev only for a
+ * link-local address, where IPv6 requires that. Otherwise it is bound to the VRF of @ndev, which is
+ * where packets arrive after an IPsec tunnel has decrypted them.
+ *
+ * Return: the socket, an ERR_PTR(), or NULL for IPv6 on a kernel that has none.
  */
 struct rxe_socket *rxe_socket_for_address(struct net *net, struct net_device *ndev,
 					  const struct in6_addr *ip)
@@ -249,7 +271,12 @@ struct rxe_socket *rxe_socket_for_address(struct net *net, struct net_device *nd
 	return get_socket(net, ip, scoped ? ndev->ifindex : l3mdev_master_ifindex(ndev));
 }
 
-/* Takes whatever the two above have returned. Packets may arrive for one more grace period. */
+/**
+ * rxe_socket_put() - drop a reference to a socket, and close it with the last one
+ * @socket: a socket, NULL or an ERR_PTR()
+ *
+ * The socket may still deliver packets for one RCU grace period.
+ */
 void rxe_socket_put(struct rxe_socket *socket)
 {
 	unsigned int *count;
@@ -266,15 +293,20 @@ void rxe_socket_put(struct rxe_socket *socket)
 	count = net_generic(socket->net, count_id);
 	if (*count == 1)
 		remove_hooks(socket->net);
-	/* The count must be seen before the look for waiters. */
+	/* exit_namespace() must see the new count before wake_up_var() looks for waiters. */
 	smp_store_mb(*count, *count - 1);
 	wake_up_var(count);
 	kfree(socket);
 }
 
-/*
- * A socket that only owns skbs. It is UDP's, since the stack may look into an skb's socket,
- * and of the initial namespace, since it may outlive any other. This does not sleep.
+/**
+ * rxe_socket_for_accounting() - allocate an unbound socket whose only use is to own skbs
+ * @gfp: allocation flags
+ *
+ * It is a UDP socket, because the stack may look into the socket of an skb. It belongs to the
+ * initial namespace, because queued skbs may keep it alive after any other has gone.
+ *
+ * Return: the socket, or NULL.
  */
 struct sock *rxe_socket_for_accounting(gfp_t gfp)
 {

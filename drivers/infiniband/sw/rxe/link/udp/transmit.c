@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The sending side of the udp link: laying packets end to end in an skb, when there is room.
+ * The sending side of the udp link, which lays packets end to end in an skb.
  *
- * The stack may rewrite an skb in place, as xfrm does, so one that was handed down is never
- * used again. What a queue or a filter drops is lost, as any UDP datagram would be.
+ * The stack may rewrite an skb in place, as xfrm does, so the driver never reuses an skb that it
+ * has handed down. A packet that a queue or a filter drops is lost, as any UDP datagram would be.
  */
 #include <linux/local_lock.h>
 #include <net/ip.h>
@@ -16,16 +16,16 @@
 #include "memory/cursor.h"
 
 #define MAX_BATCH_PACKETS	64
-/* Under the stack's 64 KiB, with room for the headers of every layer. */
+/* This leaves room for the headers of every layer within the stack's 64 KiB. */
 #define MAX_BATCH_BYTES		(SZ_64K - 128)
-/* So that vector loads and stores seldom cross a cache line. */
+/* Payloads are aligned so that vector loads and stores seldom cross a cache line. */
 #define PAYLOAD_ALIGN		16
 #define PAGES_PER_CPU		16
 #define TX_GFP			(GFP_ATOMIC | __GFP_NOWARN)
 
 #define ACK_FLAGS		(RXE_TX_CONTROL | RXE_TX_RELIABLE | RXE_TX_NO_WAIT)
 
-/* Pages take turns, so that one is usually free again when its turn comes. */
+/* Each CPU uses its pages in rotation, so that a page is usually free again when its turn comes. */
 struct tx_pages {
 	local_lock_t lock;
 	struct page_frag frags[PAGES_PER_CPU];
@@ -47,7 +47,7 @@ void rxe_udp_free_pages(void)
 	}
 }
 
-/* Takes the rest of a page, with a reference, if that is at least @needed bytes. */
+/* Claims the rest of a page, with a reference. The page is NULL if @needed bytes cannot be had. */
 static struct page_frag claim_frag(struct tx_pages *pages, u32 needed)
 {
 	struct page_frag *frag = &pages->frags[pages->turn];
@@ -67,7 +67,7 @@ static struct page_frag claim_frag(struct tx_pages *pages, u32 needed)
 	return claimed;
 }
 
-/* Gives the skb what has been filled, and the CPU the rest. */
+/* Attaches the filled part of the open fragment to the skb, and returns the rest to the CPU. */
 static void close_frag(struct rxe_udp *udp)
 {
 	u32 offset, len = udp->frag_end - udp->frag_start;
@@ -94,13 +94,13 @@ static void close_frag(struct rxe_udp *udp)
 	udp->frag_limit = NULL;
 }
 
-/* Where a packet is to begin, from @offset on. */
+/* Returns the first offset from @offset on at which a packet's payload would be aligned. */
 static u32 align_payload(u32 offset, u32 headers_len)
 {
 	return ALIGN(offset + headers_len, PAYLOAD_ALIGN) - headers_len;
 }
 
-/* Finds room for at least one more packet. Without it, the batch just ends early. */
+/* Opens a fragment with room for at least one packet. If that fails, the batch just ends early. */
 static bool open_frag(struct rxe_udp *udp, u32 headers_len, u32 wire_len)
 {
 	struct page_frag frag;
@@ -124,7 +124,7 @@ static bool open_frag(struct rxe_udp *udp, u32 headers_len, u32 wire_len)
 	return true;
 }
 
-/* Only RC data gets ECT, because no other sender reacts to a mark. */
+/* Set ECT only on RC data: no other sender reacts to CE. */
 static bool is_ecn_capable(const struct rxe_tx *tx)
 {
 	return (tx->udp.flags & (RXE_TX_RELIABLE | RXE_TX_CONTROL)) == RXE_TX_RELIABLE &&
@@ -195,7 +195,7 @@ static void send_skb(struct rxe_tx *tx)
 		skb_shinfo(skb)->gso_segs = udp->packets;
 		udp->checksums = true;
 	}
-	/* Without one, a single packet would pass those that the receiver's GRO is merging. */
+	/* A packet without a checksum would overtake those that the receiver's GRO is merging. */
 	if (udp->checksums)
 		prepare_checksum(tx, skb);
 	if (!(udp->flags & RXE_TX_CONTROL))
@@ -231,7 +231,7 @@ static u64 udp_flush(struct rxe_tx *tx)
 	return RXE_NEVER;
 }
 
-/* Through lo, packets go singly: whoever chose that way wants to see or to impair each one. */
+/* With shortcuts off, packets cross lo one by one, so that each can be captured or impaired. */
 static bool may_batch(struct rxe_tx *tx)
 {
 	const struct rxe_dev *dev = tx->owner->dev;
@@ -244,7 +244,10 @@ static bool may_batch(struct rxe_tx *tx)
 					      udp->route.in_host;
 }
 
-/* A device that is not lo or veth may have its queue in a lower one. */
+/*
+ * Whether packets may wait in a qdisc or a NIC. Assume so unless the
+ * netdev is lo or a bare veth.
+ */
 static bool meets_queue(const struct rxe_route *route)
 {
 	if (route->in_host)
@@ -264,12 +267,12 @@ static u8 neighbour_state(const struct rxe_tx *tx)
 	return state;
 }
 
-/* How many bytes the next skb may have, or 0 if it must wait. */
+/* Returns how many bytes the next skb may have, or 0 if the flow must wait for room. */
 static u32 room_in_host(struct rxe_tx *tx)
 {
 	struct rxe_udp *udp = &tx->udp;
 
-	/* Behind a veth there may be a bridge, whose port has the queue. */
+	/* Limit a bursty flow on a veth too: a bridge behind it may have a queue. */
 	udp->charged = !(udp->flags & RXE_TX_NO_WAIT) &&
 		       (udp->flags & RXE_TX_BURSTY ? !udp->route.in_host :
 						     meets_queue(&udp->route)) &&
@@ -281,14 +284,14 @@ static u32 room_in_host(struct rxe_tx *tx)
 	return udp->sndbuf ? min_t(u32, rxe_sndbuf_room(udp->sndbuf), MAX_BATCH_BYTES) : 0;
 }
 
-/* Bottom halves are off, so the per-CPU caches that NAPI drivers use are open to us. */
+/* Bottom halves are disabled, so this may use the per-CPU caches of NAPI drivers. */
 static struct sk_buff *alloc_linear(u32 len)
 {
 	u32 size = SKB_DATA_ALIGN(len) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 	void *head = napi_alloc_frag(size);
 	struct sk_buff *skb;
 
-	/* More than a page is not always to be had there. */
+	/* That cache may be unable to supply more than a page. */
 	if (!head)
 		return alloc_skb(len, TX_GFP);
 
@@ -298,7 +301,7 @@ static struct sk_buff *alloc_linear(u32 len)
 	return skb;
 }
 
-/* The new skb's data is the place of its first packet. */
+/* Sends the open skb and starts another, with room for its first packet at skb->data. */
 static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_tx_flags flags)
 {
 	struct rxe_udp *udp = &tx->udp;
@@ -343,7 +346,7 @@ static bool joins_batch(struct rxe_udp *udp, u32 headers_len, u32 wire_len,
 		open_frag(udp, headers_len, wire_len));
 }
 
-/* Copies the first @count payloads of @pkt. Returns for how many it could, and why not more. */
+/* Copies the first @count payloads of @pkt. Returns how many it copied; if fewer, sets *@err. */
 static u32 copy_payloads(struct rxe_icrc_copy *copy, const struct rxe_packet *pkt, u32 count,
 			 int *err)
 {
@@ -374,13 +377,13 @@ static void refit_seed(struct rxe_tx *tx, const u8 *wire, u32 wire_len)
 	struct rxe_route *route = &tx->udp.route;
 	union rxe_net_headers headers;
 
-	/* Only a new seed takes them in. */
+	/* The IP and UDP headers are read only when the seed is empty. */
 	if (!route->seed.wire_len)
 		build_net_headers(tx, &headers);
 	rxe_icrc_update_seed(&route->seed, &headers, route->ipv4, wire, wire_len);
 }
 
-/* Writes the first @count packets of @pkt at @wire. Returns how many it has finished. */
+/* Writes the first @count packets of @pkt at @wire, with their ICRCs. Returns how many it wrote. */
 static u32 write_packets(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 count, u8 *wire,
 			 int *err)
 {
@@ -390,7 +393,7 @@ static u32 write_packets(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 co
 	struct rxe_icrc_copy copy = {
 		.seed = &route->seed,
 		.wire = wire,
-		/* Segmentation counts the IPv4 ID up from the batch's. */
+		/* Segmentation adds one to the IPv4 ID for each packet of a batch. */
 		.ip_id = route->ipv4 ? udp->ip_id + udp->packets : 0,
 		.id_step = route->ipv4,
 		.headers_len = rxe_opcodes[pkt->opcode].headers_len,
@@ -407,7 +410,7 @@ static u32 write_packets(struct rxe_tx *tx, const struct rxe_packet *pkt, u32 co
 	else
 		rxe_icrc_store(&route->seed, copy.ip_id, wire);
 
-	/* Either flag comes with a packet that is alone in its skb. */
+	/* A packet with either of these flags is alone in its skb. */
 	if (unlikely(udp->flags & RXE_TX_SUM_TWICE))
 		rxe_icrc_to_mainline(wire, wire_len);
 	if (unlikely(udp->flags & RXE_TX_CORRUPT))
@@ -422,7 +425,7 @@ static int udp_send(struct rxe_tx *tx, struct rxe_part *part)
 	int err = 0;
 
 	while (part->sent < part->limit && !err) {
-		/* The stack always defers delivery to a softirq. */
+		/* The stack always delivers from a softirq, so RXE_TX_DEFER needs no action. */
 		enum rxe_tx_flags flags = rxe_part_range(part, part->limit) & ~RXE_TX_DEFER;
 		u32 headers_len = rxe_opcodes[pkt->opcode].headers_len;
 		u32 wire_len = rxe_packet_wire_len(pkt), count = 1;
@@ -456,7 +459,7 @@ static void udp_query(struct rxe_tx *tx, struct rxe_link_status *status)
 	const struct rxe_route *route = &tx->udp.route;
 	bool routed;
 
-	/* An open skb counts on the route that it has. */
+	/* Do not replace the route while an skb is being built for it. */
 	routed = tx->udp.skb || rxe_route_check(tx);
 	if (routed && route->in_host)
 		return;
