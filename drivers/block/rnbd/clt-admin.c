@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A device's conversations with the server. Opening and closing are under the admin lock. */
+/*
+ * The messages that the client sends for a device outside its request queue. The
+ * session's admin_lock is held while a device is opened or closed.
+ */
 
 #include "clt.h"
 
 #include <linux/random.h>
 
-static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
+/* Exchanges versions with the server, once after each connect or reconnect. */
+static int rnbd_clt_send_sess_info(struct rnbd_clt_device *dev, unsigned int epoch)
 {
 	struct rnbd_clt_session *sess = dev->sess;
 	struct rnbd_wire_sess_info rsp, msg = {
@@ -21,23 +25,26 @@ static int rnbd_clt_greet(struct rnbd_clt_device *dev, unsigned int epoch)
 	};
 	int err;
 
-	if (sess->greeted_epoch == epoch)
+	if (sess->sess_info_epoch == epoch)
 		return 0;
-	err = rnbd_call(dev->sess, dev, &args) ?: rnbd_clt_decode_sess_info(&rsp);
+	err = rnbd_call(dev->sess, dev, &args);
 	if (err)
 		return err;
-	sess->greeted_epoch = epoch;
+	err = rnbd_clt_decode_sess_info(&rsp);
+	if (err)
+		return err;
+	sess->sess_info_epoch = epoch;
 	sess->release = rsp.release;
 	return 0;
 }
 
-/* The server may have carried out a call that ended in one of these. */
+/* Returns true if @err leaves it unknown whether the server executed the call. */
 static bool rnbd_call_unanswered(int err)
 {
 	return err == -EINTR || err == -ETIMEDOUT || err == -ECONNABORTED;
 }
 
-/* Sends an OPEN or an AUTH_OPEN, followed by the name of this mapping. */
+/* Sends an OPEN or an AUTH_OPEN, with the mapping's owner ID appended. */
 static int rnbd_clt_call_open(struct rnbd_clt_device *dev, const void *open, size_t open_len,
 			      void *rsp, size_t rsp_len, u32 *link)
 {
@@ -79,9 +86,12 @@ static int rnbd_clt_get_challenge(struct rnbd_clt_device *dev, u8 nonce[RNBD_NON
 	return 0;
 }
 
-/* The server at the end of @link has proved the secret. From now on every other path must. */
-static int rnbd_clt_guard_paths(struct rnbd_clt_device *dev, const struct rnbd_wire_auth_open *msg,
-				u32 link)
+/*
+ * The server on @link has authenticated itself. Give RTRS a key derived from that
+ * exchange, so that every other path must authenticate too.
+ */
+static int rnbd_clt_set_path_key(struct rnbd_clt_device *dev, const struct rnbd_wire_auth_open *msg,
+				 u32 link)
 {
 	struct rtrs_path_key key;
 	int err = rnbd_secret_derive(dev->secret, dev->sess->name, msg, &key);
@@ -104,9 +114,13 @@ static int rnbd_clt_authenticate(struct rnbd_clt_device *dev, struct rnbd_wire_a
 		msg->resume.open.flags |= RNBD_OPEN_NEW_PATH_KEY;
 	msg->resume.open.header.type = cpu_to_le16(RNBD_MSG_AUTH_OPEN);
 	get_random_bytes(msg->client_nonce, sizeof(msg->client_nonce));
-	err = rnbd_clt_get_challenge(dev, msg->server_nonce) ?:
-	      rnbd_secret_prove(dev->secret, session, msg, NULL, msg->proof) ?:
-	      rnbd_clt_call_open(dev, msg, sizeof(*msg), rsp, sizeof(*rsp), &link);
+	err = rnbd_clt_get_challenge(dev, msg->server_nonce);
+	if (err)
+		return err;
+	err = rnbd_secret_prove(dev->secret, session, msg, NULL, msg->proof);
+	if (err)
+		return err;
+	err = rnbd_clt_call_open(dev, msg, sizeof(*msg), rsp, sizeof(*rsp), &link);
 	if (err)
 		return err;
 
@@ -114,7 +128,7 @@ static int rnbd_clt_authenticate(struct rnbd_clt_device *dev, struct rnbd_wire_a
 	if (err)
 		rnbd_clt_log(err, dev, "the server has not proved that it has the secret\n");
 	else if (needs_key)
-		err = rnbd_clt_guard_paths(dev, msg, link);
+		err = rnbd_clt_set_path_key(dev, msg, link);
 	if (err)
 		rnbd_clt_send_close(dev, le32_to_cpu(rsp->open.device_id));
 	return err;
@@ -137,12 +151,25 @@ static int rnbd_clt_open(struct rnbd_clt_device *dev, bool resume,
 		return rnbd_clt_call_open(dev, &msg.resume, sizeof(msg.resume), &rsp->open,
 					  sizeof(rsp->open), NULL);
 
-	/* A request that fails over may run twice, and find its own challenge spent. */
+	/*
+	 * After a failover the server may see the AUTH_OPEN twice, and reject the
+	 * second copy because its nonce is already used. Retry once with a new
+	 * challenge.
+	 */
 	err = rnbd_clt_authenticate(dev, &msg, rsp);
 	return err == -ESTALE ? rnbd_clt_authenticate(dev, &msg, rsp) : err;
 }
 
-/* Renews what @info has from DESCRIBE. Only for a server that has sent an identity. */
+/**
+ * rnbd_clt_describe() - send DESCRIBE, and update @info from the reply
+ * @dev: the device
+ * @info: holds the device ID and the block sizes on entry
+ * @wait: how to wait for the reply; see &struct rnbd_call_args
+ *
+ * Call this only if the server's reply to OPEN carried an identity.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_describe(struct rnbd_clt_device *dev, struct rnbd_export_info *info,
 		      int (*wait)(struct rnbd_call *call))
 {
@@ -157,11 +184,26 @@ int rnbd_clt_describe(struct rnbd_clt_device *dev, struct rnbd_export_info *info
 		.reply_len = sizeof(rsp),
 		.wait = wait,
 	};
+	int err;
 
-	return rnbd_call(dev->sess, dev, &args) ?: rnbd_clt_decode_describe(&rsp, info);
+	err = rnbd_call(dev->sess, dev, &args);
+	if (err)
+		return err;
+	return rnbd_clt_decode_describe(&rsp, info);
 }
 
-/* @info is good for as long as the session stays in @epoch. */
+/**
+ * rnbd_clt_send_open() - open the device on the server
+ * @dev: the device
+ * @resume: true for an automatic reopen; false if an administrator asked for the open
+ * @info: receives the server's description of the disk
+ * @epoch: receives the session's epoch. @info is valid only while that stays the same.
+ *
+ * This does not change the device's state; rnbd_clt_mark_open() does that.
+ *
+ * Context: The caller holds the session's admin_lock.
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 		       struct rnbd_export_info *info, unsigned int *epoch)
 {
@@ -172,18 +214,21 @@ int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 
 	lockdep_assert_held(&sess->admin_lock);
 	*epoch = READ_ONCE(sess->epoch);
-	/* With no path, do not even wait for a permit. */
+	/* If no path is up, fail now instead of waiting for a permit. */
 	if (rtrs_clt_query(sess->rtrs, &attrs))
 		return -ECONNABORTED;
 	attrs.max_segments = min(attrs.max_segments, sess->max_segments);
-	err = rnbd_clt_greet(dev, *epoch) ?: rnbd_clt_open(dev, resume, &rsp);
+	err = rnbd_clt_send_sess_info(dev, *epoch);
+	if (err)
+		return err;
+	err = rnbd_clt_open(dev, resume, &rsp);
 	if (err)
 		return err;
 
 	err = rnbd_clt_decode_open(&rsp.open, &attrs, info);
 	if (err == -EOPNOTSUPP) {
 		rnbd_clt_log(err, dev,
-			     "blocks of %u or requests of %u bytes do not suit pages of %lu\n",
+			     "block size %u or maximum request size %u is unsupported with page size %lu\n",
 			     le16_to_cpu(rsp.open.logical_block_size), attrs.max_io_size,
 			     PAGE_SIZE);
 		rnbd_clt_send_close(dev, info->id);
@@ -191,17 +236,28 @@ int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 	if (err || !info->identity.magic)
 		return err;
 
-	/* Another server's leftover bytes can look like an identity. */
+	/*
+	 * A server that leaves its reserved bytes uninitialized can appear to send an
+	 * identity. It then fails the DESCRIBE with -EINVAL.
+	 */
 	err = rnbd_clt_describe(dev, info, rnbd_call_wait_or_reset);
 	if (info->name_clash && sess->clash_epoch != *epoch) {
 		sess->clash_epoch = *epoch;
 		pr_warn("session " RNBD_TEXT_FMT
-			": another client of the server has this name; give each its own\n",
+			": another client uses this session name; give each client its own\n",
 			(int)strlen(sess->name), sess->name);
 	}
 	return err == -EINVAL ? 0 : err;
 }
 
+/**
+ * rnbd_clt_send_close() - close the device on the server, waiting only briefly for the
+ *	answer
+ * @dev: the device
+ * @id: the device ID to close
+ *
+ * Context: The caller holds the session's admin_lock.
+ */
 void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id)
 {
 	struct rnbd_wire_close msg = {
@@ -219,13 +275,19 @@ void rnbd_clt_send_close(struct rnbd_clt_device *dev, u32 id)
 	err = rnbd_call(dev->sess, dev, &args);
 	if (!err)
 		dev->exported = false;
-	/* The end of the session closes the last one. */
+	/* No warning for the session's last device: ending the session closes it anyway. */
 	else if (!list_is_singular(&dev->sess->devices))
 		rnbd_clt_log(warn, dev, "the server may keep the device open: %pe\n",
 			     ERR_PTR(err));
 }
 
-/* To export @id, past the device's queue. */
+/**
+ * rnbd_clt_send_flush() - flush the server's disk, bypassing the request queue
+ * @dev: the device
+ * @id: the device ID to flush
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_send_flush(struct rnbd_clt_device *dev, u32 id)
 {
 	struct rnbd_wire_io msg = {
@@ -242,7 +304,16 @@ int rnbd_clt_send_flush(struct rnbd_clt_device *dev, u32 id)
 	return rnbd_call(dev->sess, dev, &args);
 }
 
-/* From export @id, past the device's queue. */
+/**
+ * rnbd_clt_read_block() - read from the server's disk, bypassing the request queue
+ * @dev: the device
+ * @id: the device ID to read from
+ * @sector: the first sector
+ * @block: receives the data
+ * @size: number of bytes to read
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_read_block(struct rnbd_clt_device *dev, u32 id, sector_t sector,
 			void *block, u32 size)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A request of our own, past the block layer. Callers wait for the answer, but may
- * leave early: then RTRS has the last reference to the call.
+ * Synchronous requests that the driver itself sends, outside the block layer. The
+ * caller may stop waiting before the server answers. RTRS then holds the last reference
+ * to the call, and frees it on completion.
  */
 
 #include "clt.h"
@@ -9,16 +10,16 @@
 #include <linux/slab.h>
 
 struct rnbd_call {
-	/* One for the caller, and one for RTRS. The last returns the permit. */
+	/* The caller and RTRS each hold a reference. The last put returns the permit. */
 	struct kref kref;
 	struct rnbd_clt_session *sess;
-	/* The caller's alone, and NULL for a call that concerns no device. */
+	/* Only the caller uses this. It is NULL if the call is not for a device. */
 	const struct rnbd_clt_device *dev;
 	struct rtrs_permit *permit;
 	struct completion done;
 	int err;
 	struct scatterlist sg;
-	/* An allocation of its own, because a device writes to it. */
+	/* Allocated separately, because the RDMA device writes to it by DMA. */
 	void *reply;
 };
 
@@ -69,7 +70,10 @@ static bool rnbd_call_is_unmapping(const struct rnbd_call *call)
 	return call->dev && READ_ONCE(call->dev->unmapping);
 }
 
-/* Stuck disks may have them all, and RTRS has no wait with a time limit. */
+/*
+ * Polls for a permit. Stuck disks may hold all the permits indefinitely, and RTRS has
+ * no wait with a timeout.
+ */
 static int rnbd_call_get_permit(struct rnbd_call *call)
 {
 	struct rnbd_clt_session *sess = call->sess;
@@ -114,7 +118,12 @@ static int rnbd_call_send(struct rnbd_call *call, const struct rnbd_call_args *a
 	return 0;
 }
 
-/* A server that is silent for that long gets a new path. */
+/**
+ * rnbd_call_wait_or_reset() - wait for admin_timeout, then reset the call's path
+ * @call: the call
+ *
+ * Return: the server's status, -ETIMEDOUT, or -EINTR after a fatal signal.
+ */
 int rnbd_call_wait_or_reset(struct rnbd_call *call)
 {
 	long left = wait_for_completion_killable_timeout(&call->done,
@@ -126,7 +135,15 @@ int rnbd_call_wait_or_reset(struct rnbd_call *call)
 	return -ETIMEDOUT;
 }
 
-/* A CLOSE waits for the disk, and takes effect without us. */
+/**
+ * rnbd_call_wait_briefly() - wait for %RNBD_UNMAP_GRACE, and leave the path alone
+ * @call: the call
+ *
+ * This is for CLOSE. The server answers only when its disk has finished all I/O, but it
+ * closes the device even if the client has stopped waiting.
+ *
+ * Return: the server's status, -ETIMEDOUT, or -EINTR after a fatal signal.
+ */
 int rnbd_call_wait_briefly(struct rnbd_call *call)
 {
 	long left = wait_for_completion_killable_timeout(&call->done, RNBD_UNMAP_GRACE);
@@ -136,7 +153,16 @@ int rnbd_call_wait_briefly(struct rnbd_call *call)
 	return -ETIMEDOUT;
 }
 
-/* A read or a flush takes as long as its disk does, and delays only that one. */
+/**
+ * rnbd_call_wait_until_unmapped() - wait until the server answers or the device is
+ *	unmapped
+ * @call: the call
+ *
+ * This is for calls that take as long as the server's disk does, such as a read or a
+ * flush. The wait delays no other device.
+ *
+ * Return: the server's status, -ETIMEDOUT, or -EINTR after a fatal signal.
+ */
 int rnbd_call_wait_until_unmapped(struct rnbd_call *call)
 {
 	int err;
@@ -147,6 +173,15 @@ int rnbd_call_wait_until_unmapped(struct rnbd_call *call)
 	return err;
 }
 
+/**
+ * rnbd_call() - send a message to the server and wait for the reply
+ * @sess: the session
+ * @dev: the device that the message is for, or NULL
+ * @args: the message, the reply buffer and the wait function
+ *
+ * Context: Sleeps. Allocates memory with GFP_NOIO.
+ * Return: 0, the server's error, or a local or transport error.
+ */
 int rnbd_call(struct rnbd_clt_session *sess, const struct rnbd_clt_device *dev,
 	      const struct rnbd_call_args *args)
 {
@@ -158,7 +193,9 @@ int rnbd_call(struct rnbd_clt_session *sess, const struct rnbd_clt_device *dev,
 		return -ENOMEM;
 
 	call->dev = dev;
-	err = rnbd_call_send(call, args) ?: args->wait(call);
+	err = rnbd_call_send(call, args);
+	if (!err)
+		err = args->wait(call);
 	if (!err && args->reply_len)
 		memcpy(args->reply, call->reply, args->reply_len);
 	if (!err && args->link)

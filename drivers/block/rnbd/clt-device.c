@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Mapping and unmapping. Every device, even one whose mapping failed, ends in
- * its remove_work, so that whoever asked for that can be killed meanwhile.
+ * Mapping and unmapping of devices. Once a device has a session, remove_work tears it
+ * down, even if the mapping failed. The process that waits for the teardown can
+ * therefore be killed at any time.
  */
 
 #include "clt.h"
@@ -14,13 +15,19 @@
 
 #define RNBD_MAX_INDEX		16383
 
-/* An index stays taken while its disk is open, even after a forced unmap. */
+/* An index stays allocated while its disk is open, even after a forced unmap. */
 static DEFINE_IDA(rnbd_clt_indices);
 
 static DEFINE_MUTEX(rnbd_clt_devices_lock);
 static LIST_HEAD(rnbd_clt_devices);
 
-/* As early as possible: a mapping that follows an unmap should get the same name. */
+/**
+ * rnbd_clt_return_index() - free the N of rnbdN, unless that has been done
+ * @dev: the device
+ *
+ * This is called as early as possible, so that a map that follows an unmap gets the
+ * same device name.
+ */
 void rnbd_clt_return_index(struct rnbd_clt_device *dev)
 {
 	if (!dev->index_returned)
@@ -28,6 +35,10 @@ void rnbd_clt_return_index(struct rnbd_clt_device *dev)
 	dev->index_returned = true;
 }
 
+/**
+ * rnbd_clt_device_release() - free a device when its last reference is dropped
+ * @kobj: the device's kobject
+ */
 void rnbd_clt_device_release(struct kobject *kobj)
 {
 	struct rnbd_clt_device *dev =
@@ -39,8 +50,8 @@ void rnbd_clt_device_release(struct kobject *kobj)
 	kfree(dev);
 }
 
-/* Two mappings clash if their names in ctl/devices would, or their aliases. */
-static int rnbd_clt_device_list(struct rnbd_clt_device *dev)
+/* Adds @dev to the list of devices. Fails if its sysfs link name or its alias is in use. */
+static int rnbd_clt_device_register(struct rnbd_clt_device *dev)
 {
 	struct rnbd_clt_device *other;
 
@@ -53,13 +64,16 @@ static int rnbd_clt_device_list(struct rnbd_clt_device *dev)
 	return 0;
 }
 
-static void rnbd_clt_device_unlist(struct rnbd_clt_device *dev)
+static void rnbd_clt_device_unregister(struct rnbd_clt_device *dev)
 {
 	guard(mutex)(&rnbd_clt_devices_lock);
 	list_del(&dev->node);
 }
 
-/* Without a lock: while either is being changed, the answer is no, which is the safe side. */
+/*
+ * Compares without locking. While either side is being updated the result may be false,
+ * which is safe: the server then applies its usual fencing.
+ */
 static bool rnbd_clt_same_disk(const struct rnbd_evidence *a, const struct rnbd_evidence *b)
 {
 	if (!uuid_is_null(&a->uuid))
@@ -67,7 +81,13 @@ static bool rnbd_clt_same_disk(const struct rnbd_evidence *a, const struct rnbd_
 	return a->identity.magic && !memcmp(&a->identity, &b->identity, sizeof(a->identity));
 }
 
-/* Whether this host also writes to the disk through another mapping, under dm-multipath. */
+/**
+ * rnbd_clt_is_multipath() - check whether @dev is one path of a multipath device
+ * @dev: the device
+ *
+ * Return: true if another writable mapping on this host has the same disk and receives
+ * failfast requests, as a path of dm-multipath does.
+ */
 bool rnbd_clt_is_multipath(const struct rnbd_clt_device *dev)
 {
 	const struct rnbd_clt_device *other;
@@ -90,7 +110,11 @@ static void rnbd_clt_close_export(struct rnbd_clt_device *dev)
 		return;
 	}
 
-	/* Our id is stale or unknown, and only an OPEN can tell the right one. */
+	/*
+	 * The device ID is stale or unknown, so send an OPEN to learn the ID to close.
+	 * For the session's last device this is unnecessary: ending the session closes
+	 * it.
+	 */
 	if (dev->exported && !list_is_singular(&dev->sess->devices) &&
 	    !rnbd_clt_send_open(dev, true, &info, &epoch))
 		rnbd_clt_send_close(dev, info.id);
@@ -122,7 +146,7 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 	else
 		rnbd_clt_return_index(dev);
 	rnbd_clt_state_exit(dev);
-	/* Whoever takes this lock after us sees that the device is being unmapped. */
+	/* Wait for a running reservation command. Later commands see dev->unmapping. */
 	mutex_lock(&dev->pr_lock);
 	mutex_unlock(&dev->pr_lock);
 
@@ -132,12 +156,21 @@ static void rnbd_clt_remove_work(struct work_struct *work)
 		blk_mq_free_tag_set(&dev->tag_set);
 	}
 	rnbd_clt_session_put(dev->sess);
-	rnbd_clt_device_unlist(dev);
+	rnbd_clt_device_unregister(dev);
 	complete_all(&dev->removed);
 	kobject_put(&dev->kobj);
 }
 
-/* Only starts the removal, which completes @dev->removed. */
+/**
+ * rnbd_clt_unmap() - start removing a device
+ * @dev: the device
+ * @force: remove the device even if its disk is open
+ *
+ * The removal continues in a work item, which completes @dev->removed.
+ *
+ * Return: 0, -EBUSY if the disk is in use, or -EALREADY if an unmap has already
+ * started.
+ */
 int rnbd_clt_unmap(struct rnbd_clt_device *dev, bool force)
 {
 	int err;
@@ -155,7 +188,11 @@ int rnbd_clt_unmap(struct rnbd_clt_device *dev, bool force)
 	return err;
 }
 
-/* For unloading, when no more devices can be mapped. */
+/**
+ * rnbd_clt_unmap_all() - remove every device, and wait until all are gone
+ *
+ * This is for module unload. The caller has already stopped new mappings.
+ */
 void rnbd_clt_unmap_all(void)
 {
 	struct rnbd_clt_device *dev;
@@ -199,7 +236,10 @@ rnbd_clt_device_alloc(const struct rnbd_map_options *opts)
 
 	rnbd_clt_state_init(dev);
 	mutex_init(&dev->pr_lock);
-	/* The server's handle may have been an earlier mapping's, and know its last command. */
+	/*
+	 * Start at a random number. The server may still have a handle from an earlier
+	 * mapping, and would ignore a command that repeats that handle's last number.
+	 */
 	dev->pr_sequence = get_random_u32();
 	INIT_WORK(&dev->limits_work, rnbd_clt_limits_work);
 	INIT_WORK(&dev->remove_work, rnbd_clt_remove_work);
@@ -238,7 +278,7 @@ static int rnbd_clt_bring_up(struct rnbd_clt_device *dev)
 	err = rnbd_clt_disk_alloc(dev, &info.limits);
 	if (err)
 		return err;
-	err = rnbd_clt_go_open(dev, &info, epoch);
+	err = rnbd_clt_mark_open(dev, &info, epoch);
 	if (err)
 		return err;
 	err = rnbd_clt_disk_add(dev);
@@ -263,16 +303,16 @@ static int rnbd_clt_map_device(struct rnbd_clt_device *dev,
 			return PTR_ERR(secret);
 		dev->secret = secret;
 	}
-	err = rnbd_clt_device_list(dev);
+	err = rnbd_clt_device_register(dev);
 	if (err)
 		return err;
 	dev->sess = rnbd_clt_session_get(opts);
 	if (IS_ERR(dev->sess)) {
-		rnbd_clt_device_unlist(dev);
+		rnbd_clt_device_unregister(dev);
 		return PTR_ERR(dev->sess);
 	}
 
-	/* For remove_work. */
+	/* This reference is dropped by remove_work. */
 	kobject_get(&dev->kobj);
 	err = rnbd_clt_bring_up(dev);
 	if (err)
@@ -283,6 +323,12 @@ static int rnbd_clt_map_device(struct rnbd_clt_device *dev,
 	return err;
 }
 
+/**
+ * rnbd_clt_map() - map a server's disk as /dev/rnbdN
+ * @opts: the options that were written to map_device
+ *
+ * Return: 0 once the disk and its sysfs files exist, or a negative errno.
+ */
 int rnbd_clt_map(const struct rnbd_map_options *opts)
 {
 	struct rnbd_clt_device *dev = rnbd_clt_device_alloc(opts);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Asking a server for its exports. See Documentation/ABI/testing/dev-discover-rnbd. */
+/*
+ * /dev/discover-rnbd, which lists a server's exports. See
+ * Documentation/ABI/testing/dev-discover-rnbd.
+ */
 
 #include "clt.h"
 
@@ -11,7 +14,7 @@
 #define RNBD_LINE_SIZE		(RNBD_NAME_SIZE + 128)
 
 struct rnbd_discovery {
-	/* Threads may share the file. */
+	/* Protects the members below, because several threads may share the open file. */
 	struct mutex lock;
 	struct rnbd_clt_session *sess;
 	u32 cursor;
@@ -75,10 +78,10 @@ static ssize_t rnbd_discover_write(struct file *file, const char __user *buf, si
 		return -EINTR;
 	err = rnbd_discover_connect(discovery, text, count);
 	mutex_unlock(&discovery->lock);
-	return err ?: count;
+	return err ? err : count;
 }
 
-/* Returns the length of the next export's line, or 0 after the last. */
+/* Fetches the next export into @line. Returns the line's length, 0 at the end, or an errno. */
 static int rnbd_discover_next(struct rnbd_discovery *discovery, char line[RNBD_LINE_SIZE])
 {
 	struct rnbd_wire_list msg = {
@@ -136,18 +139,26 @@ static const struct file_operations rnbd_discover_ops = {
 	.read = rnbd_discover_read,
 };
 
-/* Scripts take /dev/rnbd* for disks. */
+/* The name does not start with "rnbd", because scripts assume that /dev/rnbd* are disks. */
 static struct miscdevice rnbd_discover_device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "discover-rnbd",
 	.fops = &rnbd_discover_ops,
 };
 
+/**
+ * rnbd_clt_discover_init() - register /dev/discover-rnbd
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_discover_init(void)
 {
 	return misc_register(&rnbd_discover_device);
 }
 
+/**
+ * rnbd_clt_discover_exit() - unregister /dev/discover-rnbd
+ */
 void rnbd_clt_discover_exit(void)
 {
 	misc_deregister(&rnbd_discover_device);

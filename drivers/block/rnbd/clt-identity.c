@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Whether a disk that is opened again is the same disk.
+ * Verifies that a disk which is reopened after an outage is the same disk.
  *
- * Our server's identity shows that, until that host boots or attaches the disk anew.
- * After that there is the disk's own lasting name, if it has one. An export's uuid can
- * disprove it, and is the operator's word where nothing else speaks.
+ * The identity that our server sends proves this, until the server reboots or the disk
+ * is detached and attached again. After that, the client compares the disk's persistent
+ * ID, if it has one. A changed export UUID means a different disk. An unchanged UUID is
+ * trusted if there is no better evidence.
  *
- * The same disk may still have other data, as when a snapshot has been restored. So
- * with any server there are also samples: the hashes of a few sectors that this mapping
- * has read or written, and that it reads back before it resumes.
- * A sector of zeroes is no sample, since every disk has those.
+ * The same disk can still hold different data, for example after a snapshot is
+ * restored. So with any server the client also keeps samples: hashes of a few sectors
+ * that this mapping has read or written. It reads these sectors back before it resumes.
+ * A sector of zeroes is never sampled, because every disk has such sectors.
  */
 
 #include "clt.h"
@@ -19,8 +20,9 @@
 #include <linux/slab.h>
 
 /*
- * Recent writes tell a disk from its snapshot. The last sample follows them closely,
- * and the others are renewed in turn at this interval.
+ * Only recent writes distinguish a disk from its snapshot. The last write slot is
+ * therefore replaced as often as once a jiffy. One of the other slots, in turn, is
+ * replaced at this interval.
  */
 #define RNBD_SAMPLE_RENEWAL	HZ
 #define RNBD_NEWEST_SAMPLE	(RNBD_SAMPLES - 1)
@@ -32,7 +34,7 @@ static u64 rnbd_hash_sector(const void *data)
 	return siphash(data, SECTOR_SIZE, &key);
 }
 
-/* Takes the first sector of @rq's first page that is not all zero. */
+/* Samples the first nonzero sector in @rq's first page. Returns false if there is none. */
 static bool rnbd_take_sample(struct request *rq, struct rnbd_sample *sample)
 {
 	struct bio_vec vec = bio_iovec(rq->bio);
@@ -61,7 +63,11 @@ static bool rnbd_overwrites(const struct request *rq, const struct rnbd_sample *
 	       blk_rq_pos(rq) < start + sectors && READ_ONCE(sample->pending) != rq;
 }
 
-/* At both ends of a write, since it may land at any time between them. */
+/*
+ * Drops the samples that the write @rq overlaps. This is called both when a write
+ * starts and when it completes, because the data can reach the disk at any time in
+ * between.
+ */
 static void rnbd_drop_overwritten(struct rnbd_evidence *evidence, const struct request *rq)
 {
 	for (int dir = READ; dir <= WRITE; dir++) {
@@ -77,8 +83,12 @@ static void rnbd_drop_overwritten(struct rnbd_evidence *evidence, const struct r
 	}
 }
 
-/* At most one in a tick, unless it would be the only one of a write. */
-static struct rnbd_sample *rnbd_find_place(struct rnbd_evidence *evidence, int dir)
+/*
+ * Returns the slot for a new sample, or NULL if the request should not be sampled. To
+ * bound the cost, at most one request per jiffy is sampled in each direction, except
+ * that a write is always sampled if there is no write sample at all.
+ */
+static struct rnbd_sample *rnbd_find_sample_slot(struct rnbd_evidence *evidence, int dir)
 {
 	unsigned long age = jiffies - READ_ONCE(evidence->sampled_at[dir]);
 	struct rnbd_sample *samples = evidence->samples[dir], *unused = NULL;
@@ -99,16 +109,22 @@ static struct rnbd_sample *rnbd_find_place(struct rnbd_evidence *evidence, int d
 	return READ_ONCE(samples[RNBD_NEWEST_SAMPLE].pending) ? NULL : &samples[RNBD_NEWEST_SAMPLE];
 }
 
-/* For each request that is sent. Returns whether it is to become a sample. */
+/**
+ * rnbd_clt_sample_start() - update the samples for a request that is about to be sent
+ * @evidence: the device's evidence
+ * @rq: the block request
+ *
+ * Return: true if the request is being sampled. Pass this to rnbd_clt_sample_end().
+ */
 bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq)
 {
 	int dir = rq_data_dir(rq);
-	struct rnbd_sample sample, *place;
+	struct rnbd_sample sample, *slot;
 
 	if (dir == WRITE)
 		rnbd_drop_overwritten(evidence, rq);
-	place = bio_has_data(rq->bio) ? rnbd_find_place(evidence, dir) : NULL;
-	if (likely(!place))
+	slot = bio_has_data(rq->bio) ? rnbd_find_sample_slot(evidence, dir) : NULL;
+	if (likely(!slot))
 		return false;
 
 	WRITE_ONCE(evidence->sampled_at[dir], jiffies);
@@ -119,19 +135,29 @@ bool rnbd_clt_sample_start(struct rnbd_evidence *evidence, struct request *rq)
 	sample.pending = rq;
 
 	guard(spinlock_irqsave)(&evidence->lock);
-	/* A write is ordered behind a failed one, but a read may overtake it. */
+	/*
+	 * Do not sample a read of sectors that a failed write may still change. A new
+	 * write is safe to sample, because RTRS orders it after the failed one.
+	 */
 	if (dir == READ && sample.sector < evidence->failed_end &&
 	    evidence->failed_start < sample.sector + sample.sectors)
 		return false;
-	*place = sample;
-	if (dir == WRITE && place != &evidence->samples[WRITE][RNBD_NEWEST_SAMPLE]) {
+	*slot = sample;
+	if (dir == WRITE && slot != &evidence->samples[WRITE][RNBD_NEWEST_SAMPLE]) {
 		WRITE_ONCE(evidence->turn, evidence->turn + 1);
 		WRITE_ONCE(evidence->rotated_at, jiffies);
 	}
 	return true;
 }
 
-/* For each of those, when it has completed or is to be sent again. */
+/**
+ * rnbd_clt_sample_end() - update the samples for a request that has completed or is
+ *	requeued
+ * @evidence: the device's evidence
+ * @rq: the block request
+ * @sampled: the result of rnbd_clt_sample_start()
+ * @err: the request's result
+ */
 void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
 			 bool sampled, int err)
 {
@@ -149,7 +175,7 @@ void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
 	for (int i = 0; i < RNBD_SAMPLES; i++) {
 		if (samples[i].pending != rq)
 			continue;
-		/* A page may change while it is being written. */
+		/* Drop the sample if the page was modified while the write was in flight. */
 		if (rq_data_dir(rq) == WRITE &&
 		    (now.sector != samples[i].sector || now.hash != samples[i].hash))
 			now.sectors = 0;
@@ -157,7 +183,14 @@ void rnbd_clt_sample_end(struct rnbd_evidence *evidence, struct request *rq,
 	}
 }
 
-/* For a request that has been sent, and fails for good. */
+/**
+ * rnbd_clt_sample_failed() - record a request that was sent and has finally failed
+ * @evidence: the device's evidence
+ * @rq: the block request
+ *
+ * The server may still execute a failed write, so the content of its sectors is
+ * unknown.
+ */
 void rnbd_clt_sample_failed(struct rnbd_evidence *evidence, const struct request *rq)
 {
 	sector_t start = blk_rq_pos(rq);
@@ -172,6 +205,10 @@ void rnbd_clt_sample_failed(struct rnbd_evidence *evidence, const struct request
 	rnbd_drop_overwritten(evidence, rq);
 }
 
+/**
+ * rnbd_clt_forget_samples() - drop all samples, and the range of failed writes
+ * @evidence: the device's evidence
+ */
 void rnbd_clt_forget_samples(struct rnbd_evidence *evidence)
 {
 	guard(spinlock_irqsave)(&evidence->lock);
@@ -179,7 +216,10 @@ void rnbd_clt_forget_samples(struct rnbd_evidence *evidence)
 	evidence->failed_end = 0;
 }
 
-/* Returns how many samples of one direction the disk has, or -EILSEQ if it lacks one. */
+/*
+ * Reads back the samples of direction @dir. Returns the number of samples if all match,
+ * -EILSEQ if one differs, or another errno if a read fails.
+ */
 static int rnbd_read_back(struct rnbd_clt_device *dev,
 			  const struct rnbd_export_info *info, int dir)
 {
@@ -211,7 +251,7 @@ static int rnbd_read_back(struct rnbd_clt_device *dev,
 	return found;
 }
 
-/* Whether another client may rightly have changed every sample. */
+/* Returns true if another client may legitimately have overwritten the sampled sectors. */
 static bool rnbd_clt_has_other_writer(const struct rnbd_clt_device *dev,
 				      const struct rnbd_export_info *info)
 {
@@ -220,7 +260,15 @@ static bool rnbd_clt_has_other_writer(const struct rnbd_clt_device *dev,
 	return info->extended ? info->shared : dev->access == RNBD_ACCESS_MIGRATION;
 }
 
-/* The device has no I/O. Returns an enum rnbd_clt_refusal, or an error if it cannot tell yet. */
+/**
+ * rnbd_clt_check_identity() - decide whether a device may resume on the reopened disk
+ * @dev: the device, which has no I/O in flight
+ * @info: the server's current description of the disk
+ *
+ * Context: The caller holds the device's reopen_lock. Reads from the server's disk.
+ * Return: %RNBD_NOT_REFUSED to resume, another &enum rnbd_clt_refusal to stay closed,
+ * or a negative errno if the check could not finish and should be retried.
+ */
 int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 			    const struct rnbd_export_info *info)
 {
@@ -251,7 +299,11 @@ int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 	if (!identified || known || written)
 		return RNBD_NOT_REFUSED;
 
-	/* Within a boot it has been replaced on purpose, and a copy reads the same. */
+	/*
+	 * Only read samples are left, and a copy of the disk would match them too.
+	 * Accept them after a server reboot. Within one boot, a new identity means that
+	 * somebody replaced the disk.
+	 */
 	if (read && memcmp(old->boot, info->identity.boot, sizeof(old->boot)))
 		return RNBD_NOT_REFUSED;
 	return RNBD_UNPROVEN_DISK;

@@ -87,7 +87,7 @@ static unsigned long rnbd_clt_retry_period(struct request *rq)
 		return 0;
 	if (io->err == -ECONNABORTED)
 		return READ_ONCE(dev->hold_time) * HZ;
-	return io->refused ? rnbd_clt_refusal_patience(io->err, READ_ONCE(rq->q->rq_timeout)) : 0;
+	return io->refused ? rnbd_clt_retry_timeout(io->err, READ_ONCE(rq->q->rq_timeout)) : 0;
 }
 
 static bool rnbd_clt_should_retry(struct request *rq)
@@ -300,7 +300,7 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 	if (hctx->type == HCTX_TYPE_POLL)
 		rtrs_clt_set_polled(sess->rtrs, io->permit, hctx->queue_num);
 
-	/* Pairs with rnbd_clt_adopt(): the id is no older than the generation. */
+	/* Pairs with rnbd_clt_apply_open(): the id is no older than the generation. */
 	io->generation = smp_load_acquire(&dev->generation);
 	io->start = ktime_get_ns();
 	io->refused = false;

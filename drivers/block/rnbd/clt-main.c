@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Module init, exit and parameters of the RNBD client. */
 
 #include "clt.h"
 
@@ -27,7 +28,7 @@ static const struct kernel_param_ops rnbd_clt_admin_timeout_ops = {
 module_param_cb(admin_timeout, &rnbd_clt_admin_timeout_ops,
 		&rnbd_clt_admin_timeout, 0644);
 MODULE_PARM_DESC(admin_timeout,
-		 "Seconds to wait for a device to be opened or closed before resetting the path (default: 60)");
+		 "Seconds to wait for the server to open a device before resetting the path (default: 60)");
 
 static int __init rnbd_clt_init(void)
 {

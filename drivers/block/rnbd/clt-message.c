@@ -1,20 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Validates the server's replies, and converts between block-layer and wire values. */
 
 #include "clt-message.h"
 
 #include <kunit/visibility.h>
 #include <linux/log2.h>
 
+/**
+ * rnbd_clt_decode_sess_info() - validate the reply to SESS_INFO
+ * @rsp: the reply
+ *
+ * Return: 0 or -EPROTO.
+ */
 int rnbd_clt_decode_sess_info(const struct rnbd_wire_sess_info *rsp)
 {
-	/* Every version that exists takes the messages that we send. */
+	/* The version needs no check: all existing versions accept our messages. */
 	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_SESS_INFO_RSP)
 		return -EPROTO;
 	return 0;
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_sess_info);
 
-/* A range is whole blocks, and its length in bytes has 32 bits. */
+/* Rounds a limit down to whole blocks, and to a length that fits the 32-bit wire field. */
 static u32 rnbd_range_limit(__le32 sectors, u32 block_size)
 {
 	return round_down(min(le32_to_cpu(sectors), U32_MAX >> SECTOR_SHIFT),
@@ -35,7 +42,7 @@ static void rnbd_decode_discard(const struct rnbd_wire_open_rsp *rsp,
 	if (rsp->secure_erase)
 		lim->max_secure_erase_sectors = lim->max_discard_sectors;
 
-	/* Both are hints, so values that would split a block are dropped. */
+	/* Both values are only hints, so ignore those that are not whole blocks. */
 	if (granularity < lim->physical_block_size || granularity > SZ_1G ||
 	    !IS_ALIGNED(granularity, block_size))
 		granularity = lim->physical_block_size;
@@ -44,6 +51,15 @@ static void rnbd_decode_discard(const struct rnbd_wire_open_rsp *rsp,
 		lim->discard_alignment = alignment % granularity;
 }
 
+/**
+ * rnbd_clt_decode_open() - validate the reply to OPEN, and derive the queue limits
+ * @rsp: the reply
+ * @attrs: the limits of the RTRS session
+ * @info: receives the result. Its ID is set even on failure, so that it can be closed.
+ *
+ * Return: 0, -EPROTO for an invalid reply, or -EOPNOTSUPP if the block size or the RTRS
+ * limits do not work with this host's page size.
+ */
 int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 			 const struct rtrs_attrs *attrs,
 			 struct rnbd_export_info *info)
@@ -79,7 +95,7 @@ int rnbd_clt_decode_open(const struct rnbd_wire_open_rsp *rsp,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_open);
 
-/* All are hints, so values that would split a block are dropped. */
+/* These values are only hints, so those that are not whole blocks are ignored. */
 static void rnbd_decode_topology(const struct rnbd_wire_describe_rsp *rsp, struct rnbd_limits *lim)
 {
 	u32 alignment = le32_to_cpu(rsp->alignment_offset);
@@ -94,7 +110,13 @@ static void rnbd_decode_topology(const struct rnbd_wire_describe_rsp *rsp, struc
 		lim->alignment_offset = alignment;
 }
 
-/* @info has the block sizes already. */
+/**
+ * rnbd_clt_decode_describe() - validate the reply to DESCRIBE
+ * @rsp: the reply
+ * @info: is updated from the reply. Its block sizes must already be set.
+ *
+ * Return: 0 or -EPROTO.
+ */
 int rnbd_clt_decode_describe(const struct rnbd_wire_describe_rsp *rsp,
 			     struct rnbd_export_info *info)
 {
@@ -119,7 +141,14 @@ int rnbd_clt_decode_describe(const struct rnbd_wire_describe_rsp *rsp,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_describe);
 
-/* @cursor is the request's. A list that goes backwards would never end. */
+/**
+ * rnbd_clt_check_list() - validate the reply to LIST
+ * @rsp: the reply
+ * @cursor: the cursor of the request. The reply's must not be lower, or the listing
+ *	might never end.
+ *
+ * Return: 0 or -EPROTO.
+ */
 int rnbd_clt_check_list(const struct rnbd_wire_list_rsp *rsp, u32 cursor)
 {
 	if (le16_to_cpu(rsp->header.type) != RNBD_MSG_LIST ||
@@ -130,14 +159,19 @@ int rnbd_clt_check_list(const struct rnbd_wire_list_rsp *rsp, u32 cursor)
 	return 0;
 }
 
-/* Returns rnbd_wire_io.op_flags, or -EOPNOTSUPP. */
+/**
+ * rnbd_clt_encode_op() - convert a request's operation and flags to their wire format
+ * @opf: the request's cmd_flags
+ *
+ * Return: the value for &rnbd_wire_io.op_flags, or -EOPNOTSUPP.
+ */
 int rnbd_clt_encode_op(blk_opf_t opf)
 {
 	int flags = 0;
 
 	if (op_is_sync(opf))
 		flags |= RNBD_IO_SYNC;
-	/* Servers older than the PREFLUSH flag know only FUA. */
+	/* Mainline 6.12 ignores RNBD_IO_PREFLUSH, so its client sets FUA too. Do the same. */
 	if (op_is_flush(opf))
 		flags |= RNBD_IO_FUA;
 	if (opf & REQ_PREFLUSH)
@@ -164,7 +198,16 @@ int rnbd_clt_encode_op(blk_opf_t opf)
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_encode_op);
 
-/* Other statuses steer the block layer, which is not for a server to do. */
+/**
+ * rnbd_clt_decode_status() - convert a request's errno to a block status
+ * @err: the errno from the server or from RTRS
+ *
+ * Only statuses that describe a failure are passed on. Others, such as
+ * BLK_STS_RESOURCE, would let the server control how the block layer handles the
+ * request.
+ *
+ * Return: the matching status, or BLK_STS_IOERR.
+ */
 blk_status_t rnbd_clt_decode_status(int err)
 {
 	switch (err) {
@@ -183,12 +226,19 @@ blk_status_t rnbd_clt_decode_status(int err)
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_decode_status);
 
-/* For how long to offer RTRS a request that it refuses with @err, in jiffies like @timeout. */
-unsigned long rnbd_clt_refusal_patience(int err, unsigned long timeout)
+/**
+ * rnbd_clt_retry_timeout() - decide how long to retry a request that RTRS did not
+ *	accept
+ * @err: the error from rtrs_clt_request()
+ * @timeout: the queue's request timeout, in jiffies
+ *
+ * Return: the time in jiffies, or 0 if the request must fail at once.
+ */
+unsigned long rnbd_clt_retry_timeout(int err, unsigned long timeout)
 {
-	/* A mapping for DMA that is impossible fails like one that is short of memory. */
+	/* Bound the retries: a DMA mapping that can never succeed also gives -ENOMEM. */
 	if (err == -ENOMEM)
 		return min(timeout, 30UL * HZ);
 	return err == -EAGAIN ? timeout : 0;
 }
-EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_refusal_patience);
+EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_retry_timeout);

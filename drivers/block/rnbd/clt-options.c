@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Parses the NAME=VALUE options of map_device and of /dev/discover-rnbd. */
 
 #include "clt-options.h"
 
@@ -14,10 +15,10 @@
 
 struct rnbd_parser {
 	struct rnbd_map_options *opts;
-	/* The options that are allowed: so many, from the start of the table. */
+	/* Only this many entries at the start of rnbd_options[] are accepted. */
 	unsigned int nr_options;
 	unsigned long seen;
-	/* Converted last, since they need the port. */
+	/* The path= values. They are converted last, because they depend on dest_port=. */
 	const char *paths[RNBD_MAX_PATHS];
 };
 
@@ -27,7 +28,7 @@ struct rnbd_option {
 	const char *expected;
 	bool required;
 	bool repeats;
-	/* A wrong value may be the secret itself, so the log does not get it. */
+	/* Do not log an invalid value: the user may have typed the secret itself. */
 	bool hidden;
 };
 
@@ -95,6 +96,13 @@ static int rnbd_parse_poll_queues(struct rnbd_parser *parser, const char *value)
 	return 0;
 }
 
+/**
+ * rnbd_clt_parse_hold_time() - parse the hold_time option or attribute
+ * @value: a decimal number
+ * @seconds: receives the result
+ *
+ * Return: 0 or -EINVAL.
+ */
 int rnbd_clt_parse_hold_time(const char *value, unsigned int *seconds)
 {
 	if (kstrtouint(value, 10, seconds) || *seconds > RNBD_MAX_HOLD_TIME)
@@ -112,7 +120,7 @@ static int rnbd_parse_write_through(struct rnbd_parser *parser, const char *valu
 	return kstrtobool(value, &parser->opts->write_through);
 }
 
-/* These come first, and say where the server is. */
+/* The first entries of rnbd_options[] identify the server. Discovery accepts only these. */
 #define RNBD_SESSION_OPTIONS	3
 
 static const struct rnbd_option rnbd_options[] = {
@@ -190,7 +198,7 @@ static int rnbd_convert_paths(const struct rnbd_parser *parser)
 	return 0;
 }
 
-/* Logs the option that is wrong, and returns -EINVAL for it. */
+/* Logs the first invalid option and returns -EINVAL for it. */
 static int rnbd_parse_options(const char *text, size_t len, unsigned int nr_options,
 			      struct rnbd_map_options *opts)
 {
@@ -201,7 +209,7 @@ static int rnbd_parse_options(const char *text, size_t len, unsigned int nr_opti
 
 	if (!copy)
 		return -ENOMEM;
-	if (rnbd_hides_text(copy, len))
+	if (rnbd_has_embedded_nul(copy, len))
 		return rnbd_refuse_value("map_device", text, len,
 					 "text without NUL bytes");
 
@@ -213,9 +221,20 @@ static int rnbd_parse_options(const char *text, size_t len, unsigned int nr_opti
 		if (err)
 			return err;
 	}
-	return rnbd_check_required(&parser) ?: rnbd_convert_paths(&parser);
+	err = rnbd_check_required(&parser);
+	if (err)
+		return err;
+	return rnbd_convert_paths(&parser);
 }
 
+/**
+ * rnbd_clt_parse_options() - parse the text that was written to map_device
+ * @text: NAME=VALUE options, separated by white space
+ * @len: the length of @text
+ * @opts: receives the options, with defaults for those that were not given
+ *
+ * Return: 0, -ENOMEM, or -EINVAL after logging the invalid option.
+ */
 int rnbd_clt_parse_options(const char *text, size_t len,
 			   struct rnbd_map_options *opts)
 {
@@ -223,6 +242,15 @@ int rnbd_clt_parse_options(const char *text, size_t len,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_clt_parse_options);
 
+/**
+ * rnbd_clt_parse_session_options() - parse the text that was written to
+ *	/dev/discover-rnbd
+ * @text: sessname=, path= and dest_port= options, separated by white space
+ * @len: the length of @text
+ * @opts: receives the options
+ *
+ * Return: 0, -ENOMEM, or -EINVAL after logging the invalid option.
+ */
 int rnbd_clt_parse_session_options(const char *text, size_t len,
 				   struct rnbd_map_options *opts)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The text written to map_device, and to the discovery device. */
+/* Parser for the options that are written to map_device and to the discovery device. */
 #ifndef RNBD_CLT_OPTIONS_H
 #define RNBD_CLT_OPTIONS_H
 
@@ -12,7 +12,25 @@
 #define RNBD_MAX_HOLD_TIME	86400
 #define RNBD_HOLD_TIME_SYNTAX	"0 to " __stringify(RNBD_MAX_HOLD_TIME) " seconds"
 
-/* @paths points into @storage, so this is never copied. */
+/**
+ * struct rnbd_map_options - the parsed options of a mapping
+ * @session: sessname=
+ * @device_path: device_path=
+ * @alias: alias=, or empty
+ * @key: key=, or empty
+ * @access: access_mode=
+ * @nr_poll_queues: nr_poll_queues=, with -1 replaced by the number of CPUs
+ * @hold_time: hold_time=, in seconds
+ * @write_through: write_through=
+ * @port: dest_port=
+ * @nr_paths: number of entries in @paths
+ * @paths: one entry for each path=
+ * @storage.src: source address of a path
+ * @storage.dst: destination address of a path
+ * @storage: the addresses that @paths points to
+ *
+ * Do not copy this structure: @paths would still point into the original.
+ */
 struct rnbd_map_options {
 	char session[RNBD_NAME_SIZE];
 	char device_path[RNBD_NAME_SIZE];

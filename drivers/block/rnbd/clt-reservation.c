@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The block layer's persistent reservations, which the server keeps and enforces. */
+/*
+ * The block layer's persistent reservation operations. The client only forwards them;
+ * the server stores and enforces the reservation.
+ */
 
 #include "clt.h"
 
@@ -8,10 +11,13 @@
 
 #include "reservation.h"
 
-/* How often we ask again while the server's disk finishes what a command has forbidden. */
+/* How often to repeat a command while the server waits for forbidden I/O to drain. */
 #define RNBD_PR_POLL_MS		20
 
-/* A command is never held through an outage: its sender may be deciding who gets the disk. */
+/*
+ * Unlike I/O, a command is never held during an outage. The caller may be cluster
+ * software that needs a prompt answer to decide which node gets the disk.
+ */
 static int rnbd_clt_send_pr(struct rnbd_clt_device *dev, struct rnbd_wire_pr *msg,
 			    struct rnbd_wire_pr_rsp *rsp)
 {
@@ -24,7 +30,7 @@ static int rnbd_clt_send_pr(struct rnbd_clt_device *dev, struct rnbd_wire_pr *ms
 	int err;
 
 	lockdep_assert_held(&dev->pr_lock);
-	/* The disk may still be open after a forced unmap, when the session has gone. */
+	/* After a forced unmap the disk can still be open, but dev->sess may be freed. */
 	if (READ_ONCE(dev->unmapping))
 		return -ENOTCONN;
 	scoped_guard(mutex, &dev->sess->lock) {
@@ -57,7 +63,10 @@ static int rnbd_clt_call_pr(struct rnbd_clt_device *dev, struct rnbd_wire_pr *ms
 
 	switch (err) {
 	case -EINVAL:
-		/* That is how other servers answer a message that they do not know. */
+		/*
+		 * A server without reservations rejects the unknown message type with
+		 * -EINVAL.
+		 */
 		return -EOPNOTSUPP;
 	case -EDOM:
 		return -EINVAL;
@@ -68,7 +77,15 @@ static int rnbd_clt_call_pr(struct rnbd_clt_device *dev, struct rnbd_wire_pr *ms
 	}
 }
 
-/* On success @rsp has been checked. */
+/**
+ * rnbd_clt_read_reservation() - fetch the reservation and the registered keys from the
+ *	server
+ * @dev: the device
+ * @rsp: receives the validated reply
+ *
+ * Return: 0, -ENOTCONN if the device is not open, -EOPNOTSUPP if the server or the
+ * export has no reservations, or another negative errno.
+ */
 int rnbd_clt_read_reservation(struct rnbd_clt_device *dev, struct rnbd_wire_pr_rsp *rsp)
 {
 	struct rnbd_wire_pr msg = { .action = RNBD_PR_READ };
@@ -82,7 +99,7 @@ int rnbd_clt_read_reservation(struct rnbd_clt_device *dev, struct rnbd_wire_pr_r
 	return 0;
 }
 
-/* The block layer's callers expect these two as positive statuses. */
+/* Callers of pr_ops expect conflicts and path failures as positive PR_STS_* values. */
 static int rnbd_clt_pr_status(int err)
 {
 	if (err == -EBADE)
@@ -124,7 +141,10 @@ static int rnbd_clt_pr_release(struct block_device *bdev, u64 key, enum pr_type 
 	return rnbd_clt_pr_out(bdev, RNBD_PR_RELEASE, type, key, 0);
 }
 
-/* A bio cannot be aborted, so with or without @abort the server waits for the victim's. */
+/*
+ * @abort makes no difference. The server cannot abort a bio, so it always waits for the
+ * preempted client's I/O to finish.
+ */
 static int rnbd_clt_pr_preempt(struct block_device *bdev, u64 key, u64 victim, enum pr_type type,
 			       bool abort)
 {

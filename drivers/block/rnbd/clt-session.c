@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Sessions by name: the first mapping opens one, and the last closes it. */
+/*
+ * The client's sessions, looked up by name. The first mapping with a name opens the
+ * session, and the last unmap closes it.
+ */
 
 #include "clt.h"
 
@@ -59,7 +62,7 @@ static void rnbd_clt_session_free(struct rnbd_clt_session *sess)
 	kfree(sess);
 }
 
-static void rnbd_clt_session_unlist(struct rnbd_clt_session *sess)
+static void rnbd_clt_session_remove(struct rnbd_clt_session *sess)
 {
 	scoped_guard(spinlock, &rnbd_clt_sessions_lock)
 		list_del(&sess->node);
@@ -68,10 +71,11 @@ static void rnbd_clt_session_unlist(struct rnbd_clt_session *sess)
 }
 
 /*
- * Returns the session with @new's name, which is @new if there was none, or
- * NULL while it is connecting or closing.
+ * Returns the existing session with the name of @new, with a reference. If there is
+ * none, adds @new to the list and returns it. Returns NULL if the existing session is
+ * still connecting or closing.
  */
-static struct rnbd_clt_session *rnbd_clt_session_claim(struct rnbd_clt_session *new)
+static struct rnbd_clt_session *rnbd_clt_session_find_or_add(struct rnbd_clt_session *new)
 {
 	struct rnbd_clt_session *sess;
 
@@ -112,7 +116,10 @@ static int rnbd_clt_session_connect(struct rnbd_clt_session *sess,
 	}
 	rtrs_clt_on_notice(sess->rtrs, rnbd_clt_notice);
 	sess->queue_depth = attrs.queue_depth;
-	/* Only the first and the last segment can be less than 4 KiB. */
+	/*
+	 * The queue's virt_boundary_mask lets only the first and last segments be under
+	 * 4 KiB.
+	 */
 	sess->max_segments = min(attrs.max_segments, attrs.max_io_size / SZ_4K + 2);
 
 	scoped_guard(spinlock, &rnbd_clt_sessions_lock)
@@ -135,6 +142,12 @@ static int rnbd_clt_check_sharing(const struct rnbd_clt_session *sess,
 	return 0;
 }
 
+/**
+ * rnbd_clt_session_get() - find the session that @opts names, or connect a new one
+ * @opts: the session's name and, for a new session, its paths, port and poll queues
+ *
+ * Return: the session, to be released with rnbd_clt_session_put(), or an ERR_PTR().
+ */
 struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opts)
 {
 	struct rnbd_clt_session *new, *sess;
@@ -143,7 +156,8 @@ struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opt
 	new = rnbd_clt_session_alloc(opts);
 	if (!new)
 		return ERR_PTR(-ENOMEM);
-	err = wait_event_killable(rnbd_clt_sessions_wait, (sess = rnbd_clt_session_claim(new)));
+	err = wait_event_killable(rnbd_clt_sessions_wait,
+				  (sess = rnbd_clt_session_find_or_add(new)));
 	if (err) {
 		rnbd_clt_session_free(new);
 		return ERR_PTR(-EINTR);
@@ -153,7 +167,7 @@ struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opt
 		err = rnbd_clt_session_connect(sess, opts);
 		if (!err)
 			return sess;
-		rnbd_clt_session_unlist(sess);
+		rnbd_clt_session_remove(sess);
 		return ERR_PTR(err);
 	}
 
@@ -166,6 +180,13 @@ struct rnbd_clt_session *rnbd_clt_session_get(const struct rnbd_map_options *opt
 	return sess;
 }
 
+/**
+ * rnbd_clt_session_put() - drop a reference to a session, and close it if that was the
+ *	last
+ * @sess: the session
+ *
+ * Context: Sleeps.
+ */
 void rnbd_clt_session_put(struct rnbd_clt_session *sess)
 {
 	scoped_guard(spinlock, &rnbd_clt_sessions_lock) {
@@ -175,5 +196,5 @@ void rnbd_clt_session_put(struct rnbd_clt_session *sess)
 
 	rtrs_clt_close(sess->rtrs);
 	cancel_work_sync(&sess->notice_work);
-	rnbd_clt_session_unlist(sess);
+	rnbd_clt_session_remove(sess);
 }

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Sharing a session's permits among its devices. A stuck disk keeps the ones that
- * it has, so no device may take the last ones while it has many: this is the dynamic
- * threshold with which switches share a buffer among their ports.
+ * Shares a session's RTRS permits among its devices. A stuck disk never returns its
+ * permits, so the number that a device may hold is limited to a multiple of the number
+ * that are still free. Switches share a packet buffer among their ports with the same
+ * "dynamic threshold" rule.
  */
 
 #include "clt.h"
 
-/* A device may hold this many permits for each that is free. */
+/* A device may hold at most this many permits for each free permit. */
 #define RNBD_SHARE_FACTOR	7
-/* A waiting request asks again every few milliseconds. After this, it has gone. */
+/*
+ * A waiting request retries every few milliseconds. If there has been no retry for this
+ * long, no request is waiting any more.
+ */
 #define RNBD_STILL_WAITING	(HZ / 10)
 
 static bool rnbd_clt_is_recent(unsigned long when)
@@ -17,8 +21,11 @@ static bool rnbd_clt_is_recent(unsigned long when)
 	return when && time_in_range(jiffies, when, when + RNBD_STILL_WAITING);
 }
 
-/* A device that has none could otherwise miss every permit that a busy one returns. */
-static bool rnbd_clt_another_starves(const struct rnbd_clt_device *dev)
+/*
+ * Returns true if another device holds no permit and is waiting for one. One permit is
+ * then left free for it; otherwise a busy device could always take the permit first.
+ */
+static bool rnbd_clt_other_is_starved(const struct rnbd_clt_device *dev)
 {
 	const struct rnbd_clt_device *starved = READ_ONCE(dev->sess->starved);
 
@@ -28,7 +35,7 @@ static bool rnbd_clt_another_starves(const struct rnbd_clt_device *dev)
 
 static void rnbd_clt_note_shortage(struct rnbd_clt_device *dev, bool has_none)
 {
-	if (has_none && !rnbd_clt_another_starves(dev)) {
+	if (has_none && !rnbd_clt_other_is_starved(dev)) {
 		WRITE_ONCE(dev->sess->starved_at, jiffies);
 		WRITE_ONCE(dev->sess->starved, dev);
 	}
@@ -37,7 +44,16 @@ static void rnbd_clt_note_shortage(struct rnbd_clt_device *dev, bool has_none)
 		WRITE_ONCE(dev->short_since, jiffies ?: 1);
 }
 
-/* The counts are read without a lock, which is exact enough for sharing. */
+/**
+ * rnbd_clt_get_permit() - get an RTRS permit for a block request, within the device's
+ *	share
+ * @dev: the device
+ *
+ * The counters are read without a lock, because the shares need not be exact.
+ *
+ * Context: Does not sleep.
+ * Return: the permit, or NULL if the request must be retried later.
+ */
 struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev)
 {
 	struct rnbd_clt_session *sess = dev->sess;
@@ -47,7 +63,7 @@ struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev)
 
 	free = sess->queue_depth - atomic_read(&sess->inflight) -
 	       rtrs_clt_count_stale(sess->rtrs, dev->object, &stale) -
-	       atomic_read(&sess->admin_waiters) - rnbd_clt_another_starves(dev);
+	       atomic_read(&sess->admin_waiters) - rnbd_clt_other_is_starved(dev);
 	own = atomic_read(&dev->inflight) + stale;
 	if (likely(own < RNBD_SHARE_FACTOR * free))
 		permit = rtrs_clt_get_permit(sess->rtrs, RTRS_IO_CON, RTRS_PERMIT_NOWAIT);
@@ -65,6 +81,11 @@ struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev)
 	return permit;
 }
 
+/**
+ * rnbd_clt_put_permit() - return a permit from rnbd_clt_get_permit()
+ * @dev: the device
+ * @permit: the permit
+ */
 void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit)
 {
 	atomic_dec(&dev->inflight);
@@ -72,7 +93,15 @@ void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit
 	rtrs_clt_put_permit(dev->sess->rtrs, permit);
 }
 
-/* Those that have a tag, and no permit. blk-mq's own counts leave them out. */
+/**
+ * rnbd_clt_count_held() - count the requests that wait to be sent
+ * @dev: the device
+ *
+ * These requests have a tag but no permit. The block layer's in-flight counters do not
+ * include them.
+ *
+ * Return: the value of the held_requests attribute.
+ */
 unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev)
 {
 	int tags = sbitmap_weight(&dev->tag_set.shared_tags->bitmap_tags.sb);
@@ -80,6 +109,12 @@ unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev)
 	return max(tags - atomic_read(&dev->inflight), 0);
 }
 
+/**
+ * rnbd_clt_held_reason() - report why requests are waiting
+ * @dev: the device
+ *
+ * Return: the value of the held_reason attribute.
+ */
 const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev)
 {
 	if (READ_ONCE(dev->state) == RNBD_CLT_HOLDING)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * See sysfs-class-rnbd-client and sysfs-block-rnbd in
+ * The client's sysfs attributes. See sysfs-class-rnbd-client and sysfs-block-rnbd in
  * Documentation/ABI/testing/.
  */
 
@@ -84,8 +84,12 @@ static ssize_t unflushed_writes_show(struct kobject *kobj, struct kobj_attribute
 static ssize_t reservation_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
 	struct rnbd_wire_pr_rsp rsp;
+	int err;
 
-	return rnbd_clt_read_reservation(to_device(kobj), &rsp) ?: rnbd_show_reservation(&rsp, buf);
+	err = rnbd_clt_read_reservation(to_device(kobj), &rsp);
+	if (err)
+		return err;
+	return rnbd_show_reservation(&rsp, buf);
 }
 
 static ssize_t dest_port_show(struct kobject *kobj, struct kobj_attribute *attr,
@@ -118,7 +122,7 @@ static ssize_t key_store(struct kobject *kobj, struct kobj_attribute *attr,
 		err = 0;
 	}
 	rnbd_secret_free(secret);
-	return err ?: count;
+	return err ? err : count;
 }
 
 static ssize_t stale_requests_show(struct kobject *kobj,
@@ -203,7 +207,10 @@ static int rnbd_clt_unmap_and_wait(struct kobject *kobj,
 	struct kernfs_node *self;
 	int err;
 
-	/* Removal must not wait for this file, and sysfs holds @dev meanwhile. */
+	/*
+	 * The unmap removes this attribute, and would deadlock waiting for this write
+	 * to return. sysfs keeps a reference to @dev until the protection is restored.
+	 */
 	self = sysfs_break_active_protection(kobj, attr);
 	if (!self)
 		return -EALREADY;
@@ -227,12 +234,12 @@ static ssize_t unmap_device_store(struct kobject *kobj,
 		return rnbd_refuse_value(attr->attr.name, buf, count,
 					 "normal or force");
 
-	/* Unloading will not wait for this file either. */
+	/* Without active protection, nothing else keeps the module loaded during this write. */
 	if (!try_module_get(THIS_MODULE))
 		return -ENODEV;
 	err = rnbd_clt_unmap_and_wait(kobj, &attr->attr, force);
 	module_put(THIS_MODULE);
-	return err ?: count;
+	return err ? err : count;
 }
 
 static ssize_t remap_device_show(struct kobject *kobj,
@@ -245,9 +252,13 @@ static ssize_t remap_device_store(struct kobject *kobj,
 				  struct kobj_attribute *attr, const char *buf,
 				  size_t count)
 {
-	int err = rnbd_check_trigger(attr->attr.name, buf, count);
+	int err;
 
-	return err ?: rnbd_clt_remap(to_device(kobj)) ?: count;
+	err = rnbd_check_trigger(attr->attr.name, buf, count);
+	if (err)
+		return err;
+	err = rnbd_clt_remap(to_device(kobj));
+	return err ? err : count;
 }
 
 static ssize_t resize_show(struct kobject *kobj, struct kobj_attribute *attr,
@@ -261,11 +272,13 @@ static ssize_t resize_store(struct kobject *kobj, struct kobj_attribute *attr,
 {
 	struct rnbd_word word;
 	u64 sectors;
+	int err;
 
 	if (kstrtou64(rnbd_word(&word, buf, count), 0, &sectors))
 		return rnbd_refuse_value(attr->attr.name, buf, count,
 					 "a number of sectors");
-	return rnbd_clt_resize(to_device(kobj), sectors) ?: count;
+	err = rnbd_clt_resize(to_device(kobj), sectors);
+	return err ? err : count;
 }
 
 static struct kobj_attribute state_attr = __ATTR_RO(state);
@@ -354,7 +367,10 @@ static ssize_t mapping_show(struct device *disk_dev, struct device_attribute *at
 }
 static DEVICE_ATTR_RO(mapping);
 
-/* For udev, which hears of the disk before its rnbd directory can be made. */
+/*
+ * udev needs these attributes when it sees the new disk, which is before the disk's
+ * "rnbd" directory can be created.
+ */
 static struct attribute *rnbd_clt_disk_attrs[] = {
 	&dev_attr_serial.attr,
 	&dev_attr_alias.attr,
@@ -365,6 +381,12 @@ static struct attribute *rnbd_clt_disk_attrs[] = {
 static const struct attribute_group rnbd_clt_disk_group = { .attrs = rnbd_clt_disk_attrs };
 const struct attribute_group *rnbd_clt_disk_groups[] = { &rnbd_clt_disk_group, NULL };
 
+/**
+ * rnbd_clt_sysfs_add() - create a device's "rnbd" directory and its link in ctl/devices
+ * @dev: the device, whose disk has been added
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_sysfs_add(struct rnbd_clt_device *dev)
 {
 	struct kobject *disk_dir = &disk_to_dev(dev->disk)->kobj;
@@ -379,6 +401,11 @@ int rnbd_clt_sysfs_add(struct rnbd_clt_device *dev)
 	return err;
 }
 
+/**
+ * rnbd_clt_sysfs_del() - undo rnbd_clt_sysfs_add(), and wait for running attribute
+ *	calls
+ * @dev: the device
+ */
 void rnbd_clt_sysfs_del(struct rnbd_clt_device *dev)
 {
 	sysfs_remove_link(rnbd_clt_ctl.devices, dev->link_name);
@@ -397,13 +424,23 @@ static ssize_t map_device_store(struct device *ctl, struct device_attribute *att
 {
 	struct rnbd_map_options *opts __free(kfree) =
 		kmalloc(sizeof(*opts), GFP_KERNEL);
+	int err;
 
 	if (!opts)
 		return -ENOMEM;
-	return rnbd_clt_parse_options(buf, count, opts) ?: rnbd_clt_map(opts) ?: count;
+	err = rnbd_clt_parse_options(buf, count, opts);
+	if (err)
+		return err;
+	err = rnbd_clt_map(opts);
+	return err ? err : count;
 }
 static DEVICE_ATTR_RW(map_device);
 
+/**
+ * rnbd_clt_sysfs_init() - create /sys/class/rnbd-client
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_clt_sysfs_init(void)
 {
 	int err;
@@ -412,7 +449,7 @@ int rnbd_clt_sysfs_init(void)
 	if (err)
 		return err;
 
-	/* Last, since a mapping needs all the rest. */
+	/* Create map_device last, because a mapping needs the directories above. */
 	err = device_create_file(rnbd_clt_ctl.dev, &dev_attr_map_device);
 	if (err) {
 		rnbd_ctl_destroy(&rnbd_clt_ctl);
@@ -422,12 +459,17 @@ int rnbd_clt_sysfs_init(void)
 	return 0;
 }
 
-/* Waits for the mappings that are under way. */
+/**
+ * rnbd_clt_sysfs_stop_mapping() - remove map_device, and wait for mappings in progress
+ */
 void rnbd_clt_sysfs_stop_mapping(void)
 {
 	device_remove_file(rnbd_clt_ctl.dev, &dev_attr_map_device);
 }
 
+/**
+ * rnbd_clt_sysfs_exit() - remove /sys/class/rnbd-client, after all devices are unmapped
+ */
 void rnbd_clt_sysfs_exit(void)
 {
 	rnbd_ctl_destroy(&rnbd_clt_ctl);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the client and the server share, beside the wire protocol. */
+/* Helpers for names and sysfs input, shared by the client and the server. */
 #ifndef RNBD_COMMON_H
 #define RNBD_COMMON_H
 
@@ -14,10 +14,10 @@
 
 #include "protocol.h"
 
-/* Names come from users and peers, so the log gets them quoted and escaped. */
+/* Names come from users and peers, so log messages quote and escape them. */
 #define RNBD_TEXT_FMT		"\"%*pE\""
 
-/* How much of a refused value the log repeats. */
+/* Log messages quote at most this many bytes of an invalid value. */
 #define RNBD_ECHO_MAX		64
 
 static inline const char *rnbd_access_name(enum rnbd_access access)
@@ -34,6 +34,7 @@ static inline const char *rnbd_access_name(enum rnbd_access access)
 	}
 }
 
+/* Returns the enum rnbd_access that @name spells, or -EINVAL. */
 static inline int rnbd_parse_access_name(const char *name)
 {
 	for (int access = 0; access < RNBD_ACCESS_COUNT; access++)
@@ -44,7 +45,7 @@ static inline int rnbd_parse_access_name(const char *name)
 
 #define RNBD_PLAIN_NAME_SYNTAX	"1 to 254 letters, digits and + - . : _"
 
-/* A name that needs no quoting in a list, a log or a link. */
+/* Returns true if @name can appear in a list, a log message or a symlink without quoting. */
 static inline bool rnbd_is_plain_name(const char *name)
 {
 	size_t len = strnlen(name, RNBD_NAME_SIZE);
@@ -57,7 +58,7 @@ static inline bool rnbd_is_plain_name(const char *name)
 
 #define RNBD_OWN_RELEASE { .magic = cpu_to_le32(RNBD_RELEASE_MAGIC), .text = RXE_SUITE_VERSION }
 
-/* Returns the peer's version, or an empty string if it has sent none that is fit to show. */
+/* Returns the peer's module version, or "" if the peer sent none or an invalid one. */
 static inline const char *rnbd_release_text(const struct rnbd_wire_release *release)
 {
 	if (le32_to_cpu(release->magic) != RNBD_RELEASE_MAGIC ||
@@ -67,29 +68,41 @@ static inline const char *rnbd_release_text(const struct rnbd_wire_release *rele
 	return release->text;
 }
 
-/* Programs may write a string with its NUL, but nothing after that. */
-static inline bool rnbd_hides_text(const char *text, size_t len)
+/*
+ * Returns true if @text has data after a NUL byte. Trailing NULs are allowed, because
+ * programs often write a string with its terminator.
+ */
+static inline bool rnbd_has_embedded_nul(const char *text, size_t len)
 {
 	size_t visible = strnlen(text, len);
 
 	return memchr_inv(text + visible, '\0', len - visible);
 }
 
-/* The one word written to a sysfs file, without the white space around it. */
+/* Holds the copy that rnbd_word() makes. */
 struct rnbd_word {
 	char buf[RNBD_ECHO_MAX];
 };
 
-/* Text that cannot be a value comes back empty, which no file accepts. */
+/**
+ * rnbd_word() - copy a value that was written to sysfs, and strip its white space
+ * @word: receives the copy
+ * @text: the written text
+ * @len: the length of @text
+ *
+ * Return: the stripped value, or "" if @text is too long or has data after a NUL. No
+ * attribute accepts "".
+ */
 static inline const char *rnbd_word(struct rnbd_word *word, const char *text,
 				    size_t len)
 {
-	if (rnbd_hides_text(text, len) ||
+	if (rnbd_has_embedded_nul(text, len) ||
 	    strscpy(word->buf, text, sizeof(word->buf)) < 0)
 		return "";
 	return strim(word->buf);
 }
 
+/* Logs that @text is not a valid value for the attribute or option @file. Returns -EINVAL. */
 static inline int rnbd_refuse_value(const char *file, const char *text,
 				    size_t len, const char *expected)
 {
@@ -98,7 +111,7 @@ static inline int rnbd_refuse_value(const char *file, const char *text,
 	return -EINVAL;
 }
 
-/* Checks what was written to a file that takes only "1". */
+/* Validates a write to an attribute that accepts only "1". Returns 0 or -EINVAL. */
 static inline int rnbd_check_trigger(const char *file, const char *text,
 				     size_t len)
 {

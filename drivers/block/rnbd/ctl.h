@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* /sys/class/NAME/ctl/devices, which the client and the server each have. */
+/* The directory /sys/class/NAME/ctl/devices. The client and the server each create one. */
 #ifndef RNBD_CTL_H
 #define RNBD_CTL_H
 
 #include <linux/device.h>
 
+/**
+ * struct rnbd_ctl - a sysfs class with its "ctl" device
+ * @class: the class; the caller sets its name
+ * @dev: the "ctl" device
+ * @devices: the "devices" directory of @dev
+ */
 struct rnbd_ctl {
 	struct class class;
 	struct device *dev;

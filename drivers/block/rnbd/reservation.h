@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The "reservation" file, which the client and the server each have. */
+/* Formats the "reservation" attribute for both the client and the server. */
 #ifndef RNBD_RESERVATION_H
 #define RNBD_RESERVATION_H
 
@@ -10,7 +10,7 @@
 
 #define RNBD_LAST_PR_TYPE	PR_EXCLUSIVE_ACCESS_ALL_REGS
 
-/* @rsp has been checked. */
+/* Prints @rsp, whose type and number of keys the caller has validated. */
 static inline ssize_t rnbd_show_reservation(const struct rnbd_wire_pr_rsp *rsp, char *buf)
 {
 	static const char * const types[] = {

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A shared secret, and the proofs of a three-pass mutual authentication: each
- * side sends a nonce, and an HMAC-SHA-256 that covers both.
+ * Shared secrets and three-pass mutual authentication. Each side sends a nonce, and a
+ * proof: an HMAC-SHA-256 that covers both nonces.
  *
- * The secret is a "logon" key, which userspace cannot read back. It is copied into
- * the transform when it is named, so proving allocates nothing and loads no module:
- * swap may be waiting for the reconnect.
+ * The secret is a "logon" key, which userspace cannot read back. It is copied into the
+ * HMAC transform when the administrator names the key. Computing a proof therefore
+ * allocates no memory and loads no module, which matters when swap I/O is waiting for
+ * the reconnect.
  */
 #ifndef RNBD_SECRET_H
 #define RNBD_SECRET_H
@@ -18,11 +19,17 @@
 #include "common.h"
 #include "rtrs.h"
 
-/* Keeps other subsystems' keys from being used. */
+/* Requiring this prefix keeps RNBD from using another subsystem's keys. */
 #define RNBD_KEY_PREFIX		"rnbd:"
 #define RNBD_KEY_SYNTAX		"the name of a logon key, which starts with " RNBD_KEY_PREFIX
 #define RNBD_MIN_SECRET		16
 
+/**
+ * struct rnbd_secret - a shared secret that is ready for use
+ * @key: the logon key, kept so that its revocation or expiry is noticed
+ * @hmac: an hmac(sha256) transform, keyed with the secret
+ * @name: the key's description
+ */
 struct rnbd_secret {
 	struct key *key;
 	struct crypto_shash *hmac;
@@ -64,7 +71,12 @@ static inline void rnbd_secret_free(struct rnbd_secret *secret)
 	kfree(secret);
 }
 
-/* Searches the calling process's keyrings. */
+/**
+ * rnbd_secret_find() - look up a logon key in the calling process's keyrings
+ * @name: the key's description
+ *
+ * Return: a secret for the caller to release with rnbd_secret_free(), or an ERR_PTR().
+ */
 static inline struct rnbd_secret *rnbd_secret_find(const char *name)
 {
 	struct rnbd_secret *secret = kzalloc(sizeof(*secret), GFP_KERNEL);
@@ -74,21 +86,32 @@ static inline struct rnbd_secret *rnbd_secret_find(const char *name)
 		return ERR_PTR(-ENOMEM);
 	strscpy(secret->name, name, sizeof(secret->name));
 	secret->key = request_key(&key_type_logon, name, NULL);
-	err = PTR_ERR_OR_ZERO(secret->key);
-	if (!err) {
-		secret->hmac = crypto_alloc_shash("hmac(sha256)", 0, 0);
-		err = PTR_ERR_OR_ZERO(secret->hmac) ?: rnbd_secret_set_key(secret);
+	if (IS_ERR(secret->key)) {
+		err = PTR_ERR(secret->key);
+		goto free_secret;
 	}
-	if (!err)
-		return secret;
+	secret->hmac = crypto_alloc_shash("hmac(sha256)", 0, 0);
+	if (IS_ERR(secret->hmac)) {
+		err = PTR_ERR(secret->hmac);
+		goto free_secret;
+	}
+	err = rnbd_secret_set_key(secret);
+	if (err)
+		goto free_secret;
+	return secret;
 
+free_secret:
 	pr_err("key: %s needs hmac(sha256), and a logon key of %d bytes or more: %pe\n",
 	       name, RNBD_MIN_SECRET, ERR_PTR(err));
 	rnbd_secret_free(secret);
 	return ERR_PTR(err);
 }
 
-/* Each use of the secret has a @label of its own. @rsp may be NULL. */
+/*
+ * Computes the HMAC of @label, @session, @msg without its proof, and @rsp unless that
+ * is NULL. Each use of the secret has its own @label, so that one result cannot be
+ * replayed as another.
+ */
 static inline int rnbd_secret_mac(const struct rnbd_secret *secret, const char *label,
 				  const char *session, const struct rnbd_wire_auth_open *msg,
 				  const struct rnbd_wire_open_rsp *rsp, u8 proof[RNBD_PROOF_SIZE])
@@ -96,14 +119,22 @@ static inline int rnbd_secret_mac(const struct rnbd_secret *secret, const char *
 	SHASH_DESC_ON_STACK(desc, secret->hmac);
 	int err;
 
+	err = key_validate(secret->key);
+	if (err)
+		return err;
+
 	desc->tfm = secret->hmac;
-	err = key_validate(secret->key) ?:
-	      crypto_shash_init(desc) ?:
-	      crypto_shash_update(desc, label, strlen(label) + 1) ?:
-	      crypto_shash_update(desc, session, strlen(session) + 1) ?:
-	      crypto_shash_update(desc, (const u8 *)msg, offsetof(typeof(*msg), proof)) ?:
-	      (rsp ? crypto_shash_update(desc, (const u8 *)rsp, sizeof(*rsp)) : 0) ?:
-	      crypto_shash_final(desc, proof);
+	err = crypto_shash_init(desc);
+	if (!err)
+		err = crypto_shash_update(desc, label, strlen(label) + 1);
+	if (!err)
+		err = crypto_shash_update(desc, session, strlen(session) + 1);
+	if (!err)
+		err = crypto_shash_update(desc, (const u8 *)msg, offsetof(typeof(*msg), proof));
+	if (!err && rsp)
+		err = crypto_shash_update(desc, (const u8 *)rsp, sizeof(*rsp));
+	if (!err)
+		err = crypto_shash_final(desc, proof);
 	shash_desc_zero(desc);
 	return err;
 }
@@ -127,7 +158,16 @@ static inline int rnbd_secret_mac(const struct rnbd_secret *secret, const char *
 
 #endif
 
-/* The client's proof has no @rsp, and the server's has. */
+/**
+ * rnbd_secret_prove() - compute the client's or the server's proof
+ * @secret: the shared secret
+ * @session: the session name
+ * @msg: the AUTH_OPEN message
+ * @rsp: the reply, for the server's proof; NULL for the client's proof
+ * @proof: receives the proof
+ *
+ * Return: 0 or a negative errno.
+ */
 static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char *session,
 				    const struct rnbd_wire_auth_open *msg,
 				    const struct rnbd_wire_open_rsp *rsp,
@@ -137,6 +177,16 @@ static inline int rnbd_secret_prove(const struct rnbd_secret *secret, const char
 			       proof);
 }
 
+/**
+ * rnbd_secret_verify() - check the peer's proof
+ * @secret: the shared secret
+ * @session: the session name
+ * @msg: the AUTH_OPEN message
+ * @rsp: the reply, for the server's proof; NULL for the client's proof
+ * @proof: the proof that the peer sent
+ *
+ * Return: 0, -EKEYREJECTED if the proof is wrong, or another negative errno.
+ */
 static inline int rnbd_secret_verify(const struct rnbd_secret *secret, const char *session,
 				     const struct rnbd_wire_auth_open *msg,
 				     const struct rnbd_wire_open_rsp *rsp,
@@ -151,6 +201,15 @@ static inline int rnbd_secret_verify(const struct rnbd_secret *secret, const cha
 	return err;
 }
 
+/**
+ * rnbd_secret_derive() - derive the key that authenticates a session's RTRS paths
+ * @secret: the shared secret
+ * @session: the session name
+ * @msg: a successful AUTH_OPEN, whose nonces make the key unique
+ * @key: receives the key
+ *
+ * Return: 0 or a negative errno.
+ */
 static inline int rnbd_secret_derive(const struct rnbd_secret *secret, const char *session,
 				     const struct rnbd_wire_auth_open *msg,
 				     struct rtrs_path_key *key)
@@ -163,12 +222,19 @@ static inline int rnbd_secret_derive(const struct rnbd_secret *secret, const cha
 	return err;
 }
 
-/* For a "key" file. Empty text gives NULL. The log never repeats it: it may be the secret. */
+/**
+ * rnbd_secret_from_text() - look up the key whose name was written to a "key" attribute
+ * @text: the written text. It is never logged, in case the user wrote the secret
+ *	itself.
+ * @len: the length of @text
+ *
+ * Return: the secret, NULL if @text is empty, or an ERR_PTR().
+ */
 static inline struct rnbd_secret *rnbd_secret_from_text(const char *text, size_t len)
 {
 	char copy[RNBD_NAME_SIZE + 2], *name;
 
-	if (strscpy(copy, text, sizeof(copy)) >= 0 && !rnbd_hides_text(text, len)) {
+	if (strscpy(copy, text, sizeof(copy)) >= 0 && !rnbd_has_embedded_nul(text, len)) {
 		name = strim(copy);
 		if (!*name)
 			return NULL;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Parses and matches the server's address lists, and resolves the paths that clients send. */
 
 #include "srv-access.h"
 
@@ -15,9 +16,19 @@
 #define RNBD_IPV4_BITS		32
 #define RNBD_IPV6_BITS		128
 
-/* One holder for all sessions: the access modes arbitrate among them. */
+/*
+ * The holder for exclusive opens by path. All sessions use the same one, because the
+ * access modes decide which of them may share a disk.
+ */
 static char rnbd_srv_holder;
 
+/**
+ * rnbd_srv_parse_network() - parse ADDRESS or ADDRESS/BITS
+ * @text: an IPv4 or IPv6 address, with an optional prefix length
+ * @net: receives the result
+ *
+ * Return: 0 or -EINVAL.
+ */
 int rnbd_srv_parse_network(const char *text, struct rnbd_srv_network *net)
 {
 	unsigned int bits, prefix_len;
@@ -42,7 +53,13 @@ int rnbd_srv_parse_network(const char *text, struct rnbd_srv_network *net)
 	return 0;
 }
 
-/* Takes addresses or networks with commas between them. */
+/**
+ * rnbd_srv_parse_allow_list() - parse the allowed_clients parameter
+ * @text: addresses or networks, separated by commas
+ * @list: receives the result
+ *
+ * Return: 0, -ENOMEM, or -EINVAL after logging the invalid entry.
+ */
 int rnbd_srv_parse_allow_list(const char *text,
 			      struct rnbd_srv_allow_list *list)
 {
@@ -73,6 +90,13 @@ int rnbd_srv_parse_allow_list(const char *text,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_allow_list);
 
+/**
+ * rnbd_srv_address_of() - convert a peer's address to the form that the rules use
+ * @peer: an IPv4, IPv6 or InfiniBand socket address
+ * @addr: receives the address
+ *
+ * Return: false if the address family is unknown.
+ */
 bool rnbd_srv_address_of(const struct sockaddr *peer, struct in6_addr *addr)
 {
 	const struct sockaddr_in6 *sin6 = (const struct sockaddr_in6 *)peer;
@@ -94,16 +118,38 @@ bool rnbd_srv_address_of(const struct sockaddr *peer, struct in6_addr *addr)
 	}
 }
 
+/**
+ * rnbd_srv_network_has() - match an address against a network
+ * @net: the network
+ * @addr: the address
+ *
+ * Return: true if @addr is in @net.
+ */
 bool rnbd_srv_network_has(const struct rnbd_srv_network *net, const struct in6_addr *addr)
 {
 	return ipv6_prefix_equal(addr, &net->addr, net->prefix_len);
 }
 
+/**
+ * rnbd_srv_network_equal() - compare two networks, ignoring their host bits
+ * @a: one network
+ * @b: the other network
+ *
+ * Return: true if they contain the same addresses.
+ */
 bool rnbd_srv_network_equal(const struct rnbd_srv_network *a, const struct rnbd_srv_network *b)
 {
 	return a->prefix_len == b->prefix_len && rnbd_srv_network_has(a, &b->addr);
 }
 
+/**
+ * rnbd_srv_print_network() - format a network as ADDRESS/BITS
+ * @net: the network
+ * @buf: the output buffer
+ * @size: the size of @buf
+ *
+ * Return: the number of characters written.
+ */
 int rnbd_srv_print_network(const struct rnbd_srv_network *net, char *buf, size_t size)
 {
 	const unsigned int mapped_bits = RNBD_IPV6_BITS - RNBD_IPV4_BITS;
@@ -114,7 +160,13 @@ int rnbd_srv_print_network(const struct rnbd_srv_network *net, char *buf, size_t
 	return scnprintf(buf, size, "%pI6c/%u", &net->addr, net->prefix_len);
 }
 
-/* An empty list allows everybody. */
+/**
+ * rnbd_srv_allows() - check whether a client may connect
+ * @list: the allowed networks
+ * @peer: the client's address
+ *
+ * Return: true if @list contains @peer or is empty.
+ */
 bool rnbd_srv_allows(const struct rnbd_srv_allow_list *list,
 		     const struct sockaddr *peer)
 {
@@ -150,7 +202,7 @@ static int rnbd_srv_add_rule(struct rnbd_srv_rights *rights, char *rule)
 	for (unsigned int i = 0; i < rights->count; i++) {
 		if (rnbd_srv_network_equal(&rights->rules[i].network, &net))
 			return rnbd_refuse_value("clients", address, strlen(address),
-						 "each network once");
+						 "a network that is not listed twice");
 	}
 	if (rights->count == ARRAY_SIZE(rights->rules)) {
 		pr_err("clients: more than %u entries\n", rights->count);
@@ -161,7 +213,13 @@ static int rnbd_srv_add_rule(struct rnbd_srv_rights *rights, char *rule)
 	return 0;
 }
 
-/* Takes "NETWORK RIGHT" rules, with commas or line ends between them. */
+/**
+ * rnbd_srv_parse_rights() - parse an export's access control list
+ * @text: "NETWORK RIGHT" rules, separated by commas or newlines
+ * @rights: receives the result
+ *
+ * Return: 0, -ENOMEM, or -EINVAL after logging the invalid rule.
+ */
 int rnbd_srv_parse_rights(const char *text, struct rnbd_srv_rights *rights)
 {
 	char *copy __free(kfree) = kstrdup(text, GFP_KERNEL);
@@ -180,6 +238,14 @@ int rnbd_srv_parse_rights(const char *text, struct rnbd_srv_rights *rights)
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_parse_rights);
 
+/**
+ * rnbd_srv_print_rights() - format an access control list, one rule on each line
+ * @rights: the list
+ * @buf: the output buffer
+ * @size: the size of @buf
+ *
+ * Return: the number of characters written.
+ */
 int rnbd_srv_print_rights(const struct rnbd_srv_rights *rights, char *buf, size_t size)
 {
 	int len = 0;
@@ -195,7 +261,13 @@ int rnbd_srv_print_rights(const struct rnbd_srv_rights *rights, char *buf, size_
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_print_rights);
 
-/* The longest prefix decides, as in routing. */
+/**
+ * rnbd_srv_right_of() - look up an address in an access control list
+ * @rights: the list
+ * @addr: the client's address
+ *
+ * Return: the right of the rule with the longest matching prefix, or %RNBD_NO_RIGHT.
+ */
 int rnbd_srv_right_of(const struct rnbd_srv_rights *rights, const struct in6_addr *addr)
 {
 	int right = RNBD_NO_RIGHT;
@@ -223,7 +295,14 @@ static void rnbd_merge_slashes(char *path)
 	*out = '\0';
 }
 
-/* Returns the local name of a session's @path, for the caller to kfree(). */
+/**
+ * rnbd_srv_full_path() - build the local path for a device path that a client has sent
+ * @search_path: dev_search_path, in which the session name replaces each SESSNAME token
+ * @session: the session name
+ * @path: the client's path
+ *
+ * Return: a string for the caller to kfree(), or an ERR_PTR().
+ */
 char *rnbd_srv_full_path(const char *search_path, const char *session,
 			 const char *path)
 {
@@ -231,7 +310,7 @@ char *rnbd_srv_full_path(const char *search_path, const char *session,
 	struct seq_buf buf;
 	const char *token;
 
-	/* Either would lead out of the session's directory. */
+	/* Reject paths and session names that could escape from the session's directory. */
 	if (strstr(path, "..") || !*session || strpbrk(session, "/."))
 		return ERR_PTR(-EINVAL);
 
@@ -240,7 +319,7 @@ char *rnbd_srv_full_path(const char *search_path, const char *session,
 		return ERR_PTR(-ENOMEM);
 	seq_buf_init(&buf, full, PATH_MAX);
 
-	/* The name always starts a new component, as on other RNBD servers. */
+	/* As on mainline's server, the session name always starts a new path component. */
 	while ((token = strstr(search_path, RNBD_SESSION_TOKEN))) {
 		seq_buf_printf(&buf, "%.*s/%s", (int)(token - search_path),
 			       search_path, session);
@@ -264,7 +343,7 @@ static int rnbd_srv_find(const char *search_path, const char *session,
 	return kern_path(full, LOOKUP_FOLLOW, found);
 }
 
-/* Finds the device that @path names, unless a link leads out of the search path. */
+/* Resolves @path to a device number. Fails if a symlink leads out of the search path. */
 static int rnbd_srv_find_confined(const char *search_path, const char *session,
 				  const char *path, dev_t *dev)
 {
@@ -286,6 +365,15 @@ static int rnbd_srv_find_confined(const char *search_path, const char *session,
 	return err;
 }
 
+/**
+ * rnbd_srv_open_bdev() - open the block device at a path that a client has sent
+ * @policy: the search path and the restrictions
+ * @session: the session name
+ * @path: the client's path
+ * @writable: open the device for writing too
+ *
+ * Return: a file for the caller to release with bdev_fput(), or an ERR_PTR().
+ */
 struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 				const char *session, const char *path,
 				bool writable)
@@ -307,12 +395,12 @@ struct file *rnbd_srv_open_bdev(const struct rnbd_srv_open_policy *policy,
 
 	if (writable)
 		mode |= BLK_OPEN_WRITE;
-	/* A writer would corrupt a file system that is mounted here. */
+	/* Writers open exclusively: they would corrupt a file system mounted on this host. */
 	file = bdev_file_open_by_path(full, mode,
 				      writable || policy->exclusive ? &rnbd_srv_holder : NULL,
 				      NULL);
 
-	/* That looked the path up again, and a link may have changed meanwhile. */
+	/* The open resolved the path a second time, and a symlink may have changed. */
 	if (policy->confine && !IS_ERR(file) && file_bdev(file)->bd_dev != allowed) {
 		bdev_fput(file);
 		return ERR_PTR(-EACCES);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Who may connect, what each client may do, and which device a client's path means. */
+/*
+ * The server's access rules: who may connect, what each client may do, and which device
+ * a client's path refers to.
+ */
 #ifndef RNBD_SRV_ACCESS_H
 #define RNBD_SRV_ACCESS_H
 
@@ -10,20 +13,39 @@
 
 #define RNBD_SRV_MAX_NETWORKS	64
 
-/* IPv4 networks are kept as mapped IPv6 addresses, as in a RoCE GID. */
+/**
+ * struct rnbd_srv_network - an address prefix
+ * @addr: an IPv6 address or a GID. IPv4 addresses are IPv4-mapped, as in a RoCE GID.
+ * @prefix_len: number of significant bits, out of 128
+ */
 struct rnbd_srv_network {
 	struct in6_addr addr;
 	unsigned int prefix_len;
 };
 
+/**
+ * struct rnbd_srv_allow_list - the parsed allowed_clients parameter
+ * @count: number of entries in @networks; 0 allows every client
+ * @networks: the networks that may connect
+ */
 struct rnbd_srv_allow_list {
 	unsigned int count;
 	struct rnbd_srv_network networks[RNBD_SRV_MAX_NETWORKS];
 };
 
-/* Each enum rnbd_access is also a right, which includes those before it. */
+/*
+ * A client's right is the highest enum rnbd_access that it may request, or this value
+ * if it has no access.
+ */
 #define RNBD_NO_RIGHT		(-1)
 
+/**
+ * struct rnbd_srv_rights - an export's access control list
+ * @count: number of entries in @rules
+ * @rules.network: the addresses that a rule applies to
+ * @rules.right: the highest &enum rnbd_access that they may request, or %RNBD_NO_RIGHT
+ * @rules: the rules; the longest matching prefix applies
+ */
 struct rnbd_srv_rights {
 	unsigned int count;
 	struct {
@@ -32,6 +54,13 @@ struct rnbd_srv_rights {
 	} rules[RNBD_SRV_MAX_NETWORKS];
 };
 
+/**
+ * struct rnbd_srv_open_policy - the module parameters that control opening a disk by
+ *	path
+ * @search_path: dev_search_path
+ * @confine: confine_symlinks
+ * @exclusive: exclusive_open
+ */
 struct rnbd_srv_open_policy {
 	const char *search_path;
 	bool confine;

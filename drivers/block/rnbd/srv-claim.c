@@ -1,26 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Which clients may resume writing, and whether their writes have survived.
+ * Claims decide which clients may resume writing after an outage, and tell them whether
+ * their unflushed writes have survived.
  *
- * Each writer has a stored claim, from before its OPEN is answered until it closes the
- * disk itself. A client that lost its connection may resume only while its claim exists.
- * The claim is taken away, or fenced, when another client opens the disk for writing,
- * when the client loses its right, and by force_close.
+ * Each writer has a claim in the state file. The claim is stored before the OPEN is
+ * answered, and removed when the client sends CLOSE. A client that has lost its
+ * connection may resume only if its claim still exists. The server fences the client,
+ * which means that it takes the claim away, when another client opens the disk for
+ * writing, when the client's access is revoked, and on force_close.
  *
- * A claim also has a verifier, as in NFSv3 (RFC 1813, 3.3.7). It is marked as unflushed
- * while it has a handle, and the mark is removed once the closed handle has been flushed.
- * A claim that is found with the mark has been through a crash or a failed flush, and
- * gets a new verifier. The client knows whether it had unflushed writes.
+ * A claim has a write verifier, as in NFSv3 (RFC 1813, 3.3.7). While a handle uses the
+ * claim, the claim is marked as unflushed. The mark is cleared after the handle has
+ * been closed and the disk flushed. If a client resumes and the mark is still set, the
+ * server has crashed or a flush has failed, so the claim gets a new verifier. The
+ * client, which knows whether it had unflushed writes, then decides whether it can
+ * continue.
  *
- * Two writers may be connected together, as during a migration. One of them is overtaken
- * if the other has written since it was last heard from, and then it may not resume: its
- * held writes would land on newer ones. The times are kept in memory. So that a crash
- * is safe too, a claim is stored as overtaken for as long as the other writer is connected.
- * While the disk is reserved, a registered writer is exempt: its cluster would have
- * preempted it before it replaced it.
+ * Two writers can be connected at once, for example during a migration. A writer is
+ * "overtaken" if the other one has written since the first one's last request. An
+ * overtaken writer may not resume, because its held writes would overwrite newer data.
+ * The times of the requests are kept only in memory. To be safe after a crash, a claim
+ * is therefore stored as overtaken for as long as another writer is connected. A
+ * registered writer is exempt while the disk has a persistent reservation: its cluster
+ * would have preempted its key before replacing it.
  *
- * These functions change records in memory. Their callers hold rnbd_srv_disks_lock,
- * and sync the store.
+ * The functions in this file change only the records in memory, and their callers sync
+ * the store. Callers hold rnbd_srv_disks_lock, or the session's lock for
+ * rnbd_srv_claim_check() and rnbd_srv_claim_renew().
  */
 
 #include "srv.h"
@@ -62,8 +68,9 @@ static void rnbd_record_set_client(struct rnbd_record *record, const struct rnbd
 }
 
 /*
- * Mainline's client reopens a disk with the same message with which it maps one. It can
- * be recognised only by its RTRS session, so a record of that must stay.
+ * Takes a claim away. If the client marks its resumes, removing the claim is enough.
+ * Mainline's client sends the same OPEN for a resume as for a new mapping, so its claim
+ * becomes a fence record, which recognizes the client by its RTRS session.
  */
 static void rnbd_srv_fence(struct rnbd_srv_entry *claim)
 {
@@ -89,7 +96,7 @@ static struct rnbd_srv_entry *rnbd_srv_find_claim(u64 name, const uuid_t *owner)
 	return NULL;
 }
 
-/* All that is known of an adopted writer is the name of its session. */
+/* An adopted writer is known only by its session name, so its owner ID is a hash of that. */
 static uuid_t rnbd_srv_adopted_owner(const char *session)
 {
 	uuid_t owner = {};
@@ -99,12 +106,14 @@ static uuid_t rnbd_srv_adopted_owner(const char *session)
 }
 
 /**
- * rnbd_srv_adopt() - make a claim for a writer of a server that kept none
- * @export: that server has flushed its disk, and nobody has written to it since
- * @session: the name of the writer's session
+ * rnbd_srv_adopt() - create a claim for a client of a previous server that stored no
+ *	claims
+ * @export: the export. The previous server flushed its disk, and nobody has written to
+ *	it since.
+ * @session: the writer's session name
  * @client: the session's addresses, each with the writer's access mode
  *
- * Return: 0, or the store's error.
+ * Return: 0, or the error from rnbd_srv_store_add().
  */
 int rnbd_srv_adopt(const struct rnbd_srv_export *export, const char *session,
 		   const struct rnbd_srv_rights *client)
@@ -132,7 +141,7 @@ int rnbd_srv_adopt(const struct rnbd_srv_export *export, const char *session,
 	return 0;
 }
 
-/* Whether @entry is a claim on the disk with this name and identity. */
+/* Returns true if @entry is a claim with this @name, or on sectors that @identity may cover. */
 static bool rnbd_srv_claims_disk(const struct rnbd_srv_entry *entry, u64 name,
 				 const struct rnbd_srv_identity *identity)
 {
@@ -142,8 +151,9 @@ static bool rnbd_srv_claims_disk(const struct rnbd_srv_entry *entry, u64 name,
 	       (le64_to_cpu(entry->record.name) == name || rnbd_srv_may_overlap(&other, identity));
 }
 
-static bool rnbd_srv_are_rivals(const struct rnbd_srv_entry *entry,
-				const struct rnbd_srv_entry *claim)
+/* Returns true if @entry is another client's claim on the same disk as @claim. */
+static bool rnbd_srv_claims_overlap(const struct rnbd_srv_entry *entry,
+				    const struct rnbd_srv_entry *claim)
 {
 	struct rnbd_srv_identity identity = rnbd_record_identity(&claim->record);
 
@@ -151,6 +161,7 @@ static bool rnbd_srv_are_rivals(const struct rnbd_srv_entry *entry,
 	       rnbd_srv_claims_disk(entry, le64_to_cpu(claim->record.name), &identity);
 }
 
+/* Returns true if another client has written since the last request of @claim's client. */
 static bool rnbd_srv_is_overtaken(const struct rnbd_srv_entry *claim)
 {
 	s64 heard_at = atomic64_read(&claim->heard_at);
@@ -158,12 +169,13 @@ static bool rnbd_srv_is_overtaken(const struct rnbd_srv_entry *claim)
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry)
-		if (atomic64_read(&entry->wrote_at) > heard_at && rnbd_srv_are_rivals(entry, claim))
+		if (atomic64_read(&entry->wrote_at) > heard_at &&
+		    rnbd_srv_claims_overlap(entry, claim))
 			return true;
 	return claim->overtaken_at > heard_at;
 }
 
-/* Brings the flag up to date that a server will go by after a crash. */
+/* Updates RNBD_CLAIM_OVERTAKEN, which replaces the in-memory times after a crash. */
 static void rnbd_srv_update_overtaken(struct rnbd_srv_entry *claim)
 {
 	bool overtaken = rnbd_srv_is_overtaken(claim);
@@ -171,21 +183,24 @@ static void rnbd_srv_update_overtaken(struct rnbd_srv_entry *claim)
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry)
-		overtaken |= entry->in_use && rnbd_srv_are_rivals(entry, claim);
+		overtaken |= entry->in_use && rnbd_srv_claims_overlap(entry, claim);
 	if (overtaken == !!(claim->record.flags & RNBD_CLAIM_OVERTAKEN))
 		return;
 	claim->record.flags ^= RNBD_CLAIM_OVERTAKEN;
 	rnbd_srv_store_changed(claim);
 }
 
-/* For a claim whose client has come or gone. Its rivals keep the time of its last write. */
-static void rnbd_srv_update_rivals(struct rnbd_srv_entry *claim)
+/*
+ * Updates the other claims on the disk after @claim's client has connected or left.
+ * They record the time of its last write, because @claim itself may be removed.
+ */
+static void rnbd_srv_update_other_claims(struct rnbd_srv_entry *claim)
 {
 	struct rnbd_srv_entry *entry;
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry) {
-		if (!rnbd_srv_are_rivals(entry, claim))
+		if (!rnbd_srv_claims_overlap(entry, claim))
 			continue;
 		entry->overtaken_at = max(entry->overtaken_at, atomic64_read(&claim->wrote_at));
 		rnbd_srv_update_overtaken(entry);
@@ -210,14 +225,25 @@ static int rnbd_srv_check_overtaken(const struct rnbd_srv_handle *handle,
 	return rnbd_srv_refuse_resume(handle, -EPERM, "another client has written meanwhile");
 }
 
-/* For a writer that resumes with a handle which the server never saw it lose. */
+/**
+ * rnbd_srv_claim_check() - check a resume by a writer whose handle is still open
+ * @handle: the existing handle. The client saw an outage, but the server did not.
+ *
+ * Return: 0, or -EPERM if another client has written in the meantime.
+ */
 int rnbd_srv_claim_check(const struct rnbd_srv_handle *handle)
 {
 	guard(mutex)(&rnbd_srv_store_lock);
 	return rnbd_srv_check_overtaken(handle, handle->claim);
 }
 
-/* Notes a sign of life from a connected writer. Returns whether the store must be synced. */
+/**
+ * rnbd_srv_claim_renew() - record that a writer is still connected
+ * @handle: the writer's handle
+ *
+ * Return: true if the claim is no longer marked as overtaken, and the store must be
+ * synced.
+ */
 bool rnbd_srv_claim_renew(const struct rnbd_srv_handle *handle)
 {
 	struct rnbd_srv_entry *claim = handle->claim;
@@ -236,17 +262,20 @@ static int rnbd_srv_check_resume(const struct rnbd_srv_handle *handle, struct rn
 	int err;
 
 	if (!claim || claim->record.kind == RNBD_RECORD_FENCE) {
-		/* A client that marks its resumes now knows, and does not ask again. */
+		/*
+		 * This client will now stop retrying, so the fence record is no longer
+		 * needed.
+		 */
 		if (claim && handle->resume)
 			rnbd_srv_store_remove(claim);
-		return rnbd_srv_refuse_resume(handle, -EPERM, "it has no claim on the disk");
+		return rnbd_srv_refuse_resume(handle, -EPERM, "the client is fenced or unknown");
 	}
 	old = rnbd_record_identity(&claim->record);
 	if (!rnbd_srv_is_same(&old, &handle->identity))
-		return rnbd_srv_refuse_resume(handle, -EMEDIUMTYPE, "that is another disk now");
+		return rnbd_srv_refuse_resume(handle, -EMEDIUMTYPE, "the disk has been replaced");
 
 	err = rnbd_srv_check_overtaken(handle, claim);
-	/* This client would not look at the verifier. */
+	/* A client without an owner ID does not check the verifier, so refuse it here. */
 	if (!err && !handle->has_owner && (claim->record.flags & RNBD_CLAIM_UNFLUSHED))
 		err = rnbd_srv_refuse_resume(handle, -EPERM, "its writes may have been lost");
 	if (err) {
@@ -258,13 +287,14 @@ static int rnbd_srv_check_resume(const struct rnbd_srv_handle *handle, struct rn
 }
 
 /**
- * rnbd_srv_claim_find() - decide whether a writer's OPEN is a resume, and judge it if so
+ * rnbd_srv_claim_find() - if a writer's OPEN is a resume, find and check its claim
  * @handle: the new handle
  *
- * On success @handle->claim is set if it resumes, and rnbd_srv_claim_release() must follow.
+ * For a permitted resume this sets @handle->claim, and the caller must later call
+ * rnbd_srv_claim_release(). For a new mapping, @handle->claim stays NULL.
  *
- * Return: 0, -EPERM if the client is fenced, -EMEDIUMTYPE if the disk is not the one
- * that it had, or -EBUSY while its earlier handle is still closing.
+ * Return: 0, -EPERM if the client is fenced, -EMEDIUMTYPE if the disk has been
+ * replaced, or -EBUSY if the client's previous handle is still closing.
  */
 int rnbd_srv_claim_find(struct rnbd_srv_handle *handle)
 {
@@ -293,18 +323,25 @@ int rnbd_srv_claim_find(struct rnbd_srv_handle *handle)
 	return 0;
 }
 
-static bool rnbd_srv_is_rival(const struct rnbd_srv_entry *entry,
-			      const struct rnbd_srv_handle *handle)
+/* Returns true if @entry is another client's claim on @handle's disk. */
+static bool rnbd_srv_is_other_claim(const struct rnbd_srv_entry *entry,
+				    const struct rnbd_srv_handle *handle)
 {
 	return entry != handle->claim &&
 	       rnbd_srv_claims_disk(entry, handle->name, &handle->identity);
 }
 
-/*
- * For a new writer. Those that are connected have been counted, and share the disk with it.
- * So may those that are away, if the disk is reserved and they are still registered.
+/**
+ * rnbd_srv_fence_other_writers() - fence the disconnected writers of a disk that has a new
+ *	writer
+ * @handle: the new writer's handle
+ *
+ * Connected writers keep their claims, because the access modes have already allowed
+ * them to share the disk. If the disk has a persistent reservation and the new writer
+ * uses migration mode, disconnected writers keep their claims too. They are marked as
+ * overtaken, so they can resume only while they are still registered.
  */
-void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle)
+void rnbd_srv_fence_other_writers(const struct rnbd_srv_handle *handle)
 {
 	bool joins_cluster = handle->reserved && handle->access == RNBD_ACCESS_MIGRATION;
 	struct rnbd_srv_entry *entry;
@@ -312,7 +349,7 @@ void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle)
 
 	guard(mutex)(&rnbd_srv_store_lock);
 	xa_for_each(&rnbd_srv_entries, slot, entry) {
-		if (!rnbd_srv_is_rival(entry, handle))
+		if (!rnbd_srv_is_other_claim(entry, handle))
 			continue;
 		if (!entry->in_use && !joins_cluster) {
 			rnbd_srv_fence(entry);
@@ -327,18 +364,23 @@ void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle)
 	}
 }
 
-static bool rnbd_srv_has_rival(const struct rnbd_srv_handle *handle)
+static bool rnbd_srv_has_other_claim(const struct rnbd_srv_handle *handle)
 {
 	const struct rnbd_srv_entry *entry;
 	unsigned long slot;
 
 	xa_for_each(&rnbd_srv_entries, slot, entry)
-		if (rnbd_srv_is_rival(entry, handle))
+		if (rnbd_srv_is_other_claim(entry, handle))
 			return true;
 	return false;
 }
 
-/* Makes or renews the claim of a writer that has been admitted. */
+/**
+ * rnbd_srv_claim_take() - create or update the claim of a writer that has been admitted
+ * @handle: the writer's handle
+ *
+ * Return: 0, or the error from rnbd_srv_store_add().
+ */
 int rnbd_srv_claim_take(struct rnbd_srv_handle *handle)
 {
 	struct rnbd_srv_entry *claim = handle->claim;
@@ -355,7 +397,7 @@ int rnbd_srv_claim_take(struct rnbd_srv_handle *handle)
 	}
 	record = &claim->record;
 	handle->verifier = le64_to_cpu(record->verifier);
-	handle->shared = (record->flags & RNBD_CLAIM_SHARED) || rnbd_srv_has_rival(handle);
+	handle->shared = (record->flags & RNBD_CLAIM_SHARED) || rnbd_srv_has_other_claim(handle);
 
 	record->owner = handle->owner;
 	record->name = cpu_to_le64(handle->name);
@@ -363,21 +405,21 @@ int rnbd_srv_claim_take(struct rnbd_srv_handle *handle)
 	record->flags &= RNBD_CLAIM_MARKS_RESUMES;
 	if (!handle->write_through)
 		record->flags |= RNBD_CLAIM_UNFLUSHED;
-	if (rnbd_srv_has_rival(handle))
+	if (rnbd_srv_has_other_claim(handle))
 		record->flags |= RNBD_CLAIM_SHARED;
 	rnbd_record_set_identity(record, &handle->identity);
 	rnbd_record_set_client(record, handle);
 	rnbd_srv_store_changed(claim);
 	atomic64_set(&claim->heard_at, ktime_get_ns());
-	rnbd_srv_update_rivals(claim);
+	rnbd_srv_update_other_claims(claim);
 	return 0;
 }
 
 /**
- * rnbd_srv_claim_release() - part a handle from its claim
- * @handle: has no I/O left
- * @closer: who has closed it
- * @flushed: every write that it has acknowledged is on stable storage
+ * rnbd_srv_claim_release() - detach a closing handle from its claim
+ * @handle: the handle, which has no I/O in flight
+ * @closer: decides whether the claim is removed, kept or fenced
+ * @flushed: every write that the handle has acknowledged is on stable storage
  */
 void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer closer,
 			    bool flushed)
@@ -388,7 +430,7 @@ void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer
 	handle->claim = NULL;
 	claim->in_use = false;
 	rnbd_record_set_client(&claim->record, handle);
-	rnbd_srv_update_rivals(claim);
+	rnbd_srv_update_other_claims(claim);
 	switch (closer) {
 	case RNBD_CLOSED_BY_CLIENT:
 		rnbd_srv_store_remove(claim);
@@ -415,9 +457,11 @@ static bool rnbd_record_has_right(const struct rnbd_record *record,
 }
 
 /**
- * rnbd_srv_claims_revoke() - fence the absent writers that have lost their right
- * @name: the hash of an export's name
- * @rights: what it allows now. NULL withdraws it, which also frees it from its disk.
+ * rnbd_srv_claims_revoke() - fence the disconnected writers that an export no longer
+ *	allows
+ * @name: hash of the export's name
+ * @rights: the export's access control list, or NULL if the export is being withdrawn.
+ *	NULL fences all its disconnected writers, and removes its binding.
  */
 void rnbd_srv_claims_revoke(u64 name, const struct rnbd_srv_rights *rights)
 {
@@ -451,14 +495,16 @@ static struct rnbd_srv_entry *rnbd_srv_find_binding(u64 name)
 }
 
 /**
- * rnbd_srv_bind() - remember which disk an export stands for
- * @name: the hash of the export's name
- * @settings: stands for its device path and uuid. An operator who changes either has
- *	chosen the disk anew.
- * @identity: of the disk that the path leads to now
+ * rnbd_srv_bind() - check that an export still has the same disk, or record its disk
+ * @name: hash of the export's name
+ * @settings: hashes of the export's device path and UUID. If the administrator has
+ *	changed either, the old binding is replaced.
+ * @identity: the disk that the device path refers to now
  *
- * Return: 0, -EMEDIUMTYPE if the same settings have led to another disk, or the
- * store's error.
+ * Only a disk with a unique persistent name, such as a WWN, gets a binding.
+ *
+ * Return: 0, -EMEDIUMTYPE if the same settings used to refer to another disk, or the
+ * error from rnbd_srv_store_add().
  */
 int rnbd_srv_bind(u64 name, const uuid_t *settings, const struct rnbd_srv_identity *identity)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* See Documentation/ABI/testing/configfs-rnbd-server. */
+/* The server's configfs interface. See Documentation/ABI/testing/configfs-rnbd-server. */
 
 #include "srv.h"
 
@@ -9,12 +9,12 @@
 
 #include "reservation.h"
 
-/* configfs cuts a longer write short, and tells only the writer. */
+/* configfs truncates longer writes without telling the attribute, so they are rejected. */
 #define RNBD_MAX_TEXT		(SZ_4K - 2)
 
 struct rnbd_export_item {
 	struct config_item item;
-	/* Valid until rmdir, after which configfs calls no attribute. */
+	/* Freed on rmdir. configfs calls no attribute method after that. */
 	struct rnbd_srv_export *export;
 };
 
@@ -25,7 +25,7 @@ static struct rnbd_srv_export *to_export(struct config_item *item)
 
 static int rnbd_check_text(const char *file, const char *text, size_t len)
 {
-	if (len > RNBD_MAX_TEXT || rnbd_hides_text(text, len))
+	if (len > RNBD_MAX_TEXT || rnbd_has_embedded_nul(text, len))
 		return rnbd_refuse_value(file, text, len, "at most 4094 bytes of text");
 	return 0;
 }
@@ -50,11 +50,15 @@ static ssize_t rnbd_export_device_show(struct config_item *item, char *buf)
 static ssize_t rnbd_export_device_store(struct config_item *item, const char *buf, size_t count)
 {
 	char *path __free(kfree) = kmemdup_nul(buf, count, GFP_KERNEL);
+	int err;
 
 	if (!path)
 		return -ENOMEM;
-	return rnbd_check_text("device", buf, count) ?:
-	       rnbd_srv_export_set_device(to_export(item), strim(path)) ?: count;
+	err = rnbd_check_text("device", buf, count);
+	if (err)
+		return err;
+	err = rnbd_srv_export_set_device(to_export(item), strim(path));
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_dev_show(struct config_item *item, char *buf)
@@ -76,10 +80,12 @@ static ssize_t rnbd_export_uuid_store(struct config_item *item, const char *buf,
 	struct rnbd_word word;
 	const char *text = rnbd_word(&word, buf, count);
 	uuid_t uuid;
+	int err;
 
 	if (strlen(text) != UUID_STRING_LEN || uuid_parse(text, &uuid) || uuid_is_null(&uuid))
 		return rnbd_refuse_value("uuid", buf, count, "a UUID other than zero");
-	return rnbd_srv_export_set_uuid(to_export(item), &uuid) ?: count;
+	err = rnbd_srv_export_set_uuid(to_export(item), &uuid);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_clients_show(struct config_item *item, char *buf)
@@ -95,11 +101,15 @@ static ssize_t rnbd_export_clients_store(struct config_item *item, const char *b
 
 	if (!rights)
 		return -ENOMEM;
-	err = rnbd_check_text("clients", buf, count) ?: rnbd_srv_parse_rights(buf, rights);
+	err = rnbd_check_text("clients", buf, count);
+	if (err)
+		return err;
+	err = rnbd_srv_parse_rights(buf, rights);
 	if (err)
 		return err;
 	rnbd_srv_export_set_rights(to_export(item), rights);
-	return rnbd_srv_enforce(to_export(item), false) ?: count;
+	err = rnbd_srv_enforce(to_export(item), false);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_key_show(struct config_item *item, char *buf)
@@ -113,11 +123,13 @@ static ssize_t rnbd_export_key_show(struct config_item *item, char *buf)
 static ssize_t rnbd_export_key_store(struct config_item *item, const char *buf, size_t count)
 {
 	struct rnbd_secret *secret = rnbd_secret_from_text(buf, count);
+	int err;
 
 	if (IS_ERR(secret))
 		return PTR_ERR(secret);
 	rnbd_srv_export_set_secret(to_export(item), secret);
-	return rnbd_srv_enforce(to_export(item), false) ?: count;
+	err = rnbd_srv_enforce(to_export(item), false);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_client_keys_show(struct config_item *item, char *buf)
@@ -130,9 +142,10 @@ static ssize_t rnbd_export_client_keys_store(struct config_item *item, const cha
 					     size_t count)
 {
 	struct rnbd_srv_secrets *secrets;
+	int err;
 
-	/* Not rnbd_check_text(), which would log what may be a secret. */
-	if (count > RNBD_MAX_TEXT || rnbd_hides_text(buf, count)) {
+	/* rnbd_check_text() would log the text, which may contain a secret by mistake. */
+	if (count > RNBD_MAX_TEXT || rnbd_has_embedded_nul(buf, count)) {
 		pr_err("client_keys: expected at most %d bytes of text\n", RNBD_MAX_TEXT);
 		return -EINVAL;
 	}
@@ -140,7 +153,8 @@ static ssize_t rnbd_export_client_keys_store(struct config_item *item, const cha
 	if (IS_ERR(secrets))
 		return PTR_ERR(secrets);
 	rnbd_srv_export_set_client_secrets(to_export(item), secrets);
-	return rnbd_srv_enforce(to_export(item), false) ?: count;
+	err = rnbd_srv_enforce(to_export(item), false);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_reservation_show(struct config_item *item, char *buf)
@@ -160,13 +174,17 @@ static ssize_t rnbd_export_adopt_store(struct config_item *item, const char *buf
 
 	if (!client || !session)
 		return -ENOMEM;
-	err = rnbd_check_text("adopt", buf, count) ?: rnbd_srv_parse_rights(buf + len, client);
+	err = rnbd_check_text("adopt", buf, count);
+	if (err)
+		return err;
+	err = rnbd_srv_parse_rights(buf + len, client);
 	if (err)
 		return err;
 	if (!len || !client->count || client->rules[0].right < RNBD_ACCESS_RW)
 		return rnbd_refuse_value("adopt", buf, count,
 					 "a session's name, then lines of ADDRESS rw|migration");
-	return rnbd_srv_export_adopt(to_export(item), session, client) ?: count;
+	err = rnbd_srv_export_adopt(to_export(item), session, client);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_export_enable_show(struct config_item *item, char *buf)
@@ -175,7 +193,11 @@ static ssize_t rnbd_export_enable_show(struct config_item *item, char *buf)
 	return sprintf(buf, "%d\n", to_export(item)->enabled);
 }
 
-/* Returns whether that withdraws it. While the server is stopped, it is part of a restart. */
+/*
+ * Disables an export. Returns true if that withdraws it, so that its writers must be
+ * fenced. Disabling it while the server is not listening is part of a restart, and
+ * fences nobody.
+ */
 static bool rnbd_export_disable(struct rnbd_srv_export *export)
 {
 	return rnbd_srv_export_disable(export) && !rnbd_srv_is_stopped();
@@ -196,7 +218,8 @@ static ssize_t rnbd_export_enable_store(struct config_item *item, const char *bu
 		withdrawn = rnbd_export_disable(export);
 	if (err)
 		return err;
-	return rnbd_srv_enforce(export, withdrawn) ?: count;
+	err = rnbd_srv_enforce(export, withdrawn);
+	return err ? err : count;
 }
 
 CONFIGFS_ATTR(rnbd_export_, device);
@@ -257,7 +280,7 @@ static void rnbd_exports_drop(struct config_group *group, struct config_item *it
 {
 	struct rnbd_srv_export *export = to_export(item);
 
-	rnbd_srv_enforce_briefly(export, rnbd_export_disable(export));
+	rnbd_srv_enforce_removal(export, rnbd_export_disable(export));
 	rnbd_srv_export_destroy(export);
 	config_item_put(item);
 }
@@ -282,14 +305,18 @@ static ssize_t rnbd_root_listen_show(struct config_item *item, char *buf)
 static ssize_t rnbd_root_listen_store(struct config_item *item, const char *buf, size_t count)
 {
 	bool listening;
+	int err;
 
-	return rnbd_parse_switch("listen", buf, count, &listening) ?:
-	       rnbd_srv_set_listening(listening) ?: count;
+	err = rnbd_parse_switch("listen", buf, count, &listening);
+	if (err)
+		return err;
+	err = rnbd_srv_set_listening(listening);
+	return err ? err : count;
 }
 
 static ssize_t rnbd_root_by_path_show(struct config_item *item, char *buf)
 {
-	return sprintf(buf, "%s\n", rnbd_srv_path_audience());
+	return sprintf(buf, "%s\n", rnbd_srv_path_access());
 }
 
 CONFIGFS_ATTR(rnbd_root_, listen);
@@ -309,6 +336,11 @@ static const struct config_item_type rnbd_root_type = {
 static struct configfs_subsystem rnbd_subsystem;
 static struct config_group rnbd_exports_group;
 
+/**
+ * rnbd_srv_configfs_init() - create /sys/kernel/config/rnbd-server
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_configfs_init(void)
 {
 	mutex_init(&rnbd_subsystem.su_mutex);
@@ -318,6 +350,9 @@ int rnbd_srv_configfs_init(void)
 	return configfs_register_subsystem(&rnbd_subsystem);
 }
 
+/**
+ * rnbd_srv_configfs_exit() - remove /sys/kernel/config/rnbd-server
+ */
 void rnbd_srv_configfs_exit(void)
 {
 	configfs_unregister_subsystem(&rnbd_subsystem);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The block devices that clients have open, and who may write to each. A handle
- * counts as a writer from rnbd_srv_disk_attach() to rnbd_srv_disk_detach(), and
- * only these two make, end or fence its claim.
+ * The block devices that clients have open, and the rules for who may write to each. A
+ * writable handle counts as a writer from rnbd_srv_disk_attach() until
+ * rnbd_srv_disk_detach(). Its claim is taken and released only in this file.
  */
 
 #include "srv.h"
@@ -11,13 +11,13 @@
 
 #include "ctl.h"
 
-/* Protects this list among other things; see srv.h. */
+/* Protects the list below. srv.h lists what else it protects. */
 DEFINE_MUTEX(rnbd_srv_disks_lock);
 static LIST_HEAD(rnbd_srv_disks);
 
 static struct rnbd_ctl rnbd_srv_ctl = { .class.name = "rnbd-server" };
 
-/* The name is free on return, whoever still holds a reference. */
+/* kobject_del() frees the sysfs names at once, even if a reference is still held. */
 static void rnbd_srv_disk_free(struct rnbd_srv_disk *disk)
 {
 	kobject_del(disk->sessions_dir);
@@ -56,7 +56,7 @@ static struct rnbd_srv_disk *rnbd_srv_disk_get(struct block_device *bdev)
 	list_for_each_entry(disk, &rnbd_srv_disks, node) {
 		if (disk->bdev == bdev)
 			return disk;
-		/* A removed disk that is still open keeps its directory. */
+		/* A removed disk that is still open keeps its sysfs name in use. */
 		if (!strcmp(kobject_name(disk->dir), dev_name(&bdev->bd_device)))
 			return ERR_PTR(-EBUSY);
 	}
@@ -71,7 +71,11 @@ static void rnbd_srv_disk_drop_if_unused(struct rnbd_srv_disk *disk)
 	rnbd_srv_disk_free(disk);
 }
 
-/* Writers count over all that overlaps, so a disk and its partition have the same ones. */
+/*
+ * Checks whether the access mode of @handle is compatible with the existing handles.
+ * Writers are counted over all overlapping devices, so a disk and its partitions are
+ * counted together.
+ */
 static int rnbd_srv_disk_admit(const struct rnbd_srv_handle *handle)
 {
 	const char *label = handle->sess->attrs.label;
@@ -86,7 +90,7 @@ static int rnbd_srv_disk_admit(const struct rnbd_srv_handle *handle)
 		list_for_each_entry(other, &disk->handles, disk_node) {
 			bool same_label = !strcmp(other->sess->attrs.label, label);
 
-			/* Its own earlier handle, whose I/O must end first. */
+			/* This session's previous handle must finish its I/O first. */
 			if (same_label && other->closing)
 				return -EBUSY;
 			writers += other->access != RNBD_ACCESS_RO;
@@ -100,7 +104,13 @@ static int rnbd_srv_disk_admit(const struct rnbd_srv_handle *handle)
 	return duplicate ? -EEXIST : 0;
 }
 
-/* Returns a handle that reaches @bdev's blocks without an export, if there is one. */
+/**
+ * rnbd_srv_find_opened_by_path() - find a handle that bypasses the exports
+ * @bdev: the block device
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: a handle that was opened by path and overlaps @bdev, or NULL.
+ */
 const struct rnbd_srv_handle *rnbd_srv_find_opened_by_path(struct block_device *bdev)
 {
 	const struct rnbd_srv_handle *handle;
@@ -140,12 +150,14 @@ static int rnbd_srv_disk_link(struct rnbd_srv_handle *handle)
 }
 
 /**
- * rnbd_srv_disk_attach() - let a handle use its disk, if the other handles and claims allow it
- * @handle: the new handle, with the store loaded if it is a writer's
+ * rnbd_srv_disk_attach() - add a handle to its disk, if the other handles and claims
+ *	allow it
+ * @handle: the new handle. For a writer, the store must have been loaded.
  *
- * rnbd_srv_disk_grant() must follow before the client hears of it.
+ * The caller must call rnbd_srv_disk_grant() before it answers the OPEN.
  *
- * Return: 0 or a negative errno for the client.
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: 0, or a negative errno to send to the client.
  */
 int rnbd_srv_disk_attach(struct rnbd_srv_handle *handle)
 {
@@ -160,7 +172,7 @@ int rnbd_srv_disk_attach(struct rnbd_srv_handle *handle)
 	if (err && handle->claim)
 		rnbd_srv_claim_release(handle, RNBD_CLOSED_BY_OUTAGE, true);
 	if (!err && writer && !handle->claim)
-		rnbd_srv_fence_rivals(handle);
+		rnbd_srv_fence_other_writers(handle);
 	return err;
 }
 
@@ -170,13 +182,13 @@ static int rnbd_srv_disk_sync(const struct rnbd_srv_handle *handle)
 }
 
 /**
- * rnbd_srv_disk_grant() - store a writer's claim
- * @handle: has been attached
+ * rnbd_srv_disk_grant() - write a writer's claim to the state file
+ * @handle: an attached handle
  *
- * The fences of its rivals are stored first, so that no crash leaves a disk with
- * two claims that exclude each other.
+ * The previous writers' fences are synced before the new claim. Otherwise a crash could
+ * leave two conflicting claims on one disk.
  *
- * Return: 0 or a negative errno for the client.
+ * Return: 0, or a negative errno to send to the client.
  */
 int rnbd_srv_disk_grant(struct rnbd_srv_handle *handle)
 {
@@ -189,16 +201,28 @@ int rnbd_srv_disk_grant(struct rnbd_srv_handle *handle)
 		return err;
 	scoped_guard(mutex, &rnbd_srv_disks_lock)
 		err = rnbd_srv_claim_take(handle);
-	return err ?: rnbd_srv_disk_sync(handle);
+	if (err)
+		return err;
+	return rnbd_srv_disk_sync(handle);
 }
 
-/* Whether a flush has failed since the handle was opened, or last accepted by its operator. */
+/**
+ * rnbd_srv_disk_lost_writes() - check whether the disk may have dropped a handle's
+ *	writes
+ * @handle: the handle
+ *
+ * Return: true if a flush of the disk has failed since the client opened or last
+ * remapped it.
+ */
 bool rnbd_srv_disk_lost_writes(const struct rnbd_srv_handle *handle)
 {
 	return atomic_read(&handle->disk->flush_errors) != READ_ONCE(handle->flush_errors);
 }
 
-/* A writer that answers with a DESCRIBE shows that it has outlasted the one that has left. */
+/*
+ * Notifies the remaining writers after one has left. Each answers with a DESCRIBE,
+ * which shows that it was still connected, and so clears its claim's overtaken flag.
+ */
 static void rnbd_srv_notify_writers(const struct rnbd_srv_disk *disk)
 {
 	const struct rnbd_srv_handle *handle;
@@ -208,9 +232,13 @@ static void rnbd_srv_notify_writers(const struct rnbd_srv_disk *disk)
 			rtrs_srv_notify(handle->sess->rtrs);
 }
 
-/*
- * The handle has no I/O left, and has been flushed. If the result cannot be stored,
- * the file still calls its claim unflushed, which is the safe side.
+/**
+ * rnbd_srv_disk_detach() - remove a handle from its disk, and release its claim
+ * @handle: the handle, which has no I/O in flight and has been flushed
+ * @closer: why the handle is closed
+ *
+ * If the state file cannot be written, the claim there stays marked as unflushed. That
+ * is safe: the client assumes that its writes were lost.
  */
 void rnbd_srv_disk_detach(struct rnbd_srv_handle *handle, enum rnbd_srv_closer closer)
 {
@@ -219,7 +247,7 @@ void rnbd_srv_disk_detach(struct rnbd_srv_handle *handle, enum rnbd_srv_closer c
 	scoped_guard(mutex, &rnbd_srv_disks_lock) {
 		if (has_claim)
 			rnbd_srv_claim_release(handle,
-					       handle->barred ? RNBD_CLOSED_BY_REVOCATION : closer,
+					       handle->revoked ? RNBD_CLOSED_BY_REVOCATION : closer,
 					       !rnbd_srv_disk_lost_writes(handle));
 		kobject_del(&handle->kobj);
 		list_del(&handle->disk_node);
@@ -232,11 +260,19 @@ void rnbd_srv_disk_detach(struct rnbd_srv_handle *handle, enum rnbd_srv_closer c
 		rnbd_srv_store_sync();
 }
 
+/**
+ * rnbd_srv_disks_init() - create /sys/class/rnbd-server
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_disks_init(void)
 {
 	return rnbd_ctl_create(&rnbd_srv_ctl);
 }
 
+/**
+ * rnbd_srv_disks_exit() - remove /sys/class/rnbd-server, after all handles are closed
+ */
 void rnbd_srv_disks_exit(void)
 {
 	rnbd_ctl_destroy(&rnbd_srv_ctl);

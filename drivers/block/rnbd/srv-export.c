@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The table of exports, and what it lets a session do.
+ * The table of exports, and the access checks against it.
  *
- * A request may come on any path, so a session has only the right that all its
- * addresses have. Rights are checked when a handle is opened, when a path joins,
- * and when the table changes; never for I/O. rnbd_srv_enforce() follows each change
- * that can take a right away.
+ * A request can arrive on any path, so a session gets the lowest right that any of its
+ * addresses has. Rights are checked when a handle is opened, when a path joins the
+ * session, and when an export changes. They are not checked for each I/O, so every
+ * change that can reduce access must be followed by rnbd_srv_enforce().
  */
 
 #include "srv.h"
@@ -17,7 +17,7 @@
 #include <linux/wait_bit.h>
 #include <net/ipv6.h>
 
-/* Both are under rnbd_srv_disks_lock. */
+/* rnbd_srv_disks_lock protects both variables. */
 static DEFINE_XARRAY_ALLOC(rnbd_srv_exports);
 static bool exports_only;
 
@@ -46,7 +46,7 @@ static const struct kernel_param_ops rnbd_srv_exports_only_ops = {
 
 module_param_cb(exports_only, &rnbd_srv_exports_only_ops, &exports_only, 0644);
 MODULE_PARM_DESC(exports_only,
-		 "Open nothing but the exports in configfs; the first export sets it (default: N)");
+		 "Let clients open only the exports in configfs; set by creating an export (default: N)");
 
 static void rnbd_srv_export_free(struct kref *kref)
 {
@@ -65,14 +65,21 @@ static void rnbd_srv_export_put(struct rnbd_srv_export *export)
 	kref_put(&export->kref, rnbd_srv_export_free);
 }
 
-/* Whether a handle that is being opened, or is an export's, may exist. */
+/**
+ * rnbd_srv_check_handle() - check whether the current exports allow a handle
+ * @handle: a handle that is being opened, or an open handle of an export
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: 0, -ENOENT if disks may not be opened by path, -EACCES if the client lacks
+ * the right, or -ENOKEY if it has not authenticated with the required secret.
+ */
 int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle)
 {
 	const struct rnbd_srv_export *export = handle->export;
 
 	if (!export)
 		return exports_only ? -ENOENT : 0;
-	if (handle->barred || rnbd_srv_session_right(handle->sess, export) < (int)handle->access)
+	if (handle->revoked || rnbd_srv_session_right(handle->sess, export) < (int)handle->access)
 		return -EACCES;
 	return rnbd_srv_is_authenticated(handle) ? 0 : -ENOKEY;
 }
@@ -93,7 +100,7 @@ static int rnbd_srv_check_open(const struct rnbd_srv_export *export,
 			       const struct rnbd_srv_session *sess,
 			       const struct rnbd_srv_admin_cmd *cmd)
 {
-	/* First, so that strangers cannot try secrets. */
+	/* Check the address first, so that unlisted hosts cannot guess at the secret. */
 	if (rnbd_srv_session_right(sess, export) < (int)cmd->access)
 		return -EACCES;
 	if (cmd->access != RNBD_ACCESS_RO && bdev_read_only(file_bdev(export->file)))
@@ -115,14 +122,21 @@ static void rnbd_srv_log_no_right(const struct rnbd_srv_export *export,
 			snprintf(address, sizeof(address), "%pI4", &addr->s6_addr32[3]);
 		else
 			snprintf(address, sizeof(address), "%pI6c", addr);
-		rnbd_srv_log(warn, sess, "no right; to give it: rnbdctl export %s --client %s=%s\n",
+		rnbd_srv_log(warn, sess,
+			     "access denied; to allow it: rnbdctl export %s --client %s=%s\n",
 			     export->name, address, rnbd_access_name(access));
 	}
 }
 
-/*
- * Judges an OPEN, first or repeated. A new handle that succeeds is on its export's
- * list, or has none and is to be opened by path.
+/**
+ * rnbd_srv_authorize() - check an OPEN against the table of exports
+ * @handle: a new handle, or the existing one if the OPEN is repeated
+ * @cmd: the OPEN or AUTH_OPEN
+ *
+ * On success a new handle is added to its export. If @handle->export is still NULL, the
+ * caller must open the disk by path.
+ *
+ * Return: 0, or a negative errno to send to the client.
  */
 int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd)
 {
@@ -132,10 +146,12 @@ int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_adm
 	guard(mutex)(&rnbd_srv_disks_lock);
 	if (handle->file || !exports_only)
 		return cmd->type == RNBD_MSG_AUTH_OPEN ? -EPROTONOSUPPORT : 0;
-	export = export ?: rnbd_srv_export_find(cmd->path);
+	if (!export)
+		export = rnbd_srv_export_find(cmd->path);
 	if (!export) {
 		rnbd_srv_log(warn, handle->sess,
-			     "there is no export " RNBD_TEXT_FMT "; \"rnbdctl export\" makes one\n",
+			     "there is no export " RNBD_TEXT_FMT
+			     "; \"rnbdctl export\" creates one\n",
 			     (int)strlen(cmd->path), cmd->path);
 		return -ENOENT;
 	}
@@ -153,23 +169,28 @@ int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_adm
 		list_add(&handle->export_node, &export->handles);
 		rnbd_srv_apply_reservation(handle);
 	}
-	rnbd_srv_note_proof(handle);
+	rnbd_srv_record_proof(handle);
 	return 0;
 }
 
-/* Undoes rnbd_srv_authorize() for a handle that has an export. */
+/**
+ * rnbd_srv_export_leave() - remove a handle from the export that rnbd_srv_authorize()
+ *	found
+ * @handle: the handle
+ */
 void rnbd_srv_export_leave(struct rnbd_srv_handle *handle)
 {
 	struct rnbd_srv_export *export = handle->export;
 
 	scoped_guard(mutex, &rnbd_srv_disks_lock) {
 		list_del(&handle->export_node);
-		if (handle->barred && atomic_dec_and_test(&export->nr_barred))
-			wake_up_var(&export->nr_barred);
+		if (handle->revoked && atomic_dec_and_test(&export->nr_revoked))
+			wake_up_var(&export->nr_revoked);
 	}
 	rnbd_srv_export_put(export);
 }
 
+/* Returns true if a path from @addr may use every export that @sess has open. */
 static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
 				     const struct in6_addr *addr)
 {
@@ -187,7 +208,7 @@ static bool rnbd_srv_may_use_handles(const struct rnbd_srv_session *sess,
 	return true;
 }
 
-/* The new address may be the one under which the client has registered. */
+/* A session's new address may match a registration, so recompute its handles' access. */
 static void rnbd_srv_apply_reservations(const struct rnbd_srv_session *sess)
 {
 	const struct rnbd_srv_export *export;
@@ -201,6 +222,14 @@ static void rnbd_srv_apply_reservations(const struct rnbd_srv_session *sess)
 	}
 }
 
+/**
+ * rnbd_srv_join() - RTRS callback that checks and records the address of a new path
+ * @priv: the session
+ * @client: the client's address on the new path
+ *
+ * Return: 0, -EACCES if the address may not use a disk that the session has open,
+ * -EMLINK if the session has too many addresses, or -EAFNOSUPPORT.
+ */
 int rnbd_srv_join(void *priv, const struct sockaddr *client)
 {
 	struct rnbd_srv_session *sess = priv;
@@ -222,6 +251,15 @@ int rnbd_srv_join(void *priv, const struct sockaddr *client)
 	return 0;
 }
 
+/**
+ * rnbd_srv_list() - answer a LIST message
+ * @sess: the session
+ * @cursor: the table index at which to start searching
+ * @rsp: the zeroed reply
+ *
+ * Return: 0, -ENOENT if the session may open no further export, or -EOPNOTSUPP if the
+ * server does not use exports.
+ */
 int rnbd_srv_list(const struct rnbd_srv_session *sess, u32 cursor, struct rnbd_wire_list_rsp *rsp)
 {
 	const struct rnbd_srv_export *export;
@@ -247,8 +285,12 @@ int rnbd_srv_list(const struct rnbd_srv_session *sess, u32 cursor, struct rnbd_w
 	return -ENOENT;
 }
 
-/* Who may open a disk by its path. */
-const char *rnbd_srv_path_audience(void)
+/**
+ * rnbd_srv_path_access() - report which clients may open a disk by path
+ *
+ * Return: the value of the by_path attribute.
+ */
+const char *rnbd_srv_path_access(void)
 {
 	guard(mutex)(&rnbd_srv_disks_lock);
 	if (exports_only)
@@ -256,6 +298,13 @@ const char *rnbd_srv_path_audience(void)
 	return rnbd_srv_paths_offered() ? "anybody" : "local";
 }
 
+/**
+ * rnbd_srv_export_set_rights() - replace an export's access control list
+ * @export: the export
+ * @rights: the new list, which is copied
+ *
+ * The caller must then call rnbd_srv_enforce().
+ */
 void rnbd_srv_export_set_rights(struct rnbd_srv_export *export,
 				const struct rnbd_srv_rights *rights)
 {
@@ -263,7 +312,14 @@ void rnbd_srv_export_set_rights(struct rnbd_srv_export *export,
 	export->rights = *rights;
 }
 
-/* Takes @secret over. Handles that proved an earlier one stay, so that it can be rotated. */
+/**
+ * rnbd_srv_export_set_secret() - replace an export's shared secret
+ * @export: the export
+ * @secret: the new secret, or NULL. The export takes ownership of it.
+ *
+ * Handles that authenticated with the previous secret stay open, so that a secret can
+ * be rotated. The caller must then call rnbd_srv_enforce().
+ */
 void rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secret *secret)
 {
 	scoped_guard(mutex, &rnbd_srv_disks_lock)
@@ -271,7 +327,13 @@ void rnbd_srv_export_set_secret(struct rnbd_srv_export *export, struct rnbd_secr
 	rnbd_secret_free(secret);
 }
 
-/* Likewise. */
+/**
+ * rnbd_srv_export_set_client_secrets() - replace an export's per-client secrets
+ * @export: the export
+ * @secrets: the new secrets, or NULL. The export takes ownership of them.
+ *
+ * This treats open handles as rnbd_srv_export_set_secret() does.
+ */
 void rnbd_srv_export_set_client_secrets(struct rnbd_srv_export *export,
 					struct rnbd_srv_secrets *secrets)
 {
@@ -283,24 +345,44 @@ void rnbd_srv_export_set_client_secrets(struct rnbd_srv_export *export,
 #define rnbd_export_err(export, fmt, ...) \
 	pr_err("export %s: " fmt "\n", (export)->name, ##__VA_ARGS__)
 
-/* A uuid that nobody chose is another after each boot, and says nothing of the disk. */
+/*
+ * Checks that the export still has the same disk. A generated UUID changes at every
+ * boot, so only a UUID that the administrator set is part of the binding.
+ */
 static int rnbd_srv_export_bind(const struct rnbd_srv_export *export)
 {
 	uuid_t settings = {};
 	int err;
 
 	put_unaligned_le64(rnbd_srv_hash(export->device, strlen(export->device)), settings.b);
-	if (export->uuid_is_chosen)
+	if (export->uuid_is_set)
 		put_unaligned_le64(rnbd_srv_hash(&export->uuid, sizeof(export->uuid)),
 				   settings.b + sizeof(u64));
 	err = rnbd_srv_bind(export->name_hash, &settings, &export->identity);
 	if (err == -EMEDIUMTYPE)
 		rnbd_export_err(export, RNBD_TEXT_FMT
-				" is another disk than before; to offer it, set a new uuid",
+				" is not the disk that was exported before; to export it, set a new uuid",
 				(int)strlen(export->device), export->device);
 	return err;
 }
 
+static int rnbd_srv_check_has_device(const struct rnbd_srv_export *export)
+{
+	lockdep_assert_held(&rnbd_srv_disks_lock);
+	if (export->file)
+		return 0;
+	rnbd_export_err(export, "no device is set");
+	return -ENXIO;
+}
+
+/**
+ * rnbd_srv_export_enable() - let clients open an export
+ * @export: the export
+ *
+ * The caller must then call rnbd_srv_enforce(), which syncs the store.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_export_enable(struct rnbd_srv_export *export)
 {
 	const struct rnbd_srv_handle *handle;
@@ -313,10 +395,9 @@ int rnbd_srv_export_enable(struct rnbd_srv_export *export)
 		return err;
 
 	guard(mutex)(&rnbd_srv_disks_lock);
-	if (!export->file) {
-		rnbd_export_err(export, "it has no device");
-		return -ENXIO;
-	}
+	err = rnbd_srv_check_has_device(export);
+	if (err)
+		return err;
 	xa_for_each(&rnbd_srv_exports, index, other) {
 		if (other != export && other->enabled && uuid_equal(&other->uuid, &export->uuid)) {
 			rnbd_export_err(export, "%s has the same uuid", other->name);
@@ -332,13 +413,20 @@ int rnbd_srv_export_enable(struct rnbd_srv_export *export)
 	err = rnbd_srv_export_bind(export);
 	if (err)
 		return err;
-	/* Its rights may have been narrowed while it was disabled. */
+	/* Clients may have been removed from the list while the export was disabled. */
 	rnbd_srv_claims_revoke(export->name_hash, &export->rights);
 	export->enabled = true;
 	return 0;
 }
 
-/* Returns whether it was enabled. */
+/**
+ * rnbd_srv_export_disable() - stop clients from opening an export
+ * @export: the export
+ *
+ * The caller must then call rnbd_srv_enforce(), which closes the open handles.
+ *
+ * Return: true if the export was enabled.
+ */
 bool rnbd_srv_export_disable(struct rnbd_srv_export *export)
 {
 	bool enabled = false;
@@ -357,6 +445,13 @@ static int rnbd_srv_check_idle(const struct rnbd_srv_export *export)
 	return -EBUSY;
 }
 
+/**
+ * rnbd_srv_export_set_uuid() - set an export's UUID
+ * @export: the export
+ * @uuid: the new UUID
+ *
+ * Return: 0, or -EBUSY if the export is enabled or has handles.
+ */
 int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
 {
 	int err;
@@ -366,11 +461,21 @@ int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
 	if (err)
 		return err;
 	uuid_copy(&export->uuid, uuid);
-	export->uuid_is_chosen = true;
+	export->uuid_is_set = true;
 	return 0;
 }
 
-/* Enabling the export syncs the store. */
+/**
+ * rnbd_srv_export_adopt() - let a client of a previous server resume writing to an
+ *	export
+ * @export: a disabled export that has a device
+ * @session: the writer's session name
+ * @client: the session's addresses, each with the writer's access mode
+ *
+ * The new claim reaches the state file when the export is enabled.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
 			  const struct rnbd_srv_rights *client)
 {
@@ -380,14 +485,25 @@ int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
 		return err;
 
 	guard(mutex)(&rnbd_srv_disks_lock);
-	if (!export->file) {
-		rnbd_export_err(export, "it has no device");
-		return -ENXIO;
-	}
-	return rnbd_srv_check_idle(export) ?: rnbd_srv_adopt(export, session, client);
+	err = rnbd_srv_check_has_device(export);
+	if (err)
+		return err;
+	err = rnbd_srv_check_idle(export);
+	if (err)
+		return err;
+	return rnbd_srv_adopt(export, session, client);
 }
 
-/* Claims the device against mounts, and against other exports. */
+/**
+ * rnbd_srv_export_set_device() - open an export's block device
+ * @export: the export
+ * @path: the device's path
+ *
+ * The device is opened exclusively, so it cannot be mounted or used by another export.
+ *
+ * Return: 0, -EBUSY if the export is enabled or has handles, -EOPNOTSUPP for a zoned
+ * disk, or the error from opening the device.
+ */
 int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 {
 	char *device __free(kfree) = kstrdup(path, GFP_KERNEL);
@@ -401,7 +517,7 @@ int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 	if (file == ERR_PTR(-EACCES) || file == ERR_PTR(-EROFS))
 		file = bdev_file_open_by_path(path, BLK_OPEN_READ, export, NULL);
 	if (IS_ERR(file)) {
-		rnbd_export_err(export, "cannot claim " RNBD_TEXT_FMT ": %pe",
+		rnbd_export_err(export, "cannot open " RNBD_TEXT_FMT " exclusively: %pe",
 				(int)strlen(path), path, file);
 		return PTR_ERR(file);
 	}
@@ -414,7 +530,8 @@ int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 	}
 
 	scoped_guard(mutex, &rnbd_srv_disks_lock) {
-		err = err ?: rnbd_srv_check_idle(export);
+		if (!err)
+			err = rnbd_srv_check_idle(export);
 		if (!err) {
 			export->identity = identity;
 			swap(export->file, file);
@@ -426,6 +543,12 @@ int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 	return err;
 }
 
+/**
+ * rnbd_srv_export_create() - add a disabled export with a random UUID to the table
+ * @name: the export's name
+ *
+ * Return: the export, or an ERR_PTR().
+ */
 struct rnbd_srv_export *rnbd_srv_export_create(const char *name)
 {
 	struct rnbd_srv_export *export __free(kfree) = kzalloc(sizeof(*export), GFP_KERNEL);
@@ -443,12 +566,21 @@ struct rnbd_srv_export *rnbd_srv_export_create(const char *name)
 	err = xa_alloc(&rnbd_srv_exports, &export->index, export, xa_limit_31b, GFP_KERNEL);
 	if (err)
 		return ERR_PTR(err);
-	/* For good: removing the last export must not open every disk to everybody. */
+	/*
+	 * This stays set after the last export is removed. Clearing it then would open
+	 * every disk under dev_search_path to every client.
+	 */
 	exports_only = true;
 	return_ptr(export);
 }
 
-/* It has been disabled. Handles that are still closing keep it, and its claim on the disk. */
+/**
+ * rnbd_srv_export_destroy() - remove a disabled export from the table
+ * @export: the export
+ *
+ * Handles that are still closing keep the export, and its block device, open until they
+ * finish.
+ */
 void rnbd_srv_export_destroy(struct rnbd_srv_export *export)
 {
 	scoped_guard(mutex, &rnbd_srv_disks_lock)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A handle that is open: describing it, and closing it. */
+/* The life of an open handle: answering DESCRIBE, watching for changes, and closing. */
 
 #include "srv.h"
 
@@ -8,7 +8,7 @@
 #include <linux/wait_bit.h>
 #include <trace/events/rnbd_srv.h>
 
-/* The block layer tells nobody of a new size, or of a new write cache. */
+/* The block layer has no notifier for a disk's size or cache mode, so the server polls. */
 #define RNBD_CHANGE_INTERVAL	HZ
 
 static void rnbd_srv_session_free(struct kref *kref)
@@ -20,13 +20,22 @@ static void rnbd_srv_session_free(struct kref *kref)
 	kfree(sess);
 }
 
-/* The last reference to a session may be a handle's. */
+/**
+ * rnbd_srv_session_put() - drop a reference to a session
+ * @sess: the session
+ *
+ * This is not in srv-session.c because a handle can hold the last reference.
+ */
 void rnbd_srv_session_put(struct rnbd_srv_session *sess)
 {
 	kref_put(&sess->kref, rnbd_srv_session_free);
 }
 
-/* Undoes rnbd_srv_authorize(), or the rnbd_srv_open_by_path() that followed it. */
+/**
+ * rnbd_srv_handle_put_bdev() - release a handle's export, or the device that it opened
+ *	by path
+ * @handle: the handle
+ */
 void rnbd_srv_handle_put_bdev(struct rnbd_srv_handle *handle)
 {
 	if (handle->export)
@@ -35,14 +44,17 @@ void rnbd_srv_handle_put_bdev(struct rnbd_srv_handle *handle)
 		bdev_fput(handle->file);
 }
 
-/* The handle has no I/O left, and has been flushed. */
+/* Finishes closing a handle that has no I/O in flight and has been flushed. */
 static void rnbd_srv_close_work(struct work_struct *work)
 {
 	struct rnbd_srv_handle *handle = container_of(work, struct rnbd_srv_handle, close_work);
 	struct rnbd_srv_session *sess = handle->sess;
 	enum rnbd_srv_closer closer = handle->closer;
 
-	/* A client that has found another disk than its own asks again after the next outage. */
+	/*
+	 * A client that resumes and then closes without writing has probably rejected
+	 * the disk. Keep its claim, because it tries again after the next outage.
+	 */
 	if (closer == RNBD_CLOSED_BY_CLIENT && handle->resume && !handle->written)
 		closer = RNBD_CLOSED_BY_OUTAGE;
 
@@ -59,7 +71,10 @@ static void rnbd_srv_close_work(struct work_struct *work)
 	kobject_put(&handle->kobj);
 }
 
-/* A notice can be lost, so it is repeated until the client has asked. */
+/*
+ * Notifies the client if the disk's size or cache mode has changed. A notice can be
+ * lost, so it is repeated until the client sends a DESCRIBE.
+ */
 static void rnbd_srv_change_work(struct work_struct *work)
 {
 	struct rnbd_srv_handle *handle =
@@ -74,6 +89,11 @@ static void rnbd_srv_change_work(struct work_struct *work)
 			   round_jiffies_relative(RNBD_CHANGE_INTERVAL));
 }
 
+/**
+ * rnbd_srv_handle_init() - initialize a new handle's reference counts and work items
+ * @handle: the handle
+ * @sess: the session, on which the handle takes a reference
+ */
 void rnbd_srv_handle_init(struct rnbd_srv_handle *handle, struct rnbd_srv_session *sess)
 {
 	kref_get(&sess->kref);
@@ -84,6 +104,10 @@ void rnbd_srv_handle_init(struct rnbd_srv_handle *handle, struct rnbd_srv_sessio
 	init_completion(&handle->closed);
 }
 
+/**
+ * rnbd_srv_handle_release() - free a handle when its last reference is dropped
+ * @kobj: the handle's kobject
+ */
 void rnbd_srv_handle_release(struct kobject *kobj)
 {
 	struct rnbd_srv_handle *handle = container_of(kobj, struct rnbd_srv_handle, kobj);
@@ -106,7 +130,14 @@ static u32 rnbd_srv_describe_flags(const struct rnbd_srv_handle *handle)
 	return flags;
 }
 
-/* @rsp is zeroed. */
+/**
+ * rnbd_srv_handle_describe() - answer a DESCRIBE message
+ * @sess: the session
+ * @id: the device ID in the message
+ * @rsp: the zeroed reply
+ *
+ * Return: 0, or -ENOTCONN if no handle has this ID.
+ */
 int rnbd_srv_handle_describe(struct rnbd_srv_session *sess, u32 id,
 			     struct rnbd_wire_describe_rsp *rsp)
 {
@@ -118,7 +149,7 @@ int rnbd_srv_handle_describe(struct rnbd_srv_session *sess, u32 id,
 	if (!handle)
 		return -ENOTCONN;
 
-	/* If this fails, the file still calls the claim overtaken, which is the safe side. */
+	/* If the sync fails, the stored claim stays marked as overtaken, which is safe. */
 	if (handle->claim && rnbd_srv_claim_renew(handle))
 		rnbd_srv_store_sync();
 
@@ -142,13 +173,16 @@ int rnbd_srv_handle_describe(struct rnbd_srv_session *sess, u32 id,
 	return 0;
 }
 
-/* Once erased, the handle gets no new I/O. */
+/* Removes a handle from its session, so that it receives no new I/O. */
 static struct rnbd_srv_handle *rnbd_srv_handle_erase(struct rnbd_srv_session *sess, u32 id)
 {
 	struct rnbd_srv_handle *handle;
 
 	guard(mutex)(&sess->lock);
-	/* Erasing the reserved id of a handle that is being opened would free that id. */
+	/*
+	 * Load before erasing. The ID may be reserved for a handle that is still being
+	 * opened, and xa_erase() would free it.
+	 */
 	handle = xa_load(&sess->handles, id);
 	if (!handle)
 		return NULL;
@@ -159,10 +193,15 @@ static struct rnbd_srv_handle *rnbd_srv_handle_erase(struct rnbd_srv_session *se
 	return handle;
 }
 
-/*
- * Starts to close a handle, which ends after its last bio and a flush. Until then it
- * counts as a writer, so that no bio can land over the next writer's. @op, if given,
- * is answered at the end.
+/**
+ * rnbd_srv_handle_close() - start closing a handle
+ * @sess: the session
+ * @id: the handle's device ID. An unknown ID is not an error.
+ * @closer: why the handle is closed
+ * @op: a CLOSE message to answer when closing has finished, or NULL
+ *
+ * Closing finishes after the handle's last bio and a final flush. Until then the handle
+ * still counts as a writer, so that none of its writes can overwrite the next writer's.
  */
 void rnbd_srv_handle_close(struct rnbd_srv_session *sess, u32 id,
 			   enum rnbd_srv_closer closer, struct rtrs_srv_op *op)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A name or a device number passes to other disks. A sequence number is used once in
- * a boot, and changes with the medium. Across boots there is only what the disk's
- * driver knows of it, and each driver shows that in sysfs alone.
+ * Device names and numbers are reused for other disks, so they cannot identify one.
+ * Within a boot the server uses the disk's sequence number, which is never reused and
+ * changes with the medium. Across boots it needs a persistent name from the disk's
+ * driver, and drivers expose those only in sysfs.
  */
 
 #include "srv-identity.h"
@@ -14,10 +15,10 @@
 #include <linux/unaligned.h>
 #include <linux/uuid.h>
 
-/* The first of these attributes that has a value names the disk. */
+/* The first of these sysfs attributes that has a value is the disk's persistent name. */
 static const struct {
 	const char *attribute;
-	/* Also part of the name, if given. */
+	/* An optional second attribute, whose value is appended to the name. */
 	const char *detail;
 	bool unique;
 } rnbd_srv_disk_names[] = {
@@ -32,7 +33,15 @@ static const struct {
 
 static siphash_key_t rnbd_srv_boot_id;
 
-/* Its results are stored, so the key must never change. They are no secret. */
+/**
+ * rnbd_srv_hash() - compute the hash that the state file uses for names and checksums
+ * @data: the bytes to hash
+ * @len: the length of @data
+ *
+ * The results are stored, so the key must never change. They need not be secret.
+ *
+ * Return: the hash.
+ */
 u64 rnbd_srv_hash(const void *data, size_t len)
 {
 	static const siphash_key_t key;
@@ -53,7 +62,12 @@ static ssize_t rnbd_srv_read_file(const char *path, char *buf, size_t size)
 	return len;
 }
 
-/* The kernel gives modules no other way to it. Without /proc, each load counts as a boot. */
+/**
+ * rnbd_srv_identity_init() - find the ID of the current boot
+ *
+ * The kernel does not export the boot ID to modules, so it is read from /proc. Without
+ * /proc, each module load counts as a new boot.
+ */
 void rnbd_srv_identity_init(void)
 {
 	char text[UUID_STRING_LEN + 1] = "";
@@ -99,7 +113,8 @@ static int rnbd_srv_find_name(struct rnbd_srv_identity *identity)
 	return 0;
 }
 
-static struct rnbd_srv_identity rnbd_srv_locate(struct block_device *bdev)
+/* Returns the identity of @bdev without its persistent name. */
+static struct rnbd_srv_identity rnbd_srv_boot_identity(struct block_device *bdev)
 {
 	struct rnbd_srv_identity identity = {
 		.boot = siphash_1u64(0, &rnbd_srv_boot_id),
@@ -114,10 +129,18 @@ static struct rnbd_srv_identity rnbd_srv_locate(struct block_device *bdev)
 	return identity;
 }
 
-/* This reads sysfs, so the caller must hold no lock that a sysfs file takes. */
+/**
+ * rnbd_srv_identify() - determine the identity of a block device
+ * @bdev: the block device
+ * @identity: receives the result
+ *
+ * Context: Reads sysfs, so the caller must not hold a lock that a sysfs attribute
+ * takes.
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_identify(struct block_device *bdev, struct rnbd_srv_identity *identity)
 {
-	*identity = rnbd_srv_locate(bdev);
+	*identity = rnbd_srv_boot_identity(bdev);
 	return rnbd_srv_find_name(identity);
 }
 
@@ -127,16 +150,30 @@ static bool rnbd_srv_spans_overlap(const struct rnbd_srv_identity *a,
 	return a->start < b->end && b->start < a->end;
 }
 
+/**
+ * rnbd_srv_bdevs_overlap() - check whether two open block devices share sectors
+ * @a: a disk or a partition
+ * @b: another disk or partition
+ *
+ * Return: true if they are overlapping parts of one disk.
+ */
 bool rnbd_srv_bdevs_overlap(struct block_device *a, struct block_device *b)
 {
-	struct rnbd_srv_identity first = rnbd_srv_locate(a), second = rnbd_srv_locate(b);
+	struct rnbd_srv_identity first = rnbd_srv_boot_identity(a);
+	struct rnbd_srv_identity second = rnbd_srv_boot_identity(b);
 
 	return first.diskseq == second.diskseq && rnbd_srv_spans_overlap(&first, &second);
 }
 
-/*
- * For two disks that were opened under one name. After a reboot, that name is all
- * there is to go by for a disk that has none of its own.
+/**
+ * rnbd_srv_is_same() - check whether a path or an export still refers to the same disk
+ * @old: the identity that was stored for that path or export
+ * @now: its current identity
+ *
+ * After a reboot, a disk without a persistent name is assumed to be the same, because
+ * the path is all that identifies it.
+ *
+ * Return: true if the disk is the same.
  */
 bool rnbd_srv_is_same(const struct rnbd_srv_identity *old, const struct rnbd_srv_identity *now)
 {
@@ -147,7 +184,14 @@ bool rnbd_srv_is_same(const struct rnbd_srv_identity *old, const struct rnbd_srv
 	return old->id == now->id && (old->id || old->boot != now->boot);
 }
 
-/* For two disks under any names. In doubt, they do. */
+/**
+ * rnbd_srv_may_overlap() - check whether two identities may refer to the same sectors
+ * @a: one identity
+ * @b: another identity, possibly from another boot or for another path
+ *
+ * Return: true if they overlap, or if disks without persistent names had the same
+ * device number in different boots.
+ */
 bool rnbd_srv_may_overlap(const struct rnbd_srv_identity *a, const struct rnbd_srv_identity *b)
 {
 	if (!rnbd_srv_spans_overlap(a, b))
@@ -159,9 +203,14 @@ bool rnbd_srv_may_overlap(const struct rnbd_srv_identity *a, const struct rnbd_s
 	return !a->id && !b->id && a->dev == b->dev;
 }
 
+/**
+ * rnbd_srv_encode_identity() - fill in the identity in the reply to OPEN
+ * @bdev: the block device
+ * @wire: the reply's identity field
+ */
 void rnbd_srv_encode_identity(struct block_device *bdev, struct rnbd_wire_identity *wire)
 {
-	struct rnbd_srv_identity identity = rnbd_srv_locate(bdev);
+	struct rnbd_srv_identity identity = rnbd_srv_boot_identity(bdev);
 	__le64 disk;
 
 	wire->magic = cpu_to_le16(RNBD_IDENTITY_MAGIC);

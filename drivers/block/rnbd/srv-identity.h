@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which disk a block device is. */
+/* Identifies the disk behind a block device, within one boot and across reboots. */
 #ifndef RNBD_SRV_IDENTITY_H
 #define RNBD_SRV_IDENTITY_H
 
@@ -8,14 +8,14 @@
 #include "common.h"
 
 /**
- * struct rnbd_srv_identity - a disk, or a partition's part of one
- * @boot: stands for the boot in which @diskseq and @dev are valid
- * @diskseq: the disk's sequence number
+ * struct rnbd_srv_identity - the identity of a disk or a partition
+ * @boot: identifies the boot in which @diskseq and @dev are valid
+ * @diskseq: the whole disk's sequence number
  * @start: the first sector
- * @end: the sector after the last; U64_MAX for a whole disk, which may grow
- * @id: a hash of a name that outlasts a reboot, or 0 if the disk has none
- * @dev: the disk's device number
- * @unique: that name is the disk's own, such as a WWN, and cannot pass to another
+ * @end: the sector after the last, or U64_MAX for a whole disk, which may grow
+ * @id: hash of the disk's persistent name, or 0 if it has none
+ * @dev: the whole disk's device number
+ * @unique: the persistent name, such as a WWN, cannot be reused for another disk
  */
 struct rnbd_srv_identity {
 	u64 boot;

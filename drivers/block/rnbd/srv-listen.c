@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The server's listeners. */
+/* Starts and stops the RTRS listeners, and checks new connections against allowed_clients. */
 
 #include "srv.h"
 
@@ -9,18 +9,18 @@
 
 static struct rnbd_srv_allow_list rnbd_srv_allow_list;
 
-/* At most one in each network namespace. All serve the same disks. */
+/* Each network namespace has at most one listener. All listeners serve the same disks. */
 struct rnbd_srv_listener {
 	struct list_head node;
 	struct rtrs_srv_ctx *rtrs;
-	/* Only ever compared. RTRS holds it. */
+	/* Never dereferenced. RTRS holds the reference. */
 	const struct net *net;
 };
 
-/* Protects the list while configfs is registered. */
+/* Protects the list. Module init and exit do not need it: configfs is not registered. */
 static DEFINE_MUTEX(rnbd_srv_listeners_lock);
 static LIST_HEAD(rnbd_srv_listeners);
-/* Can be read while that lock's holder waits for the sessions to end. */
+/* Read without the lock, whose holder may be waiting for sessions to end. */
 static bool rnbd_srv_stopped;
 
 static ushort port_nr = RNBD_DEFAULT_PORT;
@@ -36,7 +36,7 @@ static int rnbd_srv_admit(const struct sockaddr *client)
 {
 	if (rnbd_srv_allows(&rnbd_srv_allow_list, client))
 		return 0;
-	pr_warn_ratelimited("%pISc is refused; to admit it, add it to allowed_clients\n", client);
+	pr_warn_ratelimited("connection from %pISc refused: not in allowed_clients\n", client);
 	return -EACCES;
 }
 
@@ -77,9 +77,11 @@ static int rnbd_srv_start_listening(void)
 	return 0;
 }
 
-/*
- * In every namespace, since a deleted one cannot be entered. Ends every session, and
- * with it every handle. To clients that is an outage.
+/**
+ * rnbd_srv_stop_listening() - stop all listeners, and end all their sessions
+ *
+ * This covers every network namespace, because the administrator cannot enter a deleted
+ * namespace to stop its listener. Clients see an outage, and keep their claims.
  */
 void rnbd_srv_stop_listening(void)
 {
@@ -93,7 +95,11 @@ void rnbd_srv_stop_listening(void)
 	}
 }
 
-/* Returns whether it does in the caller's namespace, or -EINTR. */
+/**
+ * rnbd_srv_is_listening() - check for a listener in the caller's network namespace
+ *
+ * Return: 1 if there is one, 0 if not, or -EINTR.
+ */
 int rnbd_srv_is_listening(void)
 {
 	bool listening;
@@ -105,6 +111,12 @@ int rnbd_srv_is_listening(void)
 	return listening;
 }
 
+/**
+ * rnbd_srv_set_listening() - start or stop listening
+ * @listening: true to listen in the caller's network namespace; false to stop in all
+ *
+ * Return: 0, -EBUSY if a stuck disk prevents stopping, or another negative errno.
+ */
 int rnbd_srv_set_listening(bool listening)
 {
 	int err = 0;
@@ -123,15 +135,28 @@ int rnbd_srv_set_listening(bool listening)
 	return err;
 }
 
-/* Whether it listens in no namespace at all, as during a restart. */
+/**
+ * rnbd_srv_is_stopped() - check whether the server has been stopped, as during a
+ *	restart
+ *
+ * Return: true if it listens in no network namespace.
+ */
 bool rnbd_srv_is_stopped(void)
 {
 	return READ_ONCE(rnbd_srv_stopped);
 }
 
+/**
+ * rnbd_srv_listen_init() - parse allowed_clients, and start the first listener
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_listen_init(void)
 {
-	int err = rnbd_srv_parse_allow_list(allowed_clients, &rnbd_srv_allow_list);
+	int err;
 
-	return err ?: rnbd_srv_start_listening();
+	err = rnbd_srv_parse_allow_list(allowed_clients, &rnbd_srv_allow_list);
+	if (err)
+		return err;
+	return rnbd_srv_start_listening();
 }

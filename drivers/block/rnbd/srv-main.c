@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Module init and exit of the RNBD server. */
 
 #include "srv.h"
 
@@ -38,12 +39,15 @@ exit_store:
 	return err;
 }
 
-/* Built in, block drivers come before the RDMA core and RTRS, which this listens through. */
+/*
+ * When built in, block drivers are initialized before the RDMA core and RTRS. The
+ * server needs both in order to listen, so it starts late.
+ */
 late_initcall(rnbd_srv_init);
 
 static void __exit rnbd_srv_exit(void)
 {
-	/* The table is empty, since each export holds the module. */
+	/* No export is left, because each one holds a reference to the module. */
 	rnbd_srv_configfs_exit();
 	rnbd_srv_stop_listening();
 	rnbd_srv_disks_exit();

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Each decoder copies its message once, and checks and uses only the copy. */
+/*
+ * The client can modify a message while the server reads it. Each decoder therefore
+ * copies the message once, and validates and uses only the copy.
+ */
 
 #include "srv-message.h"
 
@@ -58,7 +61,7 @@ struct rnbd_op_layout {
 	blk_opf_t opf;
 	int dir;
 	bool has_data;
-	/* The block layer warns of, or misreads, any other flag on this op. */
+	/* The flags to pass on. Others would make the block layer warn or misbehave. */
 	u32 flags;
 };
 
@@ -75,7 +78,14 @@ static const struct rnbd_op_layout rnbd_op_layouts[] = {
 				   RNBD_IO_SYNC | RNBD_IO_NOUNMAP },
 };
 
-/* Returns the message's type, which the caller must not read again. */
+/**
+ * rnbd_srv_msg_type() - read the type of a message
+ * @raw: the request as RTRS delivered it
+ *
+ * The client can change the type afterwards, so the caller must not read it again.
+ *
+ * Return: the type, or -EINVAL if the message is too short.
+ */
 int rnbd_srv_msg_type(const struct rnbd_srv_raw *raw)
 {
 	struct rnbd_wire_header header;
@@ -98,6 +108,16 @@ static void rnbd_srv_decode_owner(const struct rnbd_srv_raw *raw, size_t offset,
 	import_uuid(&cmd->owner, owner.id);
 }
 
+/**
+ * rnbd_srv_decode_admin() - validate and decode a message other than I/O
+ * @raw: the request as RTRS delivered it
+ * @type: the result of rnbd_srv_msg_type()
+ * @cmd: receives the decoded message
+ *
+ * This also checks that the client's buffer is large enough for the reply.
+ *
+ * Return: 0 or -EINVAL.
+ */
 int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 			  struct rnbd_srv_admin_cmd *cmd)
 {
@@ -173,7 +193,14 @@ static blk_opf_t rnbd_srv_block_flags(u32 flags)
 	return opf;
 }
 
-/* A command of length 0 comes out only for a flush. */
+/**
+ * rnbd_srv_decode_io() - validate and decode an I/O message
+ * @raw: the request as RTRS delivered it
+ * @version: the session's protocol version
+ * @cmd: receives the decoded message. Its length is 0 only for a flush.
+ *
+ * Return: 0, -EOPNOTSUPP for an unknown operation, or -EINVAL.
+ */
 int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 		       struct rnbd_srv_io_cmd *cmd)
 {
@@ -204,7 +231,7 @@ int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 		return -EINVAL;
 	cmd->sector = cmd->length ? le64_to_cpu(msg.sector) : 0;
 
-	/* I/O schedulers index arrays by the class. */
+	/* Drop an invalid priority, because I/O schedulers index arrays by its class. */
 	cmd->ioprio = le16_to_cpu(msg.ioprio);
 	if (version < RNBD_VERSION || !ioprio_valid(cmd->ioprio))
 		cmd->ioprio = 0;
@@ -212,7 +239,15 @@ int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_decode_io);
 
-/* A client that changes the message meanwhile upsets only the order of its own writes. */
+/**
+ * rnbd_srv_extent() - RTRS callback that reports which sectors a request modifies
+ * @msg: the message
+ * @msg_len: its length
+ * @extent: receives the range; left unchanged if the request modifies nothing
+ *
+ * RTRS uses the range to order overlapping writes. A client that modifies the message
+ * after this call affects only the order of its own writes.
+ */
 void rnbd_srv_extent(const void *msg, size_t msg_len, struct rtrs_extent *extent)
 {
 	struct rnbd_wire_io io;
@@ -229,6 +264,16 @@ void rnbd_srv_extent(const void *msg, size_t msg_len, struct rtrs_extent *extent
 	extent->length = le32_to_cpu(io.length) >> SECTOR_SHIFT;
 }
 
+/**
+ * rnbd_srv_check_io() - check a decoded I/O message against the disk
+ * @cmd: the decoded message
+ * @capacity: the disk's size, in sectors
+ * @block_size: the disk's logical block size
+ * @read_only: the handle or the disk is read-only
+ *
+ * Return: 0, -EROFS, or -EINVAL if the range is misaligned or beyond the end of the
+ * disk.
+ */
 int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
 		      unsigned int block_size, bool read_only)
 {
@@ -246,11 +291,17 @@ int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
 }
 EXPORT_SYMBOL_IF_KUNIT(rnbd_srv_check_io);
 
-/* Fills in the queue limits of a zeroed reply. */
+/**
+ * rnbd_srv_encode_limits() - fill in the queue limits in the reply to OPEN
+ * @lim: the disk's limits
+ * @rsp: the reply, whose limit fields are zero on entry
+ *
+ * Return: 0, or -EOPNOTSUPP if the logical block size does not fit its field.
+ */
 int rnbd_srv_encode_limits(const struct queue_limits *lim,
 			   struct rnbd_wire_open_rsp *rsp)
 {
-	/* Block sizes are powers of two, and their fields have 16 bits. */
+	/* This is the largest power of two that fits the 16-bit block size fields. */
 	const unsigned int max_block_size = SZ_32K;
 
 	if (lim->logical_block_size > max_block_size)

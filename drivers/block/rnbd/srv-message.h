@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Turns a client's bytes into checked requests. Nothing here has state. */
+/* Decodes and validates the messages that clients send. All functions are stateless. */
 #ifndef RNBD_SRV_MESSAGE_H
 #define RNBD_SRV_MESSAGE_H
 
@@ -9,7 +9,13 @@
 #include "common.h"
 #include "rtrs.h"
 
-/* A request as RTRS delivered it. The client may still be writing to @msg. */
+/**
+ * struct rnbd_srv_raw - a request as RTRS delivered it
+ * @msg: the message. The client can still modify it, so copy it before validating it.
+ * @msg_len: length of @msg
+ * @data_len: length of the write data, or of the buffer for the reply
+ * @dir: the RTRS direction, READ or WRITE
+ */
 struct rnbd_srv_raw {
 	const void *msg;
 	size_t msg_len;
@@ -17,9 +23,26 @@ struct rnbd_srv_raw {
 	int dir;
 };
 
+/**
+ * struct rnbd_srv_admin_cmd - a decoded message other than I/O
+ * @type: selects the valid members of the union
+ * @op: the RTRS request to answer; set by the decoder's caller
+ * @version: SESS_INFO: the client's protocol version
+ * @release: SESS_INFO: the client's module version, not validated
+ * @device_id: CLOSE and DESCRIBE: the handle's ID
+ * @cursor: LIST: the table index at which to start
+ * @pr: RESERVATION: a copy of the message, which rnbd_pr_execute() validates
+ * @access: OPEN and AUTH_OPEN, like the members below: the requested access mode
+ * @resume: the client is resuming by itself; see &struct rnbd_wire_resume
+ * @has_owner: the client sent a &struct rnbd_wire_owner
+ * @flags: RNBD_OPEN_*
+ * @owner: the mapping's ID, if @has_owner
+ * @path: an export's name or a device path
+ * @auth: AUTH_OPEN only: a copy of the whole message, from which the proofs are
+ *	computed
+ */
 struct rnbd_srv_admin_cmd {
 	enum rnbd_msg_type type;
-	/* The request itself; the decoder leaves this alone. */
 	struct rtrs_srv_op *op;
 	union {
 		struct {
@@ -36,12 +59,19 @@ struct rnbd_srv_admin_cmd {
 			u8 flags;
 			uuid_t owner;
 			char path[RNBD_NAME_SIZE];
-			/* The whole of an AUTH_OPEN, which its proofs cover. */
 			struct rnbd_wire_auth_open auth;
 		};
 	};
 };
 
+/**
+ * struct rnbd_srv_io_cmd - a decoded I/O message
+ * @sector: the first sector, or 0 for a flush
+ * @device_id: the handle's ID
+ * @length: in bytes; 0 only for a flush
+ * @opf: the operation and flags for the bio
+ * @ioprio: a valid I/O priority
+ */
 struct rnbd_srv_io_cmd {
 	sector_t sector;
 	u32 device_id;

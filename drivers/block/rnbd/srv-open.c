@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Answering an OPEN. A session's admin work makes one such call at a time. */
+/* Handles OPEN and AUTH_OPEN. The session's admin work runs one of them at a time. */
 
 #include "srv.h"
 
@@ -20,8 +20,9 @@ static int rnbd_srv_fill_reply(const struct rnbd_srv_handle *handle,
 	rnbd_srv_encode_identity(bdev, &rsp->identity);
 	err = rnbd_srv_encode_limits(bdev_limits(bdev), rsp);
 	/*
-	 * Our client follows changes of the cache. Others keep what they hear now, so
-	 * they must send flushes in case the disk gets a cache later.
+	 * Our client tracks changes of the cache mode. Other clients keep the mode from
+	 * this reply, so tell them to send flushes in case the disk gains a cache
+	 * later.
 	 */
 	if (!cmd->has_owner)
 		rsp->cache = RNBD_CACHE_WRITE_BACK | RNBD_CACHE_FUA;
@@ -61,7 +62,11 @@ static struct rnbd_srv_handle *rnbd_srv_handle_alloc(struct rnbd_srv_session *se
 	return handle;
 }
 
-/* The session's lock makes whoever would close the handle wait until it can be found. */
+/*
+ * Attaches a new handle to its disk and makes it visible to I/O. The session's lock is
+ * held throughout, so that a concurrent revocation waits until it can look up the
+ * handle.
+ */
 static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle,
 				   const struct rnbd_srv_admin_cmd *cmd)
 {
@@ -71,8 +76,10 @@ static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle,
 
 	guard(mutex)(&sess->lock);
 	scoped_guard(mutex, &rnbd_srv_disks_lock) {
-		/* The table may have changed since rnbd_srv_authorize(). */
-		err = rnbd_srv_check_handle(handle) ?: rnbd_srv_disk_attach(handle);
+		/* The export may have changed since rnbd_srv_authorize(). */
+		err = rnbd_srv_check_handle(handle);
+		if (!err)
+			err = rnbd_srv_disk_attach(handle);
 	}
 	if (err)
 		return err;
@@ -80,14 +87,14 @@ static int rnbd_srv_handle_publish(struct rnbd_srv_handle *handle,
 	had_claim = handle->claim;
 	err = rnbd_srv_disk_grant(handle);
 	if (!err)
-		err = rnbd_srv_guard_paths(handle, cmd);
+		err = rnbd_srv_set_path_key(handle, cmd);
 	if (err) {
 		rnbd_srv_disk_detach(handle,
 				     had_claim ? RNBD_CLOSED_BY_OUTAGE : RNBD_CLOSED_BY_CLIENT);
 		return err;
 	}
 	atomic_inc(&sess->nr_handles);
-	/* Cannot fail: the slot is reserved. From here on I/O finds it. */
+	/* This cannot fail, because the slot is reserved. I/O can now find the handle. */
 	xa_store(&sess->handles, handle->id, handle, GFP_KERNEL);
 	return 0;
 }
@@ -110,13 +117,20 @@ static int rnbd_srv_handle_create(struct rnbd_srv_session *sess,
 	err = rnbd_srv_identify(handle->bdev, &handle->identity);
 	if (err)
 		goto put_bdev;
-	/* A client that has no verifier is refused after a crash, unless nothing was cached. */
+	/*
+	 * A client that does not check the verifier is refused after a crash, unless
+	 * none of its writes can have been cached. On a disk without a cache, FUA
+	 * guarantees that at no cost.
+	 */
 	handle->write_through = !cmd->has_owner && !bdev_write_cache(handle->bdev);
 	err = cmd->access == RNBD_ACCESS_RO ? 0 : rnbd_srv_store_load();
 	if (err)
 		goto put_bdev;
 
-	/* Cyclic, so that late I/O for a closed handle reaches no other. */
+	/*
+	 * Allocate IDs cyclically, so that late I/O for a closed handle cannot reach a
+	 * new one.
+	 */
 	err = xa_alloc_cyclic(&sess->handles, &handle->id, NULL, xa_limit_31b,
 			      &sess->next_id, GFP_KERNEL);
 	if (err < 0)
@@ -143,14 +157,20 @@ put_handle:
 	return err;
 }
 
-/* Only a client that marks its resumes can show that its operator has asked for an OPEN. */
+/*
+ * Returns true if a repeated OPEN must be treated as an automatic resume. That includes
+ * every OPEN from a client that does not mark its resumes.
+ */
 static bool rnbd_srv_is_resume(const struct rnbd_srv_handle *handle,
 			       const struct rnbd_srv_admin_cmd *cmd)
 {
 	return cmd->resume || !(cmd->has_owner || handle->described);
 }
 
-/* Sets *@fence if the handle must be closed. */
+/*
+ * Handles an OPEN for a path that is already open. Sets *@fence if the handle must be
+ * closed.
+ */
 static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
 			       struct rnbd_wire_auth_open_rsp *rsp, bool *fence)
 {
@@ -174,14 +194,17 @@ static int rnbd_srv_open_again(struct rnbd_srv_handle *handle, const struct rnbd
 			return err;
 	}
 	if (cmd->has_owner) {
-		/* It may be a new mapping, if the CLOSE of the last one never arrived. */
+		/* This may be a new mapping, if the previous mapping's CLOSE never arrived. */
 		handle->has_owner = true;
 		handle->owner = *owner;
 		err = rnbd_srv_disk_grant(handle);
 		if (err)
 			return err;
 	}
-	return rnbd_srv_fill_reply(handle, cmd, rsp) ?: rnbd_srv_guard_paths(handle, cmd);
+	err = rnbd_srv_fill_reply(handle, cmd, rsp);
+	if (err)
+		return err;
+	return rnbd_srv_set_path_key(handle, cmd);
 }
 
 static struct rnbd_srv_handle *rnbd_srv_handle_find(struct rnbd_srv_session *sess, const char *path)
@@ -196,7 +219,17 @@ static struct rnbd_srv_handle *rnbd_srv_handle_find(struct rnbd_srv_session *ses
 	return NULL;
 }
 
-/* Opening a path again describes the same handle, so clients may repeat. */
+/**
+ * rnbd_srv_handle_open() - answer an OPEN or an AUTH_OPEN
+ * @sess: the session
+ * @cmd: the decoded message
+ * @rsp: receives the reply
+ *
+ * If the session already has the path open, the reply describes the existing handle.
+ * Clients can therefore safely repeat an OPEN.
+ *
+ * Return: 0, or a negative errno to send to the client.
+ */
 int rnbd_srv_handle_open(struct rnbd_srv_session *sess, const struct rnbd_srv_admin_cmd *cmd,
 			 struct rnbd_wire_auth_open_rsp *rsp)
 {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Opening a disk by its path, as mainline's server does, for a server without exports. */
+/*
+ * Opens a disk by its path, as mainline's server does. This is used when there are no
+ * exports.
+ */
 
 #include "srv.h"
 
@@ -20,7 +23,10 @@ static int rnbd_srv_set_search_path(const char *text, const struct kernel_param 
 	int err = param_set_copystring(text, param);
 
 	dev_search_path[strcspn(dev_search_path, "\r\n")] = '\0';
-	/* An empty value is more likely a script's mistake than an offer of every disk. */
+	/*
+	 * Treat an empty value as unset. It is more likely a mistake in a script than
+	 * an intent to offer every disk.
+	 */
 	rnbd_srv_search_path_given = !err && *dev_search_path;
 	return err;
 }
@@ -42,18 +48,32 @@ module_param_named(exclusive_open, rnbd_srv_policy.exclusive, bool, 0444);
 MODULE_PARM_DESC(exclusive_open,
 		 "Refuse even readers a device that is mounted or claimed on this host (default: N)");
 
+/**
+ * rnbd_srv_paths_init() - apply dev_search_path, once all module parameters have been
+ *	parsed
+ */
 void rnbd_srv_paths_init(void)
 {
 	rnbd_srv_offers_paths = rnbd_srv_search_path_given;
 }
 
-/* Whether dev_search_path was set. False while the parameters are being parsed. */
+/**
+ * rnbd_srv_paths_offered() - check whether other hosts may open disks by path
+ *
+ * Return: true if dev_search_path was set. It is always false while the module
+ * parameters are being parsed, so that their order does not matter.
+ */
 bool rnbd_srv_paths_offered(void)
 {
 	return rnbd_srv_offers_paths;
 }
 
-/* Sets the handle's file, block device and name. */
+/**
+ * rnbd_srv_open_by_path() - open the disk at a new handle's path
+ * @handle: the handle, whose file, bdev and name are set on success
+ *
+ * Return: 0, or a negative errno to send to the client.
+ */
 int rnbd_srv_open_by_path(struct rnbd_srv_handle *handle)
 {
 	char *full __free(kfree) = NULL;
@@ -61,7 +81,10 @@ int rnbd_srv_open_by_path(struct rnbd_srv_handle *handle)
 	int len = strlen(handle->path);
 	struct file *file;
 
-	/* Not -EACCES, which would fence a client whose export is about to be made. */
+	/*
+	 * Return -ENOENT, so that a resuming client keeps retrying. -EACCES would fence
+	 * it, although its export may be about to be created.
+	 */
 	if (!rnbd_srv_offers_paths && !sess->attrs.local) {
 		rnbd_srv_log(warn, sess,
 			     "no disk is offered to other hosts; to allow " RNBD_TEXT_FMT

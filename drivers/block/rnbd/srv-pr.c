@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* These are the rules of SCSI's persistent reservations (SPC-4), without unit attentions. */
+/* Persistent reservations follow the rules of SCSI (SPC-4), but without unit attentions. */
 
 #include "srv-pr.h"
 
-static bool rnbd_pr_all_hold(u8 type)
+static bool rnbd_pr_is_all_regs(u8 type)
 {
 	return type == PR_WRITE_EXCLUSIVE_ALL_REGS || type == PR_EXCLUSIVE_ACCESS_ALL_REGS;
 }
@@ -11,10 +11,16 @@ static bool rnbd_pr_all_hold(u8 type)
 static bool rnbd_pr_is_holder(const struct rnbd_reservation *state, int client)
 {
 	return state->type && client != RNBD_UNREGISTERED &&
-	       (rnbd_pr_all_hold(state->type) || client == state->holder);
+	       (rnbd_pr_is_all_regs(state->type) || client == state->holder);
 }
 
-/* Returns BIT(READ) and BIT(WRITE) for what the reservation forbids the client. */
+/**
+ * rnbd_pr_denied() - find out what a reservation forbids a client
+ * @state: the reservation
+ * @client: the client's index among the registrants, or %RNBD_UNREGISTERED
+ *
+ * Return: a mask of BIT(READ) and BIT(WRITE).
+ */
 unsigned int rnbd_pr_denied(const struct rnbd_reservation *state, int client)
 {
 	bool registered = client != RNBD_UNREGISTERED, holder = rnbd_pr_is_holder(state, client);
@@ -35,7 +41,7 @@ unsigned int rnbd_pr_denied(const struct rnbd_reservation *state, int client)
 	}
 }
 
-/* A reservation ends with its last holder. */
+/* Removes a registration. The reservation is released if no holder is left. */
 static void rnbd_pr_unregister(struct rnbd_reservation *state, int client)
 {
 	struct rnbd_registrant *registrants = state->registrants;
@@ -48,13 +54,13 @@ static void rnbd_pr_unregister(struct rnbd_reservation *state, int client)
 		state->holder--;
 	} else if (client == state->holder) {
 		state->holder = 0;
-		if (!last || !rnbd_pr_all_hold(state->type))
+		if (!last || !rnbd_pr_is_all_regs(state->type))
 			state->type = 0;
 	}
 }
 
 static int rnbd_pr_register(struct rnbd_reservation *state, int sender,
-			    const struct rnbd_registrant *newcomer, __le64 key)
+			    const struct rnbd_registrant *candidate, __le64 key)
 {
 	if (!key) {
 		if (sender != RNBD_UNREGISTERED)
@@ -65,7 +71,7 @@ static int rnbd_pr_register(struct rnbd_reservation *state, int sender,
 		if (state->nr_registrants == RNBD_MAX_REGISTRANTS)
 			return -ENOSPC;
 		sender = state->nr_registrants++;
-		state->registrants[sender] = *newcomer;
+		state->registrants[sender] = *candidate;
 	}
 	state->registrants[sender].key = key;
 	return 0;
@@ -90,12 +96,15 @@ static int rnbd_pr_release(struct rnbd_reservation *state, int sender, u8 type)
 	return 0;
 }
 
-/* The victim's key either names the reservation, or only the registrations to remove. */
+/*
+ * Removes the registrations that have the key @victim. If @victim is the holder's key,
+ * or 0 for an all-registrants reservation, the sender also takes over the reservation.
+ */
 static int rnbd_pr_preempt(struct rnbd_reservation *state, int sender, u8 type, __le64 victim)
 {
 	bool takes_over, found = false;
 
-	if (rnbd_pr_all_hold(state->type))
+	if (rnbd_pr_is_all_regs(state->type))
 		takes_over = !victim;
 	else
 		takes_over = state->type && victim == state->registrants[state->holder].key;
@@ -123,16 +132,17 @@ static int rnbd_pr_clear(struct rnbd_reservation *state)
 }
 
 /**
- * rnbd_pr_execute() - carry out a command that may change the reservation
- * @state: is left as it was if the command fails
+ * rnbd_pr_execute() - execute any reservation command except %RNBD_PR_READ
+ * @state: the reservation, which is unchanged if the command fails
  * @sender: the client's index among the registrants, or %RNBD_UNREGISTERED
- * @newcomer: describes the client, in case it registers
- * @cmd: as it came
+ * @candidate: the registrant to add if the command registers a new client
+ * @cmd: the command, not yet validated
  *
- * Return: 0, -EBADE for a conflict, -EDOM for an invalid field, or -ENOSPC.
+ * Return: 0, -EBADE for a reservation conflict, -EDOM for an invalid field, or -ENOSPC
+ * if there are too many registrants.
  */
 int rnbd_pr_execute(struct rnbd_reservation *state, int sender,
-		    const struct rnbd_registrant *newcomer, const struct rnbd_wire_pr *cmd)
+		    const struct rnbd_registrant *candidate, const struct rnbd_wire_pr *cmd)
 {
 	__le64 own_key = sender == RNBD_UNREGISTERED ? 0 : state->registrants[sender].key;
 	bool has_type = cmd->action >= RNBD_PR_RESERVE && cmd->action <= RNBD_PR_PREEMPT;
@@ -157,20 +167,24 @@ int rnbd_pr_execute(struct rnbd_reservation *state, int sender,
 		err = rnbd_pr_clear(state);
 		break;
 	default:
-		err = rnbd_pr_register(state, sender, newcomer, cmd->action_key);
+		err = rnbd_pr_register(state, sender, candidate, cmd->action_key);
 	}
 	if (!err)
 		le32_add_cpu(&state->generation, 1);
 	return err;
 }
 
-/* @rsp is zeroed. */
+/**
+ * rnbd_pr_report() - fill in the reply to %RNBD_PR_READ
+ * @state: the reservation
+ * @rsp: the zeroed reply
+ */
 void rnbd_pr_report(const struct rnbd_reservation *state, struct rnbd_wire_pr_rsp *rsp)
 {
 	rsp->generation = state->generation;
 	rsp->type = state->type;
 	rsp->nr_keys = state->nr_registrants;
-	if (state->type && !rnbd_pr_all_hold(state->type))
+	if (state->type && !rnbd_pr_is_all_regs(state->type))
 		rsp->holder = state->registrants[state->holder].key;
 	for (unsigned int i = 0; i < state->nr_registrants; i++)
 		rsp->keys[i] = state->registrants[i].key;

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * An export's persistent reservation: whose it is, where it is kept, and how I/O learns of it.
+ * Connects persistent reservations to exports: this file finds an export's reservation
+ * in the store, matches sessions to registrants, and tells the I/O path what is
+ * forbidden.
  *
- * A registration must outlast its client's mapping, and a reboot of either host. So a client
- * is known by its session's name together with any one of its addresses. The name alone
- * would confuse two hosts that share it, and any client could choose it.
+ * A registration must survive an unmap, and a reboot of either host. A client is
+ * therefore identified by its session name together with any one of its addresses. The
+ * name alone is not enough: two hosts may use the same name, and a client can choose
+ * any name.
  */
 
 #include "srv.h"
@@ -13,13 +16,13 @@
 
 #include "srv-pr.h"
 
-/* A uuid that nobody chose is another after each boot. */
-static const uuid_t *rnbd_srv_lasting_uuid(const struct rnbd_srv_export *export)
+/* A generated UUID changes at every boot, so a reservation stores the null UUID instead. */
+static const uuid_t *rnbd_srv_persistent_uuid(const struct rnbd_srv_export *export)
 {
-	return export->uuid_is_chosen ? &export->uuid : &uuid_null;
+	return export->uuid_is_set ? &export->uuid : &uuid_null;
 }
 
-/* An export with another uuid is another disk, and starts without a reservation. */
+/* An export with a new UUID counts as a new disk, and starts without a reservation. */
 static struct rnbd_srv_entry *rnbd_srv_find_reservation(const struct rnbd_srv_export *export)
 {
 	struct rnbd_srv_entry *entry;
@@ -29,7 +32,7 @@ static struct rnbd_srv_entry *rnbd_srv_find_reservation(const struct rnbd_srv_ex
 	xa_for_each(&rnbd_srv_entries, slot, entry)
 		if (entry->record.kind == RNBD_RECORD_RESERVATION &&
 		    le64_to_cpu(entry->reservation.name) == export->name_hash &&
-		    uuid_equal(&entry->reservation.uuid, rnbd_srv_lasting_uuid(export)))
+		    uuid_equal(&entry->reservation.uuid, rnbd_srv_persistent_uuid(export)))
 			return entry;
 	return NULL;
 }
@@ -43,7 +46,7 @@ static struct rnbd_srv_entry *rnbd_srv_get_reservation(const struct rnbd_srv_exp
 	entry = rnbd_srv_store_add(RNBD_RECORD_RESERVATION);
 	if (!IS_ERR(entry)) {
 		entry->reservation.name = cpu_to_le64(export->name_hash);
-		entry->reservation.uuid = *rnbd_srv_lasting_uuid(export);
+		entry->reservation.uuid = *rnbd_srv_persistent_uuid(export);
 	}
 	return entry;
 }
@@ -58,7 +61,7 @@ static __le64 rnbd_srv_hash_address(const struct in6_addr *addr)
 	return cpu_to_le64(rnbd_srv_hash(addr, sizeof(*addr)) ?: 1);
 }
 
-/* Returns the place of @hash among the registrant's addresses, or NULL. */
+/* Returns the entry of @registrant's addresses that equals @hash, or NULL. */
 static __le64 *rnbd_srv_find_address(struct rnbd_registrant *registrant, __le64 hash)
 {
 	for (int i = 0; i < RNBD_REGISTRANT_ADDRESSES; i++)
@@ -67,7 +70,7 @@ static __le64 *rnbd_srv_find_address(struct rnbd_registrant *registrant, __le64 
 	return NULL;
 }
 
-/* As far as there is room. Returns whether one was new. */
+/* Adds as many of the session's addresses as fit. Returns true if it added any. */
 static bool rnbd_srv_add_addresses(struct rnbd_registrant *registrant,
 				   const struct rnbd_srv_session *sess)
 {
@@ -103,7 +106,8 @@ static int rnbd_srv_find_registrant(struct rnbd_reservation *state,
 	return RNBD_UNREGISTERED;
 }
 
-static void rnbd_srv_bind_handle(struct rnbd_srv_handle *handle, struct rnbd_srv_entry *entry)
+/* Updates what the reservation in @entry allows @handle to do. */
+static void rnbd_srv_update_access(struct rnbd_srv_handle *handle, struct rnbd_srv_entry *entry)
 {
 	struct rnbd_reservation *state = &entry->reservation;
 	int client = rnbd_srv_find_registrant(state, handle->sess);
@@ -111,12 +115,21 @@ static void rnbd_srv_bind_handle(struct rnbd_srv_handle *handle, struct rnbd_srv
 	WRITE_ONCE(handle->denied, rnbd_pr_denied(state, client));
 	handle->reserved = state->type;
 	handle->registered = client != RNBD_UNREGISTERED;
-	/* It may come back on only these. They are stored with the next change, or at its close. */
+	/*
+	 * Record the session's new addresses, because the client may reconnect from
+	 * only those. They reach the state file with the next sync.
+	 */
 	if (handle->registered && rnbd_srv_add_addresses(&state->registrants[client], handle->sess))
 		rnbd_srv_store_changed(entry);
 }
 
-/* For a handle that has just joined its export, or whose session has a new address. */
+/**
+ * rnbd_srv_apply_reservation() - update what the export's reservation allows a handle
+ *	to do
+ * @handle: a handle that has just joined its export, or whose session has a new address
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ */
 void rnbd_srv_apply_reservation(struct rnbd_srv_handle *handle)
 {
 	struct rnbd_srv_entry *entry;
@@ -124,13 +137,13 @@ void rnbd_srv_apply_reservation(struct rnbd_srv_handle *handle)
 	guard(mutex)(&rnbd_srv_store_lock);
 	entry = rnbd_srv_find_reservation(handle->export);
 	if (entry)
-		rnbd_srv_bind_handle(handle, entry);
+		rnbd_srv_update_access(handle, entry);
 }
 
 static int rnbd_srv_change_reservation(const struct rnbd_srv_handle *sender,
 				       const struct rnbd_wire_pr *cmd)
 {
-	struct rnbd_registrant newcomer = { .session = rnbd_srv_hash_name(sender->sess) };
+	struct rnbd_registrant candidate = { .session = rnbd_srv_hash_name(sender->sess) };
 	const struct rnbd_srv_export *export = sender->export;
 	struct rnbd_srv_handle *handle;
 	struct rnbd_srv_entry *entry;
@@ -146,24 +159,24 @@ static int rnbd_srv_change_reservation(const struct rnbd_srv_handle *sender,
 	entry = rnbd_srv_get_reservation(export);
 	if (IS_ERR(entry))
 		return PTR_ERR(entry);
-	rnbd_srv_add_addresses(&newcomer, sender->sess);
+	rnbd_srv_add_addresses(&candidate, sender->sess);
 	client = rnbd_srv_find_registrant(&entry->reservation, sender->sess);
-	err = rnbd_pr_execute(&entry->reservation, client, &newcomer, cmd);
+	err = rnbd_pr_execute(&entry->reservation, client, &candidate, cmd);
 	if (err)
 		return err;
 	rnbd_srv_store_changed(entry);
 	list_for_each_entry(handle, &export->handles, export_node)
-		rnbd_srv_bind_handle(handle, entry);
+		rnbd_srv_update_access(handle, entry);
 	return 0;
 }
 
-/* Whether the disk still has a request that began before it was forbidden. */
+/* Returns true if a request that the reservation now forbids is still in flight. */
 static bool rnbd_srv_has_denied_io(const struct rnbd_srv_export *export)
 {
 	const struct rnbd_srv_handle *handle;
 
 	guard(mutex)(&rnbd_srv_disks_lock);
-	/* Pairs with rnbd_srv_admit_io(): it sees the denial, or we see its count. */
+	/* Pairs with rnbd_srv_admit_io(): either it sees ->denied, or we see ->admitted. */
 	smp_mb();
 	list_for_each_entry(handle, &export->handles, export_node) {
 		for (int dir = READ; dir <= WRITE; dir++)
@@ -173,7 +186,11 @@ static bool rnbd_srv_has_denied_io(const struct rnbd_srv_export *export)
 	return false;
 }
 
-/* @rsp is zeroed. */
+/**
+ * rnbd_srv_read_reservation() - report an export's reservation and registered keys
+ * @export: the export
+ * @rsp: the zeroed reply
+ */
 void rnbd_srv_read_reservation(const struct rnbd_srv_export *export, struct rnbd_wire_pr_rsp *rsp)
 {
 	const struct rnbd_srv_entry *entry;
@@ -188,14 +205,15 @@ void rnbd_srv_read_reservation(const struct rnbd_srv_export *export, struct rnbd
 
 /**
  * rnbd_srv_reservation() - answer a RESERVATION message
- * @sess: its session
+ * @sess: the session
  * @cmd: the message
  * @rsp: the zeroed reply, which only %RNBD_PR_READ fills in
  *
- * This never waits for the disk, so a stuck one holds up nothing else of the session.
+ * This never waits for the disk, so that a stuck disk does not block the session's
+ * other admin messages.
  *
- * Return: 0 once a change is stored and no I/O that it forbids is left, or the status that
- * &struct rnbd_wire_pr describes.
+ * Return: 0 once the change is stored and no forbidden I/O is in flight, or one of the
+ * errors that &struct rnbd_wire_pr describes.
  */
 int rnbd_srv_reservation(struct rnbd_srv_session *sess, const struct rnbd_wire_pr *cmd,
 			 struct rnbd_wire_pr_rsp *rsp)
@@ -220,7 +238,9 @@ int rnbd_srv_reservation(struct rnbd_srv_session *sess, const struct rnbd_wire_p
 		handle->pr_sequence = cmd->sequence;
 		handle->pr_status = rnbd_srv_change_reservation(handle, cmd);
 	}
-	err = handle->pr_status ?: rnbd_srv_store_sync();
+	if (handle->pr_status)
+		return handle->pr_status;
+	err = rnbd_srv_store_sync();
 	if (err)
 		return err;
 	return rnbd_srv_has_denied_io(handle->export) ? -EINPROGRESS : 0;

@@ -1,27 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Taking an export away from the clients that it no longer allows. */
+/* Closes the handles and fences the claims that a changed export no longer allows. */
 
 #include "srv.h"
 
 #include <linux/wait_bit.h>
 
-/* How long removing an export waits for its disk to be released. */
+/* How long the removal of an export waits for its handles to close. */
 #define RNBD_REMOVAL_WAIT	(2 * HZ)
 
 /*
- * Returns, with a reference, a handle that has just lost its right. One that has no
- * disk is either closed, or still being opened and about to fail its next check.
+ * Finds a handle that the export no longer allows, marks it as revoked, and returns it
+ * with a reference. Handles without a disk are skipped: they are either closed already,
+ * or still being opened and will fail rnbd_srv_check_handle() themselves.
  */
-static struct rnbd_srv_handle *rnbd_srv_bar_next(struct rnbd_srv_export *export)
+static struct rnbd_srv_handle *rnbd_srv_revoke_next(struct rnbd_srv_export *export)
 {
 	struct rnbd_srv_handle *handle;
 
 	guard(mutex)(&rnbd_srv_disks_lock);
 	list_for_each_entry(handle, &export->handles, export_node) {
-		if (handle->barred || !handle->disk || !rnbd_srv_check_handle(handle))
+		if (handle->revoked || !handle->disk || !rnbd_srv_check_handle(handle))
 			continue;
-		handle->barred = true;
-		atomic_inc(&export->nr_barred);
+		handle->revoked = true;
+		atomic_inc(&export->nr_revoked);
 		kobject_get(&handle->kobj);
 		return handle;
 	}
@@ -29,15 +30,16 @@ static struct rnbd_srv_handle *rnbd_srv_bar_next(struct rnbd_srv_export *export)
 }
 
 /*
- * The handles come first. One that closes meanwhile has then either been barred, or
- * has left a claim that the second step finds.
+ * Revokes the open handles first, and the stored claims second. A handle that closes
+ * concurrently has then either been revoked, or has left a claim that the second step
+ * finds.
  */
 static int rnbd_srv_revoke(struct rnbd_srv_export *export, bool withdrawn)
 {
 	struct rnbd_srv_handle *handle;
 	int err;
 
-	while ((handle = rnbd_srv_bar_next(export))) {
+	while ((handle = rnbd_srv_revoke_next(export))) {
 		rnbd_srv_handle_close(handle->sess, handle->id, RNBD_CLOSED_BY_REVOCATION, NULL);
 		kobject_put(&handle->kobj);
 	}
@@ -55,27 +57,37 @@ static int rnbd_srv_revoke(struct rnbd_srv_export *export, bool withdrawn)
 }
 
 /**
- * rnbd_srv_enforce() - carry out a change of an export
- * @export: has been changed
- * @withdrawn: it has been disabled for good, and not for a restart of the server.
- *	Its absent writers are then fenced too.
+ * rnbd_srv_enforce() - apply a change of an export to its clients
+ * @export: the changed export
+ * @withdrawn: the export has been disabled permanently, not for a restart of the
+ *	server. Its disconnected writers are then fenced too.
  *
- * Return: 0 once nothing that the export no longer allows can reach its disk, -EINTR,
- * or the store's error if that could not be stored.
+ * Return: 0 once no I/O that the export now forbids can reach the disk, -EINTR, or the
+ * store's error if the change could not be written to the state file.
  */
 int rnbd_srv_enforce(struct rnbd_srv_export *export, bool withdrawn)
 {
 	int err = rnbd_srv_revoke(export, withdrawn);
 
-	if (wait_var_event_killable(&export->nr_barred, !atomic_read(&export->nr_barred)))
+	if (wait_var_event_killable(&export->nr_revoked, !atomic_read(&export->nr_revoked)))
 		return -EINTR;
-	return err ?: rnbd_srv_store_sync();
+	if (err)
+		return err;
+	return rnbd_srv_store_sync();
 }
 
-/* For an export that is being removed. A stuck disk stays claimed until its last request ends. */
-void rnbd_srv_enforce_briefly(struct rnbd_srv_export *export, bool withdrawn)
+/**
+ * rnbd_srv_enforce_removal() - like rnbd_srv_enforce(), for an export that is being
+ *	removed
+ * @export: the disabled export
+ * @withdrawn: as for rnbd_srv_enforce()
+ *
+ * rmdir cannot fail at this point, so the wait has a timeout. A stuck disk stays open
+ * until its last request completes.
+ */
+void rnbd_srv_enforce_removal(struct rnbd_srv_export *export, bool withdrawn)
 {
 	rnbd_srv_revoke(export, withdrawn);
-	wait_var_event_timeout(&export->nr_barred, !atomic_read(&export->nr_barred),
+	wait_var_event_timeout(&export->nr_revoked, !atomic_read(&export->nr_revoked),
 			       RNBD_REMOVAL_WAIT);
 }

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The secrets that an export's clients have for themselves, and which secret a session must
- * prove. Once any client has its own, none gets in without a secret. So taking one client's
- * away shuts it out, unless it also has the export's shared secret.
+ * Per-client secrets, and the server's side of authentication.
+ *
+ * Once an export has a secret for any one client, every client must authenticate.
+ * Removing a client's own secret therefore locks that client out, unless it also knows
+ * the export's shared secret.
  */
 
 #include "srv.h"
@@ -17,6 +19,10 @@ struct rnbd_srv_secrets {
 	} rules[RNBD_SRV_MAX_NETWORKS];
 };
 
+/**
+ * rnbd_srv_secrets_free() - free the result of rnbd_srv_parse_secrets()
+ * @secrets: the secrets, or NULL
+ */
 void rnbd_srv_secrets_free(struct rnbd_srv_secrets *secrets)
 {
 	for (unsigned int i = 0; secrets && i < secrets->count; i++)
@@ -24,7 +30,7 @@ void rnbd_srv_secrets_free(struct rnbd_srv_secrets *secrets)
 	kfree(secrets);
 }
 
-/* The log never repeats a wrong rule, since it may hold the secret itself. */
+/* A malformed rule is never logged, because the user may have typed the secret itself. */
 static int rnbd_srv_add_secret(struct rnbd_srv_secrets *secrets, char *rule)
 {
 	const char *address = strsep(&rule, " \t");
@@ -39,7 +45,7 @@ static int rnbd_srv_add_secret(struct rnbd_srv_secrets *secrets, char *rule)
 	for (unsigned int i = 0; i < secrets->count; i++) {
 		if (rnbd_srv_network_equal(&secrets->rules[i].network, &net))
 			return rnbd_refuse_value("client_keys", address, strlen(address),
-						 "each network once");
+						 "a network that is not listed twice");
 	}
 	if (secrets->count == ARRAY_SIZE(secrets->rules)) {
 		pr_err("client_keys: more than %u entries\n", secrets->count);
@@ -53,7 +59,12 @@ static int rnbd_srv_add_secret(struct rnbd_srv_secrets *secrets, char *rule)
 	return 0;
 }
 
-/* Takes "NETWORK KEY" rules, with commas or line ends between them. No rule gives NULL. */
+/**
+ * rnbd_srv_parse_secrets() - parse the client_keys attribute, and look up its keys
+ * @text: "NETWORK KEY" rules, separated by commas or newlines
+ *
+ * Return: the secrets, NULL if @text has no rules, or an ERR_PTR().
+ */
 struct rnbd_srv_secrets *rnbd_srv_parse_secrets(const char *text)
 {
 	char *copy __free(kfree) = kstrdup(text, GFP_KERNEL);
@@ -72,6 +83,14 @@ struct rnbd_srv_secrets *rnbd_srv_parse_secrets(const char *text)
 	return err ? ERR_PTR(err) : NULL;
 }
 
+/**
+ * rnbd_srv_print_secrets() - format the networks and key names, one rule on each line
+ * @secrets: the secrets, or NULL
+ * @buf: the output buffer
+ * @size: the size of @buf
+ *
+ * Return: the number of characters written.
+ */
 int rnbd_srv_print_secrets(const struct rnbd_srv_secrets *secrets, char *buf, size_t size)
 {
 	int len = 0;
@@ -83,7 +102,10 @@ int rnbd_srv_print_secrets(const struct rnbd_srv_secrets *secrets, char *buf, si
 	return len;
 }
 
-/* The longest prefix decides. An address that none matches has the shared secret, if any. */
+/*
+ * Returns the secret of the rule with the longest prefix that matches @addr. If no rule
+ * matches, returns the export's shared secret, which may be NULL.
+ */
 static const struct rnbd_secret *rnbd_srv_secret_of(const struct rnbd_srv_export *export,
 						    const struct in6_addr *addr)
 {
@@ -103,7 +125,15 @@ static const struct rnbd_secret *rnbd_srv_secret_of(const struct rnbd_srv_export
 	return secret;
 }
 
-/* Whether @addr has the same secret as the session's first address. */
+/**
+ * rnbd_srv_shares_secret() - check that an address needs the same secret as its session
+ * @export: the export
+ * @sess: the session
+ * @addr: an address of the session, or one that wants to join it
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: true if @addr has the same secret as the session's first address.
+ */
 bool rnbd_srv_shares_secret(const struct rnbd_srv_export *export,
 			    const struct rnbd_srv_session *sess, const struct in6_addr *addr)
 {
@@ -114,8 +144,9 @@ bool rnbd_srv_shares_secret(const struct rnbd_srv_export *export,
 }
 
 /*
- * Returns the secret that the session must prove, NULL if the export needs none, or
- * ERR_PTR(-ENOKEY) if it needs one and the session's addresses do not all have the same.
+ * Returns the secret with which the session must authenticate, or NULL if the export
+ * needs none. Returns ERR_PTR(-ENOKEY) if the export needs a secret, but no single
+ * secret covers all the session's addresses.
  */
 static const struct rnbd_secret *rnbd_srv_find_secret(const struct rnbd_srv_export *export,
 						      const struct rnbd_srv_session *sess)
@@ -128,7 +159,18 @@ static const struct rnbd_secret *rnbd_srv_find_secret(const struct rnbd_srv_expo
 	return rnbd_srv_secret_of(export, &sess->addresses[0]) ?: ERR_PTR(-ENOKEY);
 }
 
-/* Judges the proof in an OPEN or an AUTH_OPEN, or the lack of one. */
+/**
+ * rnbd_srv_check_proof() - authenticate the client that has sent an OPEN or an
+ *	AUTH_OPEN
+ * @export: the export
+ * @sess: the session
+ * @cmd: the decoded message
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: 0, -ENOKEY if the client has not used a required secret, -EKEYREJECTED if its
+ * proof is wrong, -EPROTONOSUPPORT if it sent a proof although the export has no
+ * secret, or the error of a revoked or expired key.
+ */
 int rnbd_srv_check_proof(const struct rnbd_srv_export *export, const struct rnbd_srv_session *sess,
 			 const struct rnbd_srv_admin_cmd *cmd)
 {
@@ -137,14 +179,14 @@ int rnbd_srv_check_proof(const struct rnbd_srv_export *export, const struct rnbd
 
 	if (IS_ERR(secret)) {
 		rnbd_srv_log(warn, sess,
-			     "export %s has no one secret for all its addresses; see rnbdctl export --client-secret\n",
+			     "export %s has no single secret for all addresses of this session; see rnbdctl export --client-secret\n",
 			     export->name);
 		return PTR_ERR(secret);
 	}
 	if (cmd->type != RNBD_MSG_AUTH_OPEN) {
 		if (secret)
 			rnbd_srv_log(warn, sess,
-				     "export %s needs a secret, which mainline's client cannot give\n",
+				     "export %s needs a secret, but the client sent none\n",
 				     export->name);
 		return secret ? -ENOKEY : 0;
 	}
@@ -155,14 +197,24 @@ int rnbd_srv_check_proof(const struct rnbd_srv_export *export, const struct rnbd
 	    (cmd->flags & RNBD_OPEN_NEW_PATH_KEY))
 		return err;
 
-	/* Another client could join its session, and so pose as it. */
+	/* Without a path key, another client could join this session and use its access. */
 	rnbd_srv_log(warn, sess,
-		     "its own secret for export %s needs a client that proves its paths; upgrade it\n",
+		     "a per-client secret for export %s needs path authentication; upgrade the client\n",
 		     export->name);
 	return -ENOKEY;
 }
 
-/* Whether what a handle has proved is still enough. A secret that was replaced is. */
+/**
+ * rnbd_srv_is_authenticated() - check whether a handle's authentication is still
+ *	sufficient
+ * @handle: a handle of an export
+ *
+ * Replacing a secret does not affect the result, so that secrets can be rotated.
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: false if the export now requires a kind of secret that the client has not
+ * used.
+ */
 bool rnbd_srv_is_authenticated(const struct rnbd_srv_handle *handle)
 {
 	const struct rnbd_secret *secret = rnbd_srv_find_secret(handle->export, handle->sess);
@@ -174,8 +226,14 @@ bool rnbd_srv_is_authenticated(const struct rnbd_srv_handle *handle)
 	return handle->proved != RNBD_PROVED_NOTHING;
 }
 
-/* For an OPEN that has passed rnbd_srv_check_proof(). */
-void rnbd_srv_note_proof(struct rnbd_srv_handle *handle)
+/**
+ * rnbd_srv_record_proof() - record the kind of secret with which a client has
+ *	authenticated
+ * @handle: a handle whose OPEN has passed rnbd_srv_check_proof()
+ *
+ * Context: The caller still holds rnbd_srv_disks_lock.
+ */
+void rnbd_srv_record_proof(struct rnbd_srv_handle *handle)
 {
 	const struct rnbd_secret *secret = rnbd_srv_find_secret(handle->export, handle->sess);
 
@@ -187,7 +245,18 @@ void rnbd_srv_note_proof(struct rnbd_srv_handle *handle)
 		handle->proved = RNBD_PROVED_OWN;
 }
 
-/* The secret may have changed since the OPEN was judged, and we prove no other than that. */
+/**
+ * rnbd_srv_prove() - add the server's proof to the reply to an AUTH_OPEN
+ * @handle: the handle
+ * @cmd: the decoded AUTH_OPEN
+ * @rsp: the otherwise complete reply
+ *
+ * The secret may have changed since the client's proof was checked. That check is
+ * repeated here, so that the server never sends a proof for a secret that the client
+ * does not know.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
 		   struct rnbd_wire_auth_open_rsp *rsp)
 {
@@ -202,11 +271,19 @@ int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_a
 				 &rsp->open, rsp->proof);
 }
 
-/*
- * Closes the session's other paths, and makes new ones prove a key, if the client has asked.
- * This is the last step of an OPEN that can fail, since only a reply gives the client the key.
+/**
+ * rnbd_srv_set_path_key() - make the session's paths authenticate, if the client asked
+ *	for it
+ * @handle: the handle that is being opened
+ * @cmd: the decoded OPEN or AUTH_OPEN
+ *
+ * This closes the session's other paths. It must be the last step of an OPEN that can
+ * fail, because the client installs the same key only after a successful reply.
+ *
+ * Return: 0 or a negative errno.
  */
-int rnbd_srv_guard_paths(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd)
+int rnbd_srv_set_path_key(const struct rnbd_srv_handle *handle,
+			  const struct rnbd_srv_admin_cmd *cmd)
 {
 	struct rnbd_srv_session *sess = handle->sess;
 	struct rtrs_path_key key;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A session's life, and the requests that RTRS delivers to it. */
+/* Creates and ends sessions, and dispatches the requests that RTRS delivers. */
 
 #include "srv.h"
 
@@ -40,8 +40,8 @@ static void rnbd_srv_challenge(struct rnbd_srv_session *sess, void *reply)
 	memcpy(reply, &rsp, sizeof(rsp));
 }
 
-/* A challenge allows one attempt, right or wrong. */
-static int rnbd_srv_spend_challenge(struct rnbd_srv_session *sess, const u8 *nonce)
+/* A challenge is valid for one AUTH_OPEN, whether that succeeds or fails. */
+static int rnbd_srv_consume_challenge(struct rnbd_srv_session *sess, const u8 *nonce)
 {
 	bool fresh = sess->challenged && !memcmp(nonce, sess->nonce, sizeof(sess->nonce));
 
@@ -58,15 +58,19 @@ static int rnbd_srv_open(struct rnbd_srv_session *sess,
 	bool with_proof = cmd->type == RNBD_MSG_AUTH_OPEN;
 	int err;
 
-	err = with_proof ? rnbd_srv_spend_challenge(sess, cmd->auth.server_nonce) : 0;
-	err = err ?: rnbd_srv_handle_open(sess, cmd, &rsp);
+	err = with_proof ? rnbd_srv_consume_challenge(sess, cmd->auth.server_nonce) : 0;
+	if (!err)
+		err = rnbd_srv_handle_open(sess, cmd, &rsp);
 	trace_rnbd_srv_open(sess->name, cmd->path, cmd->access,
 			    le32_to_cpu(rsp.open.device_id), err);
 	if (err) {
 		rnbd_srv_log(info, sess, "cannot open " RNBD_TEXT_FMT " %s: %pe\n",
 			     (int)strlen(cmd->path), cmd->path,
 			     rnbd_access_name(cmd->access), ERR_PTR(err));
-		/* That tells a client that it is fenced, and must not send what it holds. */
+		/*
+		 * -EPERM tells a resuming client that it is fenced, and must fail its
+		 * held I/O.
+		 */
 		return cmd->resume && err == -EACCES ? -EPERM : err;
 	}
 	memcpy(reply, &rsp, with_proof ? sizeof(rsp) : sizeof(rsp.open));
@@ -122,11 +126,11 @@ static void rnbd_srv_admin_work(struct work_struct *work)
 		container_of(work, struct rnbd_srv_session, admin_work);
 	struct llist_node *batch = llist_del_all(&sess->admin_requests);
 	struct rnbd_srv_admin_request *req, *next;
-	/* The client may be this host, with its swap waiting for the answer. */
+	/* The client may be this host, with swap I/O waiting for the reply. */
 	unsigned int noio = memalloc_noio_save();
 
 	llist_for_each_entry_safe(req, next, llist_reverse_order(batch), node) {
-		/* The client may have asked for more than the reply fills. */
+		/* Do not leak old buffer contents if the client's buffer exceeds the reply. */
 		memset(req->reply, 0, req->reply_len);
 		rnbd_srv_run_admin(sess, req);
 		kfree(req);
@@ -134,7 +138,7 @@ static void rnbd_srv_admin_work(struct work_struct *work)
 	memalloc_noio_restore(noio);
 }
 
-/* The session's queue depth bounds how many of these can wait. */
+/* The queue needs no limit of its own, because the RTRS queue depth bounds it. */
 static int rnbd_srv_queue_admin(struct rnbd_srv_session *sess,
 				struct rtrs_srv_op *op,
 				const struct rnbd_srv_raw *raw, int type,
@@ -160,6 +164,18 @@ static int rnbd_srv_queue_admin(struct rnbd_srv_session *sess,
 	return 0;
 }
 
+/**
+ * rnbd_srv_request() - RTRS callback for each request from a client
+ * @priv: the session
+ * @op: the request, to be answered with rtrs_srv_resp_rdma()
+ * @data: the write data, or the buffer for the read data
+ * @data_len: the length of @data
+ * @msg: the RNBD message
+ * @msg_len: the length of @msg
+ *
+ * Return: 0 if the request will be answered later, or a negative errno with which RTRS
+ * answers it.
+ */
 int rnbd_srv_request(void *priv, struct rtrs_srv_op *op, void *data,
 		     size_t data_len, const void *msg, size_t msg_len)
 {
@@ -181,7 +197,7 @@ int rnbd_srv_request(void *priv, struct rtrs_srv_op *op, void *data,
 	if (unlikely(err)) {
 		trace_rnbd_srv_refuse(sess->name, type, msg_len, data_len, err);
 		rnbd_srv_log(debug, sess,
-			     "refused type %d with %zu bytes and %zu of data: %pe\n",
+			     "rejected a message of type %d, length %zu and data length %zu: %pe\n",
 			     type, msg_len, data_len, ERR_PTR(err));
 	}
 	return err;
@@ -206,7 +222,7 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 	kref_init(&sess->kref);
 	mutex_init(&sess->lock);
 	xa_init_flags(&sess->handles, XA_FLAGS_ALLOC);
-	/* Ids that the client kept from an earlier session should match nothing. */
+	/* Start at a random ID, so that IDs from an earlier session are unlikely to match. */
 	sess->next_id = get_random_u32_below(INT_MAX);
 	init_llist_head(&sess->admin_requests);
 	INIT_WORK(&sess->admin_work, rnbd_srv_admin_work);
@@ -214,7 +230,13 @@ static int rnbd_srv_session_begin(struct rtrs_srv_sess *rtrs)
 	return 0;
 }
 
-/* The session's client has gone. A handle with I/O left closes after that. */
+/**
+ * rnbd_srv_close_handles() - start closing all handles of a session that has lost its
+ *	client
+ * @priv: the session
+ *
+ * A handle with I/O in flight finishes closing later. Writers keep their claims.
+ */
 void rnbd_srv_close_handles(void *priv)
 {
 	struct rnbd_srv_session *sess = priv;
@@ -226,7 +248,7 @@ void rnbd_srv_close_handles(void *priv)
 		rnbd_srv_handle_close(sess, id, RNBD_CLOSED_BY_OUTAGE, NULL);
 }
 
-/* Every request has been answered and no more can come. */
+/* RTRS calls this when every request has been answered and no more can arrive. */
 static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
 {
 	rnbd_srv_close_handles(sess);
@@ -234,6 +256,14 @@ static void rnbd_srv_session_end(struct rnbd_srv_session *sess)
 	rnbd_srv_session_put(sess);
 }
 
+/**
+ * rnbd_srv_link_event() - RTRS callback for the start and the end of a session
+ * @rtrs: the RTRS session
+ * @event: which of the two has happened
+ * @priv: the RNBD session, when it ends
+ *
+ * Return: 0, or a negative errno to reject a new session.
+ */
 int rnbd_srv_link_event(struct rtrs_srv_sess *rtrs, enum rtrs_srv_link_ev event,
 			void *priv)
 {

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What the server must remember across a reload or a reboot.
+ * The state file, which keeps claims, bindings and reservations across a module reload
+ * or a reboot.
  *
- * The file is an array of records. Each is one sector that is overwritten in place,
- * so a crash leaves the old record or the new one. A record with a wrong checksum or
- * an unknown version counts as absent. That is the safe side, because it is the
- * presence of a claim that lets a client resume.
+ * The file is an array of records. Each record is one sector and is overwritten in
+ * place, so a crash leaves either the old or the new record. A record with a wrong
+ * checksum or an unknown version is ignored. That is safe, because a client can resume
+ * only if its claim is present.
  *
  * The file is open only while it is read or written, so that its file system can be
- * unmounted. A work item does that: the path then means the same file whichever
- * namespace the caller is in, and the calls are serialised.
+ * unmounted. All file I/O runs on an ordered workqueue. This serializes it, and
+ * resolves the path in the same mount namespace for every caller.
  */
 
 #include "srv-store.h"
@@ -28,15 +29,16 @@ module_param(state_file, charp, 0444);
 MODULE_PARM_DESC(state_file,
 		 "File that records which clients may resume writing (default: /var/lib/rnbd-server.state)");
 
-/* Protects the entries, the state and the dirty slots. */
+/* Protects the entries, rnbd_store_state and rnbd_store_dirty. */
 DEFINE_MUTEX(rnbd_srv_store_lock);
 DEFINE_XARRAY_ALLOC(rnbd_srv_entries);
 
 /**
- * enum rnbd_store_state - how the entries relate to the file
- * @RNBD_STORE_UNREAD: there are none, since the file has not been read
- * @RNBD_STORE_UNSAVED: there was no file. If one turns up, it is out of date.
- * @RNBD_STORE_CURRENT: they are the file's, except in the dirty slots
+ * enum rnbd_store_state - how the entries in memory relate to the file
+ * @RNBD_STORE_UNREAD: the file has not been read yet, so there are no entries
+ * @RNBD_STORE_UNSAVED: the file did not exist. If one appears later, for example
+ *	through a mount, it is out of date and is truncated.
+ * @RNBD_STORE_CURRENT: the entries match the file, except for the dirty slots
  */
 enum rnbd_store_state {
 	RNBD_STORE_UNREAD,
@@ -48,7 +50,7 @@ static enum rnbd_store_state rnbd_store_state;
 static DECLARE_BITMAP(rnbd_store_dirty, RNBD_MAX_RECORDS);
 
 static struct workqueue_struct *rnbd_store_wq;
-/* These belong to the work item that is running. */
+/* Only the work item that is running on rnbd_store_wq uses these two. */
 static union rnbd_sector rnbd_store_buffer;
 static DECLARE_BITMAP(rnbd_store_writing, RNBD_MAX_RECORDS);
 
@@ -65,6 +67,7 @@ static void rnbd_store_work(struct work_struct *work)
 	call->err = call->function();
 }
 
+/* Runs @function on the store's workqueue, and waits for its result. */
 static int rnbd_store_run(int (*function)(void))
 {
 	struct rnbd_store_call call = { .function = function };
@@ -103,7 +106,7 @@ static bool rnbd_sector_is_valid(const union rnbd_sector *sector)
 	       (!reservation->type || reservation->holder < reservation->nr_registrants);
 }
 
-static void rnbd_store_forget_all(void)
+static void rnbd_store_free_entries(void)
 {
 	struct rnbd_srv_entry *entry;
 	unsigned long slot;
@@ -113,7 +116,7 @@ static void rnbd_store_forget_all(void)
 	xa_destroy(&rnbd_srv_entries);
 }
 
-static int rnbd_store_adopt(const struct rnbd_record *record, u32 slot)
+static int rnbd_store_insert(const struct rnbd_record *record, u32 slot)
 {
 	struct rnbd_srv_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
 	int err;
@@ -122,7 +125,7 @@ static int rnbd_store_adopt(const struct rnbd_record *record, u32 slot)
 		return -ENOMEM;
 	entry->record = *record;
 	entry->slot = slot;
-	/* Any time will do that is later than the 0 at which it was last heard from. */
+	/* heard_at is 0, so any later time marks the claim as overtaken. */
 	entry->overtaken_at = !!(record->flags & RNBD_CLAIM_OVERTAKEN);
 	err = xa_insert(&rnbd_srv_entries, slot, entry, GFP_KERNEL);
 	if (err)
@@ -130,8 +133,11 @@ static int rnbd_store_adopt(const struct rnbd_record *record, u32 slot)
 	return err;
 }
 
-/* A lost record may have been the reservation that kept one of these writers out. */
-static void rnbd_store_fence_sharers(void)
+/*
+ * Fences all writers in migration mode. A damaged record may have been the reservation
+ * that kept one of them from writing.
+ */
+static void rnbd_store_fence_shared_writers(void)
 {
 	struct rnbd_srv_entry *entry;
 	unsigned long slot;
@@ -165,14 +171,14 @@ static int rnbd_store_read_records(struct file *file)
 			continue;
 		}
 		scoped_guard(mutex, &rnbd_srv_store_lock)
-			err = rnbd_store_adopt(record, slot);
+			err = rnbd_store_insert(record, slot);
 		if (err)
 			return err;
 	}
 	if (damaged) {
-		pr_err("%s: %u records are damaged or of a later version; their clients, and those that share a disk, must remap\n",
+		pr_err("%s: %u records are damaged or from a later version; their clients, and all writers in migration mode, must remap\n",
 		       state_file, damaged);
-		rnbd_store_fence_sharers();
+		rnbd_store_fence_shared_writers();
 	}
 	return 0;
 }
@@ -199,25 +205,28 @@ static int rnbd_store_read(void)
 
 	guard(mutex)(&rnbd_srv_store_lock);
 	if (err)
-		rnbd_store_forget_all();
+		rnbd_store_free_entries();
 	else
 		rnbd_store_state = RNBD_STORE_CURRENT;
 	return err;
 }
 
-/* Clients and operators would take the file's own errors, such as EROFS, for the disk's. */
+/*
+ * Reports errors of the state file as -EIO. Clients and administrators would mistake an
+ * error such as -EROFS for an error of the exported disk.
+ */
 static int rnbd_store_errno(int err)
 {
 	return !err || err == -ENOMEM ? err : -EIO;
 }
 
 /**
- * rnbd_srv_store_load() - read the state file, unless that has been done
+ * rnbd_srv_store_load() - read the state file, unless it has been read already
  *
- * The file is read when it is first needed, because the module may be loaded before
- * its file system is mounted. No entry may be used until this has succeeded.
+ * The file is read on first use, because the module may be loaded before its file
+ * system is mounted. No entry may be used until this function has succeeded.
  *
- * Return: 0, also if there is no file; -ENOMEM or -EIO.
+ * Return: 0, also if the file does not exist; -ENOMEM or -EIO.
  */
 int rnbd_srv_store_load(void)
 {
@@ -264,7 +273,7 @@ static int rnbd_store_write_slots(int flags)
 	}
 	if (!err)
 		err = vfs_fsync(file, 0);
-	/* At once, since an unmount may be the next thing that happens. */
+	/* A deferred fput() could make an unmount that follows fail with -EBUSY. */
 	__fput_sync(file);
 	return err;
 }
@@ -289,7 +298,10 @@ static int rnbd_store_write(void)
 		return 0;
 	}
 	bitmap_or(rnbd_store_dirty, rnbd_store_dirty, rnbd_store_writing, RNBD_MAX_RECORDS);
-	/* Where there cannot be a file, no old claim can be honoured by mistake either. */
+	/*
+	 * If the file does not exist and cannot be created, it is safe to continue: no
+	 * outdated claim can be read from it later.
+	 */
 	if (unsaved && err == -EROFS) {
 		pr_warn_once("cannot create %s, so writers must remap after a reload or a reboot\n",
 			     state_file);
@@ -309,18 +321,24 @@ static int rnbd_store_sync(void)
 }
 
 /**
- * rnbd_srv_store_sync() - put every change so far on stable storage
+ * rnbd_srv_store_sync() - write all changed records to the state file, and fsync it
  *
- * Return: 0, -ENOMEM or -EIO. What could not be written is tried again next time.
+ * Records that could not be written are retried by the next call.
+ *
+ * Return: 0, -ENOMEM or -EIO.
  */
 int rnbd_srv_store_sync(void)
 {
 	return rnbd_store_errno(rnbd_store_sync());
 }
 
-/*
- * The same, for a client on this host, which cannot outlast a reboot. So a host without
- * the state file's directory, such as one in its initramfs, can still map its own disks.
+/**
+ * rnbd_srv_store_sync_local() - like rnbd_srv_store_sync(), for a client on this host
+ *
+ * Such a client cannot survive a reboot, so a missing directory is not an error. A host
+ * that is still in its initramfs can thus map its own disks.
+ *
+ * Return: 0, -ENOMEM or -EIO.
  */
 int rnbd_srv_store_sync_local(void)
 {
@@ -329,6 +347,12 @@ int rnbd_srv_store_sync_local(void)
 	return err == -ENOENT ? 0 : rnbd_store_errno(err);
 }
 
+/**
+ * rnbd_srv_store_changed() - mark a record to be written by the next sync
+ * @entry: the modified entry
+ *
+ * Context: The caller holds rnbd_srv_store_lock.
+ */
 void rnbd_srv_store_changed(struct rnbd_srv_entry *entry)
 {
 	lockdep_assert_held(&rnbd_srv_store_lock);
@@ -336,6 +360,12 @@ void rnbd_srv_store_changed(struct rnbd_srv_entry *entry)
 	__set_bit(entry->slot, rnbd_store_dirty);
 }
 
+/**
+ * rnbd_srv_store_remove() - free an entry; the next sync zeroes its record
+ * @entry: an entry that no handle uses
+ *
+ * Context: The caller holds rnbd_srv_store_lock.
+ */
 void rnbd_srv_store_remove(struct rnbd_srv_entry *entry)
 {
 	rnbd_srv_store_changed(entry);
@@ -343,7 +373,11 @@ void rnbd_srv_store_remove(struct rnbd_srv_entry *entry)
 	kfree(entry);
 }
 
-/* Clients that never return leave their records behind, so the oldest makes room. */
+/*
+ * Removes the oldest unused record, because clients that never return leave their
+ * records behind. Bindings, and reservations that have registrants, are kept. Returns
+ * false if no record can be removed.
+ */
 static bool rnbd_store_evict(void)
 {
 	struct rnbd_srv_entry *entry, *oldest = NULL;
@@ -364,10 +398,11 @@ static bool rnbd_store_evict(void)
 }
 
 /**
- * rnbd_srv_store_add() - make an empty record
- * @kind: its kind
+ * rnbd_srv_store_add() - create an empty record
+ * @kind: the type of the record
  *
- * Return: the entry, or an ERR_PTR(): -EUSERS if every slot is in use.
+ * Context: The caller holds rnbd_srv_store_lock.
+ * Return: the entry, or an ERR_PTR(). The error is -EUSERS if no slot can be freed.
  */
 struct rnbd_srv_entry *rnbd_srv_store_add(enum rnbd_record_kind kind)
 {
@@ -390,14 +425,22 @@ struct rnbd_srv_entry *rnbd_srv_store_add(enum rnbd_record_kind kind)
 	return_ptr(entry);
 }
 
+/**
+ * rnbd_srv_store_init() - set up the store, without reading the file yet
+ *
+ * Return: 0 or -ENOMEM.
+ */
 int rnbd_srv_store_init(void)
 {
 	rnbd_store_wq = alloc_ordered_workqueue("rnbd_state", WQ_MEM_RECLAIM);
 	return rnbd_store_wq ? 0 : -ENOMEM;
 }
 
+/**
+ * rnbd_srv_store_exit() - free the store's workqueue and entries
+ */
 void rnbd_srv_store_exit(void)
 {
 	destroy_workqueue(rnbd_store_wq);
-	rnbd_store_forget_all();
+	rnbd_store_free_entries();
 }

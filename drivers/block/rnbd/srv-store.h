@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The server's state file: its format, and its records in memory. */
+/* The format of the server's state file, and the copy of its records in memory. */
 #ifndef RNBD_SRV_STORE_H
 #define RNBD_SRV_STORE_H
 
@@ -18,11 +18,13 @@
 #define RNBD_MAX_RECORDS	4096
 
 /**
- * enum rnbd_record_kind - what a record stands for
- * @RNBD_RECORD_CLAIM: a client may resume writing to a disk
- * @RNBD_RECORD_FENCE: a client that does not mark its resumes may not
- * @RNBD_RECORD_BINDING: an export stands for this disk
- * @RNBD_RECORD_RESERVATION: an export's registrations; see &struct rnbd_reservation
+ * enum rnbd_record_kind - the type of a record in the state file
+ * @RNBD_RECORD_CLAIM: a client may resume writing to a disk after an outage
+ * @RNBD_RECORD_FENCE: a client may not resume. This is needed for clients whose
+ *	automatic reopens look like new mappings, as mainline's do.
+ * @RNBD_RECORD_BINDING: ties an export to the identity of its disk
+ * @RNBD_RECORD_RESERVATION: an export's persistent reservation; see &struct
+ *	rnbd_reservation
  */
 enum rnbd_record_kind {
 	RNBD_RECORD_CLAIM	= 1,
@@ -31,40 +33,42 @@ enum rnbd_record_kind {
 	RNBD_RECORD_RESERVATION	= 4,
 };
 
-/* The disk's cache may hold writes that have been acknowledged. */
+/* The disk's volatile cache may hold writes that were acknowledged to this client. */
 #define RNBD_CLAIM_UNFLUSHED		BIT(0)
-/* The client tells its own reopens from its operator's. */
+/* The client marks its automatic reopens with RNBD_RESUME_MAGIC. */
 #define RNBD_CLAIM_MARKS_RESUMES	BIT(1)
-/* Another client has had the disk for writing at the same time. */
+/* Another client has had the disk open for writing at the same time. */
 #define RNBD_CLAIM_SHARED		BIT(2)
-/* That client may have written since this one was last heard from. */
+/* Another client may have written since this client's last request. */
 #define RNBD_CLAIM_OVERTAKEN		BIT(3)
 
 /**
- * struct rnbd_record - one sector of the state file
+ * struct rnbd_record - a claim, a fence or a binding; one sector of the state file
  * @magic: %RNBD_RECORD_MAGIC
  * @version: %RNBD_RECORD_VERSION
  * @kind: an &enum rnbd_record_kind
- * @flags: of a claim
- * @owner: a claim's mapping, or its RTRS session if the client names no mapping.
- *	In a binding, a hash of the export's device path and uuid.
- * @name: a hash of the export's name, or of the path that was opened
- * @verifier: changes whenever writes of this claim may have been lost
- * @changed_at: seconds since 1970
- * @boot: see &struct rnbd_srv_identity, as for the next five
+ * @flags: RNBD_CLAIM_*
+ * @owner: the ID of the client's mapping, or the UUID of its RTRS session if it sent no
+ *	ID. In a binding, hashes of the export's device path and UUID.
+ * @name: hash of the export's name, or of the path that was opened
+ * @verifier: the write verifier, which changes whenever the client's writes may have
+ *	been lost
+ * @changed_at: time of the last change, in seconds since 1970
+ * @boot: this and the next five members store a &struct rnbd_srv_identity
  * @diskseq: the disk's sequence number in that boot
  * @start: the first sector
  * @end: the sector after the last
- * @id: the disk's lasting name
+ * @id: hash of the disk's persistent name
  * @dev: the disk's device number in that boot
- * @access: an &enum rnbd_access
- * @nr_addresses: in @addresses
+ * @access: the client's &enum rnbd_access
+ * @nr_addresses: number of entries in @addresses
  * @reserved: zero
- * @addresses: the client's
+ * @addresses: the client's addresses
  * @padding: zero
- * @checksum: rnbd_srv_hash() of all that comes before it
+ * @checksum: rnbd_srv_hash() of all the preceding bytes
  *
- * Every later release must read this version. A new layout gets a new number.
+ * Every later release must be able to read this layout. A changed layout needs a new
+ * version number.
  */
 struct rnbd_record {
 	__le32 magic;
@@ -92,10 +96,11 @@ struct rnbd_record {
 static_assert(sizeof(struct rnbd_record) == 512);
 
 /**
- * struct rnbd_registrant - a client that has registered a key
- * @key: never zero
- * @session: rnbd_srv_hash() of its session's name
- * @addresses: likewise, of its addresses; zero where unused
+ * struct rnbd_registrant - a client that has registered a reservation key
+ * @key: the key, which is never zero
+ * @session: rnbd_srv_hash() of the client's session name
+ * @addresses: rnbd_srv_hash() of each of the client's addresses; unused entries are
+ *	zero
  */
 struct rnbd_registrant {
 	__le64 key;
@@ -104,23 +109,25 @@ struct rnbd_registrant {
 };
 
 /**
- * struct rnbd_reservation - a sector that holds all of an export's persistent reservation
+ * struct rnbd_reservation - an export's persistent reservation; one sector of the state
+ *	file
  * @magic: %RNBD_RECORD_MAGIC
  * @version: %RNBD_RESERVATION_VERSION
  * @kind: %RNBD_RECORD_RESERVATION
- * @type: an &enum pr_type, or zero if nobody has reserved the disk
- * @uuid: the export's if its operator has chosen one, or else zero
- * @name: a hash of the export's name
- * @generation: counts the changes of the registrations
- * @holder: the index of the registrant that has made the reservation
- * @nr_registrants: in @registrants
+ * @type: an enum pr_type, or zero if the disk is not reserved
+ * @uuid: the export's UUID if the administrator set one, otherwise zero
+ * @name: hash of the export's name
+ * @generation: counts changes to the registrations
+ * @holder: index in @registrants of the client that made the reservation
+ * @nr_registrants: number of entries in @registrants
  * @reserved: zero
- * @changed_at: as in &struct rnbd_record, and in the same place
- * @registrants: oldest first
+ * @changed_at: as in &struct rnbd_record, at the same offset
+ * @registrants: the registered clients, oldest first
  * @padding: zero
- * @checksum: likewise
+ * @checksum: as in &struct rnbd_record, at the same offset
  *
- * Being one sector, it goes through a crash with all of a command's changes or with none.
+ * The whole state fits in one sector, so a crash preserves either all the changes of a
+ * command or none.
  */
 struct rnbd_reservation {
 	__le32 magic;
@@ -147,15 +154,18 @@ union rnbd_sector {
 };
 
 /**
- * struct rnbd_srv_entry - a record in memory
- * @record: its content; rnbd_srv_store_changed() follows each change
- * @reservation: the same, for that kind of record
- * @slot: its place in the file
- * @in_use: a handle points to it, so it must not be removed
- * @heard_at: when the claim's client last sent a request. These three are from
- *	ktime_get_ns(), or 0 if that was before the file was read.
- * @wrote_at: when it last sent a write; I/O sets this and @heard_at without the lock
- * @overtaken_at: when a writer that has since left last wrote to the same disk
+ * struct rnbd_srv_entry - a record of the state file, in memory
+ * @record: the record. Call rnbd_srv_store_changed() after modifying it.
+ * @reservation: the same bytes, for a record of kind %RNBD_RECORD_RESERVATION
+ * @slot: the record's index in the file
+ * @in_use: a handle points to this entry, so it must not be removed
+ * @heard_at: when the claim's client last sent a request
+ * @wrote_at: when the claim's client last sent a write
+ * @overtaken_at: time of the last write to the same disk by a client that has since
+ *	left
+ *
+ * The times come from ktime_get_ns(), and are 0 for events from before the file was
+ * read. The I/O path sets @heard_at and @wrote_at without the store's lock.
  */
 struct rnbd_srv_entry {
 	union {
@@ -169,7 +179,7 @@ struct rnbd_srv_entry {
 	s64 overtaken_at;
 };
 
-/* Protects the entries. It is never held during file I/O. */
+/* Protects rnbd_srv_entries and the entries in it. It is never held during file I/O. */
 extern struct mutex rnbd_srv_store_lock;
 extern struct xarray rnbd_srv_entries;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A handle's files. See Documentation/ABI/testing/sysfs-class-rnbd-server. */
+/* The sysfs attributes of a handle. See Documentation/ABI/testing/sysfs-class-rnbd-server. */
 
 #include "srv.h"
 
@@ -81,8 +81,9 @@ static ssize_t force_close_store(struct kobject *kobj,
 		return err;
 
 	/*
-	 * Closing removes this very file, so removal must not wait for us. Then
-	 * unloading would not either. sysfs holds the handle for us meanwhile.
+	 * Closing the handle removes this attribute, and would deadlock waiting for
+	 * this write to return, so drop the active protection. sysfs keeps a reference
+	 * to the handle meanwhile, but we must pin the module ourselves.
 	 */
 	if (!try_module_get(THIS_MODULE))
 		return -ENODEV;
@@ -92,9 +93,11 @@ static ssize_t force_close_store(struct kobject *kobj,
 				      RNBD_CLOSED_BY_OPERATOR, NULL);
 		err = wait_for_completion_killable(&handle->closed) ? -EINTR : 0;
 		sysfs_unbreak_active_protection(self);
+	} else {
+		err = -ENODEV;
 	}
 	module_put(THIS_MODULE);
-	return self ? err ?: count : -ENODEV;
+	return err ? err : count;
 }
 
 static struct kobj_attribute read_only_attr = __ATTR_RO(read_only);

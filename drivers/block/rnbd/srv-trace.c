@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The server's tracepoints, in a file that all the others may use. */
+/*
+ * Instantiates the server's tracepoints. This is a file of its own so that every layer
+ * can use them.
+ */
 
 #include "srv.h"
 

@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RNBD server. A session is one client. A handle is one session's use of one
- * block device, and a disk is what the handles of a block device share. An export
- * is a block device that the operator offers by name, to certain clients. A claim
- * is the stored right of a writer to resume after an outage.
+ * The RNBD server. Its objects are:
  *
- * The functions below are listed from the lowest file up. A file calls only those
- * before it.
+ * session	One connected client.
+ * handle	One block device, opened by one session.
+ * disk		The state that all handles of one block device share.
+ * export	A block device that the administrator offers by name to listed clients.
+ * claim	A record in the state file that lets a writer resume after an outage.
+ *		A writer whose claim has been taken away is "fenced".
  *
- * Lock order: rnbd_srv_session.lock, rnbd_srv_disks_lock, rnbd_srv_store_lock. I/O
- * takes none of them: it finds its handle under RCU and holds rnbd_srv_handle.active.
- * Nothing waits for an exported disk under any, and only the first is held while the
- * state file is written.
+ * The prototypes below are grouped by file, lowest layer first. A file calls only the
+ * files that are listed before it.
+ *
+ * Lock order: rnbd_srv_session.lock, then rnbd_srv_disks_lock, then rnbd_srv_store_lock.
+ * The I/O path takes none of these locks: it looks up its handle under RCU and holds a
+ * count of rnbd_srv_handle.active. No code waits for an exported disk while it holds one
+ * of the locks, and only the session's lock may be held while the state file is written.
  */
 #ifndef RNBD_SRV_H
 #define RNBD_SRV_H
@@ -35,71 +39,128 @@
 
 #define RNBD_SRV_MAX_ADDRESSES	128
 
-/* The protocol has no way to describe zones, or to keep writes in order. */
+/* The protocol can neither describe zones nor keep writes in order. */
 #define RNBD_ZONED_REFUSAL	"is a zoned disk, which RNBD cannot serve"
 
+/**
+ * struct rnbd_srv_session - one connected client
+ */
 struct rnbd_srv_session {
-	/* Valid for as long as it has a handle. */
+	/** @rtrs: the RTRS session, which stays valid while this session has a handle */
 	struct rtrs_srv_sess *rtrs;
-	/* Held by RTRS while connected, and by each handle until it is freed. */
+	/** @kref: held by RTRS while the client is connected, and by each handle */
 	struct kref kref;
-	/* Protects the handles in @handles from being closed. */
+	/** @lock: keeps the handles in @handles from being closed */
 	struct mutex lock;
+	/** @handles: the open handles, indexed by device ID */
 	struct xarray handles;
-	/* Also those that are closing, and no longer in @handles. */
+	/** @nr_handles: counts the handles in @handles and those that are still closing */
 	atomic_t nr_handles;
+	/** @version: the protocol version agreed in SESS_INFO */
 	u8 version;
-	/* The client's, as it sent it. Readers check a copy, since it may change meanwhile. */
+	/**
+	 * @release: the client's module version, as received. It can change at any
+	 * time, so readers validate a copy.
+	 */
 	struct rnbd_wire_release release;
-	/* Admin requests may block for long, so RTRS's threads only queue them. */
+	/**
+	 * @admin_requests: messages other than I/O. They can block for a long time, so
+	 * RTRS's threads only queue them here.
+	 */
 	struct llist_head admin_requests;
+	/** @admin_work: executes @admin_requests; it alone uses the next four members */
 	struct work_struct admin_work;
-	/* These four are that work's. The nonce is of a challenge that has not been answered. */
+	/** @next_id: where the search for a free device ID starts */
 	u32 next_id;
+	/** @has_path_key: new paths of this session must authenticate themselves */
 	bool has_path_key;
+	/** @challenged: @nonce has been sent, and no AUTH_OPEN has used it yet */
 	bool challenged;
+	/** @nonce: the nonce of the last CHALLENGE */
 	u8 nonce[RNBD_NONCE_SIZE];
+	/** @name: the session name that the client chose */
 	char name[RNBD_NAME_SIZE];
+	/** @attrs: from rtrs_srv_query() */
 	struct rtrs_srv_attrs attrs;
-	/* Of every path that it has had; under rnbd_srv_disks_lock. */
+	/** @nr_addresses: number of entries in @addresses; under rnbd_srv_disks_lock */
 	unsigned int nr_addresses;
+	/** @addresses: the client's address on every path that the session has ever had */
 	struct in6_addr addresses[RNBD_SRV_MAX_ADDRESSES];
 };
 
-/* Protected by rnbd_srv_disks_lock. */
+/**
+ * struct rnbd_srv_export - a block device that is offered by name
+ *
+ * The members are protected by rnbd_srv_disks_lock.
+ */
 struct rnbd_srv_export {
-	/* Held by the table, and by each handle until it has closed. */
+	/** @kref: held by the table of exports, and by each handle until it has closed */
 	struct kref kref;
+	/** @index: index in the table, which LIST uses as its cursor */
 	u32 index;
+	/** @enabled: clients can open the export */
 	bool enabled;
+	/** @rights: which clients may open it, and in which access mode */
 	struct rnbd_srv_rights rights;
-	/* Either may be NULL. */
+	/** @secret: the secret that all clients share, or NULL */
 	struct rnbd_secret *secret;
+	/** @client_secrets: secrets for individual clients, or NULL */
 	struct rnbd_srv_secrets *client_secrets;
+	/** @handles: the handles that use this export */
 	struct list_head handles;
-	/* Handles that have lost their right, and still have I/O. */
-	atomic_t nr_barred;
-	/* These five change only while it is disabled and has no handle. */
+	/** @nr_revoked: number of revoked handles that have not finished closing */
+	atomic_t nr_revoked;
+	/**
+	 * @file: the block device, opened exclusively. This and the next four members
+	 * change only while the export is disabled and has no handles.
+	 */
 	struct file *file;
+	/** @device: the path by which @file was opened */
 	char *device;
+	/** @identity: the identity of the block device */
 	struct rnbd_srv_identity identity;
+	/** @uuid: the UUID that clients see */
 	uuid_t uuid;
-	bool uuid_is_chosen;
+	/** @uuid_is_set: the administrator set @uuid; otherwise it is random */
+	bool uuid_is_set;
+	/**
+	 * @name_hash: rnbd_srv_hash() of @name, which identifies the export in the
+	 * state file
+	 */
 	u64 name_hash;
+	/** @name: the name that clients use as their device_path */
 	char name[RNBD_NAME_SIZE];
 };
 
-/* Exists while it has handles; protected by rnbd_srv_disks_lock. */
+/**
+ * struct rnbd_srv_disk - a block device that has at least one handle
+ * @node: entry in the list of disks
+ * @bdev: the block device
+ * @handles: the handles of all sessions
+ * @flush_errors: number of failed flushes; updated without the lock
+ * @dir: the disk's sysfs directory in ctl/devices
+ * @sessions_dir: its "sessions" subdirectory
+ *
+ * The members are protected by rnbd_srv_disks_lock.
+ */
 struct rnbd_srv_disk {
 	struct list_head node;
 	struct block_device *bdev;
 	struct list_head handles;
-	/* Counts the flushes that have failed, without the lock. */
 	atomic_t flush_errors;
 	struct kobject *dir;
 	struct kobject *sessions_dir;
 };
 
+/**
+ * enum rnbd_srv_closer - why a handle is closed, which decides what happens to its
+ *	claim
+ * @RNBD_CLOSED_BY_CLIENT: the client sent CLOSE. The claim is removed.
+ * @RNBD_CLOSED_BY_OUTAGE: the session ended. The claim is kept, so the client can
+ *	resume.
+ * @RNBD_CLOSED_BY_OPERATOR: the administrator wrote force_close. The client is fenced.
+ * @RNBD_CLOSED_BY_REVOCATION: the client lost its access. The client is fenced.
+ */
 enum rnbd_srv_closer {
 	RNBD_CLOSED_BY_CLIENT,
 	RNBD_CLOSED_BY_OUTAGE,
@@ -107,92 +168,139 @@ enum rnbd_srv_closer {
 	RNBD_CLOSED_BY_REVOCATION,
 };
 
+/**
+ * enum rnbd_srv_proof - the secret with which a client authenticated when it opened a
+ *	handle
+ * @RNBD_PROVED_NOTHING: none
+ * @RNBD_PROVED_SHARED: the export's shared secret
+ * @RNBD_PROVED_OWN: a secret for this client alone
+ */
 enum rnbd_srv_proof {
 	RNBD_PROVED_NOTHING,
 	RNBD_PROVED_SHARED,
 	RNBD_PROVED_OWN,
 };
 
+/**
+ * struct rnbd_srv_handle - one block device, opened by one session
+ */
 struct rnbd_srv_handle {
-	/* It has one or the other. */
+	/** @export: the export, or NULL if the device was opened by path */
 	struct rnbd_srv_export *export;
+	/** @file: the device if it was opened by path, otherwise NULL */
 	struct file *file;
+	/** @bdev: the block device */
 	struct block_device *bdev;
-	/* One for each bio, and one until closing begins. */
+	/** @active: one count for each bio in flight, and one until closing begins */
 	refcount_t active;
+	/** @access: the access mode that the client requested */
 	enum rnbd_access access;
+	/** @id: the device ID that the client uses */
 	u32 id;
+	/** @stats: per-CPU I/O counters */
 	struct rnbd_stats __percpu *stats;
 
-	/* Submits the bios whose submission may block. */
+	/** @submit_wq: submits the bios whose submission may block */
 	struct workqueue_struct *submit_wq;
-	/* Bios by the @epoch in which they began; see rnbd_srv_watch_work(). */
+	/** @inflight: bios in flight, by the @epoch in which they started */
 	atomic_t inflight[2];
+	/** @epoch: flipped periodically by @watch_work, to find bios that are old */
 	bool epoch;
+	/** @stuck: a bio has been in flight for longer than the watch interval */
 	bool stuck;
+	/** @watch_work: updates @epoch and @stuck */
 	struct delayed_work watch_work;
 
-	/* Its claim is not marked as unflushed, so each write gets FUA. */
+	/**
+	 * @write_through: every write gets FUA, so the claim need not be marked as
+	 * unflushed
+	 */
 	bool write_through;
-	/* Whether it has had a write at all, and one since the last flush began. */
+	/** @written: the client has written through this handle */
 	bool written;
+	/** @unflushed: a write without FUA has completed since the last flush started */
 	unsigned int unflushed;
-	/* The disk's count of failed flushes that its client has accepted. */
+	/** @flush_errors: the disk's flush_errors when the client last opened or remapped it */
 	int flush_errors;
+	/** @flush_work: flushes the disk before the handle closes */
 	struct work_struct flush_work;
 
-	/*
-	 * The export has a reservation; this client has a key; and BIT(READ) and BIT(WRITE) for
-	 * what it may not do. These change under both rnbd_srv_disks_lock and the store's.
+	/**
+	 * @reserved: the export has a persistent reservation. Writers of this and the
+	 * next two members hold both rnbd_srv_disks_lock and rnbd_srv_store_lock.
 	 */
 	bool reserved;
+	/** @registered: this client has registered a reservation key */
 	bool registered;
+	/** @denied: BIT(READ) and BIT(WRITE), for what the reservation forbids this client */
 	unsigned int denied;
-	/* By direction, the bios that @denied has let pass and that have not ended. */
+	/** @admitted: bios in flight that passed the check of @denied, by direction */
 	atomic_t admitted[2];
-	/* The last command on the reservation, and its result; under the session's lock. */
+	/** @pr_sequence: number of the last reservation command; under the session's lock */
 	__le32 pr_sequence;
+	/** @pr_status: result of that command, returned again if the client repeats it */
 	int pr_status;
 
-	/* Set by the first DESCRIBE: the client takes notices. */
+	/** @described: the client has sent DESCRIBE, so it understands RTRS notices */
 	bool described;
+	/** @described_cache: the cache mode in the last DESCRIBE reply */
 	bool described_cache;
+	/** @described_sectors: the size in the last DESCRIBE reply */
 	sector_t described_sectors;
+	/** @change_work: polls for a change of the disk's size or cache mode */
 	struct delayed_work change_work;
 
-	/* The OPEN was marked as one that no operator had asked for. */
+	/** @resume: the client opened the handle automatically, to resume a mapping */
 	bool resume;
-	/* The last OPEN had RNBD_OPEN_PRESENT. */
+	/** @present: the last OPEN had RNBD_OPEN_PRESENT */
 	bool present;
-	/* The client has named its mapping. If not, @owner is its RTRS session. */
+	/** @has_owner: the client sent the ID of its mapping */
 	bool has_owner;
+	/** @owner: that ID, or else the UUID of the RTRS session */
 	uuid_t owner;
-	/* A hash of the export's name, or of the full path. */
+	/** @name: hash of the export's name or of the full path, as stored in the claim */
 	u64 name;
+	/** @identity: the identity of @bdev */
 	struct rnbd_srv_identity identity;
-	/* From the claim, for DESCRIBE; under the session's lock. */
+	/** @verifier: the claim's write verifier, for DESCRIBE; under the session's lock */
 	u64 verifier;
+	/** @shared: the value of RNBD_DESCRIBE_SHARED; under the session's lock */
 	bool shared;
 
-	/* These seven are under rnbd_srv_disks_lock. Only a writer has a claim. */
+	/**
+	 * @closing: closing has begun. This and the next six members are under
+	 * rnbd_srv_disks_lock.
+	 */
 	bool closing;
+	/** @proved: the secret with which the client authenticated */
 	enum rnbd_srv_proof proved;
-	bool barred;
+	/** @revoked: the client has lost its access to the export */
+	bool revoked;
+	/** @export_node: entry in the export's list of handles */
 	struct list_head export_node;
+	/** @claim: the writer's claim; NULL for a read-only handle */
 	struct rnbd_srv_entry *claim;
+	/** @disk: the disk, while the handle is attached to it */
 	struct rnbd_srv_disk *disk;
+	/** @disk_node: entry in the disk's list of handles */
 	struct list_head disk_node;
 
+	/** @closer: why the handle is being closed */
 	enum rnbd_srv_closer closer;
-	/* The CLOSE to answer in the end, if any. */
+	/** @close_op: the CLOSE message to answer when closing has finished, or NULL */
 	struct rtrs_srv_op *close_op;
+	/** @close_work: finishes closing, after the last bio and the final flush */
 	struct work_struct close_work;
+	/** @closed: completed by @close_work */
 	struct completion closed;
 
+	/** @sess: the session, on which the handle holds a reference */
 	struct rnbd_srv_session *sess;
-	/* Owns this structure. */
+	/** @kobj: the handle's sysfs directory. Its release frees this structure. */
 	struct kobject kobj;
+	/** @rcu: delays the freeing, because the I/O path looks up handles under RCU */
 	struct rcu_head rcu;
+	/** @path: the path or export name that the client sent */
 	char path[RNBD_NAME_SIZE];
 };
 
@@ -208,7 +316,7 @@ struct rnbd_srv_handle {
 int rnbd_srv_claim_check(const struct rnbd_srv_handle *handle);
 bool rnbd_srv_claim_renew(const struct rnbd_srv_handle *handle);
 int rnbd_srv_claim_find(struct rnbd_srv_handle *handle);
-void rnbd_srv_fence_rivals(const struct rnbd_srv_handle *handle);
+void rnbd_srv_fence_other_writers(const struct rnbd_srv_handle *handle);
 int rnbd_srv_claim_take(struct rnbd_srv_handle *handle);
 void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer closer,
 			    bool flushed);
@@ -221,6 +329,17 @@ int rnbd_srv_bind(u64 name, const uuid_t *settings, const struct rnbd_srv_identi
 /* Protects the disks, their sysfs directories, the exports and the sessions' addresses. */
 extern struct mutex rnbd_srv_disks_lock;
 
+/**
+ * rnbd_srv_session_right() - find the highest access mode that a session may request
+ * @sess: the session
+ * @export: the export
+ *
+ * A request can arrive on any path, so a session gets the lowest right that any of its
+ * addresses has.
+ *
+ * Context: The caller holds rnbd_srv_disks_lock.
+ * Return: an &enum rnbd_access, or %RNBD_NO_RIGHT.
+ */
 static inline int rnbd_srv_session_right(const struct rnbd_srv_session *sess,
 					 const struct rnbd_srv_export *export)
 {
@@ -272,11 +391,11 @@ bool rnbd_srv_shares_secret(const struct rnbd_srv_export *export,
 int rnbd_srv_check_proof(const struct rnbd_srv_export *export, const struct rnbd_srv_session *sess,
 			 const struct rnbd_srv_admin_cmd *cmd);
 bool rnbd_srv_is_authenticated(const struct rnbd_srv_handle *handle);
-void rnbd_srv_note_proof(struct rnbd_srv_handle *handle);
+void rnbd_srv_record_proof(struct rnbd_srv_handle *handle);
 int rnbd_srv_prove(const struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd,
 		   struct rnbd_wire_auth_open_rsp *rsp);
-int rnbd_srv_guard_paths(const struct rnbd_srv_handle *handle,
-			 const struct rnbd_srv_admin_cmd *cmd);
+int rnbd_srv_set_path_key(const struct rnbd_srv_handle *handle,
+			  const struct rnbd_srv_admin_cmd *cmd);
 
 /* srv-export.c */
 struct rnbd_srv_export *rnbd_srv_export_create(const char *name);
@@ -292,7 +411,7 @@ void rnbd_srv_export_set_client_secrets(struct rnbd_srv_export *export,
 					struct rnbd_srv_secrets *secrets);
 int rnbd_srv_export_enable(struct rnbd_srv_export *export);
 bool rnbd_srv_export_disable(struct rnbd_srv_export *export);
-const char *rnbd_srv_path_audience(void);
+const char *rnbd_srv_path_access(void);
 int rnbd_srv_authorize(struct rnbd_srv_handle *handle, const struct rnbd_srv_admin_cmd *cmd);
 void rnbd_srv_export_leave(struct rnbd_srv_handle *handle);
 int rnbd_srv_check_handle(const struct rnbd_srv_handle *handle);
@@ -318,7 +437,7 @@ int rnbd_srv_handle_open(struct rnbd_srv_session *sess, const struct rnbd_srv_ad
 
 /* srv-revoke.c */
 int rnbd_srv_enforce(struct rnbd_srv_export *export, bool withdrawn);
-void rnbd_srv_enforce_briefly(struct rnbd_srv_export *export, bool withdrawn);
+void rnbd_srv_enforce_removal(struct rnbd_srv_export *export, bool withdrawn);
 
 /* srv-session.c */
 int rnbd_srv_link_event(struct rtrs_srv_sess *rtrs, enum rtrs_srv_link_ev event,

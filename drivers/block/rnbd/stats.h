@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The counters of a client's device or a server's handle, which are kept per CPU.
- * Documentation/ABI/testing/sysfs-block-rnbd describes their files.
+ * Per-CPU I/O counters for a client's device or a server's handle.
+ * Documentation/ABI/testing/sysfs-block-rnbd describes the attributes that show them.
  */
 #ifndef RNBD_STATS_H
 #define RNBD_STATS_H
@@ -14,11 +14,14 @@
 
 #include "common.h"
 
-/* The first bucket ends at 16 us, each further one at twice that, and the last has no end. */
+/*
+ * The latency histogram. The first bucket's upper bound is 16 us, each following bound
+ * is twice the previous one, and the last bucket is unbounded.
+ */
 #define RNBD_FIRST_BUCKET_NS	16000
 #define RNBD_BUCKETS		21
 
-/* Recent latency is the mean over the current window and the one before, of 8.6 s each. */
+/* Recent latency is the mean over the current and the previous window, of 8.6 s each. */
 #define RNBD_WINDOW_SHIFT	33
 
 enum rnbd_stats_kind {
@@ -29,7 +32,13 @@ enum rnbd_stats_kind {
 	RNBD_STATS_KINDS
 };
 
-/* All but @errors count only the requests that have succeeded. */
+/**
+ * struct rnbd_counters - the counters for one kind of request
+ * @errors: number of failed requests, which the other members do not include
+ * @bytes: total size
+ * @ns: total latency
+ * @buckets: the latency histogram
+ */
 struct rnbd_counters {
 	u64 errors;
 	u64 bytes;
@@ -37,12 +46,23 @@ struct rnbd_counters {
 	u64 buckets[RNBD_BUCKETS];
 };
 
+/**
+ * struct rnbd_window - the successful requests of one time window
+ * @number: the time in nanoseconds, shifted right by %RNBD_WINDOW_SHIFT
+ * @requests: number of requests
+ * @ns: their total latency
+ */
 struct rnbd_window {
 	u64 number;
 	u64 requests;
 	u64 ns;
 };
 
+/**
+ * struct rnbd_stats - one CPU's counters
+ * @kinds: indexed by &enum rnbd_stats_kind
+ * @windows: the current and the previous window, indexed by the low bit of their number
+ */
 struct rnbd_stats {
 	struct rnbd_counters kinds[RNBD_STATS_KINDS];
 	struct rnbd_window windows[2];
@@ -67,7 +87,15 @@ static inline void rnbd_count_error(struct rnbd_stats __percpu *stats, blk_opf_t
 	this_cpu_inc(stats->kinds[rnbd_stats_kind(opf, bytes)].errors);
 }
 
-/* @start is from ktime_get_ns(). This may be called from any context. */
+/**
+ * rnbd_count_success() - account for a successful request
+ * @stats: the per-CPU counters
+ * @opf: the request's operation and flags
+ * @bytes: its length
+ * @start: when it started, from ktime_get_ns()
+ *
+ * Context: Any context.
+ */
 static inline void rnbd_count_success(struct rnbd_stats __percpu *stats, blk_opf_t opf, u32 bytes,
 				      u64 start)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The client's half of trace system rnbd. A request's events share its rq. */
+/* Tracepoints of the RNBD client. The rq field matches a submission to its completion. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rnbd
 

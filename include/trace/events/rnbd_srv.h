@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The server's half of trace system rnbd. A request's events share its op. */
+/* Tracepoints of the RNBD server. The op field matches a submission to its completion. */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rnbd
 

@@ -9,7 +9,7 @@ static const struct rtrs_attrs attrs = {
 	.max_segments = 33,
 };
 
-/* Spelled out in bytes, so that it checks the layout on any byte order. */
+/* The reply is given as bytes, so that this checks the layout on any byte order. */
 static struct rnbd_wire_open_rsp good_reply(void)
 {
 	static const u8 bytes[56] = {
@@ -174,10 +174,10 @@ static void refusals_end(struct kunit *test)
 {
 	const unsigned long day = 86400UL * HZ;
 
-	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-ENOMEM, day), 30 * HZ);
-	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-ENOMEM, HZ), HZ);
-	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-EAGAIN, day), day);
-	KUNIT_EXPECT_EQ(test, rnbd_clt_refusal_patience(-EINVAL, day), 0);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_retry_timeout(-ENOMEM, day), 30 * HZ);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_retry_timeout(-ENOMEM, HZ), HZ);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_retry_timeout(-EAGAIN, day), day);
+	KUNIT_EXPECT_EQ(test, rnbd_clt_retry_timeout(-EINVAL, day), 0);
 }
 
 static struct kunit_case cases[] = {

@@ -46,7 +46,7 @@ def other_host(guest, peer):
     Export(guest, "a", "/dev/ram1")
     with fails_with(errno.EACCES):
         peer.write(MAP_DEVICE, "sessname=s device_path=a")
-    guest.wait_dmesg(f"to give it: rnbdctl export a --client {net.b.ip}=rw")
+    guest.wait_dmesg(f"to allow it: rnbdctl export a --client {net.b.ip}=rw")
 
 
 @test()

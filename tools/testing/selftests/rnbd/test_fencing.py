@@ -229,7 +229,7 @@ def one_session_name(guest, peer):
     assert first_bytes(guest, "/dev/ram0", 4096) == bytes(4096)
     assert guest.listdir("/sys/class/rtrs-server") == ["s", "s.1"]
     guest.wait_dmesg("another client has this session name")
-    peer.wait_dmesg('session "s": another client of the server has this name')
+    peer.wait_dmesg('session "s": another client uses this session name')
 
 
 @test(peer="mainline")

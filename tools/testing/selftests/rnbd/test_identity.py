@@ -96,7 +96,7 @@ def export_remembers_its_disk(guest):
     guest.run(["ln", "-sfn", nodes[1], LINK])
     with fails_with(errno.EMEDIUMTYPE):
         Export(guest, "a", LINK, uuid=uuid)
-    guest.wait_dmesg("is another disk than before; to offer it, set a new uuid")
+    guest.wait_dmesg("is not the disk that was exported before; to export it, set a new uuid")
     for attribute, value in (("uuid", uuid.replace("0b", "1b")), ("enable", 1)):
         guest.write(f"{ROOT}/exports/a/{attribute}", value)
 

@@ -64,7 +64,7 @@ def each_its_own(guest):
     second.set("key", "")
     with fails_with(errno.ENOKEY):
         second.set("remap_device", 1)
-    guest.wait_dmesg("export a has no one secret for all its addresses")
+    guest.wait_dmesg("export a has no single secret for all addresses")
     assert first_bytes(guest, "/dev/ram0", 8192) == b"w" * 4096 + bytes(4096)
 
 
@@ -203,7 +203,7 @@ def release_peers(guest, peer):
     options = f"sessname=s path=ip:{net.a.ip} device_path=a {KEY}"
     with fails_with(errno.ENOKEY):
         peer.write(MAP_DEVICE, options)
-    guest.wait_dmesg("needs a client that proves its paths; upgrade it")
+    guest.wait_dmesg("needs path authentication; upgrade the client")
     export.set("key", "rnbd:a")
     export.set("client_keys", "")
     peer.write(MAP_DEVICE, options)

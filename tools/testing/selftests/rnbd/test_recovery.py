@@ -62,7 +62,7 @@ def hold_ends(guest):
     rig.disconnect()
     assert disk.do("write") == errno.EIO
     assert guest.uptime() - start >= 3
-    guest.wait_dmesg("rnbd0: the hold time is over")
+    guest.wait_dmesg("rnbd0: the hold time has expired")
     rig.reconnect()
     disk.wait_state("open")
     assert disk.do("write") == 0
@@ -95,7 +95,7 @@ def reopen_is_retried(guest):
     writer = disk.start_held("fua")
     guest.run("mv disk hidden")
     rig.reconnect()
-    guest.wait_dmesg("rnbd0: cannot open again: -ENOENT")
+    guest.wait_dmesg("rnbd0: cannot reopen: -ENOENT")
 
     guest.write("/sys/block/spy/queue/write_cache", "write back")
     guest.write(f"{SPY}/verbose", 1)
