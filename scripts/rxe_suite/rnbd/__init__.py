@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rnbdctl."""
+"""The rnbdctl and fence_rnbd commands."""

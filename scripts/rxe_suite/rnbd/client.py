@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The client's mappings, in sysfs. Those with an alias are ours; others are left alone."""
+"""Manages the client's mappings through sysfs. rnbdctl owns only those that have an alias."""
 import errno
 import hashlib
 import os
@@ -24,7 +24,7 @@ SESSIONS = Path("/sys/class/rtrs-client")
 DISCOVERY = Path("/dev/discover-rnbd")
 MAX_DISCOVERED = 65536
 
-# After these, another path may do better, and another mapping on this one will not.
+# Errors of a path, not of an export. Try the next path, and skip this one for other mappings.
 UNREACHABLE: Advice = {
     errno.EHOSTUNREACH: ("there is no RDMA route to the server",
                          "check the address, and this host's set-up with rxe-doctor"),
@@ -53,10 +53,10 @@ REFUSED: Advice = {
     errno.ENOKEY: ("the export needs a secret",
                    "copy the server's, and give it as --secret-file; its log may say more"),
     errno.EKEYREJECTED: ("the server has another secret", "compare the two hosts' secret files"),
-    errno.EPROTONOSUPPORT: ("the server has no secret for it, so it cannot prove who it is",
+    errno.EPROTONOSUPPORT: ("the server has no secret for this export, so it cannot authenticate",
                             "on the server, run: rnbdctl export NAME --secret-file FILE"),
     errno.EMEDIUMTYPE: ("the server's disk is not the one that was mapped",
-                        "check the server, then unmap it and map it anew"),
+                        "check the server, then unmap it and map it again"),
 }
 ADVICE = {**UNREACHABLE, **REFUSED}
 
@@ -94,7 +94,7 @@ def disks() -> list[Disk]:
 
 
 def find(name: str) -> Optional[Disk]:
-    """By its name in the file, or by its device."""
+    """Find a disk by its name in the configuration file, or by its device node."""
     return next((disk for disk in disks() if disk.alias == name), None) or next(
         (disk for disk in disks() if disk.node in (f"/dev/{name}", os.path.realpath(name))), None)
 
@@ -113,7 +113,10 @@ def _load_module() -> None:
 
 @contextmanager
 def _checking_mtu(path: Route) -> Iterator[None]:
-    """Connecting takes only small packets, so a wrong MTU looks like a server that hangs up."""
+    """Turn a connection failure into EMSGSIZE if a probe finds an MTU mismatch.
+
+    Connection set-up uses only small packets, so a mismatch looks like a server that hangs up.
+    """
     try:
         yield
     except OSError as error:
@@ -133,14 +136,14 @@ def _session_name(tag: str) -> str:
 
 
 def _session_of(mapping: Mapping, by_tag: dict[str, str]) -> str:
-    """One for each server. It stays the same if the host's name changes."""
+    """Choose the session name: by default one per server, kept if the host is renamed."""
     tag = _session_tag(mapping.paths[0].destination, mapping.port)
     return mapping.session or by_tag.get(tag) or _session_name(tag)
 
 
 def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
          unreachable: dict[tuple[Route, int], Exception]) -> str:
-    """On the first path that works: the kernel would insist on all of them."""
+    """Map the disk over the first path that works. Given several, the kernel requires them all."""
     _load_module()
     options = (f"sessname={session} device_path={mapping.export} dest_port={mapping.port} "
                f"access_mode={mapping.access} hold_time={mapping.hold_time} alias={mapping.name}" +
@@ -166,7 +169,7 @@ def _map(mapping: Mapping, session: str, key: Optional[secret.Secret],
 
 
 def unmap(disk: Disk, force: bool) -> None:
-    advice = {errno.EBUSY: ("it is in use", f"lsblk {disk.node} shows by what; --force fails its "
+    advice = {errno.EBUSY: ("it is in use", f"lsblk {disk.node} shows its user; --force fails its "
                                             "I/O instead, and may lose data")}
     with explained(f"cannot unmap {disk.alias or disk.node}", advice):
         disk.set("unmap_device", "force" if force else "normal")
@@ -200,9 +203,9 @@ def _path_changes(session: str, wanted: Sequence[Route]) -> tuple[list[Route], l
 
 
 def _set_paths(session: str, wanted: Sequence[Route]) -> str:
-    """No path is removed until all the new ones work."""
+    """Add and remove paths. None is removed unless all the new ones have connected."""
     if not (SESSIONS / session).is_dir():
-        raise Error(f"session {session} has no mapping to add paths to", "mend the errors above")
+        raise Error(f"session {session} has no mapping to add paths to", "fix the errors above")
     missing, extra = _path_changes(session, wanted)
     failures = []
     for path in missing:

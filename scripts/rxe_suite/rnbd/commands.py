@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What each of rnbdctl's commands does."""
+"""The implementation of each rnbdctl command."""
 import errno
 import os
 import signal
@@ -57,10 +57,11 @@ def _plan_for(change: Edit, wanted: config.Config, force: bool) -> Plan:
 
 
 def _commit(change: Edit, force: bool) -> Result:
-    """The file follows the kernel, so that what has failed is not tried at every boot.
+    """Apply a change to the kernel, and record it in the configuration file.
 
-    For an export that the file has already, the file comes first. Whenever this is killed, the
-    next apply must not give back a right that the kernel has taken away.
+    Normally the file is written last, so that a failed change is not retried at every boot. For an
+    existing export it is written first: if rnbdctl is killed in between, the next apply must not
+    restore a right that the kernel has already revoked.
     """
     before = edit.load(change.path)
     plan = _plan_for(change, change.preview(), force)
@@ -68,7 +69,7 @@ def _commit(change: Edit, force: bool) -> Result:
     if change.kind == "export" and change.name in before.exports and not plan.problems:
         undo = change.save()
     outcome = plan.carry_out()
-    # A mapping stands even if its second path is down.
+    # Record a new mapping even if adding one of its other paths has failed.
     if not outcome.errors or any(done["kind"] == "mapping" for done in outcome.changes):
         if (undo or change.save()) and not outcome.changes:
             outcome.changes.append({"action": "change", "kind": "file", "name": str(change.path),
@@ -118,7 +119,7 @@ def unexport(args: Namespace) -> Result:
 
 
 def _without(clients: values.Clients, network: values.Network) -> values.Clients:
-    """It stays as "none", so that a wider prefix cannot let it in, now or later."""
+    """Revoke a network. It stays listed as "none", so that no wider prefix can admit it."""
     kept = {net: right for net, right in clients.items() if not values.contains(network, net)}
     return {**kept, network: "none"}
 
@@ -132,7 +133,7 @@ def _revoke_in_file(args: Namespace, old: Optional[config.Export]) -> None:
 
 
 def revoke(args: Namespace) -> Result:
-    """A wrong or full file must not keep a failed node from being fenced."""
+    """Fence a client, even if the configuration file is invalid or cannot be written."""
     address, old, plan = values.format_network(args.address), None, Plan()
     with locked("rnbdctl-exports"):
         with plan.entry():
@@ -144,11 +145,11 @@ def revoke(args: Namespace) -> Result:
                    for each in (old, live) if each for net in each.clients):
             raise Error(f"{address} is not a client of export {args.name}",
                         "rnbdctl status lists its clients")
-        # The file first: the kernel's answer waits for the disk, and the wait may be killed.
+        # Write the file first: the kernel waits for the disk, and we may be killed meanwhile.
         with plan.entry():
             _revoke_in_file(args, old)
         for problem in plan.problems:
-            problem.hint = "mend that and revoke again, or the next apply lets the client back in"
+            problem.hint = "fix that and revoke again, or the next apply lets the client back in"
         if live:
             plan.add("change", "export", args.name,
                      partial(server.restrict, args.name, _without(live.clients, args.address)))
@@ -171,7 +172,7 @@ def map_export(args: Namespace) -> Result:
     try:
         name = args.name or values.name(os.path.basename(args.export))
     except ValueError:
-        raise Error(f"{args.export} will not do as the mapping's name", "give --name") from None
+        raise Error(f"{args.export} is not valid as the mapping's name", "give --name") from None
     with locked("rnbdctl-mappings"):
         old = edit.load(args.config).mappings.get(name)
         if old and (old.export, old.paths[0].destination) != (args.export,
@@ -213,7 +214,7 @@ def remap(args: Namespace) -> Result:
 
 
 def _collect(args: Namespace, probe: bool = False) -> tuple[dict[str, Any], list[Error]]:
-    """A wrong file must not hide what is running."""
+    """Collect the status. An invalid configuration file is reported, but does not prevent that."""
     errors, wanted = [], config.Config()
     try:
         wanted = edit.load(args.config)
@@ -270,7 +271,7 @@ def check(args: Namespace) -> Result:
 
 
 def _apply_once(args: Namespace) -> tuple[Outcome, list[Error]]:
-    """Also returns those of the errors that only an edit of the file can mend."""
+    """Apply the file once. Also return the errors that only an edit of the file can fix."""
     keep_going, plan = args.keep_going or args.retry, Plan()
     kinds = {side: kind for side, kind in (("exports", "export"), ("mappings", "map"))
              if args.only in (None, side)}
@@ -283,7 +284,7 @@ def _apply_once(args: Namespace) -> tuple[Outcome, list[Error]]:
             else config.Config()
         wrong = wanted.errors(*kinds.values())
         plan.problems += wrong
-        # What a wrong section has set up stays as it is.
+        # Remove nothing if a section is invalid: it may describe something that is in use.
         if "exports" in kinds:
             server.plan_changes(plan, wanted.exports, args.force,
                                 remove=has_file and not wanted.errors("export"))
@@ -295,12 +296,12 @@ def _apply_once(args: Namespace) -> tuple[Outcome, list[Error]]:
 
 
 def _give_up(number: int, frame: object) -> None:
-    """systemd would take death by SIGTERM for success."""
+    """Exit with an error, because systemd treats termination by SIGTERM as success."""
     raise SystemExit("rnbdctl: terminated before the file was applied")
 
 
 def apply(args: Namespace) -> Result:
-    """With --retry, each round reads the file anew, and news is reported as it comes."""
+    """With --retry, reread the file for each attempt, and report each new result at once."""
     if not args.retry:
         return _result(_apply_once(args)[0])
     signal.signal(signal.SIGTERM, _give_up)
@@ -313,7 +314,7 @@ def apply(args: Namespace) -> Result:
         finished = outcome.errors == wrong
         supervisor.notify(f"STATUS={text.printable('; '.join(messages)):.1000}",
                           *([] if finished and wrong else ["READY=1"]))
-        # systemd gives a mount up if its disk is late.
+        # systemd abandons a mount whose disk appears too late, so start the mounts again.
         if supervisor.address and any(change["kind"] == "mapping" for change in outcome.changes):
             run("systemctl", "--no-block", "start", "remote-fs.target")
         if finished:
@@ -343,7 +344,7 @@ def _stop_exports(args: Namespace) -> Outcome:
 
 def _stop_mappings(args: Namespace) -> Outcome:
     plan = Plan()
-    # Once the network has gone, held I/O would only keep the host from halting.
+    # Force the unmap at shutdown: without a network, held I/O would block the halt.
     client.plan_stop(plan, args.force or is_shutting_down())
     return plan.carry_out()
 

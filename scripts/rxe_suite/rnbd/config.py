@@ -12,7 +12,7 @@ from .ini import SEE_MANUAL, Section
 DEFAULT_PATH = Path("/etc/rnbd/rnbd.conf")
 VERSION = "1"
 DEFAULT_PORT = 1234
-# As NVMe's ctrl_loss_tmo.
+# The same as the default of NVMe's ctrl_loss_tmo.
 DEFAULT_HOLD_TIME = 600
 
 SETTINGS: dict[str, dict[str, Callable[[str], Any]]] = {
@@ -60,11 +60,11 @@ class Config:
     exports: dict[str, Export] = field(default_factory=dict)
     mappings: dict[str, Mapping] = field(default_factory=dict)
     sections: dict[tuple[str, str], Section] = field(default_factory=dict)
-    # The sections that are wrong, and have been left out.
+    # The invalid sections, which are not in exports or mappings.
     wrong: list[tuple[Section, Error]] = field(default_factory=list)
 
     def errors(self, *kinds: str) -> list[Error]:
-        """A section whose header is wrong may be of any kind."""
+        """Return the errors in sections of these kinds, and in sections with an invalid header."""
         return [error for section, error in self.wrong
                 if section.kind in kinds or section.kind not in ("export", "map")]
 
@@ -73,7 +73,7 @@ def _convert(section: Section, setting: str, parse: Callable[[str], Any], text: 
     try:
         return parse(text)
     except ValueError as error:
-        # What stands in place of a secret's file may be the secret.
+        # Do not quote the value: the user may have typed the secret instead of its file.
         found = "" if "secret" in setting else f", not {text!r}"
         raise Error(f"{section.where(setting)}: {setting or section.kind}: expected {error}{found}",
                     SEE_MANUAL) from None
@@ -99,7 +99,7 @@ def _settings(section: Section) -> dict[str, Any]:
 
 
 def _check_version(sections: list[Section], path: Path) -> None:
-    """Before all else, which a later version may write differently."""
+    """Check the version first, because a later version may have a different syntax."""
     for section in sections:
         if section.kind != "rnbd":
             continue
@@ -116,7 +116,7 @@ def _check_version(sections: list[Section], path: Path) -> None:
 
 
 class _Clashes:
-    """What no two sections may share."""
+    """Detects two sections that use the same device, uuid or export, or conflicting ports."""
 
     def __init__(self) -> None:
         self._owners: dict[object, Section] = {}
@@ -146,7 +146,7 @@ class _Clashes:
 def _add(config: Config, section: Section, clashes: _Clashes) -> None:
     name = section.name
     if section.kind and config.sections.setdefault((section.kind, name), section) is not section:
-        # Nobody can tell which of the two was meant.
+        # Drop both sections, because it is unclear which one the user meant.
         if section.kind == "export":
             config.exports.pop(name, None)
         elif section.kind == "map":
@@ -161,7 +161,7 @@ def _add(config: Config, section: Section, clashes: _Clashes) -> None:
 
 
 def parse_sections(text: str, path: Path) -> Config:
-    """Fails only if the file as a whole cannot be understood."""
+    """Parse the file, collecting errors by section. Raise only if the whole file is unusable."""
     config, clashes = Config(), _Clashes()
     sections = ini.sections(text, path)
     _check_version(sections, path)

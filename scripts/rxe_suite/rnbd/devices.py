@@ -61,7 +61,7 @@ def is_same(path: str, dev: str) -> bool:
 
 
 def has_grown(path: str, dev: str) -> bool:
-    """A loop device does not follow its file."""
+    """Whether the file has outgrown its loop device, which does not resize itself."""
     return os.path.isfile(path) and os.path.getsize(path) >= size(dev) + SECTOR
 
 
@@ -71,7 +71,7 @@ def grow(node: str) -> None:
 
 
 def stable_name(path: str) -> str:
-    """A name such as /dev/sdb may be another disk's after a reboot."""
+    """Prefer a link in /dev/disk/by-id, because /dev/sdb may be another disk after a reboot."""
     if os.path.dirname(path) != "/dev" or os.path.islink(path):
         return path
     links = (str(link) for link in children(Path("/dev/disk/by-id"))
@@ -85,7 +85,10 @@ def _file_id(path: str) -> tuple[int, int]:
 
 
 def _bypass_page_cache(node: str) -> None:
-    """Where the file system can. Asked for at attachment, it could change the sector size."""
+    """Turn on direct I/O if the file system supports it.
+
+    This is done after attaching the file, because losetup --direct-io can change the sector size.
+    """
     with open(node, "rb", buffering=0) as device:
         try:
             fcntl.ioctl(device, LOOP_SET_DIRECT_IO, 1)
@@ -103,7 +106,11 @@ class Loops:
                 self._by_file.setdefault(file, []).append(f"/dev/{disk.name}")
 
     def _existing(self, path: str) -> Optional[str]:
-        """A second device on the file would get round a mount's claim, so that is EBUSY."""
+        """Return a loop device that already covers the file, if there is one.
+
+        Raise EBUSY if any loop device on the file is in use. A second one would bypass the
+        exclusive open that protects a mounted file system.
+        """
         nodes = [node for node in self._by_file.get(_file_id(path), ())
                  if backing_file(_dev_of(node))]
         for node in nodes:
@@ -113,7 +120,10 @@ class Loops:
 
     @contextmanager
     def node_for(self, path: str) -> Iterator[str]:
-        """A loop device that is made here goes away with its last user."""
+        """Yield a block device for path.
+
+        A new loop device detaches when its last user closes it.
+        """
         if not os.path.isfile(path):
             yield path
             return

@@ -28,7 +28,7 @@ TEMPLATE = f"""\
 version = {config.VERSION}
 """
 
-# By their numbers. A fraction stands between two lines of the old file.
+# Lines by number. A fractional number inserts text between two lines of the old file.
 Lines = dict[float, str]
 
 
@@ -37,12 +37,12 @@ def _text(path: Path) -> str:
 
 
 def load(path: Path) -> config.Config:
-    """Empty if there is no file yet."""
+    """Load the configuration, which is empty if there is no file yet."""
     return config.parse(_text(path), path)
 
 
 def _replace(lines: Lines, setting: ini.Setting, text: str) -> None:
-    """A list that went on over several lines becomes one, and their comments stay."""
+    """Replace a setting. A list on several lines becomes one line, and the comments are kept."""
     for number, comment in setting.comments.items():
         if number == setting.line:
             lines[number] = text + comment
@@ -57,7 +57,7 @@ class Edit:
     path: Path
     kind: str
     name: str
-    # Those to set. None removes the section.
+    # The settings to write, or None to remove the section.
     settings: Optional[dict[str, object]]
 
     def _edited(self) -> str:
@@ -82,7 +82,7 @@ class Edit:
         return "".join(f"{line}\n" for _, line in sorted(lines.items()))
 
     def preview(self) -> config.Config:
-        """What the file would say. Fails if it would be wrong, or cannot be written."""
+        """Return the edited configuration. Raise if it is invalid, or the file is not writable."""
         directory = self.path.resolve().parent
         with explained(f"cannot write {self.path}"):
             directory.mkdir(parents=True, exist_ok=True)
@@ -99,7 +99,7 @@ class Edit:
         return result
 
     def save(self) -> Optional[Callable[[], None]]:
-        """If the file has changed, returns what undoes that."""
+        """Write the file. If that changes it, return a function that undoes the change."""
         with locked("rnbdctl-file"), explained(f"cannot write {self.path}"):
             old, new = _text(self.path), self._edited()
             if new == old:

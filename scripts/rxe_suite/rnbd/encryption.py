@@ -8,7 +8,7 @@ from ..rxe import secure_state
 from .config import Config, Export, Mapping
 from .values import Network, Route
 
-# To the kernel, IPv4 is a part of IPv6.
+# The kernel matches IPv4 clients as IPv4-mapped IPv6 addresses.
 IPV4_IN_IPV6 = ipaddress.IPv6Network("::ffff:0:0/96")
 ALL_IPV4 = ipaddress.IPv4Network("0.0.0.0/0")
 
@@ -18,7 +18,7 @@ def _address(path: Route) -> str:
 
 
 def _requirement(entry: Union[Export, Mapping]) -> tuple[str, list[Network]]:
-    """Its name in a message, and the hosts that it may talk to."""
+    """Return the entry's name for messages, and the hosts that it may talk to."""
     if isinstance(entry, Mapping):
         return f"mapping {entry.name}", [ipaddress.ip_network(_address(path))
                                          for path in entry.paths]
@@ -50,6 +50,6 @@ def violations(config: Config) -> Iterator[str]:
 
 
 def check_route(path: Route) -> None:
-    """A connection that IPsec blocks would only time out, and say nothing of the cause."""
+    """Raise if IPsec blocks the path. Connecting would only time out, without a cause."""
     if path.destination.startswith("ip:") and (error := secure_state.obstacle(_address(path))):
         raise error

@@ -52,7 +52,7 @@ ADVICE = {
 
 
 def key_of(node: str) -> int:
-    """Every node must arrive at the same key for a name, in every version."""
+    """Derive a node's reservation key. All nodes and all versions must compute the same key."""
     return int.from_bytes(hashlib.sha256(os.fsencode(node)).digest()[:8], "big") or 1
 
 
@@ -66,9 +66,10 @@ def _on(disk: client.Disk, key: int) -> None:
 
 
 def _own_key(disk: client.Disk) -> int:
-    """The server takes a command only with its sender's own key, and this one changes nothing.
+    """Find this node's key by repeating the reservation with each registered key.
 
-    It also returns only when the disk has no I/O left of any node that was preempted before.
+    The server accepts only the sender's own key, and the command changes nothing. It also returns
+    only after all I/O of previously preempted nodes has finished.
     """
     for key in _read(disk).keys:
         try:
@@ -82,7 +83,7 @@ def _own_key(disk: client.Disk) -> int:
 
 
 def _off(disk: client.Disk, victim: int) -> None:
-    """Of two nodes that fence each other, the server lets exactly one succeed."""
+    """Preempt the victim's key. If two nodes fence each other, exactly one succeeds."""
     key = _own_key(disk)
     keys = _read(disk).keys
     if set(keys) == {victim}:
@@ -93,7 +94,7 @@ def _off(disk: client.Disk, victim: int) -> None:
 
 
 def _is_on(disk: client.Disk, key: int) -> bool:
-    """Without a reservation, a node needs no key to write."""
+    """Whether the node can write. Without a reservation, it needs no key for that."""
     state = _read(disk)
     return key in state.keys or state.type == "none"
 
@@ -103,7 +104,7 @@ ACTIONS: dict[str, Callable[[client.Disk, int], object]] = {
 
 
 def _options(words: list[str]) -> argparse.Namespace:
-    """Pacemaker passes them as lines on the standard input, among others of its own."""
+    """Parse the options. Pacemaker passes them on standard input, with others that we ignore."""
     parser = argparse.ArgumentParser(prog="fence_rnbd", description=__doc__)
     parser.add_argument("-o", "--action", default="off")
     parser.add_argument("-d", "--devices", default="", metavar="NAME|DEVICE[,...]")
@@ -117,7 +118,7 @@ def _options(words: list[str]) -> argparse.Namespace:
 
 
 def _disks(names: str) -> list[client.Disk]:
-    """In one order on every node, so that a race is decided at the first disk."""
+    """Find the disks, in the same order on every node, so the first disk decides a race."""
     found = {name: client.find(name) for name in names.replace(",", " ").split()}
     for name, disk in found.items():
         if not disk:

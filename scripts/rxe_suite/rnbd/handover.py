@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The writers of a server module that keeps no claims, as release 1.1.0's, for its successor.
+"""Lets writers resume after an upgrade from release 1.1.0, whose server stores no claims.
 
-Each export has a file, which holds JSON: the format's version, the export's uuid, and for each
-writer's session the access mode and the addresses.
+rnbdctl records the writers when it stops the old server, and passes them to the new one. Each
+export has a JSON file with the format's version, the export's uuid, and the access mode and
+addresses of each writer's session.
 """
 import json
 import os
@@ -30,7 +31,7 @@ def writers(export: str, handles: Iterable[Path]) -> Writers:
 
 
 def leave(export: str, uuid: str, dev: str, found: Writers) -> None:
-    """Their sessions have ended. The file vouches for their writes, so those are flushed first."""
+    """Record writers whose sessions have ended. Flush first: the record says no write was lost."""
     node = Path("/dev", Path("/sys/dev/block", dev).resolve().name.replace("!", "/"))
     with open(node, "rb") as disk:
         os.fsync(disk.fileno())
@@ -41,7 +42,7 @@ def leave(export: str, uuid: str, dev: str, found: Writers) -> None:
 
 
 def take(export: str, uuid: str) -> list[str]:
-    """Returns what to write to "adopt". The file goes, since it is stale once anybody writes."""
+    """Return the texts to write to "adopt". Delete the file: the next write makes it stale."""
     text = read(DIRECTORY / export)
     if not text:
         return []
@@ -54,5 +55,5 @@ def take(export: str, uuid: str) -> list[str]:
         return ["\n".join([session, *(f"{ip} {writer['access']}" for ip in writer["addresses"])])
                 for session, writer in stored["writers"].items()]
     except (ValueError, LookupError, TypeError, AttributeError):
-        # Its writers are fenced, which is safe, and their status says what to do.
+        # Ignore a damaged file. Its writers are then fenced, which is safe.
         return []

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Judges what status.py has collected: what is wrong, and how badly."""
+"""Finds the problems in the data that status.py has collected, and rates their severity."""
 from enum import IntEnum
 from typing import Any, Iterator, NamedTuple
 
@@ -11,7 +11,7 @@ Data = dict[str, Any]
 class Level(IntEnum):
     """These are also the exit statuses of a monitoring plugin."""
     WELL = 0
-    # Every disk does its work, but something needs an operator.
+    # Every disk works, but something needs an administrator's attention.
     DEGRADED = 1
     # A disk does no I/O, or its writes will be lost.
     FAILED = 2
@@ -27,7 +27,7 @@ def _mapping(mapping: Data) -> Iterator[Finding]:
     if mapping["state"] == "closed":
         yield Finding(Level.FAILED, f"{name}: {mapping['explanation']}")
         return
-    # A queue that is full is only busy.
+    # A full queue only means that the disk is busy.
     if mapping["explanation"]:
         yield Finding(Level.WELL if mapping["held_reason"] == "queue-full" else Level.DEGRADED,
                       f"{name}: {mapping['explanation']}")
@@ -46,10 +46,10 @@ def _server(data: Data) -> Iterator[Finding]:
                           f"{export['name']}: {export['problem']}")
     for disk in sorted({user["export"] or user["device"] for user in data["users"]
                         if user["state"] == "stuck"}):
-        yield Finding(Level.DEGRADED, f"{disk}: its disk has had a request for more than a second")
+        yield Finding(Level.DEGRADED, f"{disk}: a request has been in flight for over a second")
     for label in sorted({user["session"] for user in data["users"] if "." in user["session"]}):
         yield Finding(Level.DEGRADED,
-                      f"{label}: another client has this session's name; give each its own session")
+                      f"{label}: another client uses this session name; give each its own")
     if data["exports"] and not data["listening"]:
         yield Finding(Level.FAILED, "The server is not listening; run: rnbdctl apply")
 
@@ -77,7 +77,7 @@ def examine(data: Data) -> list[Finding]:
 
 
 def verdict(data: Data, file_errors: list[str]) -> Finding:
-    """The worst of the findings, and how many others there are."""
+    """Return the worst finding, with the number of other findings in its message."""
     findings = [finding for finding in examine(data) if finding.level]
     findings += [Finding(Level.DEGRADED, error) for error in file_errors]
     if not findings:

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The lines of the configuration file, as sections and settings.
+"""Splits the configuration file into sections and settings.
 
-configparser gives no line numbers, and stops at the first wrong line. Here a wrong line spoils
-only its own section.
+configparser is not used, because it gives no line numbers and stops at the first invalid line. Here
+an invalid line affects only its own section.
 """
 import os
 import re
@@ -12,13 +12,13 @@ from typing import Optional
 
 from ..errors import Error
 
-SEE_MANUAL = "mend that line, as rnbd.conf(5) describes"
+SEE_MANUAL = "fix that line, as rnbd.conf(5) describes"
 LISTS, FILES = ("clients", "client_secrets", "paths"), ("device", "secret_file")
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
 HEADER = re.compile(r"\[([^]]+)\](\s+[#;].*)?")
 SETTING = re.compile(r"([^=]+?)\s*=(.*)")
-# The start of an address, which no setting's name looks like.
+# Matches the start of an address. No setting's name can match this.
 ADDRESS = re.compile(rf"(?i)[,\s{QUOTES}]*(\d+\.\d|[0-9a-f]*:[0-9a-f]*:|ip:|gid:)")
 QUOTED = re.compile(rf"\s*[{QUOTES}]([^{QUOTES}]*)[{QUOTES}](\s+[#;].*)?")
 
@@ -26,7 +26,7 @@ QUOTED = re.compile(rf"\s*[{QUOTES}]([^{QUOTES}]*)[{QUOTES}](\s+[#;].*)?")
 @dataclass
 class Setting:
     value: str
-    # By the number of each of its lines: the comment there, with the space before it.
+    # For each line number of the setting: its trailing comment, with the space before it.
     comments: dict[int, str]
 
     @property
@@ -41,11 +41,11 @@ class Section:
     path: Path
     line: int
     settings: dict[str, Setting] = field(default_factory=dict)
-    # For the first of its lines that cannot be read.
+    # The error of the section's first invalid line.
     error: Optional[Error] = None
 
     def where(self, setting: str = "") -> str:
-        """Line 0 stands for a section that comes from the command line."""
+        """Return the location for error messages. A section from the command line has line 0."""
         if not self.line:
             return f"{self.kind} {self.name}"
         return f"{self.path}:{self.settings.get(setting, self).line}"
@@ -61,7 +61,7 @@ def _split(text: str, mark: str) -> tuple[str, str]:
 
 
 def _value(name: str, text: str) -> tuple[str, str]:
-    """Returns it without quotes, and its comment. A ValueError says what is ambiguous."""
+    """Return the unquoted value and its comment. Raise ValueError if the text is ambiguous."""
     if quoted := QUOTED.fullmatch(text):
         return quoted[1], quoted[2] or ""
     literal, comment = _split(text, "#")
@@ -77,7 +77,7 @@ def _value(name: str, text: str) -> tuple[str, str]:
 
 
 def quote(value: str) -> str:
-    """So that a path is read whole even while its file is missing."""
+    """Quote a path that contains " ;", which would start a comment while the file is missing."""
     return f'"{value}"' if re.search(r"\s;", value) and QUOTED.fullmatch(f'"{value}"') else value
 
 
@@ -88,7 +88,7 @@ def _header(line: str, path: Path, number: int) -> Section:
 
 
 def _add_line(section: Section, line: str, number: int) -> None:
-    """A ValueError never repeats the line, since it may be a secret."""
+    """Add a line to a section. A ValueError never quotes the line, which may hold a secret."""
     last = next(reversed(section.settings), "")
     if last in LISTS and ADDRESS.match(line):
         value, section.settings[last].comments[number] = _value(last, line)

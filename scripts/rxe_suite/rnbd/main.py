@@ -68,13 +68,13 @@ def make_parser() -> Parser:
     add("device", type=file, metavar="DEVICE", nargs="?")
     add("--client", type=typed(values.clients), action="append", metavar="ADDRESS[/BITS]=RIGHT",
         help="none, ro, rw or migration; may be repeated")
-    add("--secret-file", type=file, metavar="FILE", help="clients must prove that they have it")
+    add("--secret-file", type=file, metavar="FILE", help="clients authenticate with this secret")
     add("--client-secret", type=typed(values.client_secret), action="append",
-        metavar="ADDRESS[/BITS]=FILE", help="that client's own, or without FILE none; repeatable")
+        metavar="ADDRESS[/BITS]=FILE", help="a client's own secret; omit FILE to remove it")
     add("--encryption", type=typed(values.encryption), help=encryption)
     add("--uuid", type=typed(values.uuid), help="the disk's serial number (default: a new one)")
 
-    add = command("revoke", commands.revoke, "fence a client off an export, now and for good")
+    add = command("revoke", commands.revoke, "fence a client off an export permanently")
     add("name", type=name, metavar="NAME")
     add("address", type=typed(values.network), metavar="ADDRESS[/BITS]")
 
@@ -94,7 +94,7 @@ def make_parser() -> Parser:
     add("path", type=route, nargs="+", metavar="[SOURCE@]SERVER", help="one for each path")
     add("--name", type=name, help="on this host (default: the export's)")
     add("--access", type=typed(values.access), help="ro, rw (default) or migration")
-    add("--secret-file", type=file, metavar="FILE", help="the server must prove that it has it")
+    add("--secret-file", type=file, metavar="FILE", help="authenticate with this secret")
     add("--hold-time", type=typed(values.hold_time), metavar="SECONDS",
         help=f"how long I/O waits in an outage (default: {config.DEFAULT_HOLD_TIME})")
     add("--write-through", action="store_true", help="leave no write in the server's cache")
@@ -116,14 +116,14 @@ def make_parser() -> Parser:
     command("check", commands.check, "read the file, and show what it says")
 
     sides = ("exports", "mappings")
-    add = command("apply", commands.apply, "change what differs from the file")
+    add = command("apply", commands.apply, "make the kernel match the file")
     add("--only", choices=sides)
     add("--dry-run", action="store_true", help="only show the changes")
     add("--force", action="store_true", help="also remove or replace what is in use")
-    add("--keep-going", action="store_true", help="do what can be done, whatever else is wrong")
-    add("--retry", action="store_true", help="keep going, until only the file's errors are left")
+    add("--keep-going", action="store_true", help="apply the valid entries despite errors")
+    add("--retry", action="store_true", help="repeat until only errors in the file are left")
 
-    add = command("stop", commands.stop, "take everything down, and leave the file as it is")
+    add = command("stop", commands.stop, "unmap and unexport without changing the file")
     add("--only", choices=sides)
     add("--force", action="store_true", help="also unmap disks that are in use")
     add("--spare-own", action="store_true",

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What status.py has collected, in Prometheus's text format. rnbdctl(8) lists the metrics."""
+"""Formats the data from status.py for Prometheus. rnbdctl(8) lists the metrics."""
 import itertools
 import os
 from typing import Any
@@ -10,17 +10,17 @@ from .health import Level
 Data = dict[str, Any]
 Labels = dict[str, str]
 
-# The end of the kernel's first bucket. Each further one ends at twice that, except the last.
+# The upper bound of the kernel's first bucket. Each following bound doubles; the last is +Inf.
 FIRST_BUCKET_US = 16
 
 
 def _label(value: str) -> str:
-    """Clients choose their session names. Two names must never give the same label."""
+    """Escape a label reversibly, so that no client can choose a name that gives another's label."""
     return quote(os.fsencode(value), safe="/:@+!")
 
 
 class Metrics:
-    """The format wants the samples of each family together, after its description."""
+    """Collects samples by family, because the format requires each family to be contiguous."""
 
     def __init__(self) -> None:
         self._families: dict[str, list[str]] = {}
@@ -57,21 +57,21 @@ def _io(metrics: Metrics, side: str, labels: Labels, io: Data) -> None:
         each = {**labels, "op": kind}
         metrics.counter(f"{side}_requests", "Requests that have succeeded.", each,
                         counters["requests"])
-        metrics.counter(f"{side}_bytes", "Bytes of those requests.", each, counters["bytes"])
+        metrics.counter(f"{side}_bytes", "Bytes of successful requests.", each, counters["bytes"])
         metrics.counter(f"{side}_errors", "Requests that have failed.", each, counters["errors"])
         metrics.histogram(f"{side}_request_duration_seconds",
-                          "How long the requests took that have succeeded.", each, counters)
+                          "Latency of successful requests.", each, counters)
 
 
 def _mapping(metrics: Metrics, mapping: Data) -> None:
     labels = {"mapping": mapping["name"] or mapping["device"]}
     details = {key: mapping[key] or "" for key in (
         "device", "export", "session", "access", "closed_reason", "server_version")}
-    metrics.gauge("client_info", "What a mapping is.", {**labels, **details}, 1)
+    metrics.gauge("client_info", "Details of a mapping.", {**labels, **details}, 1)
     for name, description, value in (
             ("open", "Whether its I/O goes to the server.", mapping["state"] == "open"),
             ("held", "Whether its I/O waits for the server.", mapping["held_reason"] == "reopen"),
-            ("fenced", "Whether the server has taken it away.",
+            ("fenced", "Whether the server has fenced this mapping.",
              mapping["closed_reason"] == "fenced"),
             ("held_requests", "Requests that wait on this host.", mapping["held_requests"]),
             ("unflushed_writes", "Writes that may be only in the server's cache.",
@@ -85,9 +85,9 @@ def _path(metrics: Metrics, session: str, path: Data) -> None:
                                      for key in ("source", "destination")}}
     metrics.gauge("client_path_up", "Whether a path is connected.", labels,
                   path["state"] == "connected")
-    metrics.gauge("client_path_latency_seconds", "The round trip of its last heartbeat.", labels,
+    metrics.gauge("client_path_latency_seconds", "Round trip of the last heartbeat.", labels,
                   path["latency_ns"] / 1e9)
-    metrics.counter("client_path_reconnects", "How often it has come back.", labels,
+    metrics.counter("client_path_reconnects", "How often the path has reconnected.", labels,
                     path["reconnects"])
 
 
@@ -95,8 +95,8 @@ def _user(metrics: Metrics, user: Data) -> None:
     labels = {"export": user["export"] or user["device"], "client": user["session"]}
     details = {key: user[key] or "" for key in ("access", "client_version")}
     metrics.gauge("server_info", "A client that has an export open.", {**labels, **details}, 1)
-    metrics.gauge("server_paths", "That client's paths.", labels, len(user["addresses"]))
-    metrics.gauge("server_stuck", "Whether the disk has had a request for over a second.", labels,
+    metrics.gauge("server_paths", "Number of the client's paths.", labels, len(user["addresses"]))
+    metrics.gauge("server_stuck", "Whether a request is over a second old.", labels,
                   user["state"] == "stuck")
     _io(metrics, "server", labels, user["io"])
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The difference between the file and the kernel, as steps."""
+"""A plan is the list of steps that make the kernel match the configuration file."""
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Callable, Iterator
@@ -12,7 +12,7 @@ class Step:
     action: str
     kind: str
     name: str
-    # Returns what a person would want to know of the result, if anything.
+    # Performs the step. It may return a detail to show to the user.
     run: Callable[[], object]
 
 
@@ -29,7 +29,7 @@ class Outcome:
 @dataclass
 class Plan:
     steps: list[Step] = field(default_factory=list)
-    # Why some entries have no step.
+    # The errors of the entries for which no step could be planned.
     problems: list[Error] = field(default_factory=list)
 
     def add(self, action: str, kind: str, name: str, run: Callable[[], object]) -> None:
@@ -43,7 +43,7 @@ class Plan:
             self.problems.append(error)
 
     def carry_out(self, despite_problems: bool = False, dry_run: bool = False) -> Outcome:
-        """A step that fails does not stop the others."""
+        """Run the steps. A step that fails does not stop the others."""
         outcome = Outcome(errors=list(self.problems))
         for step in self.steps if despite_problems or not self.problems else ():
             try:

@@ -27,7 +27,7 @@ def parse(text: str) -> Reservation:
 
 
 def _ioctl(node: str, number: int, argument: bytes) -> None:
-    """A conflict is EBADE, as it is for I/O."""
+    """Issue a reservation ioctl. A conflict raises EBADE, the errno that forbidden I/O gets."""
     request = IOC_WRITE | len(argument) << 16 | ord("p") << 8 | number
     with open(node, "rb", buffering=0) as device:
         if status := fcntl.ioctl(device, request, bytearray(argument)):

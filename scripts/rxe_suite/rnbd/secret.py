@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A shared secret's way from its file into the kernel's keyring."""
+"""Creates secret files, reads them, and loads them into the kernel's keyring."""
 import ctypes
 import errno
 import hashlib
@@ -16,12 +16,12 @@ KEY_SPEC_PROCESS_KEYRING = -2
 
 @dataclass(frozen=True)
 class Secret:
-    # It changes with the file, and says nothing of what is in it.
+    # Derived from the file's metadata: it changes with the file, but does not reveal the secret.
     key_name: str
     value: bytes = field(repr=False)
 
     def load(self) -> str:
-        """The key lasts for as long as this process, or an export or mapping that names it."""
+        """Add the key. It exists while this process, or an export or mapping that uses it, does."""
         with explained("cannot add a key to the kernel"):
             keyutils = ctypes.CDLL("libkeyutils.so.1", use_errno=True)
             if keyutils.add_key(b"logon", self.key_name.encode(), self.value,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The server's table of exports, in configfs."""
+"""Manages the server's exports through configfs."""
 import errno
 import os
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ MODULE = Path("/sys/module/rnbd_server")
 ROOT = Path("/sys/kernel/config/rnbd-server")
 EXPORTS = ROOT / "exports"
 OPEN_DEVICES = Path("/sys/class/rnbd-server/ctl/devices")
-# Part of the file's format: the uuid of an export that names none must never change.
+# This must never change, because the default uuid of every export is derived from it.
 UUID_NAMESPACE = UUID("7d1c6b0e-52a4-4f0b-9a53-3c1e8f6d2b47")
 
 
@@ -63,13 +63,13 @@ def live_exports() -> dict[str, LiveExport]:
 
 
 def _live_rules(file: Path) -> dict[values.Network, str]:
-    """The kernel takes a prefix with bits beyond its length, and ignores them."""
+    """Read a list of rules from configfs. The kernel allows host bits in a prefix."""
     rules = (line.split() for line in read(file).splitlines())
     return {values.network(network, strict=False): value for network, value in rules}
 
 
 def handles() -> list[Path]:
-    """The directory of each session's use of each device."""
+    """Return the sysfs directory of each device that each session has open."""
     return [handle for device in children(OPEN_DEVICES) for handle in children(device / "sessions")]
 
 
@@ -78,7 +78,7 @@ def _keeps_claims() -> bool:
 
 
 def _load_module() -> None:
-    """With exports_only, so that no disk is open to everybody for even a moment."""
+    """Load the module with exports_only, so that no disk is ever open to every host."""
     if EXPORTS.is_dir():
         return
     if not MODULE.exists():
@@ -99,7 +99,7 @@ def _uuid_of(export: Export) -> str:
 
 
 def _set_rights(export: Export, keys: Keys) -> None:
-    """In the order in which the export is never more open than before or after."""
+    """Set the clients and secrets, in an order that never grants extra access in between."""
     directory = EXPORTS / export.name
     if keys.shared:
         write(directory / "key", keys.shared.load())
@@ -114,8 +114,8 @@ def _set_rights(export: Export, keys: Keys) -> None:
 
 def _set_device(export: Export, loops: devices.Loops) -> None:
     directory = EXPORTS / export.name
-    advice = {errno.EBUSY: (f"{export.device} is mounted, or otherwise claimed",
-                            "lsblk and rnbdctl status show by what"),
+    advice = {errno.EBUSY: (f"{export.device} is mounted, or otherwise in use",
+                            "lsblk and rnbdctl status show its user"),
               errno.EOPNOTSUPP: (f"{export.device} is a zoned disk",
                                  "export a dm-zoned volume on it instead")}
     with explained(f"cannot export {export.name}", advice), loops.node_for(export.device) as node:
@@ -130,7 +130,7 @@ def _publish(export: Export, live: Optional[LiveExport], keys: Keys,
     advice = {errno.EBUSY: (f"a client has {export.device} open by its path",
                             "rnbdctl status shows which; unmap it there first"),
               errno.EEXIST: ("another export has its uuid", "rnbdctl status shows which"),
-              errno.EMEDIUMTYPE: (f"{export.device} is another disk than before",
+              errno.EMEDIUMTYPE: (f"{export.device} is not the disk that was exported before",
                                   "correct its device; or, to offer this disk, run: rnbdctl "
                                   f"export {export.name} --uuid $(uuidgen)")}
     _load_module()
@@ -168,7 +168,7 @@ def _grow(live: LiveExport) -> None:
 
 
 def _remove(live: LiveExport) -> None:
-    """Disabling it first waits for the disk, and for the flush of each client's writes."""
+    """Remove an export. Disable it first: unlike rmdir, that waits until the disk is flushed."""
     with explained(f"cannot remove export {live.name}"):
         write(EXPORTS / live.name / "enable", 0)
         (EXPORTS / live.name).rmdir()
@@ -201,7 +201,7 @@ def _plan_export(plan: Plan, export: Export, live: Optional[LiveExport], users: 
     where = export.section.where
     encryption.check(export)
     keys = Keys.of(export)
-    # A disk that has gone from /dev must not keep its clients from being fenced.
+    # Compare the paths first, so that rights can be revoked even if the device node has gone.
     if not live or not live.enabled or live.uuid != _uuid_of(export) or not (
             export.device in (live.device, devices.backing_file(live.dev)) or
             devices.is_same(export.device, live.dev)):
@@ -234,18 +234,18 @@ def plan_changes(plan: Plan, wanted: dict[str, Export], force: bool,
 
 
 def restrict(name: str, clients: values.Clients) -> None:
-    """For fencing, which nothing else that is wrong with the export may hold up."""
+    """Set only the clients, so that no other problem with the export can prevent fencing."""
     with explained(f"cannot change export {name}"):
         write(EXPORTS / name / "clients", values.format_clients(clients, " "))
 
 
 def plan_stop_listening(plan: Plan) -> None:
-    """It may be listening in another network namespace, which this ends too."""
+    """Always add the step, because the server may be listening in another network namespace."""
     if EXPORTS.is_dir():
         plan.add("stop", "listener", "", _stop_listening)
 
 
 def plan_stop(plan: Plan) -> None:
-    """Once the sessions have ended, so that clients hold their I/O and are not fenced."""
+    """Remove every export. Run this after the listener has stopped, so no client is fenced."""
     for name, live in live_exports().items():
         plan.add("remove", "export", name, partial(_remove, live))

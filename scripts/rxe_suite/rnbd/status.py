@@ -15,18 +15,18 @@ Data = dict[str, Any]
 SERVER_SESSIONS = Path("/sys/class/rtrs-server")
 REMAP = "unmount it, check the server, and run: rnbdctl remap {}"
 HELD = {"reopen": "no path is up, or the server has not opened the disk again",
-        "stale-write": "the server may still make an earlier write to the same blocks",
+        "stale-write": "the server may still execute an earlier write to the same blocks",
         "queue-full": "the disk has used up its share of the session's queue"}
-CLOSED = {"outage": "the hold time is over; it opens by itself when the server is back",
-          "fenced": f"the server has taken the disk away; {REMAP}",
+CLOSED = {"outage": "the hold time has expired; the disk reopens when the server is back",
+          "fenced": f"the server has fenced this client; {REMAP}",
           "lost-writes": "the server has lost power or failed a flush, and writes that it had "
                          "acknowledged may be gone; unmount it, run: rnbdctl remap {}, and then "
                          "check its data, as after a crash",
           "shrunk": f"the server's disk has shrunk; {REMAP}",
-          "other-disk": f"the server has another disk, or other data on it; {REMAP}",
-          "other-export": f"the server's export has another uuid; {REMAP}",
-          "unproven-disk": f"the server's disk may be another one; {REMAP}",
-          "block-size": "the server's disk has another block size; unmap it and map it anew"}
+          "other-disk": f"the disk or its data has been replaced; {REMAP}",
+          "other-export": f"the export's uuid has changed; {REMAP}",
+          "unproven-disk": f"cannot verify that the disk is unchanged; {REMAP}",
+          "block-size": "the disk's block size has changed; unmap it and map it again"}
 
 
 def _path(route: values.Route, directory: Path) -> Data:
@@ -39,7 +39,7 @@ def _path(route: values.Route, directory: Path) -> Data:
 
 
 def _counters(file: Path) -> Data:
-    """By kind of request."""
+    """Parse a "stats" attribute into counters for each kind of request."""
     rows = ((kind, [*map(int, fields)])
             for kind, *fields in map(str.split, read(file).splitlines()))
     return {kind: {"requests": sum(buckets), "errors": errors, "bytes": size, "ns": ns,
@@ -71,7 +71,7 @@ def _missing_paths(session: str, wanted: Optional[Mapping]) -> list[str]:
 
 
 def _mapping(disk: client.Disk, wanted: Optional[Mapping]) -> Data:
-    # Of reads and of writes: how many, and their milliseconds.
+    # Sum the reads and writes in the disk's stat file: their number, and their milliseconds.
     count, time = (sum(number(disk.directory / "stat", field) for field in fields)
                    for fields in ((0, 4), (3, 7)))
     mapping = {
@@ -109,7 +109,7 @@ def _difference(live: server.LiveExport, wanted: Optional[Export]) -> Optional[s
 
 
 def _reservation(name: str) -> Optional[Data]:
-    """None if no client has a key."""
+    """Return an export's reservation, or None if no client has registered a key."""
     text = read(server.EXPORTS / name / "reservation")
     if not text or not (state := reservation.parse(text)).keys:
         return None
@@ -144,7 +144,11 @@ def _disabled_units(config: Config) -> list[str]:
 
 
 def collect(config: Config, at_boot: bool, probe: bool) -> Data:
-    """at_boot says that the units read this file. With probe, IPsec tries its idle peers."""
+    """Collect the status of this host's exports and mappings.
+
+    at_boot means that the systemd units read this configuration file. With probe, idle IPsec peers
+    are contacted too.
+    """
     exports = server.live_exports()
     mappings = [_mapping(disk, config.mappings.get(disk.alias)) for disk in client.disks()]
     mapped = {mapping["name"] for mapping in mappings}

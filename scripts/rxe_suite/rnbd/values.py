@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The values of settings and arguments. Each parser's ValueError says what it expects."""
+"""Parsers for settings and arguments. The text of each ValueError says what was expected."""
 import ipaddress
 import os
 import re
@@ -24,7 +24,7 @@ class Route(NamedTuple):
         return f"{self.source}@{self.destination}" if self.source else self.destination
 
     def describes(self, live: "Route") -> bool:
-        """sysfs always shows a source, and never a scope."""
+        """Whether this matches a path in sysfs, which always has a source and never a scope."""
         return all(not ours or ours.partition("%")[0] == theirs
                    for ours, theirs in zip(self, live))
 
@@ -99,14 +99,14 @@ def network(text: str, strict: bool = True) -> Network:
     except ValueError:
         raise ValueError("an address, or a prefix such as 192.0.2.0/24 with no bits set beyond "
                          "its length") from None
-    # To the kernel these are one and the same.
+    # The kernel treats an IPv4-mapped address as the IPv4 address.
     if isinstance(parsed, ipaddress.IPv6Network) and (ipv4 := parsed.network_address.ipv4_mapped):
         return ipaddress.IPv4Network((ipv4, parsed.prefixlen - 96))
     return parsed
 
 
 def contains(outer: Network, inner: Network) -> bool:
-    """As in the kernel, where IPv4 is a part of IPv6."""
+    """Whether outer contains inner. As in the kernel, IPv4 is compared as IPv4-mapped IPv6."""
     def as_ipv6(net: Network) -> ipaddress.IPv6Network:
         return net if isinstance(net, ipaddress.IPv6Network) else \
             ipaddress.IPv6Network(f"::ffff:{net.network_address}/{net.prefixlen + 96}")
@@ -133,7 +133,7 @@ def clients(text: str) -> Clients:
 
 
 def client_secret(text: str) -> tuple[Network, str]:
-    """The file is empty if the text ends with its =. A list could not hold any other path."""
+    """Parse ADDRESS=FILE, where FILE may be empty. Reject paths that a list cannot hold."""
     address, equals, path = map(str.strip, text.partition("="))
     if not equals or re.search("[,;\"'\u2018\u2019\u201c\u201d]", path):
         raise ValueError("ADDRESS=FILE, with no comma, semicolon or quote in the path")

@@ -44,7 +44,7 @@ def health(guest):
     guest.write(f"{SERVER_DEVICES}/ram0/sessions/s/force_close", 1)
     assert disk.do("write") == errno.EIO
     disk.wait("closed_reason", "fenced")
-    expect(2, "failed: a: I/O fails: the server has taken the disk away")
+    expect(2, "failed: a: I/O fails: the server has fenced this client")
 
 
 def samples(page: str) -> dict[str, float]:

@@ -276,7 +276,7 @@ def check_other_server(guest, peer):
     guest.load("rnbd_client")
     tool.fails("discover", net.b.ip, saying="no table of exports", hint="path")
     tool("secret", KEY)
-    tool.fails("map", "/dev/ram0", net.b.ip, "--secret-file", KEY, saying="cannot prove")
+    tool.fails("map", "/dev/ram0", net.b.ip, "--secret-file", KEY, saying="no secret")
     assert tool.changes("map", "/dev/ram0", net.b.ip) == ["add mapping ram0"]
     assert disk_of(tool, "ram0").do("write") == 0
     assert first_bytes(peer, "/dev/ram0", 4096) == b"w" * 4096
