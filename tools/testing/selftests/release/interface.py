@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What programs and scripts can depend on, as lines of text."""
+"""Lists the names that a tree and its modules offer, and selects those that are promised."""
 import json
 import re
+from pathlib import Path
 
 from harness.build import SUITE
 from harness.host import host_run
@@ -12,6 +13,13 @@ EVENTS = "/sys/kernel/tracing/events"
 DEVICE = "/sys/class/infiniband/rxe0"
 SYSFS = ("/sys/class/rtrs-client/s", "/sys/class/rtrs-server/s", "/sys/class/rnbd-client/ctl",
          "/sys/class/rnbd-server/ctl", "/sys/block/rnbd0/rnbd")
+
+# Mainline's rdma_rxe has these too. Its counters come first, in this order.
+MAINLINE_FILES = ("fw_ver", "node_desc", "node_guid", "node_type", "sys_image_guid")
+MAINLINE_COUNTERS = 15
+# The manual describes these standard port counters without giving their names.
+PORT_COUNTERS = ("port_rcv_data", "port_rcv_packets", "port_rcv_errors", "port_xmit_data",
+                 "port_xmit_packets", "port_xmit_discards", "link_downed")
 
 
 def without_names(declaration):
@@ -53,16 +61,15 @@ def sysfs(guest):
 
 
 def counters(guest):
-    """In their order."""
     names = guest.run(["rdma", "statistic", "show", "link", "rxe0/1"]).out.split()[2::2]
     assert set(names) | {"lifespan"} == set(guest.listdir(f"{DEVICE}/ports/1/hw_counters"))
-    return (f"counter {place} {name}" for place, name in enumerate(names))
+    return (f"counter {place} {name}" if place < MAINLINE_COUNTERS else f"counter {name}"
+            for place, name in enumerate(names))
 
 
 def tracepoints(guest):
-    out = guest.run(f"cd {EVENTS}; grep field: {{rxe,rtrs,rnbd}}/*/format").out
-    return (f"tracepoint {event}: {field}" for event, field in
-            re.findall(r"^(\S+)/format:\tfield:([^;]*);", out, re.M) if " common_" not in field)
+    out = guest.run(f"cd {EVENTS}; ls -d {{rxe,rtrs,rnbd}}/*/").out
+    return (f"tracepoint {event.rstrip('/')}" for event in out.split())
 
 
 def resource_fields(guest):
@@ -100,3 +107,33 @@ def offered(top, guest):
     Rig(guest).map()
     return defaults.union(rtrs_api(top, guest), sysfs(guest), counters(guest), tracepoints(guest),
                           resource_fields(guest), doctor(top, guest), make(top))
+
+
+def is_promised(line, manual):
+    """Whether the manual's text, or mainline's interface, shows this line's name."""
+    def shown(pattern):
+        return bool(re.search(rf"(?<!\w){pattern}(?!\w)", manual))
+
+    kind, subject = line.split()[:2]
+    name = subject.rpartition("/")[2]
+    if kind == "tracepoint":
+        return shown(subject) or shown(f"``{name}``") and not subject.startswith("rxe/")
+    if kind == "make":
+        return name == "all" or (name in manual if name.endswith("=") else shown(f"make {name}"))
+    if kind == "counter":
+        return subject.isdigit() or shown(name)
+    if kind == "sysfs":
+        return "@" in name or name in (*MAINLINE_FILES, *PORT_COUNTERS) or shown(name)
+    if kind == "parameter":
+        return shown(name)
+    if kind == "rdma":
+        return shown(line.split()[-1].removeprefix("drv_"))
+    # The manual includes all of rtrs.h by kernel-doc, and rxe-doctor(8) has its flags and keys.
+    return True
+
+
+def promised(top, lines):
+    """The lines that later releases must keep, according to the manual of the tree at top."""
+    pages = [top / "README", *filter(Path.is_file, top.glob("Documentation/**/*"))]
+    manual = "\n".join(page.read_text() for page in pages)
+    return {line for line in lines if is_promised(line, manual)}

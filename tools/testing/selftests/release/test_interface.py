@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Nothing that the last release offers has gone."""
+"""Every name that the last release's manual or mainline's interface shows is still there."""
 from pathlib import Path
 
 from harness import TOP, test
 from harness.host import BUILD, prepare
 
-from .interface import offered
+from .interface import offered, promised
 
 RECORD = Path(__file__).with_name("interface.txt")
 
@@ -23,7 +23,8 @@ def is_kept(guest):
 
 @test(kernel="stock", provider=None, peer="release")
 def is_recorded(guest, peer):
-    """The record is what the release's own tree and modules offer."""
-    lines = offered(prepare("release", "stock") / "src", peer)
+    """The record is what the release's own tree and modules offer, and its manual shows."""
+    top = prepare("release", "stock") / "src"
+    lines = promised(top, offered(top, peer))
     (BUILD / RECORD.name).write_text("".join(f"{line}\n" for line in sorted(lines)))
-    assert lines == recorded(), f"the release offers what {BUILD / RECORD.name} lists"
+    assert lines == recorded(), f"the release promises what {BUILD / RECORD.name} lists"
