@@ -32,14 +32,16 @@ export CONFIG_INFINIBAND_RTRS_KUNIT_TEST := m
 export CONFIG_BLK_DEV_RNBD_KUNIT_TEST := m
 endif
 
-subdir-ccflags-y += -I$(src)/include -idirafter $(src)/scripts/compat/include
+subdir-ccflags-y += -I$(src)/scripts/compat/wrappers -I$(src)/include
+subdir-ccflags-y += -idirafter $(src)/scripts/compat/include
 subdir-ccflags-y += -include $(obj)/probes.h
-# Kernels that have no guards forbid what a guard is.
+# guard() declares a variable after statements, which older kernels warn about.
 subdir-ccflags-y += -Wno-declaration-after-statement
+$(obj)/drivers/block/rnbd: KBUILD_SUBDIR_CCFLAGS += -DRXE_SUITE_BLOCK
 
 # No header shows an option that is off. This one exists only for real-time kernels.
 ifneq ($(shell grep -s 'CONFIG_PREEMPT_RT_NEEDS_BH_LOCK is not set' $(objtree)/.config),)
-subdir-ccflags-y += -DRXE_HAS_CONCURRENT_SOFTIRQS
+probe-flags := -DRXE_RT_WITHOUT_BH_LOCK
 endif
 
 obj-m += drivers/infiniband/sw/rxe/
@@ -50,10 +52,10 @@ obj-m += drivers/infiniband/ulp/rtrs/
 obj-m += drivers/block/rnbd/
 endif
 
-# How this kernel differs from 6.12; see include/rxe_suite_compat.h.
+# How this kernel differs from 6.12; see scripts/compat/rxe_suite_compat.h.
 quiet_cmd_probe = PROBE   $@
       cmd_probe = $(CONFIG_SHELL) $(src)/scripts/compat/probe.sh $< $(CC) $(NOSTDINC_FLAGS) \
-		  $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DMODULE \
+		  $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DMODULE $(probe-flags) \
 		  -idirafter $(src)/scripts/compat/include -DKBUILD_MODNAME='"probes"' >$@
 
 targets += probes.h

@@ -44,7 +44,7 @@ check_licence() {
 }
 
 check_checkpatch() {
-	local source checkpatch status=0 compat='^scripts/compat/|rxe_suite_compat.h$'
+	local source checkpatch status=0 compat='^scripts/compat/'
 	local programs='^tools/|^scripts/rxe-check/'
 	# Advice that needs the kernel's headers, or contradicts libc's and rdma-core's.
 	local userspace=CAMELCASE,NEW_TYPEDEFS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES

@@ -25,6 +25,6 @@ esac
 for name in $failed; do
 	echo "#define $name 1"
 done
-case $failed in
-*RXE_NO_*) echo '#include <rxe_suite_compat.h>' ;;
-esac
+if [ "$failed" != RXE_PROBED ]; then
+	echo "#include \"$(cd "${probes%/*}" && pwd)/rxe_suite_compat.h\""
+fi

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Each probe uses an interface as Linux 6.12 has it. Where that gives an error
- * or a warning, probe.sh defines RXE_<name> for include/rxe_suite_compat.h.
+ * or a warning, probe.sh defines RXE_<name> for rxe_suite_compat.h.
  */
 #include <linux/blk-mq.h>
 #include <linux/blkdev.h>
@@ -32,14 +32,19 @@ PROBE(NO_BH_GUARD, guard(spinlock_bh)(anything))
 PROBE(NO_NESTED_BH_LOCK, local_lock_nested_bh(&probed_lock))
 PROBE(NO_SHORT_GUP_REMOTE, result = get_user_pages_remote(anything, 0, 1, 0, anything, NULL))
 PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
+PROBE(NO_WQ_PERCPU, result = WQ_PERCPU)
+PROBE(NO_HRTIMER_INIT, anything = hrtimer_init)
 PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
 PROBE(NO_STRUCT_SIZE_T, result = struct_size_t(struct rxe_queue_buf, data, 1))
+
+/* Kbuild finds this in the kernel's configuration. */
+PROBE(HAS_CONCURRENT_SOFTIRQS, static_assert(!__is_defined(RXE_RT_WITHOUT_BH_LOCK)))
 
 PROBE(NO_UDP_SET_BIT, udp_set_bit(GRO_ENABLED, &ANY(struct sock)))
 PROBE(NO_TUNNEL_SETUP_SOCKET, setup_udp_tunnel_sock(NULL, &ANY(struct socket), NULL))
 /*
- * No header shows this, and distributions backport the changes around it without it.
- * So only the version can vouch for it. To assume the lack is safe.
+ * No header shows this change, and distributions backport its neighbours without it, so
+ * this probe tests the version. It is safe to assume wrongly that the change is missing.
  */
 PROBE(NO_GSO_CHECKSUM_NONE, static_assert(VERSION >= 612))
 /* No header shows this either. The member came in the same pair of fixes. */
@@ -73,11 +78,8 @@ PROBE(NO_SHOULD_MERGE, result = BLK_MQ_F_SHOULD_MERGE)
 PROBE(NO_SHORT_ASSIGN_STR, anything = __stringify(__assign_str(field)))
 
 /* Interfaces that 6.12 lacks: these probes fail where the name is already taken. */
-TAKEN(HAS_HRTIMER_SETUP, hrtimer_setup);
 TAKEN(HAS_PORT_STATE_EVENT, ib_dispatch_port_state_event);
 TAKEN(HAS_BDEV_HANDLE, bdev_open_by_path);
-TAKEN(HAS_BDEV_LIMITS, bdev_limits);
 TAKEN(HAS_KTHREADS_WITHOUT_ROOT, userspace_init_fs);
-TAKEN(HAS_WQ_PERCPU, WQ_PERCPU);
 
 PROBE(PROBED, result = never_declared)

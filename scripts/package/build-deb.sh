@@ -8,7 +8,7 @@ umask 022
 
 output=$(realpath -m -- "${1:?usage: build-deb.sh DIRECTORY}")
 cd "$(dirname "$0")/../.."
-version=$(sed -n 's/^#define RXE_SUITE_VERSION "\([0-9.]*\).*/\1/p' include/rxe_suite_compat.h)
+version=$(sed -n 's/^#define RXE_SUITE_VERSION "\([0-9.]*\).*/\1/p' include/rdma/rxe_suite.h)
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-subdir-ccflags-y += -I$(src)/../../infiniband/ulp/rtrs -DRXE_SUITE_BLOCK
+subdir-ccflags-y += -I$(src)/../../infiniband/ulp/rtrs
 
 obj-$(CONFIG_BLK_DEV_RNBD_CLIENT) += rnbd-client.o
 rnbd-client-y := clt-admin.o clt-cache.o clt-call.o clt-device.o clt-discover.o \

@@ -156,7 +156,6 @@ static int rnbd_clt_pr_clear(struct block_device *bdev, u64 key)
 	return rnbd_clt_pr_out(bdev, RNBD_PR_CLEAR, 0, key, 0);
 }
 
-#ifndef RXE_NO_PR_READ
 static int rnbd_clt_pr_read_keys(struct block_device *bdev, struct pr_keys *keys)
 {
 	struct rnbd_wire_pr_rsp rsp;
@@ -183,7 +182,6 @@ static int rnbd_clt_pr_read_reservation(struct block_device *bdev, struct pr_hel
 	held->type = rsp.type;
 	return 0;
 }
-#endif
 
 const struct pr_ops rnbd_clt_pr_ops = {
 	.pr_register = rnbd_clt_pr_register,
@@ -191,8 +189,6 @@ const struct pr_ops rnbd_clt_pr_ops = {
 	.pr_release = rnbd_clt_pr_release,
 	.pr_preempt = rnbd_clt_pr_preempt,
 	.pr_clear = rnbd_clt_pr_clear,
-#ifndef RXE_NO_PR_READ
 	.pr_read_keys = rnbd_clt_pr_read_keys,
 	.pr_read_reservation = rnbd_clt_pr_read_reservation,
-#endif
 };

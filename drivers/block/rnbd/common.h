@@ -10,7 +10,7 @@
 #include <linux/minmax.h>
 #include <linux/printk.h>
 #include <linux/string.h>
-#include <rxe_suite_compat.h>
+#include <rdma/rxe_suite.h>
 
 #include "protocol.h"
 

@@ -6,19 +6,35 @@
 #include <linux/cleanup.h>
 #include <linux/slab.h>
 
+static void rnbd_srv_read_limits(struct block_device *bdev, struct queue_limits *lim)
+{
+	lim->logical_block_size = bdev_logical_block_size(bdev);
+	lim->physical_block_size = bdev_physical_block_size(bdev);
+	lim->max_hw_sectors = queue_max_hw_sectors(bdev_get_queue(bdev));
+	lim->max_segments = bdev_max_segments(bdev);
+	lim->max_write_zeroes_sectors = bdev_write_zeroes_sectors(bdev);
+	lim->max_discard_sectors = bdev_max_discard_sectors(bdev);
+	lim->max_secure_erase_sectors = bdev_max_secure_erase_sectors(bdev);
+	lim->discard_granularity = bdev_discard_granularity(bdev);
+	if (bdev_write_cache(bdev))
+		lim->features = BLK_FEAT_WRITE_CACHE | (bdev_fua(bdev) ? BLK_FEAT_FUA : 0);
+}
+
 static int rnbd_srv_fill_reply(const struct rnbd_srv_handle *handle,
 			       const struct rnbd_srv_admin_cmd *cmd,
 			       struct rnbd_wire_auth_open_rsp *whole)
 {
 	struct rnbd_wire_open_rsp *rsp = &whole->open;
 	struct block_device *bdev = handle->bdev;
+	struct queue_limits lim = {};
 	int err;
 
 	rsp->device_id = cpu_to_le32(handle->id);
 	rsp->sectors = cpu_to_le64(bdev_nr_sectors(bdev));
 	rsp->discard_alignment = cpu_to_le32(bdev_discard_alignment(bdev));
 	rnbd_srv_encode_identity(bdev, &rsp->identity);
-	err = rnbd_srv_encode_limits(bdev_limits(bdev), rsp);
+	rnbd_srv_read_limits(bdev, &lim);
+	err = rnbd_srv_encode_limits(&lim, rsp);
 	/*
 	 * Our client tracks changes of the cache mode. Other clients keep the mode from
 	 * this reply, so tell them to send flushes in case the disk gains a cache
@@ -26,8 +42,6 @@ static int rnbd_srv_fill_reply(const struct rnbd_srv_handle *handle,
 	 */
 	if (!cmd->has_owner)
 		rsp->cache = RNBD_CACHE_WRITE_BACK | RNBD_CACHE_FUA;
-	else if (!bdev_write_cache(bdev))
-		rsp->cache = 0;
 	if (err || cmd->type != RNBD_MSG_AUTH_OPEN)
 		return err;
 	return rnbd_srv_prove(handle, cmd, whole);

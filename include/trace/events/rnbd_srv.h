@@ -8,7 +8,6 @@
 
 #include <linux/blkdev.h>
 #include <linux/tracepoint.h>
-#include <rxe_suite_compat.h>
 
 TRACE_EVENT(rnbd_srv_open,
 	    TP_PROTO(const char *session, const char *path, u8 access, u32 id, int err),

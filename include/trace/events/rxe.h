@@ -7,7 +7,6 @@
 #define _TRACE_RXE_H
 
 #include <linux/tracepoint.h>
-#include <rxe_suite_compat.h>
 
 DECLARE_EVENT_CLASS(rxe_verb,
 		    TP_PROTO(const struct rxe_id *id, u32 key, int result),

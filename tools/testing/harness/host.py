@@ -54,7 +54,7 @@ def kernel_source() -> Path:
 
 @functools.cache
 def suite_version() -> str:
-    header = (TOP / "include/rxe_suite_compat.h").read_text()
+    header = (TOP / "include/rdma/rxe_suite.h").read_text()
     return str(re.findall(r'#define RXE_SUITE_VERSION "(.*)"', header)[0])
 
 

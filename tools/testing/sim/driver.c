@@ -50,7 +50,7 @@ static void post_send(struct driver *driver, const struct message *message)
 		wr->wr.atomic.compare_add = 1;
 		wr->wr.atomic.rkey = rkey;
 	} else if (message->opcode == FLUSH) {
-		rxe_wr_flush(wr)->type = IB_FLUSH_GLOBAL;
+		wr->wr.flush.type = IB_FLUSH_GLOBAL;
 	} else {
 		wr->wr.rdma.rkey = rkey;
 	}

@@ -262,7 +262,7 @@ static inline u64 ktime_get_ns(void)
 #define queue_work(queue, work)			start_work(work)
 #define queue_work_on(cpu, queue, work)		start_work(work)
 #define cancel_work_sync(work)			((work)->pending = false)
-#define hrtimer_setup(timer, run, clock, mode)	((timer)->function = run)
+#define hrtimer_init(timer, clock, mode)	((timer)->expires = 0)
 #define hrtimer_start(timer, expires, mode)	start_timer(timer, expires)
 #define hrtimer_cancel(timer)			((timer)->expires = 0)
 

@@ -3,8 +3,15 @@
 #ifndef SIM_RDMA_H
 #define SIM_RDMA_H
 
+#include <linux/version.h>
 #include <netinet/in.h>
+
+/* Before Linux 6.2, the union in struct rxe_send_wr lacks "flush". Add it after "rdma". */
+#if LINUX_VERSION_MAJOR * 100 + LINUX_VERSION_PATCHLEVEL < 602
+#include "../../../scripts/compat/flush_wr.h"
+#else
 #include <rdma/rdma_user_rxe.h>
+#endif
 
 #define MESSAGE_OPCODES(op)								\
 	op##_FIRST, op##_MIDDLE, op##_LAST, op##_LAST_WITH_IMMEDIATE, op##_ONLY,	\
@@ -164,14 +171,6 @@ struct ib_global_route {
 	u8 sgid_index, hop_limit, traffic_class;
 };
 
-/* Older C libraries have a struct rxe_send_wr without this member of its union. */
-struct flush_operands {
-	u64 remote_addr;
-	u32 length, rkey;
-	u8 type, level;
-};
-
-#define rxe_wr_flush(request)		((struct flush_operands *)&(request)->wr)
 #define ib_virt_dma_to_ptr(address)	((u8 *)(address))
 #define rdma_get_gid_attr(...)		ERR_PTR(-ENOENT)
 #define rdma_put_gid_attr		nothing

@@ -5,7 +5,6 @@
 
 #include <linux/sizes.h>
 #include <rdma/ib_verbs.h>
-#include <rxe_suite_compat.h>
 
 #include "counters.h"
 #include "memory/charge.h"

@@ -2,6 +2,7 @@
 /* rdma_rxe: RDMA verbs over UDP, as RoCEv2, on any Ethernet device. */
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
+#include <rdma/rxe_suite.h>
 
 #include "diag/diag.h"
 #include "link/udp/socket.h"

@@ -7,7 +7,7 @@
 #include <linux/nsproxy.h>
 #include <linux/sched/mm.h>
 #include <net/net_namespace.h>
-#include <rxe_suite_compat.h>
+#include <rdma/rxe_suite.h>
 
 #include "rtrs-clt.h"
 

@@ -10,8 +10,6 @@
 
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <rxe_suite_compat.h>
-
 #include "rtrs-link.h"
 #include "rtrs-mem.h"
 #include "rtrs-msg.h"
@@ -481,8 +479,6 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 			    (u32)device->attrs.max_qp_wr - 2);
 	attr.cap.max_recv_wr = con->rq_size + 2;
 
-	if (!RXE_IRQ_POLL_IS_SAFE && poll_ctx == IB_POLL_SOFTIRQ)
-		poll_ctx = IB_POLL_WORKQUEUE;
 	cq = ib_alloc_cq(device, con, RTRS_SQ_SIZE + attr.cap.max_recv_wr, vector, poll_ctx);
 	if (IS_ERR(cq))
 		return rtrs_link_abort(con->link, PTR_ERR(cq), "cannot create a completion queue");

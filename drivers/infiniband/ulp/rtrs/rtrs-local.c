@@ -12,7 +12,6 @@
 #include <linux/mutex.h>
 #include <net/ipv6.h>
 #include <rdma/ib.h>
-#include <rxe_suite_compat.h>
 
 #include "rtrs-local.h"
 

@@ -2,7 +2,7 @@
 /* The module that the RTRS client and server share. */
 
 #include <linux/module.h>
-#include <rxe_suite_compat.h>
+#include <rdma/rxe_suite.h>
 
 #include "rtrs-link.h"
 

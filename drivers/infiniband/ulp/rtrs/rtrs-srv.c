@@ -6,7 +6,7 @@
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <rdma/ib.h>
-#include <rxe_suite_compat.h>
+#include <rdma/rxe_suite.h>
 
 #include "rtrs-srv-priv.h"
 

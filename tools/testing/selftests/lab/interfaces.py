@@ -77,9 +77,7 @@ CHANGES = [
     before((6, 12), "NO_GSO_CHECKSUM_NONE", declare(
         "linux/netdevice.h", "#include <linux/version.h>\n#undef LINUX_VERSION_PATCHLEVEL\n"
                              "#define LINUX_VERSION_PATCHLEVEL 11")),
-    since((6, 13), "HAS_BDEV_LIMITS",
-          declare(BLKDEV, "struct queue_limits *bdev_limits(struct block_device *);")),
-    since((6, 13), "HAS_HRTIMER_SETUP", declare(
+    since((6, 13), "", declare(
         "linux/hrtimer.h", "void hrtimer_setup(struct hrtimer *, enum hrtimer_restart (*)("
                            "struct hrtimer *), clockid_t, enum hrtimer_mode);")),
     # The stable 6.12 has this one, the BH guard and WQ_PERCPU ahead of their time.
@@ -88,10 +86,10 @@ CHANGES = [
     since((6, 14), "HAS_PORT_STATE_EVENT", declare(
         VERBS, "void ib_dispatch_port_state_event(struct ib_device *, struct net_device *);")),
     before((6, 15), "NO_BH_GUARD", hide("linux/spinlock.h", "spinlock_bh")),
-    since((6, 15), "", hide("linux/hrtimer.h", "hrtimer_init")),
+    since((6, 15), "NO_HRTIMER_INIT", hide("linux/hrtimer.h", "hrtimer_init")),
     since((6, 15), "NO_MAP_SG_QUEUE", hide(BLK_MQ, "blk_rq_map_sg"),
           declare(BLK_MQ, "int blk_rq_map_sg(struct request *, struct scatterlist *);")),
-    before((6, 17), "HAS_WQ_PERCPU", hide(WORKQUEUE, "WQ_PERCPU")),
+    before((6, 17), "NO_WQ_PERCPU", hide(WORKQUEUE, "WQ_PERCPU")),
     since((6, 17), "NO_PLAIN_REG_MR", replace(VERBS, "struct ib_device_ops {",
                                               r"struct ib_dmah;\n\g<0>"),
           (VERBS, r"\(\*reg_user_mr\)[^;]*mr_access_flags,", r"\g<0> struct ib_dmah *dmah,")),

@@ -74,7 +74,7 @@ def a_probe_for_each_interface(log):
 
 def affected_sources():
     """Those with a name that the compatibility header defines or declares."""
-    compat = (TOP / "include/rxe_suite_compat.h").read_text()
+    compat = (TOP / "scripts/compat/rxe_suite_compat.h").read_text()
     names = re.findall(r"^#define (\w+)|^static inline .*?(\w+)\(", compat, re.M)
     words = {"".join(name) for name in names} - {"pr_fmt"}
     paths = [path for path in sorted(TOP.glob("drivers/**/*.c"))

@@ -41,7 +41,8 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct
 	half->run = run;
 	half->memcg = memcg;
 	INIT_WORK(&half->work, run_from_work);
-	hrtimer_setup(&half->timer, run_from_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	hrtimer_init(&half->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	half->timer.function = run_from_timer;
 	half->timer_at = RXE_NEVER;
 	half->cursor.who = *who;
 	half->cursor.who.debug = &half->debug;

@@ -229,10 +229,10 @@ static enum ib_wc_status read_operands(struct rxe_qp *qp, const struct rxe_send_
 	case IB_WR_ATOMIC_FETCH_AND_ADD:
 		return read_atomic(qp, wr, wqe);
 	case IB_WR_FLUSH:
-		wqe->remote.addr = rxe_wr_flush(wr)->remote_addr;
-		wqe->remote.rkey = rxe_wr_flush(wr)->rkey;
-		wqe->remote.flush_type = rxe_wr_flush(wr)->type & RXE_FLUSH_TYPE_MASK;
-		wqe->remote.flush_level = rxe_wr_flush(wr)->level & RXE_FLUSH_LEVEL_MASK;
+		wqe->remote.addr = wr->wr.flush.remote_addr;
+		wqe->remote.rkey = wr->wr.flush.rkey;
+		wqe->remote.flush_type = wr->wr.flush.type & RXE_FLUSH_TYPE_MASK;
+		wqe->remote.flush_level = wr->wr.flush.level & RXE_FLUSH_LEVEL_MASK;
 		break;
 	case IB_WR_BIND_MW:
 	case IB_WR_REG_MR:

@@ -35,9 +35,6 @@ static int rxe_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 {
 	struct rxe_cq *cq = to_rxe_cq(ibcq);
 
-	/* ib_alloc_cq() acts on this once the CQ exists. */
-	if (!RXE_IRQ_POLL_IS_SAFE && ibcq->wc && ibcq->poll_ctx == IB_POLL_SOFTIRQ)
-		ibcq->poll_ctx = IB_POLL_WORKQUEUE;
 	cq->id = RXE_ID(to_rxe_dev(ibcq->device), "cq");
 	return rxe_verb_done(create_cq, &cq->id,
 			     create_cq(cq, attr, attrs ? &attrs->driver_udata : NULL));
@@ -115,7 +112,7 @@ static int rxe_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 
 const struct ib_device_ops rxe_cq_ops = {
 	.create_cq = rxe_create_cq,
-	.RXE_RESIZE_CQ_OP = rxe_resize_cq,
+	.resize_cq = rxe_resize_cq,
 	.destroy_cq = rxe_destroy_cq,
 	.poll_cq = rxe_poll_cq,
 	.peek_cq = rxe_peek_cq,

@@ -5,6 +5,7 @@
 #include <linux/rtnetlink.h>
 
 #include "transport/qp.h"
+#include "verbs/link_event.h"
 #include "verbs/port.h"
 #include "verbs/verbs.h"
 
@@ -57,7 +58,7 @@ void rxe_port_update(struct rxe_dev *dev, struct net_device *ndev)
 {
 	WRITE_ONCE(dev->active_mtu, ib_mtu_enum_to_int(active_mtu(ndev)));
 	if (update_state(dev, ndev))
-		ib_dispatch_port_state_event(&dev->ibdev, ndev);
+		rxe_dispatch_link_event(&dev->ibdev, ndev);
 }
 
 /* An injected fault has begun or ended, of which the netdev knows nothing. */

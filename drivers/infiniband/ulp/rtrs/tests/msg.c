@@ -4,7 +4,7 @@
 #include <kunit/test.h>
 #include <linux/module.h>
 #include <linux/prandom.h>
-#include <rxe_suite_compat.h>
+#include <rdma/rxe_suite.h>
 
 #include "../rtrs-msg.h"
 

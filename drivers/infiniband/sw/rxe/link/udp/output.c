@@ -80,32 +80,6 @@ static int local_out(const struct rxe_route *route, struct sk_buff *skb)
 	return ip_local_out(route->net, NULL, skb);
 }
 
-/* Segments @batch and sends each packet. Returns the first error, like ip_finish_output_gso(). */
-static int output_segments(const struct rxe_route *route, struct sk_buff *batch,
-			   enum software_work work)
-{
-	struct sk_buff *segments, *skb, *next;
-	int result = 0;
-
-	segments = skb_gso_segment(batch, work == CHECKSUMS ? 0 : NETIF_F_SG | NETIF_F_HW_CSUM);
-	if (IS_ERR_OR_NULL(segments)) {
-		kfree_skb(batch);
-		return -ENOBUFS;
-	}
-	consume_skb(batch);
-
-	skb_list_walk_safe(segments, skb, next) {
-		int err;
-
-		skb_mark_not_on_list(skb);
-		/* Segmentation has used the control block. */
-		memset(skb->cb, 0, sizeof(skb->cb));
-		err = local_out(route, skb);
-		result = result ?: err;
-	}
-	return result;
-}
-
 /**
  * rxe_output() - send a finished skb along the cached route
  * @tx: the sender, whose route rxe_route_check() has validated
@@ -135,8 +109,6 @@ int rxe_output(const struct rxe_tx *tx, struct sk_buff *skb)
 			return -ENOBUFS;
 		}
 	} else if (work) {
-		if (!RXE_CAN_FORCE_SOFTWARE_GSO)
-			return output_segments(route, skb, work);
 		/* The stack then segments it at the first netdev, and computes the checksums. */
 		skb->ip_summed = CHECKSUM_NONE;
 	}

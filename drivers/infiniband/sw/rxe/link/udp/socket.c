@@ -13,7 +13,6 @@
 #include <linux/hashtable.h>
 #include <linux/netfilter_ipv4.h>
 #include <linux/netfilter_ipv6.h>
-#include <net/gro.h>
 #include <net/ip.h>
 #include <net/netns/generic.h>
 #include <net/udp_tunnel.h>
@@ -91,12 +90,6 @@ static void remove_hooks(struct net *net) {}
 
 #endif
 
-static struct sk_buff *refuse_gro(struct sock *sk, struct list_head *head, struct sk_buff *skb)
-{
-	NAPI_GRO_CB(skb)->flush = 1;
-	return NULL;
-}
-
 static bool is_wildcard(const struct in6_addr *ip)
 {
 	return ipv6_addr_any(ip) || (ipv6_addr_v4mapped(ip) && !ip->s6_addr32[3]);
@@ -161,10 +154,7 @@ static int open_socket(struct rxe_socket *socket)
 		return err;
 	}
 
-	/* The ICRC covers the IPv4 ID, so GRO must not merge packets without comparing IDs. */
-	if (gro && ipv4 && !RXE_UDP_GRO_CHECKS_IDS)
-		tunnel.gro_receive = refuse_gro;
-	else if (gro && IS_ENABLED(CONFIG_NETFILTER))
+	if (gro && IS_ENABLED(CONFIG_NETFILTER))
 		udp_set_bit(GRO_ENABLED, sk);
 	setup_udp_tunnel_sock(socket->net, socket->sock, &tunnel);
 	udp_allow_gso(sk);

@@ -1,45 +1,45 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The suite's version, and every difference between the kernels it supports.
+ * Gives other kernels the interfaces of Linux 6.12, for which the drivers are written.
  *
- * The drivers are written for Linux 6.12, and this header gives other kernels
- * its interfaces. An external build runs scripts/compat/probes.c, which defines
- * the RXE_NO_ and RXE_HAS_ names, and on other kernels includes this header
- * before anything else. Inside a 6.12 tree none of those names is defined.
+ * No driver includes this header, and a kernel tree does not get it. An external build
+ * compiles probes.c, which yields an RXE_NO_ or RXE_HAS_ macro for each difference from
+ * 6.12. If there is any, the build includes this header before every source file.
  *
- * Where a callback's signature differs, a macro named after our function
- * rewrites its definition. The table that points at it is left alone, as the
- * name has no parentheses there.
+ * Where a callback's signature differs, a function-like macro with the name of our
+ * function rewrites its definition. The ops table is not affected, because the name is
+ * not followed by parentheses there.
  */
 #ifndef RXE_SUITE_COMPAT_H
 #define RXE_SUITE_COMPAT_H
 
-#define RXE_SUITE_VERSION "1.2.0-rxe-suite"
-
-/* The drivers' own definition, which may come too late for the headers below. */
+/* The drivers define the same, but only after the headers below have been read. */
 #ifndef pr_fmt
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+#endif
+
+/* This renames a member of struct ib_device_ops, so it must precede ib_verbs.h. */
+#ifdef RXE_NO_RESIZE_CQ_OP
+#define resize_user_cq resize_cq
 #endif
 
 /* Core kernel */
 
 #include <linux/cleanup.h>
 
-#ifndef RXE_HAS_HRTIMER_SETUP
+#ifdef RXE_NO_HRTIMER_INIT
 #include <linux/hrtimer.h>
 
-static inline void rxe_compat_hrtimer_setup(struct hrtimer *timer,
-					    enum hrtimer_restart (*function)(struct hrtimer *),
-					    clockid_t clock, enum hrtimer_mode mode)
+/* hrtimer_setup() insists on a callback. The caller replaces this one at once. */
+static inline enum hrtimer_restart rxe_compat_no_callback(struct hrtimer *timer)
 {
-	hrtimer_init(timer, clock, mode);
-	timer->function = function;
+	return HRTIMER_NORESTART;
 }
 
-#define hrtimer_setup rxe_compat_hrtimer_setup
+#define hrtimer_init(timer, clock, mode) hrtimer_setup(timer, rxe_compat_no_callback, clock, mode)
 #endif
 
-#ifndef RXE_HAS_WQ_PERCPU
+#ifdef RXE_NO_WQ_PERCPU
 #include <linux/workqueue.h>
 
 #define WQ_PERCPU 0
@@ -81,8 +81,8 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #endif
 
 /*
- * A softirq's active memory cgroup is its CPU's. Softirqs that preempt each other could leave
- * one there after it has been freed, so on such a kernel they charge nobody.
+ * The active memory cgroup of a softirq is a per-CPU variable. Softirqs that preempt each
+ * other could leave a freed cgroup in it, so on such a kernel they do not set it.
  */
 #ifdef RXE_HAS_CONCURRENT_SOFTIRQS
 #include <linux/sched/mm.h>
@@ -103,44 +103,110 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #define setup_udp_tunnel_sock(net, socket, cfg) setup_udp_tunnel_sock(net, (socket)->sk, cfg)
 #endif
 
-/* Whether the stack will segment an skb with CHECKSUM_NONE. Older kernels warn. */
+/* These kernels warn about a GSO skb with CHECKSUM_NONE, so segment it before IP sees it. */
 #ifdef RXE_NO_GSO_CHECKSUM_NONE
-#define RXE_CAN_FORCE_SOFTWARE_GSO false
-#else
-#define RXE_CAN_FORCE_SOFTWARE_GSO true
+#include <net/ip.h>
+#include <net/ipv6.h>
+#include <net/udp.h>
+
+/* Returns the first failure, as ip_finish_output_gso() does. */
+static inline int rxe_compat_local_out(int (*out)(struct net *, struct sock *, struct sk_buff *),
+				       struct net *net, struct sock *sk, struct sk_buff *batch)
+{
+	struct sk_buff *segments, *skb, *next;
+	int result = 0;
+
+	if (!skb_is_gso(batch) || batch->ip_summed != CHECKSUM_NONE)
+		return out(net, sk, batch);
+
+	batch->ip_summed = CHECKSUM_PARTIAL;
+	segments = skb_gso_segment(batch, 0);
+	if (IS_ERR_OR_NULL(segments)) {
+		kfree_skb(batch);
+		return -ENOBUFS;
+	}
+	consume_skb(batch);
+
+	skb_list_walk_safe(segments, skb, next) {
+		int err;
+
+		skb_mark_not_on_list(skb);
+		/* Segmentation has used the control block. */
+		memset(skb->cb, 0, sizeof(skb->cb));
+		err = out(net, sk, skb);
+		if (!result)
+			result = err;
+	}
+	return result;
+}
+
+#define ip_local_out(...) rxe_compat_local_out(ip_local_out, __VA_ARGS__)
+#define ip6_local_out(...) rxe_compat_local_out(ip6_local_out, __VA_ARGS__)
 #endif
 
-/* Whether UDP's GRO merges only packets whose IPv4 IDs rise by one, or are all the same. */
+/*
+ * Here UDP's GRO merges packets without comparing their IPv4 IDs. The ICRC covers the ID,
+ * so turn GRO off on the sockets that are bound to an IPv4 address.
+ */
 #ifdef RXE_NO_UDP_GRO_ID_CHECK
-#define RXE_UDP_GRO_CHECKS_IDS false
-#else
-#define RXE_UDP_GRO_CHECKS_IDS true
+#include <net/gro.h>
+#include <net/udp_tunnel.h>
+
+static inline struct sk_buff *rxe_compat_refuse_gro(struct sock *sk, struct list_head *head,
+						    struct sk_buff *skb)
+{
+	NAPI_GRO_CB(skb)->flush = 1;
+	return NULL;
+}
+
+static inline void rxe_compat_setup_tunnel(struct net *net, struct socket *sock,
+					   struct udp_tunnel_sock_cfg *cfg)
+{
+	if (sock->sk->sk_family == AF_INET && sock->sk->sk_rcv_saddr)
+		cfg->gro_receive = rxe_compat_refuse_gro;
+	setup_udp_tunnel_sock(net, sock, cfg);
+}
+
+#define setup_udp_tunnel_sock rxe_compat_setup_tunnel
 #endif
 
 /* RDMA core */
 
-/* irq_poll corrupts its list if a task can preempt another in the middle of that softirq. */
+/*
+ * irq_poll corrupts its list if its softirq can be preempted by another. Poll from a
+ * workqueue instead: RTRS on any device, and every kernel consumer on rdma_rxe.
+ */
 #ifdef RXE_HAS_CONCURRENT_SOFTIRQS
-#define RXE_IRQ_POLL_IS_SAFE false
-#else
-#define RXE_IRQ_POLL_IS_SAFE true
-#endif
-
-/* A core that has this follows most netdevs itself, and drops an event that is no news. */
-#ifndef RXE_HAS_PORT_STATE_EVENT
 #include <rdma/ib_verbs.h>
 
-static inline void ib_dispatch_port_state_event(struct ib_device *ibdev, struct net_device *ndev)
+static inline enum ib_poll_context rxe_compat_poll_context(enum ib_poll_context wanted)
 {
-	bool up = netif_running(ndev) && netif_carrier_ok(ndev);
-	struct ib_event event = {
-		.device = ibdev,
-		.element.port_num = rdma_start_port(ibdev),
-		.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
-	};
-
-	ib_dispatch_event(&event);
+	return wanted == IB_POLL_SOFTIRQ ? IB_POLL_WORKQUEUE : wanted;
 }
+
+#define ib_alloc_cq(device, private, size, vector, context) \
+	ib_alloc_cq(device, private, size, vector, rxe_compat_poll_context(context))
+
+/* Only ib_alloc_cq() sets cq->wc, and it reads cq->poll_ctx after the CQ is created. */
+#define rxe_create_cq(...)								\
+	rxe_create_polled_cq(__VA_ARGS__);						\
+	static int rxe_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,	\
+				 struct uverbs_attr_bundle *attrs)			\
+	{										\
+		if (cq->wc)								\
+			cq->poll_ctx = rxe_compat_poll_context(cq->poll_ctx);		\
+		return rxe_create_polled_cq(cq, attr, attrs);				\
+	}										\
+	static int rxe_create_polled_cq(__VA_ARGS__)
+#endif
+
+/*
+ * This RDMA core reports the link state of most netdevs itself. Its function drops an
+ * event that has already been sent, so use it in place of verbs/link_event.h.
+ */
+#ifdef RXE_HAS_PORT_STATE_EVENT
+#define RXE_VERBS_LINK_EVENT_H
+#define rxe_dispatch_link_event ib_dispatch_port_state_event
 #endif
 
 #ifdef RXE_NO_ATOMIC_WRITE
@@ -170,17 +236,7 @@ static inline void ib_dispatch_port_state_event(struct ib_device *ibdev, struct 
 #define IB_DEVICE_FLUSH_GLOBAL		0
 #define IB_DEVICE_FLUSH_PERSISTENT	0
 
-struct rxe_compat_flush {
-	__aligned_u64 remote_addr;
-	__u32 length;
-	__u32 rkey;
-	__u8 type;
-	__u8 level;
-};
-
-#define rxe_wr_flush(request) ((const struct rxe_compat_flush *)&(request)->wr)
-#else
-#define rxe_wr_flush(request) (&(request)->wr.flush)
+#include "flush_wr.h"
 #endif
 
 #ifdef RXE_NO_GET_NETDEV
@@ -213,10 +269,7 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 #endif
 
 #ifdef RXE_NO_RESIZE_CQ_OP
-#define RXE_RESIZE_CQ_OP resize_user_cq
 #define rxe_resize_cq(cq, int_cqe, udata) rxe_resize_cq(cq, unsigned int_cqe, udata)
-#else
-#define RXE_RESIZE_CQ_OP resize_cq
 #endif
 
 #ifdef RXE_NO_CQ_BUNDLE
@@ -232,21 +285,42 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 #endif
 
 #ifdef RXE_NO_PLAIN_REG_MR
-/* There is no handle, since the provider cannot allocate one. */
+/* The DMA handle is always NULL, because rdma_rxe cannot allocate one. */
 #define rxe_reg_user_mr(pd, start, length, iova, access, udata) \
 	rxe_reg_user_mr(pd, start, length, iova, access, struct ib_dmah *no_handle, udata)
 #endif
 
-/* Block layer. Only RNBD asks for it, which spares the others these headers. */
+/* Block layer. Kbuild defines RXE_SUITE_BLOCK only for RNBD, the only driver that needs it. */
 #ifdef RXE_SUITE_BLOCK
 
 #include <linux/blk_types.h>
 
 /* The statuses of reservations, and the two operations that read them, came with this macro. */
 #ifndef BLK_STS_RESV_CONFLICT
-#define RXE_NO_PR_READ
+#include <uapi/linux/pr.h>
+
 #define PR_STS_RESERVATION_CONFLICT	0x18
 #define PR_STS_PATH_FAILED		0x10000
+
+struct pr_keys {
+	u32 generation;
+	u32 num_keys;
+	u64 keys[];
+};
+
+struct pr_held_reservation {
+	u64 key;
+	u32 generation;
+	enum pr_type type;
+};
+
+/* Append the two operations to struct pr_ops, after its last member. Nothing calls them. */
+#define pr_clear pr_clear)(struct block_device *bdev, u64 key);				\
+	int (*pr_read_keys)(struct block_device *bdev, struct pr_keys *keys);		\
+	int (*pr_read_reservation)(struct block_device *bdev, struct pr_held_reservation *held); \
+	int (*rxe_compat_unused
+#include <linux/pr.h>
+#undef pr_clear
 #endif
 
 #ifdef RXE_NO_BLK_MODE
@@ -282,7 +356,7 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 #if defined(RXE_NO_BDEV_FILE) && defined(RXE_HAS_BDEV_HANDLE)
 #include <linux/blkdev.h>
 
-/* The handle stands in for the file, which its user only ever hands back. */
+/* The driver never dereferences the file, so a bdev_handle can take its place. */
 #define bdev_file_open_by_path(...) ((struct file *)bdev_open_by_path(__VA_ARGS__))
 #define file_bdev(file) (((struct bdev_handle *)(file))->bdev)
 #define bdev_fput(file) bdev_release((struct bdev_handle *)(file))
@@ -290,7 +364,7 @@ static inline void ib_mark_name_assigned_by_user(struct ib_device *ibdev) {}
 #include <linux/blkdev.h>
 #include <linux/slab.h>
 
-/* Stands in for the file, which its user only ever hands back. */
+/* The driver never dereferences the file, so this can take its place. */
 struct rxe_compat_bdev {
 	struct block_device *bdev;
 	blk_mode_t mode;
@@ -343,7 +417,7 @@ static inline void bdev_fput(struct file *file)
 #include <linux/fs_struct.h>
 #include <linux/namei.h>
 
-/* The server looks names up from a workqueue, whose threads here see no file system. */
+/* The server resolves paths from a workqueue, whose threads have no root directory here. */
 #define rxe_compat_in_init_fs(call) ({ CLASS(__override_init_fs, __borrowed)(); call; })
 #define kern_path(...) rxe_compat_in_init_fs(kern_path(__VA_ARGS__))
 #define filp_open(...) rxe_compat_in_init_fs(filp_open(__VA_ARGS__))
@@ -375,26 +449,6 @@ struct rxe_compat_limits {
 	unsigned int discard_alignment;
 };
 
-static inline struct rxe_compat_limits *rxe_compat_get_limits(struct block_device *bdev,
-							      struct rxe_compat_limits *to)
-{
-	const struct queue_limits *from = &bdev_get_queue(bdev)->limits;
-
-	*to = (struct rxe_compat_limits){
-		.features = (bdev_write_cache(bdev) ? BLK_FEAT_WRITE_CACHE : 0) |
-			    (bdev_fua(bdev) ? BLK_FEAT_FUA : 0),
-		.logical_block_size = from->logical_block_size,
-		.physical_block_size = from->physical_block_size,
-		.max_hw_sectors = from->max_hw_sectors,
-		.max_segments = from->max_segments,
-		.max_write_zeroes_sectors = from->max_write_zeroes_sectors,
-		.max_discard_sectors = from->max_discard_sectors,
-		.max_secure_erase_sectors = from->max_secure_erase_sectors,
-		.discard_granularity = from->discard_granularity,
-	};
-	return to;
-}
-
 #ifdef RXE_NO_LIMITS_UPDATE
 static inline int rxe_compat_set_sizes(struct request_queue *q, const struct rxe_compat_limits *lim)
 {
@@ -425,7 +479,7 @@ static inline int rxe_compat_set_sizes(struct request_queue *q, const struct rxe
 	to.alignment_offset = lim->alignment_offset;
 	to.max_hw_sectors = lim->max_hw_sectors;
 	to.max_segments = lim->max_segments;
-	/* The default of a queue that had no boundary does not go with one. */
+	/* A virt_boundary_mask requires this, and the queue's default is smaller. */
 	to.max_segment_size = UINT_MAX;
 	to.virt_boundary_mask = lim->virt_boundary_mask;
 	to.max_write_zeroes_sectors = lim->max_write_zeroes_sectors;
@@ -463,7 +517,7 @@ static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
 		put_disk(disk);
 		return ERR_PTR(err);
 	}
-	/* 6.12 takes a disk for solid state unless it is told otherwise. */
+	/* In 6.12, a disk is non-rotational by default. */
 	blk_queue_flag_set(QUEUE_FLAG_NONROT, disk->queue);
 	return disk;
 }
@@ -473,9 +527,6 @@ static inline struct gendisk *rxe_compat_alloc_disk(struct blk_mq_tag_set *set,
 #define queue_limits rxe_compat_limits
 #define queue_limits_start_update(q) ((void)(q), (struct queue_limits){})
 #define queue_limits_commit_update rxe_compat_set_limits
-#define bdev_limits(bdev) rxe_compat_get_limits(bdev, &(struct queue_limits){})
-#elif !defined(RXE_HAS_BDEV_LIMITS)
-#define bdev_limits(bdev) (&bdev_get_queue(bdev)->limits)
 #endif
 
 #ifdef RXE_NO_FROZEN_LIMITS_UPDATE
@@ -509,17 +560,3 @@ static inline int queue_limits_commit_update_frozen(struct request_queue *q,
 
 #endif /* RXE_SUITE_BLOCK */
 #endif /* RXE_SUITE_COMPAT_H */
-
-/*
- * Tracing. A trace header that has strings includes this file on each of its
- * passes. On the pass that fills an entry, a string is copied where it is
- * declared, because only there does this kernel know its source.
- */
-#if defined(RXE_NO_SHORT_ASSIGN_STR) && defined(__assign_str)
-#undef __string
-#undef __assign_str
-#define __string(item, source)							\
-	__dynamic_array(char, item, -1)						\
-	strscpy(__get_str(item), (source) ?: "(null)", __get_dynamic_array_len(item));
-#define __assign_str(item) ((void)__get_str(item))
-#endif
