@@ -8,8 +8,9 @@
 
 #include "srv-identity.h"
 
+#include <linux/file.h>
 #include <linux/fs.h>
-#include <linux/random.h>
+#include <linux/shmem_fs.h>
 #include <linux/siphash.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
@@ -49,40 +50,49 @@ u64 rnbd_srv_hash(const void *data, size_t len)
 	return siphash(data, len, &key);
 }
 
-static ssize_t rnbd_srv_read_file(const char *path, char *buf, size_t size)
+/**
+ * rnbd_srv_identity_init() - find an ID for the current boot
+ *
+ * The ID must survive a reload of the module, so that stored disk sequence numbers stay
+ * valid, and must differ after a reboot. The kernel does not export its boot ID. But it
+ * mounts an internal tmpfs once per boot, with a random UUID, which serves the same
+ * purpose.
+ *
+ * Without CONFIG_SHMEM that UUID is null, and each load counts as a new boot. That is
+ * safe: clients then need other evidence that their disk is unchanged.
+ *
+ * Return: 0 or a negative errno.
+ */
+int rnbd_srv_identity_init(void)
 {
-	struct file *file = filp_open(path, O_RDONLY, 0);
+	struct file *file = shmem_file_setup("rnbd-boot-id", 0, 0);
+	uuid_t uuid;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	uuid_copy(&uuid, &file_inode(file)->i_sb->s_uuid);
+	fput(file);
+
+	if (uuid_is_null(&uuid))
+		uuid_gen(&uuid);
+	export_uuid((u8 *)&rnbd_srv_boot_id, &uuid);
+	return 0;
+}
+
+static ssize_t rnbd_srv_read_attribute(dev_t dev, const char *attribute, char *buf, size_t size)
+{
+	struct file *file;
 	loff_t pos = 0;
+	char path[64];
 	ssize_t len;
 
+	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", MAJOR(dev), MINOR(dev), attribute);
+	file = filp_open(path, O_RDONLY, 0);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	len = kernel_read(file, buf, size, &pos);
 	fput(file);
 	return len;
-}
-
-/**
- * rnbd_srv_identity_init() - find the ID of the current boot
- *
- * The kernel does not export the boot ID to modules, so it is read from /proc. Without
- * /proc, each module load counts as a new boot.
- */
-void rnbd_srv_identity_init(void)
-{
-	char text[UUID_STRING_LEN + 1] = "";
-
-	rnbd_srv_read_file("/proc/sys/kernel/random/boot_id", text, UUID_STRING_LEN);
-	if (uuid_parse(text, (uuid_t *)&rnbd_srv_boot_id))
-		get_random_bytes(&rnbd_srv_boot_id, sizeof(rnbd_srv_boot_id));
-}
-
-static ssize_t rnbd_srv_read_attribute(dev_t dev, const char *attribute, char *buf, size_t size)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", MAJOR(dev), MINOR(dev), attribute);
-	return rnbd_srv_read_file(path, buf, size);
 }
 
 static int rnbd_srv_find_name(struct rnbd_srv_identity *identity)

@@ -28,7 +28,7 @@ struct rnbd_srv_identity {
 };
 
 u64 rnbd_srv_hash(const void *data, size_t len);
-void rnbd_srv_identity_init(void);
+int rnbd_srv_identity_init(void);
 int rnbd_srv_identify(struct block_device *bdev, struct rnbd_srv_identity *identity);
 bool rnbd_srv_bdevs_overlap(struct block_device *a, struct block_device *b);
 bool rnbd_srv_is_same(const struct rnbd_srv_identity *old, const struct rnbd_srv_identity *now);

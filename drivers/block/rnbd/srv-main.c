@@ -9,7 +9,9 @@ static int __init rnbd_srv_init(void)
 {
 	int err;
 
-	rnbd_srv_identity_init();
+	err = rnbd_srv_identity_init();
+	if (err)
+		return err;
 	rnbd_srv_paths_init();
 	err = rnbd_srv_store_init();
 	if (err)

@@ -113,6 +113,17 @@ def attached_anew(guest):
     assert first_bytes(guest, node, 12288) == b"w" * 4096 + bytes(4096) + b"w" * 4096
 
 
+@test()
+def reload_needs_no_proc(guest):
+    """An empty disk without a name resumes only if the server knows that it has not rebooted."""
+    rig = Rig(guest)
+    disk = rig.map("/dev/ram0", "hold_time=3600")
+    boot_id = "/proc/sys/kernel/random/boot_id"
+    guest.defer(f"umount {boot_id}")
+    restart_server(rig, f"mount --bind /dev/null {boot_id}")
+    assert disk.do("write") == 0, disk.get("closed_reason")
+
+
 @test(cases=["timed_out", "path_lost", "held_too_long"])
 def late_write(guest, how):
     """A failed write that lands after a read of its block does not make the disk another."""
