@@ -236,18 +236,22 @@ int rnbd_clt_send_open(struct rnbd_clt_device *dev, bool resume,
 	if (err || !info->identity.magic)
 		return err;
 
+	err = rnbd_clt_describe(dev, info, rnbd_call_wait_or_reset);
 	/*
 	 * A server that leaves its reserved bytes uninitialized can appear to send an
-	 * identity. It then fails the DESCRIBE with -EINVAL.
+	 * identity. It does not know DESCRIBE, and its bytes say nothing about the disk.
 	 */
-	err = rnbd_clt_describe(dev, info, rnbd_call_wait_or_reset);
+	if (err == -EINVAL) {
+		memset(&info->identity, 0, sizeof(info->identity));
+		return 0;
+	}
 	if (info->name_clash && sess->clash_epoch != *epoch) {
 		sess->clash_epoch = *epoch;
 		pr_warn("session " RNBD_TEXT_FMT
 			": another client uses this session name; give each client its own\n",
 			(int)strlen(sess->name), sess->name);
 	}
-	return err == -EINVAL ? 0 : err;
+	return err;
 }
 
 /**

@@ -152,3 +152,20 @@ def silence_is_killable(guest):
     # The last device of a session does not wait for its CLOSE.
     server.silent(True)
     disk.unmap()
+
+
+@test()
+def leftover_bytes_are_no_identity(guest):
+    """A server that does not know DESCRIBE cannot show that unflushed writes have survived."""
+    server = MockServer(guest)
+    server.set(wire.OPEN, "reply", wire.open_reply()[:46] + b"IDleftover")
+    server.set(wire.DESCRIBE, "errno", str(errno.EINVAL))
+    # With this error the client retries its idle flush, and the write stays unflushed.
+    server.set(wire.FLUSH, "errno", str(errno.EBUSY))
+    disk = server.map("d", "access_mode=migration")
+    assert disk.do("write") == 0 and disk.get("unflushed_writes") == "1"
+    server.rig.disconnect()
+    disk.wait_state("closed")
+    server.rig.reconnect()
+    wait_until(lambda: disk.get("closed_reason") != "outage", "the client to check the disk")
+    assert disk.get("closed_reason") == "lost-writes"
