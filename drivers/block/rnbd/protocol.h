@@ -223,8 +223,7 @@ struct rnbd_wire_close {
  * @sector: the first 512-byte sector; meaningless for a flush
  * @op_flags: an &enum rnbd_op and RNBD_IO_* flags
  * @length: in bytes
- * @ioprio: the Linux I/O priority. Clients of protocol version 1 end the message before
- *	it.
+ * @ioprio: the Linux I/O priority
  * @reserved: sent as zero and ignored
  */
 struct rnbd_wire_io {
@@ -427,7 +426,8 @@ struct rnbd_wire_pr_rsp {
 	__le64 keys[RNBD_MAX_REGISTRANTS];
 };
 
-#define RNBD_WIRE_IO_MIN_SIZE	offsetof(struct rnbd_wire_io, ioprio)
+/* Mainline's client on 32-bit x86 pads struct rnbd_wire_io to only this size. */
+#define RNBD_WIRE_IO_MIN_SIZE	28
 
 static_assert(sizeof(struct rnbd_wire_sess_info) == 36);
 static_assert(sizeof(struct rnbd_wire_open) == 264);

@@ -329,7 +329,7 @@ int rnbd_srv_submit(struct rnbd_srv_session *sess, struct rtrs_srv_op *op,
 	struct bio *bio;
 	int err;
 
-	err = rnbd_srv_decode_io(raw, READ_ONCE(sess->version), &cmd);
+	err = rnbd_srv_decode_io(raw, &cmd);
 	if (err)
 		return err;
 	handle = rnbd_srv_enter(sess, cmd.device_id);

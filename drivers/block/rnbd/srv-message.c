@@ -196,24 +196,19 @@ static blk_opf_t rnbd_srv_block_flags(u32 flags)
 /**
  * rnbd_srv_decode_io() - validate and decode an I/O message
  * @raw: the request as RTRS delivered it
- * @version: the session's protocol version
  * @cmd: receives the decoded message. Its length is 0 only for a flush.
  *
  * Return: 0, -EOPNOTSUPP for an unknown operation, or -EINVAL.
  */
-int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
-		       struct rnbd_srv_io_cmd *cmd)
+int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, struct rnbd_srv_io_cmd *cmd)
 {
 	const struct rnbd_op_layout *layout;
-	struct rnbd_wire_io msg = {};
+	struct rnbd_wire_io msg;
 	u32 op_flags, op;
 
 	if (raw->msg_len < RNBD_WIRE_IO_MIN_SIZE)
 		return -EINVAL;
-	if (likely(raw->msg_len >= sizeof(msg)))
-		memcpy(&msg, raw->msg, sizeof(msg));
-	else
-		memcpy(&msg, raw->msg, round_down(raw->msg_len, sizeof(__le16)));
+	memcpy(&msg, raw->msg, RNBD_WIRE_IO_MIN_SIZE);
 
 	op_flags = le32_to_cpu(msg.op_flags);
 	op = op_flags & RNBD_IO_OP_MASK;
@@ -233,7 +228,7 @@ int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
 
 	/* Drop an invalid priority, because I/O schedulers index arrays by its class. */
 	cmd->ioprio = le16_to_cpu(msg.ioprio);
-	if (version < RNBD_VERSION || !ioprio_valid(cmd->ioprio))
+	if (!ioprio_valid(cmd->ioprio))
 		cmd->ioprio = 0;
 	return 0;
 }

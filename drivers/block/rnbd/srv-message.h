@@ -83,8 +83,7 @@ struct rnbd_srv_io_cmd {
 int rnbd_srv_msg_type(const struct rnbd_srv_raw *raw);
 int rnbd_srv_decode_admin(const struct rnbd_srv_raw *raw, int type,
 			  struct rnbd_srv_admin_cmd *cmd);
-int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, u8 version,
-		       struct rnbd_srv_io_cmd *cmd);
+int rnbd_srv_decode_io(const struct rnbd_srv_raw *raw, struct rnbd_srv_io_cmd *cmd);
 void rnbd_srv_extent(const void *msg, size_t msg_len, struct rtrs_extent *extent);
 int rnbd_srv_check_io(const struct rnbd_srv_io_cmd *cmd, sector_t capacity,
 		      unsigned int block_size, bool read_only);

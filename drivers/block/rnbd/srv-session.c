@@ -23,7 +23,6 @@ static void rnbd_srv_sess_info(struct rnbd_srv_session *sess,
 		.version = min_t(u8, cmd->version, RNBD_VERSION),
 	};
 
-	WRITE_ONCE(sess->version, rsp.version);
 	sess->release = cmd->release;
 	if (*rnbd_release_text(&cmd->release))
 		rsp.release = (struct rnbd_wire_release)RNBD_OWN_RELEASE;

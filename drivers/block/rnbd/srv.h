@@ -56,8 +56,6 @@ struct rnbd_srv_session {
 	struct xarray handles;
 	/** @nr_handles: counts the handles in @handles and those that are still closing */
 	atomic_t nr_handles;
-	/** @version: the protocol version agreed in SESS_INFO */
-	u8 version;
 	/**
 	 * @release: the client's module version, as received. It can change at any
 	 * time, so readers validate a copy.

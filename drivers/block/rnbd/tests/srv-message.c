@@ -16,15 +16,12 @@ static void io_message(struct kunit *test)
 	struct rnbd_srv_io_cmd cmd;
 
 	KUNIT_EXPECT_EQ(test, rnbd_srv_msg_type(&raw), RNBD_MSG_IO);
-	KUNIT_ASSERT_EQ(test, rnbd_srv_decode_io(&raw, 2, &cmd), 0);
+	KUNIT_ASSERT_EQ(test, rnbd_srv_decode_io(&raw, &cmd), 0);
 	KUNIT_EXPECT_EQ(test, cmd.device_id, 9);
 	KUNIT_EXPECT_EQ(test, cmd.sector, (1ULL << 32) + 8);
 	KUNIT_EXPECT_EQ(test, cmd.length, SZ_4K);
 	KUNIT_EXPECT_TRUE(test, cmd.opf == (REQ_OP_WRITE | REQ_SYNC | REQ_FUA));
 	KUNIT_EXPECT_EQ(test, cmd.ioprio, 0x4003);
-
-	KUNIT_ASSERT_EQ(test, rnbd_srv_decode_io(&raw, 1, &cmd), 0);
-	KUNIT_EXPECT_EQ(test, cmd.ioprio, 0);
 }
 
 static void short_io_messages(struct kunit *test)
@@ -32,11 +29,11 @@ static void short_io_messages(struct kunit *test)
 	struct rnbd_srv_raw raw = { write_msg, 0, SZ_4K, WRITE };
 	struct rnbd_srv_io_cmd cmd;
 
-	for (; raw.msg_len < 24; raw.msg_len++)
-		KUNIT_EXPECT_EQ(test, rnbd_srv_decode_io(&raw, 2, &cmd), -EINVAL);
+	for (; raw.msg_len < 28; raw.msg_len++)
+		KUNIT_EXPECT_EQ(test, rnbd_srv_decode_io(&raw, &cmd), -EINVAL);
 	for (; raw.msg_len < 32; raw.msg_len++) {
-		KUNIT_ASSERT_EQ(test, rnbd_srv_decode_io(&raw, 2, &cmd), 0);
-		KUNIT_EXPECT_EQ(test, cmd.ioprio, raw.msg_len < 26 ? 0 : 0x4003);
+		KUNIT_ASSERT_EQ(test, rnbd_srv_decode_io(&raw, &cmd), 0);
+		KUNIT_EXPECT_EQ(test, cmd.ioprio, 0x4003);
 	}
 }
 
@@ -71,7 +68,7 @@ static void operations(struct kunit *test)
 		};
 		struct rnbd_srv_raw raw = { &msg, sizeof(msg), rows[i].data_len, rows[i].dir };
 		struct rnbd_srv_io_cmd cmd;
-		int err = rnbd_srv_decode_io(&raw, 2, &cmd);
+		int err = rnbd_srv_decode_io(&raw, &cmd);
 
 		KUNIT_EXPECT_EQ_MSG(test, err, rows[i].err, "row %d", i);
 		if (!err)

@@ -58,7 +58,7 @@ def malformed(guest):
             (READ, wire.open_request(b"/dev/ram1", wire.RW), 56, errno.EPERM),
             (WRITE, wire.close(rw)[:7], 0, errno.EINVAL),
             (WRITE, wire.close(rw - 1), 0, 0),
-            (WRITE, wire.io(rw, wire.OP_WRITE)[:23], 512, errno.EINVAL),
+            (WRITE, wire.io(rw, wire.OP_WRITE)[:27], 512, errno.EINVAL),
             (WRITE, wire.io(rw - 1 & 0xffffffff, wire.OP_WRITE), 512, errno.ENOTCONN),
             (WRITE, wire.io(rw, wire.OP_WRITE), 0, errno.EINVAL),
             (WRITE, wire.io(rw, wire.OP_WRITE, length=4096), 512, errno.EINVAL),
@@ -85,11 +85,11 @@ def malformed(guest):
 
 @test()
 def tolerated(guest):
-    """What older and 32-bit clients send works, and no stale byte comes back."""
+    """What 32-bit clients send works, and no stale byte comes back."""
     rig = Rig(guest)
     client = RawClient(rig)
     device = client.open(b"/dev/ram0")
-    for sector, size in enumerate((24, 28, 32)):
+    for sector, size in enumerate((28, 30, 32)):
         assert client.send(WRITE, wire.io(device, 0x80000001, sector)[:size], 512) == 0
     assert client.send(READ, wire.io(device, 0x302, 2**64 - 1, 0)) == 0
     assert client.send(READ, wire.io(device, wire.OP_READ, 0, 2048, 0xffff), 2048) == 0
