@@ -41,6 +41,8 @@ struct rnbd_clt_io {
 	u64 start;
 	bool refused;
 	bool sampled;
+	/* The request is counted in rnbd_clt_device.waiting. */
+	bool waiting;
 	bool failfast;
 	bool cached;
 	unsigned long flush_mark;
@@ -55,6 +57,17 @@ struct rnbd_clt_io {
 static struct rnbd_clt_device *rnbd_rq_device(const struct request *rq)
 {
 	return rq->q->queuedata;
+}
+
+/* Keeps the count that the held_requests attribute shows. */
+static void rnbd_clt_set_waiting(struct request *rq, bool waiting)
+{
+	struct rnbd_clt_io *io = blk_mq_rq_to_pdu(rq);
+
+	if (likely(io->waiting == waiting))
+		return;
+	io->waiting = waiting;
+	atomic_add(waiting ? 1 : -1, &rnbd_rq_device(rq)->waiting);
 }
 
 /*
@@ -153,6 +166,7 @@ static void rnbd_clt_complete(struct request *rq)
 		return;
 	}
 	if (rnbd_clt_should_retry(rq)) {
+		rnbd_clt_set_waiting(rq, true);
 		blk_mq_requeue_request(rq, false);
 		blk_mq_delay_kick_requeue_list(rq->q, RNBD_REQUEUE_DELAY_MS);
 		return;
@@ -234,6 +248,7 @@ static blk_status_t rnbd_clt_no_permit(struct request *rq)
 
 	if (since && jiffies - since > limit)
 		return rnbd_clt_refuse_request(rq, BLK_STS_TIMEOUT);
+	rnbd_clt_set_waiting(rq, true);
 	return BLK_STS_RESOURCE;
 }
 
@@ -251,6 +266,7 @@ static blk_status_t rnbd_clt_hold(struct rnbd_clt_device *dev, struct request *r
 		if (state == RNBD_CLT_OPEN)
 			return BLK_STS_RESOURCE;
 		if (state == RNBD_CLT_HOLDING && !io->failfast) {
+			rnbd_clt_set_waiting(rq, true);
 			list_add_tail(&io->held_node, &dev->held);
 			return BLK_STS_OK;
 		}
@@ -284,6 +300,7 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 	int op_flags = rnbd_clt_encode_op(rq->cmd_flags);
 	int err;
 
+	rnbd_clt_set_waiting(rq, false);
 	io->failfast = rnbd_clt_is_failfast(dev, rq);
 	/* Pairs with rnbd_clt_set_state(): an open device has its id. */
 	if (unlikely(smp_load_acquire(&dev->state) != RNBD_CLT_OPEN))

@@ -94,22 +94,6 @@ void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit
 }
 
 /**
- * rnbd_clt_count_held() - count the requests that wait to be sent
- * @dev: the device
- *
- * These requests have a tag but no permit. The block layer's in-flight counters do not
- * include them.
- *
- * Return: the value of the held_requests attribute.
- */
-unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev)
-{
-	int tags = sbitmap_weight(&dev->tag_set.shared_tags->bitmap_tags.sb);
-
-	return max(tags - atomic_read(&dev->inflight), 0);
-}
-
-/**
  * rnbd_clt_held_reason() - report why requests are waiting
  * @dev: the device
  *

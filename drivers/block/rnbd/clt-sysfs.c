@@ -41,7 +41,7 @@ static ssize_t held_reason_show(struct kobject *kobj,
 static ssize_t held_requests_show(struct kobject *kobj,
 				  struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%u\n", rnbd_clt_count_held(to_device(kobj)));
+	return sysfs_emit(buf, "%d\n", atomic_read(&to_device(kobj)->waiting));
 }
 
 static ssize_t reopen_error_show(struct kobject *kobj,

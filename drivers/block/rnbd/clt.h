@@ -227,6 +227,8 @@ struct rnbd_clt_device {
 	u32 object;
 	/** @inflight: RTRS permits that this device's requests hold */
 	atomic_t inflight;
+	/** @waiting: requests that the block layer has issued, and that cannot be sent yet */
+	atomic_t waiting;
 	/** @short_since: when the current shortage of permits began, in jiffies, or 0 */
 	unsigned long short_since;
 	/** @short_at: when a request last failed to get a permit, in jiffies */
@@ -429,7 +431,6 @@ void rnbd_clt_forget_writes(struct rnbd_clt_device *dev);
 /* clt-share.c */
 struct rtrs_permit *rnbd_clt_get_permit(struct rnbd_clt_device *dev);
 void rnbd_clt_put_permit(struct rnbd_clt_device *dev, struct rtrs_permit *permit);
-unsigned int rnbd_clt_count_held(const struct rnbd_clt_device *dev);
 const char *rnbd_clt_held_reason(const struct rnbd_clt_device *dev);
 
 /* clt-disk.c */

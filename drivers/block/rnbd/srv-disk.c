@@ -36,7 +36,7 @@ static struct rnbd_srv_disk *rnbd_srv_disk_create(struct block_device *bdev)
 		return ERR_PTR(-ENOMEM);
 	disk->bdev = bdev;
 	INIT_LIST_HEAD(&disk->handles);
-	disk->dir = kobject_create_and_add(dev_name(&bdev->bd_device), rnbd_srv_ctl.devices);
+	disk->dir = kobject_create_and_add(kobject_name(bdev_kobj(bdev)), rnbd_srv_ctl.devices);
 	if (disk->dir)
 		disk->sessions_dir = kobject_create_and_add("sessions", disk->dir);
 	if (disk->sessions_dir)
@@ -57,7 +57,7 @@ static struct rnbd_srv_disk *rnbd_srv_disk_get(struct block_device *bdev)
 		if (disk->bdev == bdev)
 			return disk;
 		/* A removed disk that is still open keeps its sysfs name in use. */
-		if (!strcmp(kobject_name(disk->dir), dev_name(&bdev->bd_device)))
+		if (!strcmp(kobject_name(disk->dir), kobject_name(bdev_kobj(bdev))))
 			return ERR_PTR(-EBUSY);
 	}
 	return rnbd_srv_disk_create(bdev);

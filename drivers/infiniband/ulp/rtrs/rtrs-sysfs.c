@@ -84,9 +84,12 @@ EXPORT_SYMBOL_GPL(rtrs_path_dir_set_device);
 int rtrs_path_dir_add(struct rtrs_path_dir *dir, struct kobject *paths)
 {
 	char name[RTRS_ROUTE_TEXT_SIZE];
+	int err;
 
 	rtrs_route_to_str(&dir->route, name);
-	return kobject_add(&dir->kobj, paths, "%s", name);
+	err = kobject_add(&dir->kobj, paths, "%s", name);
+	dir->added = !err;
+	return err;
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_add);
 
@@ -96,8 +99,9 @@ EXPORT_SYMBOL_GPL(rtrs_path_dir_add);
  */
 void rtrs_path_dir_del(struct rtrs_path_dir *dir)
 {
-	if (dir->kobj.state_in_sysfs)
+	if (dir->added)
 		kobject_del(&dir->kobj);
+	dir->added = false;
 }
 EXPORT_SYMBOL_GPL(rtrs_path_dir_del);
 

@@ -21,6 +21,8 @@ struct rtrs_path_dir {
 	spinlock_t lock;	/* process context only */
 	char hca_name[IB_DEVICE_NAME_MAX];
 	u32 hca_port;
+	/** @added: the directory exists in sysfs */
+	bool added;
 };
 
 /**

@@ -143,7 +143,7 @@ static int open_socket(struct rxe_socket *socket)
 		return err;
 	sk = socket->sock->sk;
 	if (ipv4)
-		WRITE_ONCE(udp_protocol, sk->sk_prot_creator);
+		WRITE_ONCE(udp_protocol, sk->sk_prot);
 
 	err = bind_socket(socket);
 	if (err == -EADDRINUSE)
