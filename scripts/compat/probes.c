@@ -10,6 +10,7 @@
 #include <linux/hrtimer.h>
 #include <linux/local_lock.h>
 #include <linux/mm.h>
+#include <linux/shmem_fs.h>
 #include <linux/version.h>
 #include <net/gro.h>
 #include <net/udp_tunnel.h>
@@ -35,6 +36,7 @@ PROBE(NO_BH_WORKQUEUE, anything = system_bh_wq)
 PROBE(NO_WQ_PERCPU, result = WQ_PERCPU)
 PROBE(NO_HRTIMER_INIT, anything = hrtimer_init)
 PROBE(NO_VM_FLAGS_SET, anything = vm_flags_set)
+PROBE(NO_PLAIN_SHMEM_FLAGS, anything = shmem_file_setup("", 0, 0))
 PROBE(NO_STRUCT_SIZE_T, result = struct_size_t(struct rxe_queue_buf, data, 1))
 
 /* Kbuild finds this in the kernel's configuration. */

@@ -323,6 +323,12 @@ struct pr_held_reservation {
 #undef pr_clear
 #endif
 
+#ifdef RXE_NO_PLAIN_SHMEM_FLAGS
+#include <linux/shmem_fs.h>
+
+#define shmem_file_setup(name, size, no_flags) shmem_file_setup(name, size, (vma_flags_t){})
+#endif
+
 #ifdef RXE_NO_BLK_MODE
 #define blk_mode_t	fmode_t
 #define BLK_OPEN_READ	FMODE_READ

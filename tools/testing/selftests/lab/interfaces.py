@@ -95,6 +95,10 @@ CHANGES = [
           (VERBS, r"\(\*reg_user_mr\)[^;]*mr_access_flags,", r"\g<0> struct ib_dmah *dmah,")),
     since((6, 18), "NO_GETGEO_BDEV", replace(BLKDEV, "(*getgeo)(struct block_device",
                                              "(*getgeo)(struct gendisk")),
+    since((7, 0), "NO_PLAIN_SHMEM_FLAGS", (
+        "linux/shmem_fs.h", r"(?:extern )?struct file \*shmem_file_setup\([^;]*;",
+        "typedef struct { long bits; } vma_flags_t;"
+        "struct file *shmem_file_setup(const char *, loff_t, vma_flags_t);")),
     since((7, 1), "NO_RESIZE_CQ_OP", replace(VERBS, "(*resize_cq)(struct ib_cq *cq, int",
                                              "(*resize_user_cq)(struct ib_cq *cq, unsigned int")),
     since((7, 2), "NO_UMEM_GET", ("rdma/ib_umem.h", r"\bib_umem_get\b", "ib_umem_get_va")),
