@@ -9,7 +9,9 @@
 #include <linux/socket.h>
 #include <linux/types.h>
 
-#define rdma rdma; struct {		\
+#define rdma				\
+rdma;					\
+struct {				\
 	__aligned_u64 remote_addr;	\
 	__u32 length;			\
 	__u32 rkey;			\

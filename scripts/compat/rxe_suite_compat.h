@@ -326,7 +326,7 @@ struct pr_held_reservation {
 #ifdef RXE_NO_PLAIN_SHMEM_FLAGS
 #include <linux/shmem_fs.h>
 
-#define shmem_file_setup(name, size, no_flags) shmem_file_setup(name, size, (vma_flags_t){})
+#define shmem_file_setup(name, size, flags) shmem_file_setup(name, size, (vma_flags_t){{ flags }})
 #endif
 
 #ifdef RXE_NO_BLK_MODE

@@ -97,7 +97,7 @@ CHANGES = [
                                              "(*getgeo)(struct gendisk")),
     since((7, 0), "NO_PLAIN_SHMEM_FLAGS", (
         "linux/shmem_fs.h", r"(?:extern )?struct file \*shmem_file_setup\([^;]*;",
-        "typedef struct { long bits; } vma_flags_t;"
+        "typedef struct { long bits[1]; } vma_flags_t;"
         "struct file *shmem_file_setup(const char *, loff_t, vma_flags_t);")),
     since((7, 1), "NO_RESIZE_CQ_OP", replace(VERBS, "(*resize_cq)(struct ib_cq *cq, int",
                                              "(*resize_user_cq)(struct ib_cq *cq, unsigned int")),
