@@ -33,7 +33,7 @@ static void rtrs_clt_probe_con(struct rtrs_clt_con *cc, unsigned int tick_ms, bo
 {
 	bool probing;
 
-	if (READ_ONCE(cc->probing) && cc->con.cq->poll_ctx == IB_POLL_DIRECT)
+	if (READ_ONCE(cc->probing) && cc->con.polled)
 		rtrs_clt_poll(cc);
 
 	/* Pairs with the release in rtrs_clt_probe_done(). */

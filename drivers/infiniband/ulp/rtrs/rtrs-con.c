@@ -390,7 +390,7 @@ void rtrs_con_finish_drain(struct rtrs_con *con)
 	if (!con->cm_id->qp)
 		return;
 	do {
-		if (con->cq->poll_ctx == IB_POLL_DIRECT)
+		if (con->polled)
 			ib_process_cq_direct(con->cq, -1);
 	} while (!wait_event_timeout(con->link->wait, !atomic_read(&con->draining), 1));
 }
@@ -483,6 +483,7 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 	if (IS_ERR(cq))
 		return rtrs_link_abort(con->link, PTR_ERR(cq), "cannot create a completion queue");
 	con->cq = cq;
+	con->polled = poll_ctx == IB_POLL_DIRECT;
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;

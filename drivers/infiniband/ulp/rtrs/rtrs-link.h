@@ -65,6 +65,7 @@ struct rtrs_send {
  * @cm_id: owns the QP, and holds a reference on the device
  * @cq: shared by both work queues, so only one completion handler runs at a time
  * @cid: connection id, the index in the link
+ * @polled: @cq raises no interrupts, and its user polls it
  * @progress: a work request has completed since the last heartbeat tick
  * @sq_avail: number of send queue entries that are not reserved
  * @sq_posted: total number of work requests posted
@@ -84,6 +85,7 @@ struct rtrs_con {
 	struct rdma_cm_id *cm_id;
 	struct ib_cq *cq;
 	unsigned int cid;
+	bool polled;
 	bool progress;
 
 	atomic_t sq_avail;
