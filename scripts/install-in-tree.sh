@@ -20,6 +20,10 @@ tree=$(realpath -m -- "$1")
 [[ -f $tree/drivers/infiniband/Kconfig ]] || die "$1 is not a kernel source tree"
 [[ $(sed -n 's/^\(VERSION\|PATCHLEVEL\) = //p' "$tree/Makefile" | xargs) == "6 12" ]] ||
 	die "$1 is not Linux 6.12; for other kernels, use make install"
+for name in WQ_PERCPU queue_limits_commit_update_frozen 'DEFINE_LOCK_GUARD_1(spinlock_bh'; do
+	grep -qF "$name" "$tree"/include/linux/{workqueue,blkdev,spinlock}.h ||
+		die "$1 lacks $name; update it to the latest stable 6.12, or use make install"
+done
 cd "$(dirname "$0")/.."
 
 sources() {
@@ -39,12 +43,19 @@ for directory in "${DRIVERS[@]}" "$SELFTESTS" "$MANUAL"; do
 done
 copy . "${DRIVERS[@]}" include Documentation/ABI
 
+# Replace each entry whose title is in our MAINTAINERS. An entry ends at an empty line.
+awk 'NR == FNR { if (/^[A-Z]:\t/) entry[title] = entry[title] "\n" $0; else title = $0; next }
+	$0 in entry { print $0 entry[$0]; replaced = 1; next }
+	!NF { replaced = 0 }
+	!replaced' MAINTAINERS "$tree/MAINTAINERS" >"$tree/MAINTAINERS.new"
+mv "$tree/MAINTAINERS.new" "$tree/MAINTAINERS"
+
 (cd Documentation && copy "$MANUAL" . -name ABI -prune -o -name conf.py -prune -o)
 index=$tree/Documentation/infiniband/index.rst
 grep -q rxe-suite/index "$index" || sed -i 's|^   sysfs$|   rxe-suite/index\n&|' "$index"
 
 # The harness expects a checkout, so it gets one whose sources are the tree's.
-copy "$SELFTESTS" Makefile Kbuild README* Documentation scripts tools
+copy "$SELFTESTS" Makefile Kbuild MAINTAINERS README* Documentation scripts tools
 sources "${DRIVERS[@]}" include | while IFS= read -r file; do
 	mkdir -p "$tree/$SELFTESTS/${file%/*}"
 	ln -sr "$tree/$file" "$tree/$SELFTESTS/$file"
