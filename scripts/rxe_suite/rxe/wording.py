@@ -69,7 +69,7 @@ def state_change(old: str, new: str, mask: str, kind: str) -> str:
 
 REWORDINGS: dict[str, Callable[..., str]] = {
     r"has rights (\w+), (?:the window )?needs (\w+)": lacking,
-    r"needs QP access flags (\w+), which are (\w+)":
+    r"needs QP access flags (\w+), but the QP has (\w+)":
         lambda needs, has: f"meets a qp_access_flags that {lacking(has, needs)}",
     r"names no region: it was deregistered": lambda: "was deregistered with ibv_dereg_mr()",
     r"names no region": lambda: "is no lkey or rkey of this device: ibv_reg_mr() never gave it, "

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The names of the counters, and reading them. */
+/* The names of the counters, and helpers to read and update them. */
 #include "device.h"
 #include "wire/packet.h"
 
@@ -52,6 +52,7 @@ const struct rdma_stat_desc rxe_counter_descs[RXE_NUM_COUNTERS] = {
 	[RXE_PAGE_FAULTS].name = "page_faults",
 };
 
+/* Returns the sum of a counter over all CPUs. */
 u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter)
 {
 	u64 sum = 0;
@@ -62,7 +63,18 @@ u64 rxe_counter_read(const struct rxe_dev *dev, enum rxe_counter counter)
 	return sum;
 }
 
-/* A remote host can cause any number of drops, so they are traced and never logged. */
+/**
+ * rxe_count_packets() - Count consecutive packets, and trace them if they were dropped.
+ * @dev: the device
+ * @counter: the counter to add to
+ * @qpn: destination QP of the packets
+ * @psn: PSN of the first packet
+ * @count: number of packets
+ *
+ * A remote host can cause any number of drops, so they are traced but never logged.
+ *
+ * Context: Any context.
+ */
 void rxe_count_packets(struct rxe_dev *dev, enum rxe_counter counter, u32 qpn, u32 psn, u32 count)
 {
 	rxe_count(dev, counter, count);
@@ -74,7 +86,7 @@ void rxe_count_packets(struct rxe_dev *dev, enum rxe_counter counter, u32 qpn, u
 		trace_drop(dev, qpn, psn++, rxe_counter_descs[counter].name + strlen("drop_"));
 }
 
-/* @pkt is NULL if it could not be parsed. */
+/* Counts the range @pkt as dropped. @pkt is NULL for a packet that could not be parsed. */
 void rxe_drop(struct rxe_dev *dev, enum rxe_counter reason, const struct rxe_packet *pkt)
 {
 	if (pkt)

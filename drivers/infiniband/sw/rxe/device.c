@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The variables that every layer shares. Their headers describe them. */
+/* Global variables that every layer uses. They are documented in device.h and hooks.h. */
 #include "hooks.h"
 
 DEFINE_XARRAY(rxe_devices);

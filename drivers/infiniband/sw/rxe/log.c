@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The names that logs and traces use, and the tracepoints themselves. */
+/* Names of opcodes, statuses and states for logs and traces. Also defines the tracepoints. */
 #include "log.h"
 
 #define CREATE_TRACE_POINTS
 #include <trace/events/rxe.h>
 
-/* A value is logged as its constant without the prefix. */
+/* Each name is the constant's without its prefix. */
 #define NAMED(prefix, name) \
 	[prefix##name] = #name
 

@@ -14,7 +14,7 @@ static int __init rxe_init(void)
 {
 	int err;
 
-	/* Block devices write back through it. */
+	/* WQ_MEM_RECLAIM, because block devices write back dirty pages through this driver. */
 	rxe_wq = alloc_workqueue("rxe", WQ_PERCPU | WQ_MEM_RECLAIM, 0);
 	if (!rxe_wq)
 		return -ENOMEM;
@@ -25,7 +25,7 @@ static int __init rxe_init(void)
 		goto destroy_wq;
 	err = rxe_sockets_init();
 	if (err)
-		goto exit_odp;
+				goto exit_pagers;
 	err = rxe_qp_cache_init();
 	if (err)
 		goto exit_sockets;
@@ -40,7 +40,7 @@ exit_diag:
 	rxe_qp_cache_exit();
 exit_sockets:
 	rxe_sockets_exit();
-exit_odp:
+exit_pagers:
 	rxe_pagers_exit();
 destroy_wq:
 	destroy_workqueue(rxe_wq);
@@ -58,7 +58,7 @@ static void __exit rxe_exit(void)
 	destroy_workqueue(rxe_wq);
 }
 
-/* Built in, it must come after IPv6. */
+/* When built in, the driver must be initialised after IPv6. */
 late_initcall(rxe_init);
 module_exit(rxe_exit);
 

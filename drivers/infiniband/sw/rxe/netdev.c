@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Creating a device on a netdev, following that netdev, and removing the device. */
+/* Creates a device on a netdev, tracks the netdev's state, and removes the device. */
 #include <kunit/visibility.h>
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
@@ -12,13 +12,16 @@
 #include "verbs/port.h"
 #include "verbs/verbs.h"
 
-/* The library refuses any other, so it can never change. */
+/* rdma-core's provider rejects any higher version, so this can never change. */
 #define RXE_UVERBS_ABI_VERSION	2
 
-/* Makes "no device has this netdev, or this GUID" stay true until the new one has. */
+/* Serialises device creation, so that no two devices get the same netdev or GUID. */
 static DEFINE_MUTEX(link_add_lock);
 
-/* The netdev may have left while the device could not yet be found from it. */
+/*
+ * Check the netdev again here. If it was unregistered or moved while the device was being
+ * registered, netdev_event() could not find the device and did nothing.
+ */
 static int rxe_enable_driver(struct ib_device *ibdev)
 {
 	struct net_device *ndev = ib_device_get_netdev(ibdev, RXE_PORT);
@@ -35,10 +38,12 @@ static int rxe_enable_driver(struct ib_device *ibdev)
 	}
 	rtnl_unlock();
 	dev_put(ndev);
-	return err ?: xa_err(xa_store(&rxe_devices, ibdev->index, dev, GFP_KERNEL));
+	if (err)
+		return err;
+	return xa_err(xa_store(&rxe_devices, ibdev->index, dev, GFP_KERNEL));
 }
 
-/* Every object and every GID is gone, so no new packet can find the device. */
+/* All objects and GIDs have been removed, so no new packet can find the device. */
 static void rxe_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rxe_dev *dev = to_rxe_dev(ibdev);
@@ -83,7 +88,10 @@ static bool guid_is_taken(__be64 guid)
 	return false;
 }
 
-/* The CM tells connections apart by it, and the children of an ipvlan share one MAC address. */
+/*
+ * Derives the node GUID from the MAC address. The CM uses the GUID to tell connections apart, so it
+ * must be unique even among ipvlan devices, which share one MAC address.
+ */
 static __be64 choose_guid(const struct net_device *ndev)
 {
 	u8 mac[ETH_ALEN];
@@ -94,7 +102,7 @@ static __be64 choose_guid(const struct net_device *ndev)
 	else
 		eth_random_addr(mac);
 	addrconf_addr_eui48((u8 *)&guid, mac);
-	/* These two bytes are not from the MAC address. */
+	/* Bytes 3 and 4 of an EUI-64 are filler, so they can be changed to resolve a clash. */
 	while (guid_is_taken(guid))
 		get_random_bytes((u8 *)&guid + 3, 2);
 	return guid;
@@ -146,8 +154,10 @@ static int register_device(struct rxe_dev *dev, const char *name, struct net_dev
 		return err;
 
 	ib_mark_name_assigned_by_user(&dev->ibdev);
-	return ib_device_set_netdev(&dev->ibdev, ndev, RXE_PORT) ?:
-	       ib_register_device(&dev->ibdev, name, NULL);
+	err = ib_device_set_netdev(&dev->ibdev, ndev, RXE_PORT);
+	if (err)
+		return err;
+	return ib_register_device(&dev->ibdev, name, NULL);
 }
 
 static int add_device(const char *name, struct net_device *ndev)
@@ -182,6 +192,15 @@ static int add_device(const char *name, struct net_device *ndev)
 	return err;
 }
 
+/**
+ * rxe_newlink() - Create and register a device, for "rdma link add".
+ * @name: name of the new device
+ * @ndev: the netdev that it sends and receives on
+ *
+ * Context: Process context. The RTNL must not be held.
+ * Return: 0, -EPERM if @ndev is a VLAN, -EEXIST if it already has a device, or another negative
+ *	errno.
+ */
 int rxe_newlink(const char *name, struct net_device *ndev)
 {
 	int err = add_device(name, ndev);
@@ -208,7 +227,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 	if (!ibdev)
 		return NOTIFY_DONE;
 
-	/* A netdev that moves to another namespace is unregistered from this one too. */
+	/* NETDEV_UNREGISTER is also sent when a netdev moves to another namespace. */
 	if (event == NETDEV_UNREGISTER)
 		ib_unregister_device_queued(ibdev);
 	else if (event == NETDEV_UP || event == NETDEV_DOWN || event == NETDEV_CHANGE ||

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Numbered objects. AHs come and go in any context, hence the IRQ-safe locking. */
+/*
+ * Object number allocation. The xarray lock is IRQ-safe, because kernel consumers create and
+ * destroy AHs in any context.
+ */
 #include <linux/random.h>
 
 #include "hooks.h"
 #include "log.h"
 #include "pool.h"
 
+/* Initialises a zeroed pool that allocates the numbers 1 to @capacity cyclically. */
 void rxe_pool_init(struct rxe_pool *pool, u32 capacity)
 {
 	xa_init_flags(&pool->objects, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
@@ -13,7 +17,10 @@ void rxe_pool_init(struct rxe_pool *pool, u32 capacity)
 	pool->first = 1;
 }
 
-/* @capacity is at most half of BIT(RXE_RANDOM_BITS). */
+/*
+ * Initialises a zeroed pool of random numbers whose indices start at @first. @capacity must not
+ * exceed half of BIT(RXE_RANDOM_BITS).
+ */
 void rxe_pool_init_random(struct rxe_pool *pool, u32 capacity, u32 first)
 {
 	rxe_pool_init(pool, capacity);
@@ -22,50 +29,53 @@ void rxe_pool_init_random(struct rxe_pool *pool, u32 capacity, u32 first)
 }
 
 /*
- * The RDMA core has an xarray of its own by the whole QP number, and charges nobody for it.
- * To keep that small, this draws the bits above the index once, and makes the index at least
- * 14 bits wide.
+ * Makes the random numbers of a pool share their high bits.
+ *
+ * The RDMA core keeps its own xarray indexed by the full QPN, and does not charge it to any cgroup.
+ * Scattered QPNs would make it large. So choose the bits above the index once per pool, and use an
+ * index of at least 14 bits.
  */
 void rxe_pool_cluster(struct rxe_pool *pool)
 {
 	pool->cluster = BIT(RXE_RANDOM_BITS) | get_random_u32() % BIT(RXE_RANDOM_BITS);
 }
 
-/* An allocation that has failed may have left empty nodes in the xarray. */
+/* The pool must be empty. A failed allocation may still have left empty nodes in the xarray. */
 void rxe_pool_destroy(struct rxe_pool *pool)
 {
 	WARN_ON(pool->count);
 	xa_destroy(&pool->objects);
 }
 
-static int draw_number(struct rxe_pool *pool, u32 *num, gfp_t gfp)
+static int alloc_random(struct rxe_pool *pool, u32 *num, gfp_t gfp)
 {
-	u32 drawn = pool->cluster ?: get_random_u32() % BIT(RXE_RANDOM_BITS), mask, next;
+	u32 base = pool->cluster ?: get_random_u32() % BIT(RXE_RANDOM_BITS), mask, next;
 	int err;
 
-	while (pool->count > rxe_pool_index_mask(drawn) / 2 + 1)
-		drawn += BIT(RXE_RANDOM_BITS);
-	mask = rxe_pool_index_mask(drawn);
+	/* Widen the index until at most half of its values are in use. */
+	while (pool->count > rxe_pool_index_mask(base) / 2 + 1)
+		base += BIT(RXE_RANDOM_BITS);
+	mask = rxe_pool_index_mask(base);
 	next = get_random_u32() & mask;
 
-	/* All ones is the multicast QP, and UCX takes it for no key. */
+	/* Never allocate all ones: that is the multicast QPN, and UCX treats it as "no key". */
 	err = __xa_alloc_cyclic(&pool->objects, num, NULL, XA_LIMIT(pool->first, mask - 1), &next,
 				gfp);
-	*num |= drawn & ~mask;
+	*num |= base & ~mask;
 	return err;
 }
 
-static int take_number(struct rxe_pool *pool, u32 *num, gfp_t gfp)
+static int alloc_number(struct rxe_pool *pool, u32 *num, gfp_t gfp)
 {
 	int err;
 
 	if (pool->count == pool->capacity)
 		return -EBUSY;
 
-	/* Allocating may drop the lock, so the object is counted first. */
+	/* The allocation may drop the lock, so count the object first. */
 	pool->count++;
 	if (pool->random)
-		err = draw_number(pool, num, gfp);
+		err = alloc_random(pool, num, gfp);
 	else
 		err = __xa_alloc_cyclic(&pool->objects, num, NULL,
 					XA_LIMIT(pool->first, pool->capacity), &pool->next, gfp);
@@ -74,7 +84,17 @@ static int take_number(struct rxe_pool *pool, u32 *num, gfp_t gfp)
 	return err;
 }
 
-/* Gives @id a number. Lookups find nothing there until it is published. */
+/**
+ * rxe_pool_reserve() - Allocate a number for a new object.
+ * @pool: the pool
+ * @id: the object's ID, whose number is set on success
+ * @gfp: allocation flags
+ *
+ * Lookups find nothing under the number until rxe_pool_publish() is called.
+ *
+ * Context: Any context that @gfp allows.
+ * Return: 0 or a negative errno. -ENOMEM also means that the pool is full.
+ */
 int rxe_pool_reserve(struct rxe_pool *pool, struct rxe_id *id, gfp_t gfp)
 {
 	unsigned long flags;
@@ -86,28 +106,29 @@ int rxe_pool_reserve(struct rxe_pool *pool, struct rxe_id *id, gfp_t gfp)
 		return err;
 
 	xa_lock_irqsave(&pool->objects, flags);
-	err = take_number(pool, &num, gfp);
+	err = alloc_number(pool, &num, gfp);
 	xa_unlock_irqrestore(&pool->objects, flags);
 	if (err == -EBUSY)
-		return rxe_refuse(id, -ENOMEM, "all %u numbers are in use", pool->capacity);
+		return rxe_refuse(id, -ENOMEM, "the limit of %u objects is reached",
+				  pool->capacity);
 	if (err < 0)
-		return rxe_refuse(id, err, "no memory for a number");
+		return rxe_refuse(id, err, "no memory to allocate an object number");
 	id->num = num;
 	return 0;
 }
 
-/* For a number below the pool's range, which is not counted. */
+/* Reserves the fixed QPN @num, which is below pool->first and is not counted. May sleep. */
 int rxe_pool_reserve_at(struct rxe_pool *pool, struct rxe_id *id, u32 num)
 {
 	int err = xa_insert_irq(&pool->objects, num, NULL, GFP_KERNEL);
 
 	if (err)
-		return rxe_refuse(id, err, "number %u is in use", num);
+		return rxe_refuse(id, err, "QPN %u is in use", num);
 	id->num = num;
 	return 0;
 }
 
-/* The slot is reserved, so this needs no memory. NULL hides the object again. */
+/* Makes lookups of a reserved number return @object, or nothing if it is NULL. Never allocates. */
 void rxe_pool_publish(struct rxe_pool *pool, const struct rxe_id *id, void *object)
 {
 	unsigned long flags;
@@ -117,6 +138,7 @@ void rxe_pool_publish(struct rxe_pool *pool, const struct rxe_id *id, void *obje
 	xa_unlock_irqrestore(&pool->objects, flags);
 }
 
+/* Frees the number of @id. RCU readers may still be using the object afterwards. */
 void rxe_pool_remove(struct rxe_pool *pool, const struct rxe_id *id)
 {
 	unsigned long flags;

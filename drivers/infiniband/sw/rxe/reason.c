@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The names of causes, and keeping a reason. */
+/* The names of the causes, and helpers to record a reason. */
 #include "reason.h"
 
 static const char * const cause_names[RXE_NUM_CAUSES] = {
@@ -39,7 +39,13 @@ static const char * const cause_names[RXE_NUM_CAUSES] = {
 
 const struct rxe_debug_state rxe_empty_debug_state;
 
-/* Makes the notes if there are none yet. NULL without memory. The half is locked. */
+/**
+ * rxe_debug_state_get() - Return a half's debug state, and allocate it on first use.
+ * @debug: the half's pointer to its debug state
+ *
+ * Context: The half's lock must be held.
+ * Return: The debug state, or NULL if there is no memory.
+ */
 struct rxe_debug_state *rxe_debug_state_get(struct rxe_debug_state **debug)
 {
 	struct rxe_debug_state *new;
@@ -54,7 +60,10 @@ struct rxe_debug_state *rxe_debug_state_get(struct rxe_debug_state **debug)
 	return new;
 }
 
-/* Where to keep a reason; NULL if @debug is, or without memory. */
+/*
+ * Returns the reason in a half's debug state, which is allocated if necessary. Returns NULL if
+ * @debug is NULL or there is no memory. The half's lock must be held.
+ */
 struct rxe_reason *rxe_reason_of(struct rxe_debug_state **debug)
 {
 	return debug && rxe_debug_state_get(debug) ? &(*debug)->reason : NULL;
@@ -65,7 +74,7 @@ const char *rxe_cause_name(enum rxe_cause cause)
 	return cause_names[cause];
 }
 
-/* Returns @cause. @reason may be NULL. */
+/* Stores @cause and a formatted message in @reason, unless that is NULL. Returns @cause. */
 enum rxe_cause rxe_reason_set(struct rxe_reason *reason, enum rxe_cause cause, const char *fmt,
 			      ...)
 {

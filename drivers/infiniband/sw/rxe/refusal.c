@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The error line of a refused verb. The reason is known where the check fails, and the verb only
- * where the call ends, so the reason is kept here in between under the calling task.
+ * Logs why a verb has failed. The reason is known where a check fails, but the verb's name only
+ * where the call returns. So rxe_refuse() saves the reason here, keyed by the calling task, and
+ * rxe_verb_done() fetches and logs it.
  */
 #include <linux/ctype.h>
 #include <linux/stringhash.h>
 
 #include "hooks.h"
 
-/* A reason is lost only if this many others are given before its verb has returned. */
+/* A saved reason is lost only if this many others are saved before its verb returns. */
 #define MAX_PENDING	32
 #define MAX_LOGGED	16
 
 struct pending_reason {
-	const struct task_struct *task;	/* NULL once the verb has taken it */
+	const struct task_struct *task;	/* NULL once the reason has been fetched */
 	int result;
 	char text[RXE_REASON_LEN];
 };
@@ -24,13 +25,13 @@ struct logged_reason {
 	unsigned long until;		/* in jiffies */
 };
 
-/* It covers both rings. Kernel consumers post from any context. */
+/* Protects both rings. It is IRQ-safe, because kernel consumers post from any context. */
 static DEFINE_SPINLOCK(refusal_lock);
 static struct pending_reason pending[MAX_PENDING];
 static struct logged_reason logged[MAX_LOGGED];
 static unsigned int pending_end, logged_end;
 
-/* Keeps the reason why the current verb is about to return @result. */
+/* Saves the reason why the current task's verb is about to return @result. */
 void rxe_save_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
 {
 	struct pending_reason reason = { .task = current, .result = result };
@@ -45,7 +46,7 @@ void rxe_save_refusal(const struct rxe_id *id, int result, const char *fmt, ...)
 	pending[pending_end++ % MAX_PENDING] = reason;
 }
 
-/* The search begins with the newest, because an interrupt can nest one verb in another. */
+/* Search from the newest entry, because an interrupt can nest one verb inside another. */
 static void take_reason(int result, char text[RXE_REASON_LEN])
 {
 	unsigned int age;
@@ -70,7 +71,10 @@ static unsigned long hash_words(const char *text, unsigned long hash)
 	return hash;
 }
 
-/* Libraries find a limit by trying many values, so reasons that differ only in numbers are one. */
+/*
+ * Returns true if this process has recently logged the same failure. Digits are ignored, because
+ * libraries probe for a limit by trying many values.
+ */
 static bool is_repeated(const char *verb, const char *text)
 {
 	u32 hash = end_name_hash(hash_words(text, hash_words(verb, 0)));
@@ -87,7 +91,7 @@ static bool is_repeated(const char *verb, const char *text)
 	return false;
 }
 
-/* Logs that @verb, a constant, has failed. @limit is the rate limit of that verb. */
+/* Logs the failure of @verb, which must be a string constant. @limit is that verb's rate limit. */
 void rxe_log_refusal(const struct rxe_id *id, const char *verb, int result,
 		     struct ratelimit_state *limit)
 {

@@ -9,7 +9,7 @@ REFUSALS = {
     "bad_port": ("port", "query_port", "EINVAL", "port 2 does not exist, only port 1"),
     "bad_qp_port": ("qp", "modify_qp", "EINVAL", "port 3 does not exist, only port 1"),
     "bad_pkey_index": ("port", "query_pkey", "EINVAL", "P_Key index 5 is above the limit of 0"),
-    "malformed_udata": ("device", "query_device", "EINVAL", "udata brings 12 bytes, where 0"),
+    "malformed_udata": ("device", "query_device", "EINVAL", "udata has 12 bytes of input"),
     "unsupported_mask": ("qp", "modify_qp", "EOPNOTSUPP", "mask 0x2000000: .* only 0x"),
     "cq_in_use": ("cq", "destroy_cq", "EBUSY", "still in use by 2 queues"),
     "too_many_sges_in_a_chain": ("qp", "post_send", "EINVAL", "num_sge 5 is above the limit of 4"),

@@ -107,7 +107,7 @@ def ordinary_user(guest):
     guest.wait_listening(stock_tools.EXCHANGE_PORT)
     guest.run([*as_user(1003), "ibv_rc_pingpong", "-e", "-g1", "-s200", "localhost"], check=False)
     end(server)
-    assert "SEND: receive_too_short, of which its owner has the details" in \
+    assert "SEND: receive_too_short (only its owner can see the details)" in \
         guest.run([*as_user(1003), *read_all]).out
     refused(guest, ["why", "--qp=9999"], 1, "no qp 9999")
 

@@ -19,7 +19,7 @@ EXPECTED = {
     "wrong_psn": {"a": ("psn_mismatch", f"began at sq_psn 100000, but {PEER} was given rq_psn "
                                         "200000"),
                   "b": ("psn_mismatch",
-                        "has refused .*rq_psn is 200000, and PSN 100000 .*qp {a} .*")},
+                        "has refused .*rq_psn is 200000, but PSN 100000 .*qp {a} .*")},
     "wrong_qpn": {"a": ("no_peer_qp", f"{GAVE_UP}sends to qp 9999, which does not exist.*; "
                                       f"{PEER} is connected to qp {{a}}")},
     "wrong_qpn_at_peer": {"a": ("qpn_mismatch", f"sends to {PEER}, which answers to qp 9999.*"),
@@ -27,7 +27,7 @@ EXPECTED = {
     "wrong_mtu": {"a": ("mtu_mismatch", f"failed with REM_INV_REQ_ERR: its path MTU is 1024, and "
                                         f"{PEER} refused .* at path MTU 512"),
                   "b": ("mtu_mismatch", "failed with QP_REQ_ERR: .*1024 bytes at path MTU 512.*")},
-    "wrong_qkey": {"b": ("qkey_mismatch", r"has refused 1 packet: its Q_Key is 0x1111, and qp {a} "
+    "wrong_qkey": {"b": ("qkey_mismatch", r"has refused 1 packet: its Q_Key is 0x1111, but qp {a} "
                                           r"\(pid {pid}\) sends with Q_Key 0x2222")},
     "datagram_without_receive": {"b": ("no_receive", "has refused 1 packet: no receive is posted")},
     "datagram_to_nobody": {"a": ("no_peer_qp", "sends to qp 9999, which does not exist.*")},

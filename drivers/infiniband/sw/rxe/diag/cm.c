@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The connection manager tells only its caller how an attempt has ended, but its messages pass
- * through QP1 (IBA chapter 12). A REQ or REP that leaves names a local QP, and so a process. The
- * other messages refer to it by its communication ID. Only what this host sends adds an entry.
+ * Tracks connection attempts by watching the CM messages that pass through QP1, because the CM
+ * reports the outcome only to its caller.
+ *
+ * An outgoing REQ or REP contains a local QPN, which identifies the process, and creates an entry.
+ * Later messages are matched to the entry by their communication ID. Received messages never create
+ * an entry, so a peer cannot flood the table.
  */
 #include <linux/seq_file.h>
 #include <rdma/ib_cm.h>
@@ -26,9 +29,9 @@ struct connection {
 	u32 device_index;
 	u32 comm_id;
 	u32 qpn;
-	u32 tries;			/* transmissions of the REQ or REP */
-	u32 messages;			/* of any kind, in both directions */
-	u16 port;			/* the next two are known only from a REQ */
+	u32 tries;			/* number of times the REQ or REP was sent */
+	u32 messages;			/* CM messages sent and received */
+	u16 port;			/* port and mtu are set only for a REQ */
 	u16 mtu;
 	u16 reject_reason;
 	u64 began;
@@ -38,12 +41,16 @@ struct connection {
 	char device[IB_DEVICE_NAME_MAX];
 };
 
-/* It is taken with bottom halves off, and no other lock is taken inside it. */
+/* Taken with bottom halves disabled. No other lock is taken while it is held. */
 static DEFINE_SPINLOCK(connections_lock);
 static struct connection connections[MAX_CONNECTIONS];
 static unsigned int connections_end;
 
-/* Every message of a connection has its sender's ID where a REJ has, and then its receiver's. */
+/*
+ * Finds the entry for a CM message. Every message from REQ to DREP starts with the sender's
+ * communication ID, and all but the REQ continue with the receiver's, so the REJ layout serves for
+ * all of them.
+ */
 static struct connection *find(const struct rxe_dev *dev, const union cm_message *message,
 			       bool incoming)
 {
@@ -95,8 +102,8 @@ static struct connection *add(struct rxe_dev *dev, const union cm_message *messa
 	return connection;
 }
 
-static struct connection *note_sent(struct rxe_dev *dev, const union cm_message *message,
-				    const struct in6_addr *peer)
+static struct connection *record_sent(struct rxe_dev *dev, const union cm_message *message,
+				      const struct in6_addr *peer)
 {
 	struct connection *connection = find(dev, message, false);
 
@@ -109,7 +116,7 @@ static struct connection *note_sent(struct rxe_dev *dev, const union cm_message 
 	return connection;
 }
 
-static struct connection *note_received(struct rxe_dev *dev, const union cm_message *message)
+static struct connection *record_received(struct rxe_dev *dev, const union cm_message *message)
 {
 	struct connection *connection = find(dev, message, true);
 
@@ -126,7 +133,10 @@ static struct connection *note_received(struct rxe_dev *dev, const union cm_mess
 	return connection;
 }
 
-/* Only the core's MAD layer posts to QP1, and its addresses are kernel virtual ones. */
+/*
+ * Copies a message out of its SGEs, after skipping @skip bytes. Only the core's MAD layer posts to
+ * QP1, so the SGEs hold kernel virtual addresses.
+ */
 static bool gather(union cm_message *message, const struct rxe_sge *sge, u32 num_sge, u32 skip)
 {
 	u32 done = 0;
@@ -142,7 +152,7 @@ static bool gather(union cm_message *message, const struct rxe_sge *sge, u32 num
 	return done == sizeof(*message);
 }
 
-/* QP1 is sending @sges to @destination or, if that is NULL, has received a GRH and a MAD there. */
+/* Implements the on_mad hook. A received MAD has a NULL @destination and is preceded by a GRH. */
 void rxe_cm_observe(struct rxe_dev *dev, const struct rxe_sge *sges, u32 num_sge,
 		    const struct in6_addr *destination)
 {
@@ -155,17 +165,23 @@ void rxe_cm_observe(struct rxe_dev *dev, const struct rxe_sge *sges, u32 num_sge
 
 	guard(rcu)();
 	guard(spinlock)(&connections_lock);
-	connection = destination ? note_sent(dev, &message, destination) :
-				   note_received(dev, &message);
+	connection = destination ? record_sent(dev, &message, destination) :
+				   record_received(dev, &message);
 	if (connection) {
 		connection->messages++;
 		connection->last_message = ktime_get_ns();
 	}
 }
 
-/*
- * The QP whose connection the packet @pkt of QP1 belongs to, or NULL. It lasts for the caller's
- * RCU section. *@rank becomes the number of messages that the connection has had.
+/**
+ * rxe_cm_find_qp() - Find the QP that a CM packet on QP1 is connecting.
+ * @dev: the device
+ * @pkt: the packet
+ * @incoming: the packet has been received
+ * @rank: set to the number of CM messages that the connection has had so far
+ *
+ * Context: RCU read section, with bottom halves disabled.
+ * Return: The QP, or NULL.
  */
 struct rxe_qp *rxe_cm_find_qp(struct rxe_dev *dev, const struct rxe_packet *pkt, bool incoming,
 			      u32 *rank)
@@ -200,7 +216,7 @@ static void show_connection(struct seq_file *file, const struct connection *conn
 		   div_u64(now - connection->last_message, NSEC_PER_MSEC));
 }
 
-/* Oldest first. */
+/* Shows the "connections" file, oldest entry first. */
 int rxe_cm_show(struct seq_file *file, void *unused)
 {
 	unsigned int i, first = READ_ONCE(connections_end);

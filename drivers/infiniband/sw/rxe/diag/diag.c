@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Attaching the diagnostics to the layers below. */
+/* Registers the hooks and the files of the diagnostics. */
 #include <linux/debugfs.h>
 
 #include "diag/cm.h"

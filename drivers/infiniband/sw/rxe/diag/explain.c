@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The wire carries no reasons. So this looks at the way out of this host and, if the other end
- * is here too, at that. The reason for a stall reads on from "qp 17".
+ * Explains stalls and failures. Packets carry no explanation, so this file inspects the local route
+ * and, if the peer is on this host too, the peer's QP. The text for a stall is worded to follow a
+ * subject such as "qp 17".
  */
 #include <net/ipv6.h>
 
@@ -15,7 +16,7 @@ static enum rxe_cause explain_rnr(const struct rxe_peer *peer, struct rxe_reason
 			      "waits for %s, which has no receive posted", peer->name);
 }
 
-/* What keeps @tx's packets from leaving this host, as an errno. 0 if nothing is known to. */
+/* Returns the errno that keeps @tx's packets from leaving this host, or 0 if none is known. */
 static int find_obstacle(struct rxe_tx *tx)
 {
 	struct rxe_link_status link;
@@ -105,13 +106,13 @@ static enum rxe_cause explain_local_peer(const struct rxe_qp *qp, const struct r
 	return rxe_qp_is_datagram(qp) ? RXE_CAUSE_NONE : explain_connection(qp, peer, reason);
 }
 
-static enum rxe_cause explain_silence(const struct rxe_qp *qp, const struct rxe_peer *peer,
-				      struct rxe_reason *reason)
+static enum rxe_cause explain_no_response(const struct rxe_qp *qp, const struct rxe_peer *peer,
+					  struct rxe_reason *reason)
 {
 	const struct rxe_debug_state *debug = rxe_half_debug(&qp->sender.half);
 	u32 psn = rxe_requester_status(&qp->sender.rc).unacked_psn;
 
-	/* Later on, such an answer may just be a duplicate. */
+	/* Check only the first PSN. Later, an unexpected response may just be a duplicate. */
 	if (debug->has_stale_psn && psn == qp->attr.sq_psn)
 		return rxe_reason_set(reason, RXE_CAUSE_PSN_MISMATCH,
 				      "began at sq_psn %u, but %s answers with PSN %lu", psn,
@@ -120,7 +121,17 @@ static enum rxe_cause explain_silence(const struct rxe_qp *qp, const struct rxe_
 			      peer->name, psn & RXE_PSN_MASK);
 }
 
-/* An RC QP has stopped, so it gets a cause in any case. UC and UD cannot tell. */
+/**
+ * rxe_explain_stall() - Find out why a QP's requests make no progress.
+ * @qp: the QP
+ * @reason: set to the explanation, if there is one
+ *
+ * An RC QP is known to have stalled, so it always gets a cause. A UC or UD QP gets one only if a
+ * specific problem is found.
+ *
+ * Context: The send half must be locked.
+ * Return: The cause, or RXE_CAUSE_NONE.
+ */
 enum rxe_cause rxe_explain_stall(struct rxe_qp *qp, struct rxe_reason *reason)
 {
 	bool reliable = qp->type == IB_QPT_RC;
@@ -135,12 +146,13 @@ enum rxe_cause rxe_explain_stall(struct rxe_qp *qp, struct rxe_reason *reason)
 	cause = explain_obstacle(find_obstacle(&qp->sender.half.tx), "cannot reach", &peer, reason);
 	if (!cause && peer.dev)
 		cause = explain_local_peer(qp, &peer, reason);
-	return cause || !reliable ? cause : explain_silence(qp, &peer, reason);
+	return cause || !reliable ? cause : explain_no_response(qp, &peer, reason);
 }
 
 /*
- * The peer has kept its reason before it sent the NAK, and may be gone by now. The text has its
- * addresses, so another user learns only the cause.
+ * Fetches the reason that a local peer recorded before it sent a NAK. The peer may have been
+ * destroyed since, so also search the history. The text contains the peer's memory addresses, so a
+ * different user is told only the cause.
  */
 static bool reason_for_nak(const struct rxe_qp *qp, const struct rxe_peer *peer,
 			   struct rxe_reason *theirs)
@@ -149,7 +161,7 @@ static bool reason_for_nak(const struct rxe_qp *qp, const struct rxe_peer *peer,
 
 	theirs->cause = RXE_CAUSE_NONE;
 	if (peer->qp && READ_ONCE(peer->qp->attr.dest_qp_num) == qp->id.num) {
-		/* A torn copy would still end in a 0. */
+		/* The copy may be torn, but its text is always NUL-terminated. */
 		*theirs = data_race(*rxe_half_reason(&peer->qp->receiver.half));
 		uid = peer->qp->owner.uid;
 	}
@@ -157,7 +169,7 @@ static bool reason_for_nak(const struct rxe_qp *qp, const struct rxe_peer *peer,
 	    !(peer->dev && rxe_history_find(peer->dev, peer->qpn, qp->id.num, theirs, &uid)))
 		return false;
 	if (!uid_eq(uid, qp->owner.uid))
-		rxe_reason_set(theirs, theirs->cause, "%s, of which its owner has the details",
+		rxe_reason_set(theirs, theirs->cause, "%s (only its owner can see the details)",
 			       rxe_cause_name(theirs->cause));
 	return true;
 }
@@ -179,7 +191,7 @@ static void explain_nak(struct rxe_qp *qp, const struct rxe_peer *peer, u32 opco
 			       rxe_wr_name(opcode), theirs.text);
 }
 
-/* Sets the send half's reason. @error is an enum rxe_requester_error that blames the peer. */
+/* Implements the on_explain hook. @error is an enum rxe_requester_error caused by the peer. */
 void rxe_explain_failure(struct rxe_qp *qp, int error, u32 opcode)
 {
 	struct rxe_reason stall;

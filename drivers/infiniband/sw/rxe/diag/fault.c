@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The faults of verbs, work requests and packets, and the events that they set off. */
+/* Injects faults into verbs, work requests and packets, and raises the resulting events. */
 #include <linux/rcupdate_wait.h>
 
 #include "diag/cm.h"
@@ -9,7 +9,7 @@
 
 #define MAX_RULES	64
 
-/* Returns the error for the object that @id is about to name, or 0. */
+/* Returns the errno with which creating the object @id must fail, or 0. */
 int rxe_inject_create(const struct rxe_id *id)
 {
 	struct rxe_site site = { .faults = BIT(RXE_FAULT_FAIL), .dev = id->dev, .name = id->kind };
@@ -24,7 +24,7 @@ int rxe_inject_create(const struct rxe_id *id)
 		else if (rxe_rule_fires(rule, &site))
 			err = -rule->error;
 	}
-	return err ? rxe_refuse(id, err, "an injected fault refuses it") : 0;
+	return err ? rxe_refuse(id, err, "refused by an injected fault") : 0;
 }
 
 bool rxe_inject_rnr(struct rxe_qp *qp)
@@ -39,7 +39,7 @@ bool rxe_inject_rnr(struct rxe_qp *qp)
 	return fired;
 }
 
-/* QP1 carries the connection set-up of every process, so a rule for any of them may hit it. */
+/* QP1 carries the CM messages of every process, so a rule for any process may apply to it. */
 static bool may_cover(const struct rxe_rule *rule, const struct rxe_qp *qp)
 {
 	if (qp->type == IB_QPT_GSI && rule->pid)
@@ -72,7 +72,7 @@ struct rxe_impairment rxe_inject_packet(struct rxe_tx *tx, const struct rxe_pack
 		.stream = qp->ordinal << 3 | series << 1 | (tx == &qp->sender.half.tx),
 		.index = index,
 	};
-	struct rxe_impairment fate = {};
+	struct rxe_impairment result = {};
 	struct rxe_rule *rule;
 
 	if (atomic_read(&site.dev->forced_down))
@@ -86,18 +86,18 @@ struct rxe_impairment rxe_inject_packet(struct rxe_tx *tx, const struct rxe_pack
 	list_for_each_entry_rcu(rule, &rxe_rules, node) {
 		if (!rxe_rule_fires(rule, &site))
 			continue;
-		fate.drop |= rule->fault == RXE_FAULT_DROP;
-		fate.corrupt |= rule->fault == RXE_FAULT_CORRUPT;
-		fate.duplicate |= rule->fault == RXE_FAULT_DUPLICATE;
+		result.drop |= rule->fault == RXE_FAULT_DROP;
+		result.corrupt |= rule->fault == RXE_FAULT_CORRUPT;
+		result.duplicate |= rule->fault == RXE_FAULT_DUPLICATE;
 		if (rule->fault == RXE_FAULT_DELAY)
-			fate.delay_ns += (u64)rule->ms * NSEC_PER_MSEC;
+			result.delay_ns += (u64)rule->ms * NSEC_PER_MSEC;
 		else if (rule->fault == RXE_FAULT_REORDER)
-			fate.reorder_ns += (u64)rule->ms * NSEC_PER_MSEC;
+			result.reorder_ns += (u64)rule->ms * NSEC_PER_MSEC;
 	}
-	return fate;
+	return result;
 }
 
-/* @half is locked, and the QP is not in RESET, so its queues stay. */
+/* @half must be locked. The QP is not in RESET, so its queues cannot be freed meanwhile. */
 static void fail_qp(const struct rxe_rule *rule, struct rxe_qp *qp, struct rxe_half *half)
 {
 	static const char * const victims[] = {
@@ -127,7 +127,7 @@ static void fail_queue(const struct rxe_rule *rule, struct rxe_qp *qp)
 		rxe_srq_fail(to_rxe_srq(qp->ibqp->srq));
 }
 
-/* From here on the device loses its packets, or refuses new objects. */
+/* From now on, the device drops all packets (port_down) or refuses new objects (fatal). */
 static void hit_device(struct rxe_rule *rule, struct rxe_dev *dev)
 {
 	WRITE_ONCE(rule->hit_device, dev->ibdev.index);
@@ -208,7 +208,10 @@ static void fail_if_covered(struct rxe_rule *rule, struct rxe_qp *qp)
 	fail_qp(rule, qp, &qp->sender.half);
 }
 
-/* The first registered device from *@index to @last, which is put with ib_device_put(). */
+/*
+ * Returns the first registered device with an index from *@index to @last, or NULL. The caller must
+ * call ib_device_put().
+ */
 static struct rxe_dev *get_device_from(unsigned long *index, unsigned long last)
 {
 	struct rxe_dev *dev;
@@ -266,7 +269,7 @@ static void run_event(struct work_struct *work)
 	ib_device_put(&dev->ibdev);
 }
 
-/* The event waits for no request, and hits all that the rule covers. */
+/* Fires an event rule that has no "nth" option. It hits everything that the rule covers at once. */
 static void fire_event_now(struct rxe_rule *rule)
 {
 	bool any = rule->device == RXE_ANY_DEVICE;
@@ -286,7 +289,7 @@ static void fire_event_now(struct rxe_rule *rule)
 	}
 }
 
-/* Nothing can fire the rule any more. */
+/* Undoes a port outage. The rule is off the list, so it cannot fire again. */
 static void end_event(struct rxe_rule *rule)
 {
 	struct rxe_dev *dev;
@@ -299,7 +302,7 @@ static void end_event(struct rxe_rule *rule)
 	}
 }
 
-/* The caller serialises these two. */
+/* Activates @rule. Returns 0 or -ENOSPC. The caller must hold rules_lock. May sleep. */
 int rxe_fault_add(struct rxe_rule *rule)
 {
 	static u32 last_id;
@@ -317,10 +320,11 @@ int rxe_fault_add(struct rxe_rule *rule)
 	return 0;
 }
 
+/* Deactivates @rule, after which it may be freed. The caller must hold rules_lock. Sleeps. */
 void rxe_fault_remove(struct rxe_rule *rule)
 {
 	list_del_rcu(&rule->node);
-	/* After this nothing fires it, or queues its work. */
+	/* Wait for readers that could still fire the rule or queue its work. */
 	synchronize_rcu();
 	end_event(rule);
 	static_branch_dec(&rxe_faults_key);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A report is a copy, and refers to nothing that could go. */
+/* The history of failures. A report is a self-contained copy, so it outlives its QP and device. */
 #include <linux/seq_file.h>
 
 #include "diag/history.h"
@@ -16,8 +16,8 @@ struct rxe_report {
 	pid_t peer_pid;
 	u32 mtu;
 	u64 rnr_naks;
-	const char *error;		/* the status, event or verb, if it has failed */
-	const char *name;		/* of the cause */
+	const char *error;		/* failed status, event or verb; NULL for a stall */
+	const char *name;		/* name of the cause */
 	char device[IB_DEVICE_NAME_MAX];
 	char peer_device[IB_DEVICE_NAME_MAX];
 	char peer_address[INET6_ADDRSTRLEN];
@@ -25,7 +25,7 @@ struct rxe_report {
 	struct rxe_reason reason;
 };
 
-/* It is the last lock that anybody takes, from any context. */
+/* Taken from any context. No other lock is taken while it is held. */
 static DEFINE_SPINLOCK(history_lock);
 static struct rxe_report history[HISTORY_LEN];
 static unsigned int history_end;
@@ -43,7 +43,7 @@ static void fill_report(struct rxe_report *report, const struct rxe_qp *qp, cons
 	report->peer_qpn = peer.qpn;
 	report->mtu = BIT(qp->mtu_shift);
 	report->peer_pid = peer.qp ? pid_nr(peer.qp->owner.pid) : 0;
-	/* It may be the other half that is locked. */
+	/* The caller may hold only the receive half's lock. */
 	report->rnr_naks = data_race(rxe_half_debug(&qp->sender.half)->rnr_naks);
 	report->error = error;
 	report->name = name;
@@ -68,7 +68,7 @@ static void show_report(struct seq_file *file, const struct rxe_report *report)
 	seq_putc(file, '\n');
 }
 
-/* Ends a line. */
+/* Prints a report on @qp in the format of the history, followed by a newline. */
 void rxe_report_show(struct seq_file *file, const struct rxe_qp *qp, const char *error,
 		     const struct rxe_reason *reason)
 {
@@ -78,20 +78,20 @@ void rxe_report_show(struct seq_file *file, const struct rxe_qp *qp, const char 
 	show_report(file, &report);
 }
 
-static void keep(const struct rxe_report *report)
+static void append_report(const struct rxe_report *report)
 {
 	guard(spinlock_irqsave)(&history_lock);
 	history[history_end++ % HISTORY_LEN] = *report;
 }
 
-/* @error and @name are constants. The half that owns @reason is locked. */
+/* Implements the on_report hook. The half that owns @reason must be locked. */
 void rxe_history_add(const struct rxe_qp *qp, const char *error, const char *name,
 		     const struct rxe_reason *reason)
 {
 	struct rxe_report report;
 
 	fill_report(&report, qp, error, name, reason);
-	keep(&report);
+	append_report(&report);
 }
 
 void rxe_history_add_refusal(const struct rxe_id *id, const char *verb, const char *text)
@@ -107,10 +107,13 @@ void rxe_history_add_refusal(const struct rxe_id *id, const char *verb, const ch
 	strscpy(report.device, id->dev->ibdev.name, sizeof(report.device));
 	strscpy(report.reason.text, text, sizeof(report.reason.text));
 	rxe_process_of_caller(&report.process);
-	keep(&report);
+	append_report(&report);
 }
 
-/* The failure that a QP has had within the last second, and the user who owned the QP. */
+/*
+ * Looks for a failure within the last second of QP @qpn, whose peer was @peer_qpn. If there is one,
+ * stores its reason and the QP's owner, and returns true.
+ */
 bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct rxe_reason *reason,
 		      kuid_t *uid)
 {
@@ -132,7 +135,7 @@ bool rxe_history_find(const struct rxe_dev *dev, u32 qpn, u32 peer_qpn, struct r
 	return false;
 }
 
-/* Oldest first. */
+/* Shows the "failures" file, oldest entry first. */
 int rxe_history_show(struct seq_file *file, void *unused)
 {
 	unsigned int i, first = READ_ONCE(history_end);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Reports have keys and addresses. An administrator may read all of them, and any other user those
- * about that user's own processes in the same PID namespace.
+ * Access control for reports, which contain keys and memory addresses. An administrator may read
+ * all reports. Any other user may read only those about the user's own processes in the same PID
+ * namespace.
  */
 #include <linux/pid_namespace.h>
 #include <linux/proc_fs.h>
@@ -53,7 +54,7 @@ bool rxe_process_is_visible(const struct seq_file *file, const struct rxe_proces
 	       (shares_pid_ns(file, process) && uid_eq(file->file->f_cred->euid, process->uid));
 }
 
-/* Users choose names, which may have any byte. */
+/* Prints "field=text ". The text is escaped, because users can choose names with any bytes. */
 void rxe_show_text(struct seq_file *file, const char *field, const char *text)
 {
 	seq_printf(file, "%s=", field);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finding and naming the other end. */
+/* Finds and describes the peer of a QP. */
 #include <net/ipv6.h>
 
 #include "diag/peer.h"
@@ -13,7 +13,10 @@ const char *rxe_address_text(char text[INET6_ADDRSTRLEN], const struct in6_addr 
 	return text;
 }
 
-/* The GID @ip, if what @ndev sends gets there through veths, a bridge or a common parent. */
+/*
+ * Returns the local GID @ip if packets from @ndev reach it through veths, a bridge or a common
+ * parent device, or NULL.
+ */
 static struct rxe_address *find_below(const struct in6_addr *ip, struct net_device *ndev)
 {
 	struct net_device *lower, *veth_peer = rxe_netdev_peer(ndev);
@@ -22,30 +25,37 @@ static struct rxe_address *find_below(const struct in6_addr *ip, struct net_devi
 
 	if (veth_peer)
 		return rxe_address_behind(ip, veth_peer);
-	/* The stack nests no more than MAX_NEST_DEV deep. */
-	while (!found && (lower = netdev_next_lower_dev_rcu(ndev, &iter)))
-		found = rxe_address_behind(ip, lower) ?: find_below(ip, lower);
+	/* The recursion is bounded, because netdevs nest at most MAX_NEST_DEV deep. */
+	while (!found && (lower = netdev_next_lower_dev_rcu(ndev, &iter))) {
+		found = rxe_address_behind(ip, lower);
+		if (!found)
+			found = find_below(ip, lower);
+	}
 	return found;
 }
 
 /*
- * Another namespace may have the same address for a host of its own. What happens there is
- * told only if the packets go there.
+ * Returns the local device that receives the packets of @path, or NULL. An unrelated namespace may
+ * use the same address, so a device there counts only if the packets really reach it.
  */
 static struct rxe_dev *find_device(const struct rxe_qp *qp, const struct rxe_path *path)
 {
 	const struct rxe_address *source = rxe_address_find(&path->saddr, path->ndev), *target;
 
-	if (source)
-		target = rxe_address_own(source, &path->daddr) ?:
-			 rxe_address_find_in(&path->daddr, source->net,
-					     l3mdev_master_ifindex_rcu(source->ndev)) ?:
-			 find_below(&path->daddr, source->ndev);
-	else
+	if (source) {
+		target = rxe_address_own(source, &path->daddr);
+		if (!target)
+			target = rxe_address_find_in(&path->daddr, source->net,
+						     l3mdev_master_ifindex_rcu(source->ndev));
+		if (!target)
+			target = find_below(&path->daddr, source->ndev);
+	} else {
 		target = rxe_address_find_in(&path->daddr, qp->id.dev->net, 0);
+	}
 	return target ? target->dev : NULL;
 }
 
+/* Fills in @peer for QP @qpn at the destination of @path. Call it in an RCU read section. */
 void rxe_peer_find(struct rxe_peer *peer, const struct rxe_qp *qp, const struct rxe_path *path,
 		   u32 qpn)
 {
@@ -66,7 +76,7 @@ void rxe_peer_find(struct rxe_peer *peer, const struct rxe_qp *qp, const struct 
 			  peer->dev->ibdev.name);
 }
 
-/* For a datagram QP, that is where it last sent to. */
+/* Fills in @peer for the peer of @qp. For a UD QP, that is its most recent destination. */
 void rxe_peer_of(struct rxe_peer *peer, const struct rxe_qp *qp)
 {
 	rxe_peer_find(peer, qp, &qp->sender.half.tx.path, rxe_qp_is_datagram(qp) ?

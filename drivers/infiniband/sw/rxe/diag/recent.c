@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A ring keeps an entry until its slot is used again, so a QP's last posts and completions can be
- * read there at no cost to the data path. The process can write to its rings, so what is read is
- * only printed as numbers.
+ * Shows a QP's most recent work requests and completions. A ring slot keeps its contents until it
+ * is reused, so they can be read from the rings at no cost to the data path. The process can
+ * overwrite its rings, so the values are only printed, never trusted.
  */
 #include <linux/seq_file.h>
 
@@ -10,7 +10,7 @@
 #include "diag/recent.h"
 
 #define MAX_SHOWN	8U
-/* A CQ may be shared by many QPs, and is searched with interrupts off. */
+/* Limits the search of a CQ, which many QPs may share, because it runs with interrupts off. */
 #define MAX_SEARCHED	256U
 
 static void begin_line(struct seq_file *file, const struct rxe_qp *qp, const char *entry)
@@ -70,7 +70,9 @@ static void show_receives(struct seq_file *file, const struct rxe_qp *qp)
 	}
 }
 
-/* Newest first. A process's QP has CQs of the same process, whose entries have this format. */
+/*
+ * Shows the newest completion first. A user QP has only user CQs, which hold struct ib_uverbs_wc.
+ */
 static void show_completions(struct seq_file *file, const struct rxe_qp *qp, struct rxe_cq *cq)
 {
 	const struct rxe_ring *ring = &cq->ring;
@@ -92,8 +94,8 @@ static void show_completions(struct seq_file *file, const struct rxe_qp *qp, str
 }
 
 /*
- * Both halves are locked. A QP in RESET may be on its way out, with its rings. The wr_id of a
- * kernel consumer is a pointer, which must not be shown.
+ * Both halves must be locked. The rings are skipped for a QP in RESET, which may be freeing them,
+ * and for a kernel consumer, whose wr_ids are kernel pointers.
  */
 void rxe_recent_show(struct seq_file *file, struct rxe_qp *qp)
 {

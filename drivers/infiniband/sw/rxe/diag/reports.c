@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The files cover all devices. They are not in debugfs, which only root can enter, because each
- * user may read the part that is about that user's own processes.
+ * The files in /proc/driver/rdma_rxe, each of which covers all devices. They are not in debugfs,
+ * because only root can read that, and users must be able to read about their own processes.
  */
 #include <linux/proc_fs.h>
 #include <linux/rcupdate_wait.h>
@@ -16,7 +16,7 @@
 #include "diag/reports.h"
 #include "diag/watch.h"
 
-/* A position in "qps" is a device's index, and below it a QP number. */
+/* A position in "qps" has the device index in its high bits, and the pool index of a QP below. */
 #define QPN_BITS	24
 
 static struct proc_dir_entry *directory;
@@ -46,7 +46,7 @@ static void *qps_start(struct seq_file *file, loff_t *position) __acquires(RCU)
 
 static void *qps_next(struct seq_file *file, void *qp, loff_t *position)
 {
-	/* One read may pass over a million QPs of other users. */
+	/* One read() may skip a million QPs that belong to other users. */
 	cond_resched_rcu();
 	++*position;
 	return qp_from(position);
@@ -65,7 +65,7 @@ static bool is_visible(const struct seq_file *file, const struct rxe_qp *qp)
 	return rxe_process_is_visible(file, &process);
 }
 
-/* A QP in RESET may be on its way out, and its CQs with it. */
+/* A QP in RESET may be in the middle of destruction, and its CQs may already be gone. */
 static void show_cq(struct seq_file *file, const struct rxe_qp *qp, const char *name,
 		    struct rxe_cq *cq)
 {

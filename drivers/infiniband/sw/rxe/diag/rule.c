@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Deciding whether a rule fires. This takes no lock, since AHs are created in any context. */
+/* Decides whether a rule fires. This code takes no lock, because it can run in any context. */
 #include <linux/jhash.h>
 
 #include "diag/rule.h"
@@ -14,7 +14,7 @@ static bool descends_from(struct task_struct *task, const struct pid *pid)
 	return false;
 }
 
-/* Without a @qp, it is the current process that counts. */
+/* Returns true if @rule applies to @qp or, if @qp is NULL, to the current process. */
 bool rxe_rule_covers(const struct rxe_rule *rule, const struct rxe_dev *dev,
 		     const struct rxe_qp *qp)
 {
@@ -22,7 +22,7 @@ bool rxe_rule_covers(const struct rxe_rule *rule, const struct rxe_dev *dev,
 		return false;
 	if (!qp)
 		return !rule->pid || (in_task() && descends_from(current, rule->pid));
-	/* Nobody would bring QP1 back from an error. */
+	/* Apply only packet faults to QP1, because nothing would recover it from an error state. */
 	if (qp->type == IB_QPT_GSI && !(BIT(rule->fault) & RXE_PACKET_FAULTS))
 		return false;
 	if (rule->qpn && rule->qpn != qp->id.num)
@@ -32,7 +32,7 @@ bool rxe_rule_covers(const struct rxe_rule *rule, const struct rxe_dev *dev,
 	return !rule->pid || descends_from(pid_task(qp->owner.pid, PIDTYPE_TGID), rule->pid);
 }
 
-static void note_hit(struct rxe_rule *rule, u64 earlier, u64 nth, const struct rxe_qp *qp)
+static void record_hit(struct rxe_rule *rule, u64 earlier, u64 nth, const struct rxe_qp *qp)
 {
 	if (earlier < RXE_MAX_HITS) {
 		rule->hits[earlier].nth = nth;
@@ -42,12 +42,12 @@ static void note_hit(struct rxe_rule *rule, u64 earlier, u64 nth, const struct r
 
 void rxe_rule_count_hit(struct rxe_rule *rule, u64 nth, const struct rxe_qp *qp)
 {
-	note_hit(rule, atomic64_fetch_inc(&rule->fired), nth, qp);
+	record_hit(rule, atomic64_fetch_inc(&rule->fired), nth, qp);
 }
 
 /*
- * The order in which @qp's context first met the rule, among the contexts of its device. Unlike a
- * PID, that is the same in each run of a program.
+ * Numbers the user contexts of a device in the order in which they first matched @rule, and returns
+ * the number of @qp's context. Unlike a PID, it is the same in every run of a program.
  */
 static u32 rank_of_context(struct rxe_rule *rule, const struct rxe_qp *qp)
 {
@@ -66,8 +66,11 @@ static u32 rank_of_context(struct rxe_rule *rule, const struct rxe_qp *qp)
 	return RXE_MAX_RANKED + qp->owner.context;
 }
 
-/* Packets are numbered within their QP, so the context tells those of two processes apart. */
-static bool is_in_share(struct rxe_rule *rule, const struct rxe_site *site, u32 nth)
+/*
+ * Decides whether this match is among the rule's "ppm" share. Packets are numbered per QP, so the
+ * hash includes the context, to treat two processes differently.
+ */
+static bool is_selected(struct rxe_rule *rule, const struct rxe_site *site, u32 nth)
 {
 	const char *device = site->dev->ibdev.name;
 	u32 origin = 0;
@@ -85,25 +88,33 @@ static bool covers_site(const struct rxe_rule *rule, const struct rxe_site *site
 	       (site->connected && rule->pid && rxe_rule_covers(rule, site->dev, site->connected));
 }
 
+/**
+ * rxe_rule_fires() - Match a rule against one injection site, and count the result.
+ * @rule: the rule
+ * @site: the site
+ *
+ * Context: RCU read section.
+ * Return: true if the caller must inject the rule's fault.
+ */
 bool rxe_rule_fires(struct rxe_rule *rule, const struct rxe_site *site)
 {
-	s64 nth, earlier, most = rule->times ?: S64_MAX;
+	s64 nth, earlier, max_hits = rule->times ?: S64_MAX;
 
 	if (!(site->faults & BIT(rule->fault)) || site->incoming != rule->incoming ||
 	    !strstr(site->name, rule->filter) || !covers_site(rule, site))
 		return false;
-	/* It has fired when it was added. */
+	/* An event rule without "nth" has already fired, when it was added. */
 	if (BIT(rule->fault) & RXE_EVENT_FAULTS && !rule->nth)
 		return false;
 
 	nth = atomic64_inc_return(&rule->matched);
 	if (rule->nth && rule->nth != nth)
 		return false;
-	if (rule->ppm && !is_in_share(rule, site, nth))
+	if (rule->ppm && !is_selected(rule, site, nth))
 		return false;
-	earlier = atomic64_fetch_add_unless(&rule->fired, 1, most);
-	if (earlier == most)
+	earlier = atomic64_fetch_add_unless(&rule->fired, 1, max_hits);
+	if (earlier == max_hits)
 		return false;
-	note_hit(rule, earlier, nth, site->qp);
+	record_hit(rule, earlier, nth, site->qp);
 	return true;
 }

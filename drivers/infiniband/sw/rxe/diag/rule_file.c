@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The file "faults": a write adds or removes one rule, and a read lists them. */
+/* The debugfs file "faults". Each write adds or removes one rule, and a read lists all rules. */
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/string_helpers.h>
@@ -14,7 +14,7 @@
 #define ANY_FAULT	GENMASK(RXE_NUM_FAULTS - 1, 0)
 #define HOLDING_FAULTS	(BIT(RXE_FAULT_DELAY) | BIT(RXE_FAULT_REORDER))
 
-/* Changes to the list, and each rule's file. */
+/* Protects changes to rxe_rules, and the "file" member of each rule. */
 static DEFINE_MUTEX(rules_lock);
 
 static const char * const fault_names[RXE_NUM_FAULTS] = {
@@ -112,10 +112,10 @@ static int parse_status(struct rxe_rule *rule, const char *text)
 	return -EINVAL;
 }
 
-/* One without a function is a u32 of the rule. */
+/* An option without a parse function is a u32 at @offset in struct rxe_rule. */
 static const struct option {
 	const char *name;
-	unsigned long faults;		/* that take it */
+	unsigned long faults;		/* faults that accept the option */
 	int (*parse)(struct rxe_rule *rule, const char *text);
 	size_t offset;
 	u32 min, max;
@@ -139,7 +139,7 @@ static const struct option {
 	{ "errno", BIT(RXE_FAULT_FAIL), NULL, offsetof(struct rxe_rule, error), 1, EHWPOISON },
 };
 
-/* @seen has a bit for each option that the rule has had. */
+/* Parses one "name=value". @seen is a bitmap of the options so far, to reject duplicates. */
 static int parse_option(struct rxe_rule *rule, char *text, unsigned long *seen)
 {
 	const char *name = strsep(&text, "=");
@@ -179,7 +179,7 @@ static int parse_rule(struct rxe_rule *rule, char *text)
 		if (err)
 			return err;
 	}
-	/* Without a request to set it off, nothing else tells which device is meant. */
+	/* A device-wide event that no request triggers must name its device. */
 	if (rule->fault >= RXE_FAULT_PORT_DOWN && !rule->nth && rule->device == RXE_ANY_DEVICE)
 		return -EINVAL;
 	return rule->nth && rule->ppm ? -EINVAL : 0;
@@ -199,7 +199,9 @@ static int add_rule(const struct file *file, char *text)
 	if (!rule)
 		return -ENOMEM;
 	rule->file = file;
-	err = parse_rule(rule, text) ?: rxe_fault_add(rule);
+	err = parse_rule(rule, text);
+	if (!err)
+		err = rxe_fault_add(rule);
 	if (err)
 		free_rule(rule);
 	return err;
@@ -227,7 +229,7 @@ static int remove_by_id(const char *text)
 	return -ENOENT;
 }
 
-/* No file is open any more. */
+/* Removes all rules at module exit. The file can no longer be open, so no lock is needed. */
 void rxe_rules_clear(void)
 {
 	while (!list_empty(&rxe_rules))
@@ -276,7 +278,7 @@ static void show_settings(struct seq_file *file, const struct rxe_rule *rule)
 	for (option = options; option < options + ARRAY_SIZE(options); option++) {
 		const u32 *value = (const void *)rule + option->offset;
 
-		/* A seed may be 0. */
+		/* 0 is a valid seed, so show the seed whenever "ppm" is set. */
 		if (!option->parse && option->faults & BIT(rule->fault) &&
 		    (value == &rule->seed ? rule->ppm : *value))
 			seq_printf(file, "%s=%u ", option->name, *value);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A send half that waits runs four times a second anyway, and is looked at then. A receive half
- * has stopped if it has refused a packet, and has executed no message since.
+ * Detects stalled QPs. An RC send half with outstanding requests runs four times a second anyway,
+ * and is checked for progress then. A receive half counts as stalled if it has refused a packet and
+ * has executed no message since.
  */
 #include "diag/explain.h"
 #include "diag/history.h"
@@ -10,10 +11,10 @@
 
 #define STUCK_NS	(NSEC_PER_SEC / 2)
 #define LOG_AFTER_NS	(3ULL * NSEC_PER_SEC)
-/* A flood of packets that are refused for one cause is put into words only this often. */
-#define REWORD_NS	NSEC_PER_SEC
+/* If packets keep being refused for the same cause, format the message only this often. */
+#define REFORMAT_NS	NSEC_PER_SEC
 
-/* The requester has counted something that a clean run does not have. */
+/* Records an abnormal event that the requester has counted. */
 static void count_at_sender(struct rxe_qp *qp, enum rxe_counter counter, u32 psn, u32 packets)
 {
 	struct rxe_debug_state *debug = rxe_debug_state_get(&qp->sender.half.debug);
@@ -38,26 +39,26 @@ static void log_stall(const struct rxe_qp *qp, const struct rxe_reason *reason)
 	rxe_history_add(qp, NULL, name, reason);
 }
 
-/* Both terms only rise, so the sum moves with any progress. */
+/* Returns a value that changes with any progress, because both terms only increase. */
 static u32 sender_position(const struct rxe_sender *sender)
 {
 	return sender->traffic.messages + rxe_requester_status(&sender->rc).unacked_psn;
 }
 
-static bool sender_stands(const struct rxe_sender *sender)
+static bool sender_is_stalled(const struct rxe_sender *sender)
 {
 	return sender->watch.since && sender->num_wqes &&
 	       sender->watch.position == sender_position(sender);
 }
 
-/* An RC QP has requests outstanding. Each stall is logged once. */
+/* Checks an RC QP that has outstanding requests. Each stall is logged once. */
 static void watch_sender(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;
 	struct rxe_sender_watch *watch = &sender->watch;
 	struct rxe_reason reason;
 
-	if (!sender_stands(sender)) {
+	if (!sender_is_stalled(sender)) {
 		watch->since = sender->half.now;
 		watch->position = sender_position(sender);
 		watch->logged = false;
@@ -68,21 +69,24 @@ static void watch_sender(struct rxe_qp *qp)
 	}
 }
 
-static bool receiver_stands(const struct rxe_receiver *recv)
+static bool receiver_is_stalled(const struct rxe_receiver *recv)
 {
 	const struct rxe_refusals *refusals = &rxe_half_debug(&recv->half)->refusals;
 
 	return refusals->count && refusals->messages == recv->traffic.messages;
 }
 
-/* Says why it has stood for @wait, unless the program has mended that since. */
+/*
+ * Sets @reason and returns true if the receive half has been stalled for at least @wait ns, and the
+ * program has not fixed the cause since.
+ */
 static bool explain_receiver(struct rxe_qp *qp, u64 wait, struct rxe_reason *reason)
 {
 	struct rxe_receiver *recv = &qp->receiver;
 	const struct rxe_refusals *refusals = &rxe_half_debug(&recv->half)->refusals;
 	const struct rxe_reason *last = rxe_half_reason(&recv->half);
 
-	if (!receiver_stands(recv) || ktime_get_ns() < refusals->since + wait ||
+	if (!receiver_is_stalled(recv) || ktime_get_ns() < refusals->since + wait ||
 	    (last->cause == RXE_CAUSE_NOT_READY && rxe_qp_receives(qp)) ||
 	    (last->cause == RXE_CAUSE_NO_RECEIVE && !rxe_rq_is_empty(recv->rq)))
 		return false;
@@ -90,7 +94,7 @@ static bool explain_receiver(struct rxe_qp *qp, u64 wait, struct rxe_reason *rea
 			      refusals->count == 1 ? "" : "s", last->text);
 }
 
-/* Any host can send packets that are refused, so a QP logs only the first such stall. */
+/* Any host can send packets that are refused, so a QP logs only its first such stall. */
 static void watch_receiver(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
@@ -98,7 +102,7 @@ static void watch_receiver(struct rxe_qp *qp)
 	struct rxe_refusals *refusals;
 	struct rxe_reason reason;
 
-	if (!receiver_stands(recv) || qp->type == IB_QPT_GSI || state == IB_QPS_RESET ||
+	if (!receiver_is_stalled(recv) || qp->type == IB_QPT_GSI || state == IB_QPS_RESET ||
 	    state == IB_QPS_ERR)
 		return;
 	refusals = &recv->half.debug->refusals;
@@ -120,7 +124,7 @@ void rxe_watch_half(struct rxe_qp *qp, struct rxe_half *half)
 		watch_receiver(qp);
 }
 
-/* A packet has been refused for the receive half's reason, and the QP lives on. */
+/* Counts a packet that was refused without failing the QP. */
 static void count_refusal(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
@@ -128,7 +132,7 @@ static void count_refusal(struct rxe_qp *qp)
 
 	if (!debug)
 		return;
-	if (receiver_stands(recv)) {
+	if (receiver_is_stalled(recv)) {
 		debug->refusals.count += debug->refusals.count < U32_MAX;
 		return;
 	}
@@ -138,17 +142,17 @@ static void count_refusal(struct rxe_qp *qp)
 	watch_receiver(qp);
 }
 
-/* Counts a refusal. Returns whether the caller is to give the reason. */
+/* Counts a refused packet. Returns true if the caller should record a new reason. */
 static bool refuse_for(struct rxe_qp *qp, enum rxe_cause cause)
 {
 	struct rxe_debug_state *debug = rxe_debug_state_get(&qp->receiver.half.debug);
 	u64 now = ktime_get_ns();
 
-	/* The half's reason may be the QP's failure, which stays. */
+	/* In ERR, the half's reason may explain the QP's failure, so do not overwrite it. */
 	if (!debug || rxe_qp_state(qp) == IB_QPS_ERR)
 		return false;
 	count_refusal(qp);
-	if (debug->reason.cause == cause && now < debug->refusals.formatted_at + REWORD_NS)
+	if (debug->reason.cause == cause && now < debug->refusals.formatted_at + REFORMAT_NS)
 		return false;
 	debug->refusals.formatted_at = now;
 	return true;
@@ -168,14 +172,14 @@ static void refuse_without_receive(struct rxe_qp *qp)
 	       qp->ibqp->srq ? " to its SRQ" : "");
 }
 
-/* An RC request has come that is not the expected one. */
+/* Handles an RC request whose PSN is not the expected one. */
 static void refuse_stray_psn(struct rxe_qp *qp, u32 psn)
 {
 	u32 expected = rxe_responder_expected_psn(&qp->receiver.rc);
 
-	/* Once one has been executed, the two ends are known to agree. */
+	/* Once a request has been executed, both ends are known to agree on the first PSN. */
 	if (expected == qp->attr.rq_psn && psn - expected >= RXE_MAX_WINDOW)
-		refuse(qp, RXE_CAUSE_PSN_MISMATCH, "its rq_psn is %u, and PSN %lu has come",
+		refuse(qp, RXE_CAUSE_PSN_MISMATCH, "its rq_psn is %u, but PSN %lu has arrived",
 		       expected, psn & RXE_PSN_MASK);
 }
 
@@ -199,11 +203,11 @@ static void refuse_qkey(struct rxe_qp *qp, const struct rxe_packet *pkt, const s
 		return;
 	rxe_peer_find(&peer, qp, &back, pkt->src_qpn);
 	rxe_record_cause(&qp->receiver.half.cursor.who, RXE_CAUSE_QKEY_MISMATCH, 0,
-			 "its Q_Key is %#x, and %s sends with Q_Key %#x", rxe_qp_qkey(qp),
+			 "its Q_Key is %#x, but %s sends with Q_Key %#x", rxe_qp_qkey(qp),
 			 peer.name, pkt->qkey);
 }
 
-/* The request @pkt has been dropped, and counted in @counter. */
+/* Implements the on_drop hook. */
 void rxe_watch_drop(struct rxe_qp *qp, enum rxe_counter counter, const struct rxe_packet *pkt,
 		    const struct rxe_rx *rx)
 {
@@ -216,16 +220,16 @@ void rxe_watch_drop(struct rxe_qp *qp, enum rxe_counter counter, const struct rx
 	else if (counter == RXE_DROP_BAD_QKEY)
 		refuse_qkey(qp, pkt, rx);
 	else if (counter == RXE_DROP_WRONG_SERVICE)
-		refuse(qp, RXE_CAUSE_TYPE_MISMATCH, "it is %s, and %s has come from %pI6c",
+		refuse(qp, RXE_CAUSE_TYPE_MISMATCH, "it is %s, but received %s from %pI6c",
 		       rxe_type_name(qp->type), rxe_opcodes[pkt->opcode].name, &rx->path.saddr);
 	else if (counter == RXE_DROP_WRONG_STATE)
 		refuse(qp, RXE_CAUSE_NOT_READY,
-		       "it is in state %s, not yet in RTR, and %pI6c sends",
+		       "it is in state %s, not yet in RTR, but %pI6c is already sending",
 		       rxe_state_name(rxe_qp_state(qp)), &rx->path.saddr);
 	else if (counter == RXE_DROP_WRONG_ADDRESS)
 		refuse(qp, RXE_CAUSE_ADDRESS_MISMATCH,
-		       "it connects %pI6c to %pI6c, and %pI6c sends to %pI6c", &path->saddr,
-		       &path->daddr, &rx->path.saddr, &rx->path.daddr);
+		       "it is connected from %pI6c to %pI6c, but %pI6c sends to %pI6c",
+		       &path->saddr, &path->daddr, &rx->path.saddr, &rx->path.daddr);
 }
 
 static bool explain_sender(struct rxe_qp *qp, struct rxe_reason *reason)
@@ -236,7 +240,8 @@ static bool explain_sender(struct rxe_qp *qp, struct rxe_reason *reason)
 	if (!rxe_qp_sends(qp))
 		return false;
 	if (qp->type == IB_QPT_RC)
-		return sender_stands(sender) && ktime_get_ns() >= sender->watch.since + STUCK_NS &&
+		return sender_is_stalled(sender) &&
+		       ktime_get_ns() >= sender->watch.since + STUCK_NS &&
 		       rxe_explain_stall(qp, reason);
 	/* The last datagram was not sent at all. */
 	if (rxe_qp_is_datagram(qp) && !sender->watch.last_qpn)
@@ -245,9 +250,13 @@ static bool explain_sender(struct rxe_qp *qp, struct rxe_reason *reason)
 	return (sender->traffic.messages || sender->num_wqes) && rxe_explain_stall(qp, reason);
 }
 
-/*
- * What is wrong with the QP now, if anything. Returns the status or event with which it has
- * failed, if it has. Both halves are locked.
+/**
+ * rxe_watch_diagnose() - Find out what is currently wrong with a QP.
+ * @qp: the QP
+ * @reason: set to the explanation; its cause is RXE_CAUSE_NONE if nothing is wrong
+ *
+ * Context: Both halves must be locked.
+ * Return: The name of the status or event with which the QP has failed, or NULL if it has not.
  */
 const char *rxe_watch_diagnose(struct rxe_qp *qp, struct rxe_reason *reason)
 {
@@ -256,7 +265,7 @@ const char *rxe_watch_diagnose(struct rxe_qp *qp, struct rxe_reason *reason)
 		*reason = *rxe_half_reason(qp->failure);
 		return qp->last_error ?: rxe_status_name(IB_WC_WR_FLUSH_ERR);
 	}
-	/* QP1 talks to many, and its consumers retry by themselves. */
+	/* Skip QP1: it has many peers, and its consumers do their own retries. */
 	if (rxe_qp_state(qp) != IB_QPS_ERR && qp->type != IB_QPT_GSI && !explain_sender(qp, reason))
 		explain_receiver(qp, STUCK_NS, reason);
 	return NULL;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Deciding whether a memory cgroup can pay for a page fault. */
+/* Checks whether a memory cgroup has room for a page fault. */
 #include <linux/memcontrol.h>
 
 #include "memory/charge.h"
@@ -14,21 +14,25 @@ static bool is_near_limit(struct mem_cgroup *memcg, unsigned int pages)
 
 /**
  * rxe_charge_check() - Check that a page fault can be charged to a process.
- * @mm: The address space, which the caller has a reference on.
- * @memcg: Its cgroup, which the caller has made the active one.
- * @pages: How many pages the fault may allocate.
+ * @mm: the address space; the caller holds a reference
+ * @memcg: its cgroup, which the caller has made the active one
+ * @pages: maximum number of pages that the fault may allocate
  *
- * A page fault that meets the limit calls the OOM killer. So near the limit the pages are
- * first allocated here, in a way that reclaims memory and then fails.
+ * A page fault that hits the cgroup's limit invokes the OOM killer. So near the limit, first try to
+ * allocate the pages here, with flags that reclaim memory but then fail.
  *
- * Return: 0, -EDQUOT if they do not fit, or -EFAULT if the process has exited.
+ * Context: Process context. May sleep.
+ * Return: 0, -EDQUOT if the pages do not fit, or -EFAULT if the process has exited.
  */
 int rxe_charge_check(struct mm_struct *mm, struct mem_cgroup *memcg, unsigned int pages)
 {
 	struct page *page, *next;
 	LIST_HEAD(trial);
 
-	/* Another fault keeps the address space alive, and the root cgroup would pay. */
+	/*
+	 * The process has exited, and only another fault keeps @mm alive. The root cgroup would be
+	 * charged.
+	 */
 	if (!rcu_access_pointer(mm->owner))
 		return -EFAULT;
 	if (!is_near_limit(memcg, pages))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Checking keys, and turning what they cover into kernel addresses. */
+/* Checks keys, and translates the memory that they cover to kernel addresses. */
 #include <kunit/visibility.h>
 #include <linux/libnvdimm.h>
 
@@ -19,6 +19,7 @@ static const char * const denials[] = {
 	[RXE_CAUSE_BAD_PAGE] = "bad page",
 };
 
+/* Traces and records why the current SGE may not be accessed. Evaluates to -EACCES. */
 #define deny(cursor, cause, fmt, ...) ({						\
 	const struct rxe_cursor *__cursor = (cursor);					\
 	const struct rxe_sge *__sge = __cursor->next_sge - 1;				\
@@ -42,7 +43,19 @@ void rxe_cursor_leave_region(struct rxe_cursor *cursor)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_leave_region);
 
-/* @access is 0 to read locally. @sges must last until the cursor is released. */
+/**
+ * rxe_cursor_seek() - Position a cursor in a list of SGEs.
+ * @cursor: the cursor; it is released first
+ * @pd: the PD that the keys must belong to
+ * @sges: the list, which must stay valid until the cursor is released
+ * @num_sge: number of SGEs
+ * @offset: byte offset in the list
+ * @access: IB_ACCESS_* rights needed; 0 for a local read
+ *
+ * No key is checked until the cursor is used.
+ *
+ * Context: The half that owns the cursor must be locked.
+ */
 void rxe_cursor_seek(struct rxe_cursor *cursor, const struct ib_pd *pd, const struct rxe_sge *sges,
 		     u32 num_sge, u32 offset, int access)
 {
@@ -73,15 +86,18 @@ static int check_region(const struct rxe_cursor *cursor, const struct rxe_region
 			    region->iova, region->length);
 
 	if (region->kind == RXE_REGION_DMA && cursor->who.user)
-		return deny(cursor, RXE_CAUSE_BAD_KEY, "is the kernel's");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is reserved for the kernel");
 	if (rxe_region_is_window(region) && !(cursor->access & RXE_ACCESS_REMOTE))
-		return deny(cursor, RXE_CAUSE_BAD_KEY, "is a window's, and not for local use");
+		return deny(cursor, RXE_CAUSE_BAD_KEY, "is a window, which cannot be used locally");
 	if (region->kind == RXE_REGION_WINDOW_2 && region->window.qp_serial != cursor->who.serial)
 		return deny(cursor, RXE_CAUSE_BAD_KEY, "is a window bound to another QP");
 	return 0;
 }
 
-/* This can fail only for a source, whose target may even have the same region locked. */
+/*
+ * Locks @region. Only a source cursor can fail here: the lock may be busy, or its own destination
+ * may already hold it.
+ */
 static bool enter_region(const struct rxe_cursor *cursor, struct rxe_region *region)
 {
 	const struct rxe_cursor *target = cursor->target;
@@ -92,6 +108,7 @@ static bool enter_region(const struct rxe_cursor *cursor, struct rxe_region *reg
 	return rxe_region_enter(region, target);
 }
 
+/* Moves to the next SGE, checks its key, and locks its region. */
 static int open_sge(struct rxe_cursor *cursor)
 {
 	const struct rxe_sge *sge = cursor->next_sge++;
@@ -126,7 +143,14 @@ static int open_sge(struct rxe_cursor *cursor)
 	return 0;
 }
 
-/* Checks every key of the list that was sought. The cursor stays at the start of the last SGE. */
+/**
+ * rxe_cursor_check() - Check every key in the SGE list, without touching the memory.
+ * @cursor: a cursor that has just been positioned at offset 0
+ *
+ * On success, the cursor is open at the start of the last SGE that is not empty.
+ *
+ * Return: 0 or a negative errno.
+ */
 int rxe_cursor_check(struct rxe_cursor *cursor)
 {
 	int err = 0;
@@ -174,6 +198,10 @@ static int map_offset(struct rxe_cursor *cursor)
 	return 0;
 }
 
+/*
+ * The slow path of rxe_cursor_advance(): opens the next SGE if necessary, and translates its next
+ * bytes. Returns -EMSGSIZE at the end of the list.
+ */
 int rxe_cursor_refill(struct rxe_cursor *cursor)
 {
 	while (!cursor->unmapped) {
@@ -193,7 +221,14 @@ int rxe_cursor_refill(struct rxe_cursor *cursor)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_cursor_refill);
 
-/* The target of an atomic operation; -EINVAL if the CPU could not do it there. */
+/**
+ * rxe_cursor_word() - Translate the target of an atomic operation.
+ * @cursor: a cursor positioned at the target
+ * @word: set to the target's kernel address, which is valid until the cursor is released
+ *
+ * Return: 0, -EINVAL if the target is not 8 aligned and contiguous bytes, or another negative errno
+ *	from the cursor.
+ */
 int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)
 {
 	u8 *addr;
@@ -208,10 +243,15 @@ int rxe_cursor_word(struct rxe_cursor *cursor, atomic64_t **word)
 	return 0;
 }
 
-/*
- * Flushes the one SGE that was sought, or its whole region. Writing back
- * persistent memory goes on from *@done, and ends with -EINPROGRESS if more
- * than @budget bytes were left.
+/**
+ * rxe_cursor_flush() - Execute a FLUSH request.
+ * @cursor: a cursor that has just been positioned at a single SGE
+ * @whole_region: flush the SGE's entire region
+ * @done: bytes of persistent memory that earlier calls have written back; updated
+ * @budget: maximum number of bytes to write back in this call
+ *
+ * Return: 0 when finished, -EINPROGRESS if the caller must call again, or another negative errno
+ *	from the cursor.
  */
 int rxe_cursor_flush(struct rxe_cursor *cursor, bool whole_region, u64 *done, u32 budget)
 {
@@ -236,7 +276,7 @@ int rxe_cursor_flush(struct rxe_cursor *cursor, bool whole_region, u64 *done, u3
 		}
 		err = left > budget ? -EINPROGRESS : 0;
 	}
-	/* Earlier writes, and their write-backs, come before the answer. */
+	/* Order earlier writes and their write-backs before the response. */
 	wmb();
 	return err;
 }

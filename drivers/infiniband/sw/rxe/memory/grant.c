@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The work requests that give a key its meaning, or take it away. */
+/* The work requests that make a key valid or invalid: REG_MR, BIND_MW and invalidation. */
 #include "memory/region.h"
 
 #define WINDOW_ACCESS	(RXE_ACCESS_REMOTE | IB_ZERO_BASED)
@@ -7,6 +7,7 @@
 #define refuse(who, result, fmt, ...) \
 	rxe_record_cause(who, RXE_CAUSE_BAD_KEY_CHANGE, result, fmt, ##__VA_ARGS__)
 
+/* Returns the region of @key with its lock held, or NULL if there is none in @pd. */
 static struct rxe_region *lock_for_change(const struct rxe_accessor *who,
 					  const struct ib_pd *pd, u32 key)
 {
@@ -52,6 +53,15 @@ static int register_fast(const struct rxe_accessor *who, struct rxe_region *mr,
 	return 0;
 }
 
+/**
+ * rxe_key_register() - Execute REG_MR: make a fast-registration MR valid with its staged pages.
+ * @who: the QP half that executes the request
+ * @pd: the QP's PD
+ * @grant: the operands
+ *
+ * Context: The half must be locked, and its cursor released.
+ * Return: 0 or -EINVAL.
+ */
 int rxe_key_register(const struct rxe_accessor *who, const struct ib_pd *pd,
 		     const struct rxe_grant *grant)
 {
@@ -65,6 +75,7 @@ int rxe_key_register(const struct rxe_accessor *who, const struct ib_pd *pd,
 	return err;
 }
 
+/* Unbinds @window from its MR, if it is bound. The window's lock must be held. */
 void rxe_window_unbind(struct rxe_region *window)
 {
 	lockdep_assert_held(&window->lock);
@@ -87,7 +98,7 @@ static int check_window(const struct rxe_accessor *who, const struct rxe_region 
 		if (grant->access & IB_ZERO_BASED)
 			return refuse(who, -EINVAL, "a type 1 window cannot be zero-based");
 	} else if (window->valid) {
-		return refuse(who, -EINVAL, "type 2 window %#x is bound already", window->key);
+		return refuse(who, -EINVAL, "type 2 window %#x is already bound", window->key);
 	} else if (!grant->length) {
 		return refuse(who, -EINVAL, "a type 2 window cannot have length 0");
 	}
@@ -143,6 +154,15 @@ static int bind_to_mr(const struct rxe_accessor *who, struct rxe_region *window,
 	return 0;
 }
 
+/**
+ * rxe_key_bind() - Execute BIND_MW: bind a window, or unbind it if the length is 0.
+ * @who: the QP half that executes the request
+ * @pd: the QP's PD
+ * @grant: the operands; only the tag of the new key is used
+ *
+ * Context: The half must be locked, and its cursor released.
+ * Return: 0 or -EINVAL.
+ */
 int rxe_key_bind(const struct rxe_accessor *who, const struct ib_pd *pd,
 		 const struct rxe_grant *grant)
 {
@@ -167,7 +187,7 @@ static int invalidate(const struct rxe_accessor *who, struct rxe_region *region,
 {
 	if (region->kind != RXE_REGION_FAST && region->kind != RXE_REGION_WINDOW_2)
 		return refuse(who, -EINVAL,
-			      "key %#x is neither a fast MR's nor a type 2 window's", key);
+			      "key %#x is not a fast MR or a type 2 window", key);
 	if (region->kind == RXE_REGION_FAST && !region->valid)
 		return 0;
 	if (region->key != key)
@@ -186,6 +206,17 @@ static int invalidate(const struct rxe_accessor *who, struct rxe_region *region,
 	return 0;
 }
 
+/**
+ * rxe_key_invalidate() - Invalidate a key, for LOCAL_INV or a received SEND with invalidate.
+ * @who: the QP half that executes the request
+ * @pd: the QP's PD
+ * @key: key of a fast-registration MR or a type 2 window
+ *
+ * Invalidating an MR that is already invalid succeeds.
+ *
+ * Context: The half must be locked, and its cursor released.
+ * Return: 0 or -EINVAL.
+ */
 int rxe_key_invalidate(const struct rxe_accessor *who, const struct ib_pd *pd, u32 key)
 {
 	struct rxe_region *region = lock_for_change(who, pd, key);

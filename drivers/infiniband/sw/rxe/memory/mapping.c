@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Where the bytes of pinned and of fast-registered regions are. */
+/* Address translation for pinned MRs and fast-registration MRs. */
 #include <linux/ioport.h>
 #include <rdma/ib_umem.h>
 
@@ -19,7 +19,16 @@ static void release_pinned(struct rxe_region *region)
 	ib_umem_release(region->pinned.umem);
 }
 
-/* Pins the region's length from user address @start. Releasing undoes a failure too. */
+/**
+ * rxe_pinned_map() - Pin the pages of a user MR.
+ * @region: an unpublished region, with its length and access set
+ * @start: user address of the first byte
+ *
+ * After a failure, rxe_region_put() undoes the partial work.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or a negative errno.
+ */
 int rxe_pinned_map(struct rxe_region *region, u64 start)
 {
 	struct sg_page_iter iter;
@@ -35,11 +44,11 @@ int rxe_pinned_map(struct rxe_region *region, u64 start)
 	region->pinned.umem = umem;
 	region->release = release_pinned;
 
-	/* The list is also the deposit for the core's scatterlist. */
+	/* Pad the array to the size of the core's scatterlist; see RXE_MEMCG_PAD. */
 	memcg_pad = min_t(size_t, umem->sgt_append.total_nents * sizeof(struct scatterlist), SZ_1G);
 	pages = kvmalloc(max(ib_umem_num_pages(umem) * sizeof(*pages), memcg_pad), RXE_GFP_CHARGED);
 	if (!pages)
-		return rxe_refuse(&region->id, -ENOMEM, "no memory to list %zu pages",
+		return rxe_refuse(&region->id, -ENOMEM, "no memory for a list of %zu pages",
 				  ib_umem_num_pages(umem));
 	region->pinned.pages = pages;
 	region->offset = offset_in_page(start);
@@ -61,6 +70,7 @@ static void release_fast(struct rxe_region *region)
 	kvfree(region->fast.live.extents);
 }
 
+/* Allocates the live and staged extent lists of a fast-registration MR. May sleep. */
 int rxe_fast_init(struct rxe_region *region, u32 capacity)
 {
 	struct rxe_extent *both = kvmalloc_array(2 * capacity, sizeof(*both), GFP_KERNEL);
@@ -74,6 +84,7 @@ int rxe_fast_init(struct rxe_region *region, u32 capacity)
 	return 0;
 }
 
+/* Empties the staged extent list. */
 void rxe_fast_clear(struct rxe_region *region)
 {
 	region->fast.staged.count = 0;
@@ -85,7 +96,10 @@ static u64 extent_start(const struct rxe_extent_list *list, u32 index)
 	return index ? list->extents[index - 1].end : 0;
 }
 
-/* Stages more bytes. Those that continue the last extent need no new one. */
+/*
+ * Appends bytes to the staged list, and merges them with the last extent if they are adjacent.
+ * Returns -ENOMEM if the list is full.
+ */
 int rxe_fast_append(struct rxe_region *region, u64 dma_addr, u32 length)
 {
 	struct rxe_extent_list *list = &region->fast.staged;
@@ -106,6 +120,10 @@ int rxe_fast_append(struct rxe_region *region, u64 dma_addr, u32 length)
 	return 0;
 }
 
+/*
+ * Returns the kernel address of byte @offset in the live mapping, and stores the number of
+ * contiguous bytes there in *@contiguous. The region's lock must be held.
+ */
 u8 *rxe_fast_address(const struct rxe_region *region, u64 offset, u64 *contiguous)
 {
 	const struct rxe_extent_list *list = &region->fast.live;

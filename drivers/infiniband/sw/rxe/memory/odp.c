@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * On-demand paging. The region mirrors the process's page table in an xarray,
- * which the data path reads without sleeping. An implicit region is the same
- * thing over the whole address space.
+ * On-demand paging (ODP). An on-demand region mirrors the process's page table in an xarray, which
+ * the data path reads without sleeping. An implicit region does the same for the whole address
+ * space.
  *
- * The CPU copies through the direct map, which not every page that a process has
- * is in. So pages are found as pinning finds them, and what it refuses is refused.
+ * The driver copies through the kernel's direct map, which does not contain every page that a
+ * process can map. So pages are looked up with get_user_pages_remote(), which rejects the same
+ * pages as pinning does.
  *
- * A fault can block for as long as a file system likes, so nothing waits for
- * one. While it is served it holds the region. A QP that goes away cancels its
- * fault, or unlinks itself if that is too late.
+ * A file system can block a page fault indefinitely, so nothing ever waits for one. A fault holds a
+ * reference on its region while it is being handled. When a QP is reset or destroyed, it cancels
+ * its fault or, if the fault has already started, detaches from it.
  */
 #include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
@@ -19,32 +20,32 @@
 #include "memory/odp.h"
 
 #define FAULT_PAGES	64
-/* A fault needs at most this many more for page tables, ours included. */
+/* Upper bound on the extra pages that a fault needs for page tables and xarray nodes. */
 #define TABLE_PAGES	16
-/* An entry is a value: the page frame number, above this bit. */
+/* An xarray entry is a value: the PFN shifted left by one, plus this flag. */
 #define ENTRY_WRITABLE	1UL
 
 struct rxe_odp {
 	struct mmu_interval_notifier notifier;
 	struct rxe_region *region;
 	struct rxe_pager *pager;
-	struct mutex lock;	/* orders filling @pages against invalidating them */
+	struct mutex lock;	/* serialises filling and invalidating @pages */
 	struct xarray pages;	/* by virtual page number */
 };
 
 struct rxe_fault {
 	struct work_struct work;
-	struct rxe_dev *dev;		/* valid while @resume is set */
-	u32 key;			/* of the region */
+	struct rxe_dev *dev;		/* valid while @resume is not NULL */
+	u32 key;			/* identifies the region */
 	unsigned long page;
 	unsigned int count;
 	bool write;
 
-	struct kref ref;		/* the work's and the waiter's */
-	spinlock_t lock;		/* the rest */
-	struct work_struct *resume;	/* NULL once the waiter has gone */
-	bool over;
-	int err;			/* 0 unless trying again is useless */
+	struct kref ref;		/* held by the work item and by the waiter */
+	spinlock_t lock;		/* protects the members below */
+	struct work_struct *resume;	/* NULL once the waiter has detached */
+		bool done;
+	int err;			/* a permanent error, or 0 */
 };
 
 static struct page *entry_page(void *entry)
@@ -72,7 +73,10 @@ static bool invalidate_range(struct mmu_interval_notifier *notifier,
 	xa_for_each_range(&odp->pages, index, entry, range->start >> PAGE_SHIFT,
 			  (range->end - 1) >> PAGE_SHIFT) {
 		xa_erase(&odp->pages, index);
-		/* Our writes bypass the PTE. The page cannot be cleaned before we return. */
+		/*
+		 * The driver's writes do not set the PTE's dirty bit. Mark the page here; it cannot
+		 * be cleaned before this function returns.
+		 */
 		if (entry_writable(entry))
 			set_page_dirty(entry_page(entry));
 		cond_resched();
@@ -85,14 +89,17 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 	.invalidate = invalidate_range,
 };
 
-/* Returns @count, or -EBUSY if there has been an invalidation since @seq. */
+/*
+ * Adds @pages to the xarray. Returns @count, -EBUSY if there has been an invalidation since @seq,
+ * or -ENOMEM.
+ */
 static int install_pages(struct rxe_odp *odp, unsigned long seq, unsigned long first,
 			 struct page **pages, unsigned int count, bool write)
 {
 	unsigned int i;
 	int err = 0;
 
-	/* Reclaim takes the lock, so allocate outside it. */
+	/* Reclaim can take odp->lock through the notifier, so allocate before taking it. */
 	for (i = 0; i < count && !err; i++)
 		err = xa_reserve(&odp->pages, first + i, RXE_GFP_CHARGED);
 
@@ -112,7 +119,7 @@ static int install_pages(struct rxe_odp *odp, unsigned long seq, unsigned long f
 	return err ?: count;
 }
 
-/* The fault may not drop the mmap lock, so it never waits for a userfaultfd's process. */
+/* GUP is not allowed to drop the mmap lock here, so it never waits for a userfaultfd handler. */
 static int fault_in(struct rxe_odp *odp, unsigned long first, unsigned int count,
 		    unsigned int gup_flags)
 {
@@ -135,7 +142,7 @@ static int fault_in(struct rxe_odp *odp, unsigned long first, unsigned int count
 	return result;
 }
 
-/* Returns how many pages it has mirrored from @first on, at least one, or an error. */
+/* Faults in and mirrors pages from @first. Returns how many, at least one, or a negative errno. */
 static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int count,
 			unsigned int gup_flags)
 {
@@ -143,12 +150,15 @@ static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int c
 	struct mem_cgroup *memcg, *old;
 	int result;
 
-	/* An implicit region reaches addresses that no process has. */
+	/* An implicit region also covers addresses beyond the end of user space. */
 	if (first >= PFN_DOWN(mm->task_size) || !mmget_not_zero(mm))
 		return -EFAULT;
 	count = min_t(unsigned long, count, PFN_DOWN(mm->task_size) - first);
 
-	/* Page tables are charged to whoever allocates them, and a worker pays nothing. */
+	/*
+	 * Page tables are charged to the allocating task. Charge the process instead of this
+	 * worker.
+	 */
 	memcg = get_mem_cgroup_from_mm(mm);
 	old = set_active_memcg(memcg);
 	result = rxe_charge_check(mm, memcg, count + TABLE_PAGES);
@@ -170,7 +180,10 @@ static void free_fault(struct kref *ref)
 	kfree(container_of(ref, struct rxe_fault, ref));
 }
 
-/* A queued fault does not hold its region, so that it can be cancelled without sleeping. */
+/*
+ * Looks up the fault's region and takes a reference. A queued fault holds none, so that it can be
+ * cancelled without sleeping.
+ */
 static struct rxe_region *get_region(struct rxe_fault *fault)
 {
 	struct rxe_region *region;
@@ -191,13 +204,13 @@ static void serve_fault(struct work_struct *work)
 	int err = 0;
 
 	if (region) {
-		/* Only the first page is known to be needed. */
+		/* Only the first page is required, so a partial result counts as success. */
 		err = min(mirror_pages(region->odp, fault->page, fault->count,
 				       fault->write ? FOLL_WRITE : 0), 0);
 		rxe_region_put(region);
 	}
 	scoped_guard(spinlock_bh, &fault->lock) {
-		fault->over = true;
+		fault->done = true;
 		fault->err = is_transient(err) ? 0 : err;
 		if (fault->resume)
 			queue_work(rxe_wq, fault->resume);
@@ -205,7 +218,14 @@ static void serve_fault(struct work_struct *work)
 	kref_put(&fault->ref, free_fault);
 }
 
-/* After this, no fault queues @waiter's work. */
+/**
+ * rxe_fault_abandon() - Detach a QP half from its page fault, if it has one.
+ * @waiter: the half's waiter
+ *
+ * After this returns, no fault queues the waiter's work item.
+ *
+ * Context: The half must be locked. Does not sleep.
+ */
 void rxe_fault_abandon(struct rxe_fault_waiter *waiter)
 {
 	struct rxe_fault *fault = waiter->fault;
@@ -215,18 +235,21 @@ void rxe_fault_abandon(struct rxe_fault_waiter *waiter)
 	scoped_guard(spinlock_bh, &fault->lock)
 		fault->resume = NULL;
 	waiter->fault = NULL;
-	/* Otherwise a QP that is reset again and again could queue faults without limit. */
+	/* Cancel it, or a QP that is reset repeatedly could queue any number of faults. */
 	if (cancel_work(&fault->work))
 		kref_put(&fault->ref, free_fault);
 	kref_put(&fault->ref, free_fault);
 }
 
-/* What the last fault says of this page: -EAGAIN, its error, or 0 if another is worth it. */
+/*
+ * Returns -EAGAIN if @fault is still in progress, its error if it has failed on this very page, or
+ * 0 if a new fault should be started.
+ */
 static int last_fault_result(struct rxe_fault *fault, const struct rxe_region *region,
 			     unsigned long page)
 {
 	guard(spinlock)(&fault->lock);
-	if (!fault->over)
+	if (!fault->done)
 		return -EAGAIN;
 	return fault->key == region->key && fault->page == page ? fault->err : 0;
 }
@@ -263,10 +286,18 @@ static int start_fault(struct rxe_region *region, unsigned long addr, u64 wanted
 	return -EAGAIN;
 }
 
-/*
- * Translates user address @addr, up to the end of its page. -EAGAIN means that
- * @waiter will be resumed; @wanted says how much is worth faulting in by then.
- * -EDQUOT means that the process's memory cgroup has no room for the fault.
+/**
+ * rxe_odp_address() - Translate a user address in an on-demand region.
+ * @region: the region, which the caller has entered
+ * @addr: the user address
+ * @wanted: number of bytes that the caller will access; used to fault in pages ahead
+ * @write: the caller will write
+ * @waiter: the calling half's waiter
+ *
+ * Context: The half must be locked. Does not sleep.
+ * Return: The kernel address, valid up to the end of the page, or an ERR_PTR(). -EAGAIN means that
+ *	the page is being faulted in, and that @waiter will be resumed. -EDQUOT means that the
+ *	process's memory cgroup has no room for the page.
  */
 u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
 		    struct rxe_fault_waiter *waiter)
@@ -278,6 +309,17 @@ u8 *rxe_odp_address(struct rxe_region *region, u64 addr, u64 wanted, bool write,
 	return page_address(entry_page(entry)) + offset_in_page(addr);
 }
 
+/**
+ * rxe_odp_prefetch() - Mirror pages ahead of their use, for advise_mr.
+ * @region: an on-demand region; the caller holds a reference
+ * @addr: user address of the first byte
+ * @length: number of bytes
+ * @fault: fault in missing pages instead of skipping them
+ * @write: map the pages writable
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or a negative errno.
+ */
 int rxe_odp_prefetch(struct rxe_region *region, u64 addr, u64 length, bool fault, bool write)
 {
 	unsigned long page = addr >> PAGE_SHIFT;
@@ -309,7 +351,10 @@ static void release_odp(struct rxe_region *region)
 	unsigned long index;
 	void *entry;
 
-	/* The entries hold no references: only the notifier keeps their pages alive. */
+	/*
+	 * Clear the entries before removing the notifier. They hold no page references, so only the
+	 * notifier keeps them valid.
+	 */
 	scoped_guard(mutex, &odp->lock) {
 		xa_for_each(&odp->pages, index, entry)
 			if (entry_writable(entry))
@@ -322,9 +367,16 @@ static void release_odp(struct rxe_region *region)
 	kfree(odp);
 }
 
-/*
- * Follows the current process from @start on. @pager is as for rxe_pager_get().
- * Releasing undoes a failure too.
+/**
+ * rxe_odp_map() - Set up an on-demand region in the current process.
+ * @region: an unpublished region, with its length set
+ * @start: user address of the first byte
+ * @pager: passed to rxe_pager_get()
+ *
+ * After a failure, rxe_region_put() undoes the partial work.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or a negative errno.
  */
 int rxe_odp_map(struct rxe_region *region, u64 start, struct rxe_pager **pager)
 {
@@ -349,7 +401,7 @@ int rxe_odp_map(struct rxe_region *region, u64 start, struct rxe_pager **pager)
 					   &notifier_ops);
 	if (err) {
 		kfree(odp);
-		return rxe_refuse(&region->id, err, "cannot follow the address space");
+		return rxe_refuse(&region->id, err, "cannot register an MMU notifier");
 	}
 	region->odp = odp;
 	region->release = release_odp;

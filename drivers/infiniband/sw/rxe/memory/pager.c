@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A file system can block a page fault for ever, and a workqueue runs only so many items
- * at once. So each user context has its own, and its faults delay nobody else's.
+ * A file system can block a page fault indefinitely, and a workqueue runs only a limited number of
+ * items at once. So each user context has its own workqueue, and its faults cannot delay those of
+ * another context.
  */
 #include <linux/sched.h>
 #include <linux/vmalloc.h>
@@ -33,7 +34,7 @@ static struct rxe_pager *create_pager(void)
 	if (!pager)
 		return NULL;
 
-	/* A workqueue also has a small structure for each CPU. */
+	/* Charge for the threads, and for the workqueue's small per-CPU structures. */
 	pager->memcg_pad = __vmalloc(PAGER_THREADS * (THREAD_SIZE + sizeof(struct task_struct)) +
 				     nr_cpu_ids * RXE_MEMCG_PAD, RXE_GFP_CHARGED);
 	if (pager->memcg_pad)
@@ -50,10 +51,11 @@ static struct rxe_pager *create_pager(void)
 }
 
 /**
- * rxe_pager_get() - Take a reference on a context's pager, which is created on first use.
- * @shared: Where the context keeps its own reference, or NULL for a kernel consumer.
+ * rxe_pager_get() - Take a reference on a context's pager, and create it on first use.
+ * @shared: the context's pointer to its pager, or NULL to create a private one
  *
- * Return: The pager, or NULL for lack of memory.
+ * Context: Process context. May sleep.
+ * Return: The pager, or NULL if there is no memory.
  */
 struct rxe_pager *rxe_pager_get(struct rxe_pager **shared)
 {
@@ -91,7 +93,7 @@ int rxe_pagers_init(void)
 	return free_wq ? 0 : -ENOMEM;
 }
 
-/* A fault that is blocked will return into the module's code, so this waits for it. */
+/* Waits for all pagers, because a blocked fault will return into this module's code. */
 void rxe_pagers_exit(void)
 {
 	wait_var_event(&num_pagers, !atomic_read(&num_pagers));

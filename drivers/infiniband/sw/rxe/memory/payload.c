@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reading payloads from their sender's regions. */
+/* Copies payloads that are still in the sender's regions; see memory/payload.h. */
 #include "memory/payload.h"
 
-/* Programs poll the end of a buffer, and memcpy() promises no order. So this much comes last. */
+/*
+ * Programs poll the end of a buffer to see whether a message has arrived, but memcpy() may store
+ * bytes in any order. So this many bytes at the end of a message are written last.
+ */
 #define END_LEN	8U
 
-/* Closes @source, which has got as far as @offset. Returns @err. */
+/* Releases @source, and records that it has stopped at @offset with @err. Returns @err. */
 static int finish_reading(struct rxe_cursor *source, u32 offset, int err)
 {
 	rxe_cursor_release(source);
@@ -15,14 +18,27 @@ static int finish_reading(struct rxe_cursor *source, u32 offset, int err)
 	return err;
 }
 
-/* Whether the next @len bytes are sure to be there. Only on-demand pages can be missing. */
+/*
+ * Returns true if the next @len bytes are certain to be readable. Only on-demand pages can be
+ * missing.
+ */
 static bool has_bytes(const struct rxe_cursor *source, u32 len)
 {
 	return source->region && source->mr->kind != RXE_REGION_ON_DEMAND &&
 	       len <= source->contiguous + source->unmapped;
 }
 
-/* Checks that @len bytes can be read now, and closes @source. If it is open, that is at @offset. */
+/**
+ * rxe_payload_probe() - Check that a payload can be read, without copying it.
+ * @source: the sender's cursor, either released or positioned at @offset
+ * @offset: offset of the payload in the SGE list
+ * @len: number of bytes
+ *
+ * The cursor is released on return.
+ *
+ * Context: The sender's half must be locked.
+ * Return: 0, or the cursor's error, which is also stored in @source.
+ */
 int rxe_payload_probe(struct rxe_cursor *source, u32 offset, u32 len)
 {
 	u32 end = offset + len;
@@ -40,9 +56,13 @@ int rxe_payload_probe(struct rxe_cursor *source, u32 offset, u32 len)
 	return finish_reading(source, end, 0);
 }
 
-/*
- * Makes the range @pkt its first packet alone, with a copy of the payload in @buffer. No other
- * cursor than its source may be open.
+/**
+ * rxe_payload_copy() - Reduce a range to its first packet, with a private copy of the payload.
+ * @pkt: the range; on success it refers only to @buffer
+ * @buffer: room for pkt->len bytes
+ *
+ * Context: No cursor other than pkt->source may be open on this CPU.
+ * Return: 0, or the source cursor's error.
  */
 int rxe_payload_copy(struct rxe_packet *pkt, u8 *buffer)
 {
@@ -70,7 +90,10 @@ int rxe_payload_copy(struct rxe_packet *pkt, u8 *buffer)
 	return 0;
 }
 
-/* Pages that a process has mapped twice are not noticed. A card defines no result for those. */
+/*
+ * Returns true if two SGE lists of the same process overlap. Pages that are mapped at two addresses
+ * are not detected; an HCA gives no defined result for those either.
+ */
 static bool lists_overlap(const struct rxe_cursor *a, const struct rxe_cursor *b)
 {
 	const struct rxe_sge *x, *y;
@@ -84,14 +107,17 @@ static bool lists_overlap(const struct rxe_cursor *a, const struct rxe_cursor *b
 	return false;
 }
 
-/* Makes the next bytes of both cursors ready. The source's error goes to *@failure. */
+/*
+ * Makes sure that both cursors have contiguous bytes. Returns the target's error, or -EAGAIN with
+ * the source's error in *@failure.
+ */
 static inline int advance_both(struct rxe_cursor *target, struct rxe_cursor *source, u32 offset,
 			       int *failure)
 {
 	if (!target->contiguous) {
 		int err;
 
-		/* The target waits for the lock of its next region, and must be alone for that. */
+		/* The target may spin on its next region's lock, so release the source first. */
 		if (!target->unmapped)
 			rxe_cursor_release(source);
 		err = rxe_cursor_advance(target);
@@ -106,7 +132,11 @@ static inline int advance_both(struct rxe_cursor *target, struct rxe_cursor *sou
 	return unlikely(*failure) ? -EAGAIN : 0;
 }
 
-/* rxe_payload_write() for a range that has a source, which is closed. */
+/*
+ * Implements rxe_payload_write() for a range that has a source cursor. That cursor must be released
+ * on entry, and is released on return. If it fails, @pkt is shortened to the packets that were
+ * copied.
+ */
 u32 rxe_payload_pull(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count, int *err)
 {
 	u32 offset = pkt->offset, end = offset + count * pkt->len;
@@ -123,7 +153,9 @@ u32 rxe_payload_pull(struct rxe_cursor *target, struct rxe_packet *pkt, u32 coun
 		u32 len;
 
 		if (offset == stop) {
-			/* Pairs with the barrier in the program that polls. */
+			/*
+			 * Write the last bytes last. Pairs with the polling program's read barrier.
+			 */
 			smp_wmb();
 			stop = end;
 		}
@@ -146,7 +178,10 @@ u32 rxe_payload_pull(struct rxe_cursor *target, struct rxe_packet *pkt, u32 coun
 	return count;
 }
 
-/* Writes the payload of the packet that ends a message. */
+/*
+ * Copies the payload of a message's last packet, and stores the final bytes after all others.
+ * Returns 0 or the cursor's error.
+ */
 int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt)
 {
 	u32 body = pkt->len - min(pkt->len, END_LEN);
@@ -159,7 +194,7 @@ int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt)
 	err = rxe_cursor_write(target, pkt->payload, body);
 	if (err)
 		return err;
-	/* Pairs with the barrier in the program that polls. */
+	/* Write the last bytes last. Pairs with the polling program's read barrier. */
 	smp_wmb();
 	return rxe_cursor_write(target, pkt->payload + body, pkt->len - body);
 }

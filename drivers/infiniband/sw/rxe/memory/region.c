@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a region in the key table. */
+/* Creating, changing and destroying the regions in a device's key table. */
 #include <linux/random.h>
 
 #include "log.h"
@@ -10,7 +10,17 @@ DEFINE_PER_CPU(struct rxe_region_slot, rxe_region_slots[2]) = {
 	{ .lock = __SPIN_LOCK_UNLOCKED(rxe_region_slots[1].lock) },
 };
 
-/* Numbers @id. The region has no mapping yet, and nobody can find it. */
+/**
+ * rxe_region_create() - Allocate a region and its key.
+ * @pd: the owning PD
+ * @kind: the kind of region
+ * @id: the new object's ID, whose number is set on success
+ *
+ * The region has no mapping yet, and lookups do not find it until rxe_region_publish().
+ *
+ * Context: Process context. May sleep.
+ * Return: The region with one reference, or an ERR_PTR().
+ */
 struct rxe_region *rxe_region_create(const struct ib_pd *pd, enum rxe_region_kind kind,
 				     struct rxe_id *id)
 {
@@ -64,9 +74,14 @@ static void wait_for_slot(struct rxe_region_slot *slot, const struct rxe_region 
 	}
 }
 
-/*
- * Waits for the copies that are under way through slots. Later ones see what the caller
- * has changed. A spinlock is fair, so each slot costs one run at most.
+/**
+ * rxe_region_wait_for_copies() - Wait until the copies in progress on a shared region have ended.
+ * @region: the region
+ *
+ * Copies that start later see the caller's earlier changes. Spinlocks are fair, so this waits for
+ * at most one run of packets per slot.
+ *
+ * Context: Does not sleep. The caller must not hold a slot.
  */
 void rxe_region_wait_for_copies(const struct rxe_region *region)
 {
@@ -80,7 +95,7 @@ void rxe_region_wait_for_copies(const struct rxe_region *region)
 	}
 }
 
-static void shut_out_readers(struct rxe_region *region)
+static void revoke_access(struct rxe_region *region)
 {
 	lockdep_assert_held(&region->lock);
 
@@ -88,6 +103,15 @@ static void shut_out_readers(struct rxe_region *region)
 	rxe_region_wait_for_copies(region);
 }
 
+/**
+ * rxe_region_change() - Change the PD and access rights of an MR, for rereg_user_mr.
+ * @region: the MR
+ * @pd: the new PD
+ * @access: the new IB_ACCESS_* rights
+ *
+ * Context: Process context. Takes the region's lock.
+ * Return: 0, or -EBUSY if windows are bound to the MR.
+ */
 int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int access)
 {
 	int err;
@@ -95,7 +119,7 @@ int rxe_region_change(struct rxe_region *region, const struct ib_pd *pd, int acc
 	spin_lock_bh(&region->lock);
 	err = check_no_windows(region);
 	if (!err) {
-		shut_out_readers(region);
+		revoke_access(region);
 		region->pd = pd;
 		region->access = access;
 		/* Pairs with the acquire in check_region(). */
@@ -112,7 +136,7 @@ static void remember_retired(struct rxe_dev *dev, u32 key)
 	WRITE_ONCE(dev->retired_keys[index % RXE_RETIRED_KEYS], key);
 }
 
-/* Whether @key is among the last that were deregistered. */
+/* Returns true if @key is one of the most recently deregistered keys. */
 bool rxe_key_was_retired(const struct rxe_dev *dev, u32 key)
 {
 	int i;
@@ -123,7 +147,16 @@ bool rxe_key_was_retired(const struct rxe_dev *dev, u32 key)
 	return false;
 }
 
-/* After success, the key is gone and its memory is never touched again. */
+/**
+ * rxe_region_retire() - Revoke a region's key and remove it from the key table.
+ * @region: the region
+ *
+ * After success, the driver never accesses the region's memory again. The caller must still drop
+ * its reference.
+ *
+ * Context: Process context. Takes the region's lock.
+ * Return: 0, or -EBUSY if windows are bound to the region.
+ */
 int rxe_region_retire(struct rxe_region *region)
 {
 	struct rxe_pool *keys = &region->id.dev->keys;
@@ -134,8 +167,8 @@ int rxe_region_retire(struct rxe_region *region)
 	if (!err) {
 		if (rxe_region_is_window(region))
 			rxe_window_unbind(region);
-		shut_out_readers(region);
-		/* No PD matches now, so a request that has found the region cannot revive it. */
+		revoke_access(region);
+		/* Clear the PD, so that a racing REG_MR or BIND_MW cannot make it valid again. */
 		region->pd = NULL;
 		remember_retired(region->id.dev, region->key);
 	}
@@ -146,7 +179,7 @@ int rxe_region_retire(struct rxe_region *region)
 	return err;
 }
 
-/* This can outlive the device, when a page fault has the last reference. */
+/* This may run after the device is gone, if a page fault held the last reference. */
 static void free_region(struct kref *ref)
 {
 	struct rxe_region *region = container_of(ref, struct rxe_region, ref);
@@ -156,6 +189,7 @@ static void free_region(struct kref *ref)
 	kfree_rcu(region, rcu);
 }
 
+/* Drops a reference. The last one frees the mapping, which may sleep. */
 void rxe_region_put(struct rxe_region *region)
 {
 	kref_put(&region->ref, free_region);
@@ -167,9 +201,9 @@ static int check_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
 	if (!region->valid || region->key != sge->lkey)
 		return rxe_refuse(who, -ENOENT, "bad key: %#x is stale", sge->lkey);
 	if (region->pd != pd)
-		return rxe_refuse(who, -EPERM, "bad PD: key %#x belongs to another", sge->lkey);
+		return rxe_refuse(who, -EPERM, "bad PD: key %#x belongs to another PD", sge->lkey);
 	if (region->kind != RXE_REGION_ON_DEMAND)
-		return rxe_refuse(who, -EINVAL, "bad key: %#x is not on demand", sge->lkey);
+		return rxe_refuse(who, -EINVAL, "bad key: %#x is not an ODP MR", sge->lkey);
 	if (write && !ib_access_writable(region->access))
 		return rxe_refuse(who, -EPERM, "bad rights: key %#x is read-only", sge->lkey);
 	if (!rxe_region_covers(region, sge->addr, sge->length))
@@ -178,7 +212,17 @@ static int check_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
 	return 0;
 }
 
-/* Takes a reference on the on-demand MR that holds @sge, whose user address is *@start. */
+/**
+ * rxe_region_get_on_demand() - Look up and check the on-demand MR of an SGE, for advise_mr.
+ * @who: the object to name in error messages
+ * @pd: the PD that the MR must belong to
+ * @sge: the key and the address range
+ * @write: the MR must be writable
+ * @start: set to the user address of the SGE's first byte
+ *
+ * Context: Process context.
+ * Return: The region with a new reference, or an ERR_PTR().
+ */
 struct rxe_region *rxe_region_get_on_demand(const struct rxe_id *who, const struct ib_pd *pd,
 					    const struct ib_sge *sge, bool write, u64 *start)
 {

@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Completion queues. A kernel consumer's handlers may call verbs, so they run
- * from work items, under none of our locks and one at a time. The completion
- * handlers of uverbs and of ib_alloc_cq() only wake whoever polls, so those are
- * called on the spot. Later would be too late: ib_free_cq() stops its poller
- * before it destroys the CQ.
+ * Completion queues.
+ *
+ * A kernel consumer's handlers may call verbs, so they run from work items, one at a time and with
+ * none of the driver's locks held. The completion handlers of uverbs and ib_alloc_cq() only wake a
+ * poller, so they are called directly. Deferring those would be unsafe: ib_free_cq() stops its
+ * poller before it destroys the CQ, and a late handler would restart it.
  */
 #include "log.h"
 #include "queue/cq.h"
 
-/* Userspace has IP_CSUM_OK where the kernel has this flag. */
+/*
+ * IBV_WC_WITH_INV. The kernel's IB_WC_WITH_INVALIDATE has the value that user space reads as
+ * IBV_WC_IP_CSUM_OK.
+ */
 #define USER_WC_WITH_INV	BIT(3)
 
 static void call_completion_handler(struct rxe_cq *cq)
@@ -18,14 +22,15 @@ static void call_completion_handler(struct rxe_cq *cq)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 }
 
-static bool handler_is_the_cores(const struct rxe_cq *cq)
+/* Returns true if the CQ was created by uverbs or by ib_alloc_cq(). */
+static bool has_core_handler(const struct rxe_cq *cq)
 {
 	return cq->ring.mapping || cq->ibcq.wc;
 }
 
 static void notify_consumer(struct work_struct *work)
 {
-	/* A handler that raises a softirq must not leave it to ksoftirqd. */
+	/* If the handler raises a softirq, run it at once instead of leaving it to ksoftirqd. */
 	local_bh_disable();
 	call_completion_handler(container_of(work, struct rxe_cq, notify_work));
 	local_bh_enable();
@@ -44,6 +49,7 @@ static void report_error(struct work_struct *work)
 		ibcq->event_handler(&event, ibcq->cq_context);
 }
 
+/* Initialises a zeroed CQ. The last two arguments are as for rxe_ring_create(). May sleep. */
 int rxe_cq_init(struct rxe_cq *cq, u32 capacity, struct ib_ucontext *context, struct mminfo *info)
 {
 	spin_lock_init(&cq->lock);
@@ -53,7 +59,7 @@ int rxe_cq_init(struct rxe_cq *cq, u32 capacity, struct ib_ucontext *context, st
 			       info);
 }
 
-/* No QP is left that could queue the work again. */
+/* Undoes rxe_cq_init(), even a failed one. No QP uses the CQ, so nothing can requeue its work. */
 void rxe_cq_cleanup(struct rxe_cq *cq)
 {
 	cancel_work_sync(&cq->notify_work);
@@ -66,6 +72,7 @@ static u32 unpolled(const struct rxe_cq *cq)
 	return (cq->ring.index - rxe_ring_consumer(&cq->ring)) & cq->ring.mask;
 }
 
+/* Returns the number of completions that have not been polled. */
 u32 rxe_cq_count(struct rxe_cq *cq)
 {
 	guard(spinlock_irqsave)(&cq->lock);
@@ -79,13 +86,13 @@ void rxe_cq_query(struct rxe_cq *cq, struct rxe_cq_status *status)
 	status->consumer = rxe_ring_consumer(&cq->ring);
 	status->unpolled = unpolled(cq);
 	status->armed = cq->armed;
-	/* uverbs keeps the channel's queue of events in the context. */
+	/* uverbs stores the completion channel's event queue in cq_context. */
 	status->has_channel = cq->ring.mapping && cq->ibcq.cq_context;
 	status->announced = cq->had_event &&
 			    ((cq->ring.index - cq->event_index) & cq->ring.mask) < status->unpolled;
 }
 
-/* Raises CQ_ERR. The caller has a QP that uses the CQ. */
+/* Raises IB_EVENT_CQ_ERR, once. The caller must have locked a QP that uses the CQ. */
 void rxe_cq_fail(struct rxe_cq *cq)
 {
 	guard(spinlock_irqsave)(&cq->lock);
@@ -94,7 +101,15 @@ void rxe_cq_fail(struct rxe_cq *cq)
 	WRITE_ONCE(cq->failed, true);
 }
 
-/* Moves the CQ into @ring, made for @capacity, and leaves the old ring there. */
+/**
+ * rxe_cq_swap_ring() - Move a CQ's completions to a new ring, for resize_cq.
+ * @cq: the CQ
+ * @ring: the new ring; on success it is replaced by the old one, for the caller to destroy
+ * @capacity: the size that the consumer has requested
+ *
+ * Context: Takes the CQ's lock.
+ * Return: 0, or -EINVAL if the CQ holds more than @capacity completions.
+ */
 int rxe_cq_swap_ring(struct rxe_cq *cq, struct rxe_ring *ring, u32 capacity)
 {
 	u32 count;
@@ -144,7 +159,15 @@ static int overflow(struct rxe_cq *cq)
 	return -ENOSPC;
 }
 
-/* Returns -ENOSPC if the entry is lost and the QP must fail. */
+/**
+ * rxe_cq_push() - Add a completion, and raise an event if the CQ is armed for it.
+ * @cq: the CQ
+ * @wc: the completion
+ * @solicited: the message had the solicited event bit set
+ *
+ * Context: Any context. Takes the CQ's lock.
+ * Return: 0, or -ENOSPC if the CQ has overflowed and the caller must fail the QP.
+ */
 int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 {
 	struct rxe_ring *ring = &cq->ring;
@@ -165,7 +188,7 @@ int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 		cq->armed = 0;
 		cq->event_index = ring->index;
 		cq->had_event = true;
-		if (handler_is_the_cores(cq))
+		if (has_core_handler(cq))
 			call_completion_handler(cq);
 		else
 			queue_work(system_bh_wq, &cq->notify_work);
@@ -173,6 +196,7 @@ int rxe_cq_push(struct rxe_cq *cq, const struct ib_wc *wc, bool solicited)
 	return 0;
 }
 
+/* Polls up to @wanted completions from a kernel consumer's CQ. Returns their number. */
 int rxe_cq_pop(struct rxe_cq *cq, int wanted, struct ib_wc *wc)
 {
 	int i, count;
@@ -187,7 +211,7 @@ int rxe_cq_pop(struct rxe_cq *cq, int wanted, struct ib_wc *wc)
 	return count;
 }
 
-/* Returns whether there are entries already. */
+/* Arms the CQ. Returns true if it already holds completions. */
 bool rxe_cq_arm(struct rxe_cq *cq, enum ib_cq_notify_flags type)
 {
 	guard(spinlock_irqsave)(&cq->lock);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The memory of rings, and mapping it into a process. */
+/* Allocates rings, and maps them into processes. */
 #include <kunit/visibility.h>
 #include <linux/mm.h>
 #include <linux/vmalloc.h>
@@ -9,7 +9,10 @@
 
 #define RING_GFP	(RXE_GFP_CHARGED | __GFP_ZERO)
 
-/* Owns the memory of a user ring, which mmap() may be using when the ring goes. */
+/*
+ * Owns the memory of a user ring. It is reference-counted through @entry, because mmap() can race
+ * with destroying the ring.
+ */
 struct rxe_ring_mapping {
 	struct rdma_user_mmap_entry entry;
 	void *memory;
@@ -37,7 +40,18 @@ static void *create_mapping(struct rxe_ring *ring, size_t size, struct ib_uconte
 	return mapping->memory;
 }
 
-/* With a @context the ring is for that process, and @info tells it what to map. */
+/**
+ * rxe_ring_create() - Allocate a ring.
+ * @ring: the ring to initialise
+ * @owner: the queue, for error messages
+ * @capacity: minimum number of entries; the actual capacity is ring->mask
+ * @slot_size: minimum size of an entry
+ * @context: the user context that will map the ring, or NULL for a kernel consumer
+ * @info: for a user ring, set to the offset and size to pass to mmap()
+ *
+ * Context: Process context. May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capacity,
 		    size_t slot_size, struct ib_ucontext *context, struct mminfo *info)
 {
@@ -46,7 +60,7 @@ int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capac
 	u64 size = sizeof(*ring->buf) + (slots << slot_shift);
 
 	*ring = (struct rxe_ring){ .mask = slots - 1, .slot_shift = slot_shift };
-	/* The size is just over a power of two, so kvmalloc() would take twice as much. */
+	/* Use vmalloc: the size is just above a power of two, and kmalloc would double it. */
 	if (size >> PAGE_SHIFT < totalram_pages() / 2)
 		ring->buf = context ? create_mapping(ring, size, context, info) :
 				      __vmalloc(size, RING_GFP);
@@ -59,7 +73,7 @@ int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capac
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_create);
 
-/* Also takes a ring that is all zeros, or whose creation failed. */
+/* Frees a ring. It is also safe on a zeroed ring, and after rxe_ring_create() has failed. */
 void rxe_ring_destroy(struct rxe_ring *ring)
 {
 	if (ring->mapping)
@@ -69,7 +83,9 @@ void rxe_ring_destroy(struct rxe_ring *ring)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_destroy);
 
-/* Fills the new ring @to with @count slots of @from, which has the same slot size. */
+/*
+ * Copies @count slots, starting at index @first, to the empty ring @to. The slot sizes must match.
+ */
 void rxe_ring_copy(struct rxe_ring *to, const struct rxe_ring *from, u32 first, u32 count)
 {
 	u32 i;
@@ -81,7 +97,7 @@ void rxe_ring_copy(struct rxe_ring *to, const struct rxe_ring *from, u32 first, 
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_ring_copy);
 
-/* The VMA holds the pages and nothing else, so it may outlive the ring and the module. */
+/* Maps a ring. The VMA references only the pages, so it may outlive the ring and the module. */
 int rxe_ring_mmap(const struct rxe_id *owner, struct ib_ucontext *context,
 		  struct vm_area_struct *vma)
 {

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Receive queues: a QP's own, or a shared one. */
+/* Receive queues. A QP's own queue and an SRQ use the same structure. */
 #include "log.h"
 #include "queue/rq.h"
 #include "wire/packet.h"
 
+/* Initialises a zeroed queue. The last two arguments are as for rxe_ring_create(). May sleep. */
 int rxe_rq_init(struct rxe_rq *rq, const struct rxe_id *owner, const struct ib_pd *pd, u32 capacity,
 		u32 max_sge, struct ib_ucontext *context, struct mminfo *info)
 {
@@ -15,7 +16,15 @@ int rxe_rq_init(struct rxe_rq *rq, const struct rxe_id *owner, const struct ib_p
 			       info);
 }
 
-/* Moves the queue into @ring, made for @capacity, and leaves the old ring there. */
+/**
+ * rxe_rq_swap_ring() - Move a queue's WQEs to a new ring, for modify_srq.
+ * @rq: the queue
+ * @ring: the new ring; on success it is replaced by the old one, for the caller to destroy
+ * @capacity: the size that the consumer has requested
+ *
+ * Context: Takes the queue's lock.
+ * Return: 0, or -EINVAL if the queue holds more than @capacity WQEs.
+ */
 int rxe_rq_swap_ring(struct rxe_rq *rq, struct rxe_ring *ring, u32 capacity)
 {
 	u32 count;
@@ -61,7 +70,7 @@ static int post_one(struct rxe_rq *rq, const struct ib_recv_wr *wr)
 	return 0;
 }
 
-/* For kernel consumers; a process writes the ring itself. */
+/* Posts a kernel consumer's receives, from any context. A process writes to the ring itself. */
 int rxe_rq_post(struct rxe_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad_wr)
 {
 	guard(spinlock_irqsave)(&rq->lock);
@@ -89,7 +98,7 @@ static void copy_receive(const struct rxe_rq *rq, const struct rxe_recv_wqe *wqe
 	}
 
 	memcpy(receive->sge, wqe->dma.sge, num_sge * sizeof(*receive->sge));
-	/* From here on only the copy may be read. */
+	/* The process can change the slot, so keep the compiler from reading it again. */
 	barrier();
 	for (i = 0; i < num_sge; i++)
 		length += receive->sge[i].length;
@@ -99,7 +108,16 @@ static void copy_receive(const struct rxe_rq *rq, const struct rxe_recv_wqe *wqe
 	receive->length = min(length, RXE_MAX_MESSAGE_LEN);
 }
 
-/* Copies the oldest request, if there is one, and gives its slot back. */
+/**
+ * rxe_rq_take() - Copy the oldest receive WQE, and free its slot.
+ * @rq: the queue
+ * @receive: the destination; its SGE array must have room for rq->max_sge entries
+ *
+ * This also triggers the SRQ limit event.
+ *
+ * Context: Any context. Takes the queue's lock.
+ * Return: false if the queue is empty.
+ */
 bool rxe_rq_take(struct rxe_rq *rq, struct rxe_receive *receive)
 {
 	u32 posted;
@@ -124,6 +142,7 @@ bool rxe_rq_is_empty(struct rxe_rq *rq)
 	return !rxe_ring_posted(&rq->ring);
 }
 
+/* Drops all posted WQEs without completing them. */
 void rxe_rq_discard(struct rxe_rq *rq)
 {
 	guard(spinlock_irqsave)(&rq->lock);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The verbs that only a kernel consumer has, and the contexts that it calls them from. */
+/* Tests of the verbs that only kernel consumers use, and of the contexts that they call from. */
 #include "tests/fixture.h"
 
 static void posts_with_interrupts_off(struct kunit *test)
@@ -91,7 +91,7 @@ static void datagrams_say_where_they_came_from(struct kunit *test)
 	KUNIT_EXPECT_MEMEQ(test, grh + 1, fixture->source, 33);
 }
 
-/* These are the steps of ib_drain_qp(), which sends a WRITE whatever the type. */
+/* Follows the steps of ib_drain_qp(), which posts a WRITE to a QP of any type. */
 static void posts_in_err_flush_in_order(struct kunit *test)
 {
 	struct ib_rdma_wr wr = { .wr = { .opcode = IB_WR_RDMA_WRITE } };
@@ -158,7 +158,7 @@ static void a_cq_keeps_its_entries_when_resized(struct kunit *test)
 				(uintptr_t)fixture->target + i);
 }
 
-/* No receive is ever posted, so the SEND would be tried for ever. */
+/* No receive is ever posted, so the SEND would otherwise be retried forever. */
 static void deregistering_fails_the_send_that_needs_it(struct kunit *test)
 {
 	struct fixture *fixture = test->priv;
@@ -171,7 +171,7 @@ static void deregistering_fails_the_send_that_needs_it(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fixture_completion(test, &fixture->sends).status, IB_WC_LOC_PROT_ERR);
 }
 
-/* Many cores list a QP for "rdma resource" until after the destroy op. This does as they do. */
+/* Many kernel versions can query a QP for "rdma resource" after destroy_qp. Imitate that. */
 static void a_destroyed_qp_can_be_queried(struct kunit *test)
 {
 	struct fixture *fixture = test->priv;

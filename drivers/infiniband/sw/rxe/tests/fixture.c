@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A kernel consumer, on a device of its own whose netdev reaches nothing. */
+/* KUnit fixture: a kernel consumer, on a private device whose netdev discards all packets. */
 #include <linux/etherdevice.h>
 #include <linux/iopoll.h>
 #include <linux/module.h>
@@ -9,7 +9,7 @@
 #include "netdev.h"
 #include "tests/fixture.h"
 
-#define PATIENCE_SECONDS	20
+#define TIMEOUT_SECONDS	20
 
 static struct net_device *ndev;
 static struct ib_device *ibdev;
@@ -56,14 +56,18 @@ static int add_link(void)
 	rtnl_lock();
 	err = dev_open(ndev, NULL);
 	rtnl_unlock();
-	err = err ?: rxe_newlink("rxe_kunit", ndev);
+	if (err)
+		return err;
+	err = rxe_newlink("rxe_kunit", ndev);
 	if (err)
 		return err;
 
 	ibdev = ib_device_get_by_netdev(ndev, RDMA_DRIVER_RXE);
-	return rdma_query_gid(ibdev, RXE_PORT, 0, &gid) ?:
-	       read_poll_timeout(has_local_route, ready, ready, USEC_PER_MSEC,
-				 PATIENCE_SECONDS * USEC_PER_SEC, false);
+	err = rdma_query_gid(ibdev, RXE_PORT, 0, &gid);
+	if (err)
+		return err;
+	return read_poll_timeout(has_local_route, ready, ready, USEC_PER_MSEC,
+				 TIMEOUT_SECONDS * USEC_PER_SEC, false);
 }
 
 int fixture_add_device(struct kunit_suite *suite)
@@ -110,7 +114,7 @@ static void destroy_ah(void *ah)
 	rdma_destroy_ah(ah, 0);
 }
 
-static void *until_the_end(struct kunit *test, void *object, kunit_action_t *destroy)
+static void *destroy_at_exit(struct kunit *test, void *object, kunit_action_t *destroy)
 {
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, object);
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, destroy, object), 0);
@@ -127,10 +131,11 @@ static void create_cq(struct kunit *test, struct fixture_cq *cq)
 	struct ib_cq_init_attr attr = { .cqe = 4 * FIXTURE_DEPTH };
 
 	init_waitqueue_head(&cq->wait);
-	cq->cq = until_the_end(test, ib_create_cq(ibdev, wake_poller, NULL, cq, &attr), destroy_cq);
+	cq->cq = destroy_at_exit(test, ib_create_cq(ibdev, wake_poller, NULL, cq, &attr),
+				 destroy_cq);
 }
 
-static void note_event(struct ib_event *event, void *context)
+static void record_event(struct ib_event *event, void *context)
 {
 	struct fixture *fixture = context;
 
@@ -144,14 +149,14 @@ void fixture_expect_event(struct kunit *test, enum ib_event_type event)
 
 	KUNIT_EXPECT_TRUE(test, wait_event_timeout(fixture->event_wait,
 						   test_bit(event, &fixture->events),
-						   PATIENCE_SECONDS * HZ));
+						   TIMEOUT_SECONDS * HZ));
 }
 
 struct ib_qp *fixture_qp(struct kunit *test, enum ib_qp_type type, struct ib_srq *srq)
 {
 	struct fixture *fixture = test->priv;
 	struct ib_qp_init_attr attr = {
-		.event_handler = note_event,
+		.event_handler = record_event,
 		.qp_context = fixture,
 		.send_cq = fixture->sends.cq,
 		.recv_cq = fixture->receives.cq,
@@ -161,26 +166,26 @@ struct ib_qp *fixture_qp(struct kunit *test, enum ib_qp_type type, struct ib_srq
 		.qp_type = type,
 	};
 
-	return until_the_end(test, ib_create_qp(fixture->pd, &attr), destroy_qp);
+	return destroy_at_exit(test, ib_create_qp(fixture->pd, &attr), destroy_qp);
 }
 
 struct ib_srq *fixture_srq(struct kunit *test)
 {
 	struct fixture *fixture = test->priv;
 	struct ib_srq_init_attr attr = {
-		.event_handler = note_event,
+		.event_handler = record_event,
 		.srq_context = fixture,
 		.attr = { .max_wr = FIXTURE_DEPTH, .max_sge = FIXTURE_SGES },
 	};
 
-	return until_the_end(test, ib_create_srq(fixture->pd, &attr), destroy_srq);
+	return destroy_at_exit(test, ib_create_srq(fixture->pd, &attr), destroy_srq);
 }
 
 struct ib_mr *fixture_mr(struct kunit *test, enum ib_mr_type type, u32 entries)
 {
 	struct fixture *fixture = test->priv;
 
-	return until_the_end(test, ib_alloc_mr(fixture->pd, type, entries), dereg_mr);
+	return destroy_at_exit(test, ib_alloc_mr(fixture->pd, type, entries), dereg_mr);
 }
 
 void fixture_dereg_now(struct kunit *test, struct ib_mr *mr)
@@ -201,7 +206,7 @@ struct ib_ah *fixture_ah(struct kunit *test)
 	struct rdma_ah_attr attr = fixture_address();
 	struct fixture *fixture = test->priv;
 
-	return until_the_end(test, rdma_create_ah(fixture->pd, &attr, 0), destroy_ah);
+	return destroy_at_exit(test, rdma_create_ah(fixture->pd, &attr, 0), destroy_ah);
 }
 
 void fixture_connect(struct kunit *test, struct ib_qp *qp, u32 remote_qpn)
@@ -258,7 +263,7 @@ int fixture_init(struct kunit *test)
 	KUNIT_ASSERT_TRUE(test, fixture->source && fixture->target);
 	get_random_bytes(fixture->source, FIXTURE_BUFFER_LEN);
 
-	fixture->pd = until_the_end(test, ib_alloc_pd(ibdev, 0), dealloc_pd);
+	fixture->pd = destroy_at_exit(test, ib_alloc_pd(ibdev, 0), dealloc_pd);
 	create_cq(test, &fixture->sends);
 	create_cq(test, &fixture->receives);
 	fixture->requester = fixture_qp(test, IB_QPT_RC, NULL);
@@ -291,7 +296,7 @@ struct ib_wc fixture_completion(struct kunit *test, struct fixture_cq *cq)
 	KUNIT_ASSERT_TRUE(test, wait_event_timeout(cq->wait,
 						   ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP |
 								    IB_CQ_REPORT_MISSED_EVENTS),
-						   PATIENCE_SECONDS * HZ));
+						   TIMEOUT_SECONDS * HZ));
 	KUNIT_ASSERT_EQ(test, ib_poll_cq(cq->cq, 1, &wc), 1);
 	return wc;
 }
@@ -342,7 +347,7 @@ void fixture_set_range(struct scatterlist *sg, void *addr, u32 length)
 	sg_dma_len(sg) = length;
 }
 
-/* A valid fast MR over one range. */
+/* Returns a registered fast-registration MR that covers one range. */
 struct ib_mr *fixture_region(struct kunit *test, void *addr, u32 length)
 {
 	struct ib_mr *mr = fixture_mr(test, IB_MR_TYPE_SG_GAPS, 1);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The ICRC, once with each engine. tools/testing/native runs this file on the host too. */
+/* Tests of the ICRC, run once with each engine. tools/testing/native also runs them on the host. */
 #include <kunit/test.h>
 #include <linux/hex.h>
 #include <linux/random.h>
@@ -8,7 +8,7 @@
 #include "wire/icrc.h"
 
 #define RANGE_PACKETS	7
-#define ROOM		(RANGE_PACKETS * RXE_MAX_PACKET_LEN + 64)
+#define BUF_LEN		(RANGE_PACKETS * RXE_MAX_PACKET_LEN + 64)
 
 struct icrc_vector {
 	const char *name;
@@ -32,7 +32,10 @@ static const struct icrc_vector icrc_vectors[] = {
 	  "2460ffff000000d300cf17104630818be28935d90e9a95505401be885e5000003e5b743b" },
 };
 
-/* Packets with random headers and payloads, which end where their allocation does. */
+/*
+ * Packets with random headers and payloads. They end where their allocation ends, so that KASAN
+ * catches an overrun.
+ */
 struct test_range {
 	u8 net[sizeof(union rxe_net_headers)];
 	struct rxe_icrc_seed seed;
@@ -44,16 +47,16 @@ struct test_range {
 	u8 *wire;
 };
 
-static u8 *random_room(struct kunit *test)
+static u8 *random_buffer(struct kunit *test)
 {
-	u8 *room = kunit_kmalloc(test, ROOM, GFP_KERNEL);
+	u8 *buf = kunit_kmalloc(test, BUF_LEN, GFP_KERNEL);
 
-	KUNIT_ASSERT_NOT_NULL(test, room);
-	get_random_bytes(room, ROOM);
-	return room;
+	KUNIT_ASSERT_NOT_NULL(test, buf);
+	get_random_bytes(buf, BUF_LEN);
+	return buf;
 }
 
-static void make_range(struct test_range *range, u8 *room, bool ipv4, u32 len, u32 count)
+static void make_range(struct test_range *range, u8 *buf, bool ipv4, u32 len, u32 count)
 {
 	u32 i;
 
@@ -63,10 +66,10 @@ static void make_range(struct test_range *range, u8 *room, bool ipv4, u32 len, u
 		.id_step = ipv4,
 		.len = len,
 		.count = count,
-		.wire = room + ROOM - count * len,
+		.wire = buf + BUF_LEN - count * len,
 	};
 	get_random_bytes(range->net, sizeof(range->net));
-	/* A seed that is given up keeps all but its length. */
+	/* Emptying a seed clears only its length, so start with garbage in its headers. */
 	get_random_bytes(&range->seed.headers, sizeof(range->seed.headers));
 	for (i = 1; i < count; i++)
 		memcpy(range->wire + i * len, range->wire, RXE_BTH_PSN_OFFSET);
@@ -82,7 +85,7 @@ static void store_range(struct test_range *range)
 			       range->wire + i * range->len);
 }
 
-static bool range_is_right(const struct test_range *range)
+static bool range_is_valid(const struct test_range *range)
 {
 	const u8 *wires[RANGE_PACKETS];
 	u32 i;
@@ -103,7 +106,7 @@ static u32 crc_bit_by_bit(u32 crc, const u8 *bytes, size_t len)
 	return crc;
 }
 
-/* By the words of annex A17, with nothing of the driver's. */
+/* An independent, bit-by-bit reference implementation of the ICRC. */
 static u32 standard_icrc(const struct test_range *range, u32 index)
 {
 	const u8 *wire = range->wire + index * range->len;
@@ -144,9 +147,9 @@ static void assert_standard(struct kunit *test, const struct test_range *range)
 	}
 }
 
-static void vectors_are_right(struct kunit *test)
+static void vectors_are_valid(struct kunit *test)
 {
-	u8 *wire = random_room(test);
+	u8 *wire = random_buffer(test);
 	u32 i;
 
 	for (i = 0; i < ARRAY_SIZE(icrc_vectors); i++) {
@@ -172,29 +175,29 @@ static void vectors_are_right(struct kunit *test)
 static void ranges_get_the_standard_icrc(struct kunit *test)
 {
 	static const u32 lengths[] = { 16, 20, 32, 80, 140, 272, 1040, 1056, RXE_MAX_PACKET_LEN };
-	u8 *room = random_room(test);
+	u8 *buf = random_buffer(test);
 	struct test_range range;
 	u32 i;
 
 	for (i = 0; i < 4 * ARRAY_SIZE(lengths); i++) {
-		make_range(&range, room, i & 1, lengths[i / 4], i & 2 ? RANGE_PACKETS : 1);
+		make_range(&range, buf, i & 1, lengths[i / 4], i & 2 ? RANGE_PACKETS : 1);
 		store_range(&range);
 		assert_standard(test, &range);
-		KUNIT_ASSERT_TRUE(test, range_is_right(&range));
+		KUNIT_ASSERT_TRUE(test, range_is_valid(&range));
 	}
 }
 
-static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
+static void an_updated_seed_is_like_a_new_one(struct kunit *test)
 {
-	u8 *room = random_room(test);
+	u8 *buf = random_buffer(test);
 	struct test_range range;
 	u32 i;
 
 	for (i = 0; i < 40; i++) {
 		if (i % 20 == 0)
-			make_range(&range, room, i, 16, 1);
+			make_range(&range, buf, i, 16, 1);
 		range.len = 16 + get_random_u32() % 256 * 4;
-		range.wire = room + ROOM - range.len;
+		range.wire = buf + BUF_LEN - range.len;
 		range.ip_id = range.ipv4 ? get_random_u32() : 0;
 		rxe_icrc_update_seed(&range.seed, range.net, range.ipv4, range.wire, range.len);
 		KUNIT_ASSERT_TRUE(test, rxe_icrc_seed_matches(&range.seed, range.wire, range.len));
@@ -203,44 +206,44 @@ static void a_refitted_seed_is_like_a_new_one(struct kunit *test)
 	}
 }
 
-static void damage_to_a_range_shows(struct kunit *test, struct test_range *range)
+static void corruption_is_detected(struct kunit *test, struct test_range *range)
 {
 	u32 i, offsets[] = { RXE_BTH_LEN - 1, range->len / 2, range->len - 1 };
 
 	store_range(range);
-	KUNIT_ASSERT_TRUE(test, range_is_right(range));
+	KUNIT_ASSERT_TRUE(test, range_is_valid(range));
 
-	/* One bit of each packet's PSN, payload and ICRC in turn */
+	/* Flip one bit in each packet's PSN, payload and ICRC in turn. */
 	for (i = 0; i < 3 * range->count; i++) {
 		u8 *byte = range->wire + i / 3 * range->len + offsets[i % 3];
 
 		*byte ^= BIT(i % 8);
-		KUNIT_ASSERT_FALSE(test, range_is_right(range));
+		KUNIT_ASSERT_FALSE(test, range_is_valid(range));
 		*byte ^= BIT(i % 8);
 	}
 
 	range->id_step = !range->id_step;
-	KUNIT_ASSERT_FALSE(test, range_is_right(range));
+	KUNIT_ASSERT_FALSE(test, range_is_valid(range));
 
-	/* The same damage twice does not cancel. */
+	/* The same error in two packets must not cancel out. */
 	range->id_step = !range->id_step;
 	range->wire[RXE_BTH_LEN] ^= 1;
 	range->wire[RXE_BTH_LEN + range->len] ^= 1;
-	KUNIT_ASSERT_FALSE(test, range_is_right(range));
+	KUNIT_ASSERT_FALSE(test, range_is_valid(range));
 }
 
-static void damage_shows_at_every_mtu(struct kunit *test)
+static void corruption_is_detected_at_every_mtu(struct kunit *test)
 {
-	u8 *room = random_room(test);
+	u8 *buf = random_buffer(test);
 	struct test_range range;
 	u32 mtu, id_step;
 
 	for (mtu = RXE_MIN_MTU; mtu <= RXE_MAX_MTU; mtu *= 2) {
 		for (id_step = 0; id_step < 2; id_step++) {
-			make_range(&range, room, true, RXE_BTH_LEN + mtu + RXE_ICRC_LEN,
+			make_range(&range, buf, true, RXE_BTH_LEN + mtu + RXE_ICRC_LEN,
 				   RANGE_PACKETS);
 			range.id_step = id_step;
-			damage_to_a_range_shows(test, &range);
+			corruption_is_detected(test, &range);
 		}
 	}
 }
@@ -258,24 +261,24 @@ static struct rxe_icrc_copy copy_into(const struct test_range *range, u32 header
 	};
 }
 
-/* Every mix of odd bytes, odd blocks and up to three strides. */
-static void sums_and_copies_at_any_length(struct kunit *test)
+/* Covers every combination of leftover bytes, leftover blocks and up to three strides. */
+static void every_length_is_correct(struct kunit *test)
 {
-	u8 *source = random_room(test), *room = random_room(test);
+	u8 *source = random_buffer(test), *buf = random_buffer(test);
 	struct test_range range;
 	u32 len;
 
 	for (len = 1; len < 512; len++) {
-		const u8 *from = source + ROOM - len;
+		const u8 *from = source + BUF_LEN - len;
 		struct rxe_icrc_copy copy;
 		u8 before[64], *end;
 
-		make_range(&range, room, len & 4, RXE_BTH_LEN + len + RXE_ICRC_LEN, 1);
+		make_range(&range, buf, len & 4, RXE_BTH_LEN + len + RXE_ICRC_LEN, 1);
 		store_range(&range);
 		assert_standard(test, &range);
 
-		/* The padding and what lies around the packet must stay as they are. */
-		make_range(&range, room, len & 4, RXE_BTH_LEN + round_up(len, 4) + RXE_ICRC_LEN, 2);
+		/* The padding and the bytes around the packet must not change. */
+		make_range(&range, buf, len & 4, RXE_BTH_LEN + round_up(len, 4) + RXE_ICRC_LEN, 2);
 		range.count = 1;
 		end = range.wire + RXE_BTH_LEN + len;
 		memset(end, 0xee, range.wire + 2 * range.len - end);
@@ -294,22 +297,25 @@ static void sums_and_copies_at_any_length(struct kunit *test)
 static void payloads_come_in_any_pieces(struct kunit *test)
 {
 	static const u32 payloads[] = { 1, 15, 64, 258, 1023, 1024, 4096 };
-	static const u32 longest_pieces[] = { 20, 700, 5000, ROOM };
-	u8 *source = random_room(test), *room = random_room(test);
+	static const u32 longest_pieces[] = { 20, 700, 5000, BUF_LEN };
+	u8 *source = random_buffer(test), *buf = random_buffer(test);
 	struct test_range range;
 	u32 i, done, piece;
 
 	for (i = 0; i < 4 * ARRAY_SIZE(payloads); i++) {
 		u32 headers_len = RXE_BTH_LEN + i % 3 * 8, payload_len = payloads[i / 4];
 		u32 total = 3 * payload_len;
-		const u8 *from = source + ROOM - total;
+		const u8 *from = source + BUF_LEN - total;
 		struct rxe_icrc_copy copy;
 
-		make_range(&range, room, i % 5, headers_len + round_up(payload_len, 4) + 4, 3);
+		make_range(&range, buf, i % 5, headers_len + round_up(payload_len, 4) + 4, 3);
 		copy = copy_into(&range, headers_len, payload_len);
 		for (done = 0; done < total; done += piece) {
 			piece = min(total - done, 1 + get_random_u32() % longest_pieces[i % 4]);
-			/* Some pieces find the FPU busy, so that engines take turns in a packet. */
+			/*
+			 * Make the FPU busy for some pieces, so that engines alternate within a
+			 * packet.
+			 */
 			if (get_random_u32() % 4) {
 				rxe_icrc_copy(&copy, from + done, piece);
 			} else {
@@ -328,17 +334,17 @@ static void payloads_come_in_any_pieces(struct kunit *test)
 }
 
 /* A source that overlaps the packet is changed by the copy itself. */
-static void a_changing_source_gets_a_right_icrc(struct kunit *test)
+static void a_changing_source_gets_a_valid_icrc(struct kunit *test)
 {
-	u8 *room = random_room(test);
+	u8 *buf = random_buffer(test);
 	struct test_range range;
 	int shift;
 
 	for (shift = -150; shift <= 4; shift += 7) {
 		struct rxe_icrc_copy copy;
 
-		get_random_bytes(room + ROOM - 1024, 1024);
-		make_range(&range, room, true, RXE_BTH_LEN + 700 + RXE_ICRC_LEN, 1);
+		get_random_bytes(buf + BUF_LEN - 1024, 1024);
+		make_range(&range, buf, true, RXE_BTH_LEN + 700 + RXE_ICRC_LEN, 1);
 		copy = copy_into(&range, RXE_BTH_LEN, 700);
 		rxe_icrc_copy(&copy, range.wire + RXE_BTH_LEN + shift, 700);
 		assert_standard(test, &range);
@@ -347,11 +353,11 @@ static void a_changing_source_gets_a_right_icrc(struct kunit *test)
 
 static void mainlines_flush_is_known(struct kunit *test)
 {
-	u8 *room = random_room(test);
+	u8 *buf = random_buffer(test);
 	struct test_range range;
 
-	room[ROOM - 36] = IB_OPCODE_RC_FLUSH;
-	make_range(&range, room, true, 36, 1);
+	buf[BUF_LEN - 36] = IB_OPCODE_RC_FLUSH;
+	make_range(&range, buf, true, 36, 1);
 	store_range(&range);
 	KUNIT_ASSERT_FALSE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));
 
@@ -361,13 +367,13 @@ static void mainlines_flush_is_known(struct kunit *test)
 	KUNIT_ASSERT_TRUE(test, rxe_icrc_is_mainline_flush(&range.seed, range.ip_id, range.wire));
 }
 
-/* As when a softirq has interrupted another user of the FPU. */
+/* Imitates a softirq that has interrupted another user of the FPU. */
 static void a_busy_fpu_is_left_alone(struct kunit *test)
 {
 	enum rxe_crc_engine outer, inner;
 	struct test_range range;
 
-	make_range(&range, random_room(test), true, 1040, 2);
+	make_range(&range, random_buffer(test), true, 1040, 2);
 	outer = rxe_crc_begin();
 	inner = rxe_crc_begin();
 	rxe_crc_end(inner);
@@ -393,13 +399,13 @@ static void check_engine(struct kunit *test, enum rxe_crc_engine engine)
 	KUNIT_ASSERT_EQ(test, kunit_add_action(test, restore_engine, (void *)best), 0);
 	WRITE_ONCE(rxe_crc_engine, engine);
 
-	vectors_are_right(test);
-	sums_and_copies_at_any_length(test);
+	vectors_are_valid(test);
+	every_length_is_correct(test);
 	ranges_get_the_standard_icrc(test);
-	a_refitted_seed_is_like_a_new_one(test);
-	damage_shows_at_every_mtu(test);
+	an_updated_seed_is_like_a_new_one(test);
+	corruption_is_detected_at_every_mtu(test);
 	payloads_come_in_any_pieces(test);
-	a_changing_source_gets_a_right_icrc(test);
+	a_changing_source_gets_a_valid_icrc(test);
 	mainlines_flush_is_known(test);
 	a_busy_fpu_is_left_alone(test);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The cursor, and fast registration. */
+/* Tests of the cursor and of fast registration. */
 #include "memory/cursor.h"
 #include "tests/fixture.h"
 
@@ -95,7 +95,7 @@ static void gaps_make_one_region(struct kunit *test)
 	for (i = 0; i < ARRAY_SIZE(ranges); i++)
 		fixture_set_range(&sg[i], fixture->target + ranges[i].offset, ranges[i].length);
 	KUNIT_ASSERT_EQ(test, ib_map_mr_sg(mr, sg, i, NULL, SZ_4K), i);
-	/* As NFS does. */
+	/* NFS rewrites the top half of the iova after mapping. */
 	mr->iova = (u32)mr->iova | 0x1234ULL << 32;
 	KUNIT_ASSERT_EQ(test, fixture_register(test, mr), IB_WC_SUCCESS);
 
@@ -215,7 +215,7 @@ static void a_send_invalidates_a_fast_mr(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, fixture_register(test, mr), IB_WC_LOC_QP_OP_ERR);
 }
 
-/* The SEND is refused until a receive is posted, and so is read from its MR again. */
+/* The SEND gets RNR NAKs until a receive is posted, so its MR is read more than once. */
 static void an_invalidate_waits_for_a_send_that_needs_the_key(struct kunit *test)
 {
 	struct fixture *fixture = test->priv;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Failures that only a kernel consumer can cause. Where the RDMA core would
- * refuse first, the op is called directly. A selftest runs these cases too, and
- * checks the log lines and the trace events of each.
+ * Tests of failures that only a kernel consumer can cause. Where the RDMA core would reject a call
+ * first, the driver's op is called directly. A selftest also runs these cases, and checks the log
+ * lines and trace events of each.
  */
 #include "tests/fixture.h"
 

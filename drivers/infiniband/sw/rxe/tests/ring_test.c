@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Rings. */
+/* Tests of the ring buffer. */
 #include "queue/ring.h"
 #include "tests/fixture.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The headers and PSN arithmetic. */
+/* Tests of header parsing and building, and of PSN arithmetic. */
 #include <kunit/test.h>
 #include <linux/hex.h>
 
@@ -90,7 +90,7 @@ static void malformed_headers_are_refused(struct kunit *test)
 				RXE_PARSE_BAD_LENGTH);
 		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest + 1),
 				RXE_PARSE_BAD_LENGTH);
-		/* Padding, with no payload to pad. */
+		/* A pad count without a payload is invalid. */
 		wire[1] = 0x10;
 		KUNIT_EXPECT_EQ(test, rxe_packet_parse(&pkt, wire, shortest),
 				RXE_PARSE_BAD_LENGTH);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Checking and executing the request packets whose turn it is. A packet that is not
- * executed changes nothing that matters to another try.
+ * Checks and executes request packets that have arrived in sequence. A packet that is not executed,
+ * for example because of a page fault, can safely be tried again.
  */
 #include <linux/unaligned.h>
 
@@ -17,6 +17,7 @@
 #define invalid(qp, fmt, ...) \
 	refuse(qp, RXE_CAUSE_BAD_PACKET, RXE_INVALID_REQUEST, fmt, ##__VA_ARGS__)
 
+/* Converts a cursor's result to a verdict. @denial is the verdict for a permanent error. */
 static enum rxe_verdict verdict_of(int err, enum rxe_verdict denial)
 {
 	if (likely(!err))
@@ -28,7 +29,7 @@ static enum rxe_verdict check_enabled(struct rxe_qp *qp, const struct rxe_packet
 {
 	if (access & ~qp->attr.qp_access_flags)
 		return refuse(qp, RXE_CAUSE_NOT_ENABLED, RXE_INVALID_REQUEST,
-			      "%s needs QP access flags %#x, which are %#x",
+			      "%s needs QP access flags %#x, but the QP has %#x",
 			      rxe_opcodes[pkt->opcode].name, access, qp->attr.qp_access_flags);
 	return RXE_DONE;
 }
@@ -38,13 +39,13 @@ static void seek_target(struct rxe_qp *qp, u32 offset, int access)
 	rxe_cursor_seek(&qp->receiver.half.cursor, qp->pd, &qp->receiver.target, 1, offset, access);
 }
 
-static void aim_at(struct rxe_qp *qp, const struct rxe_packet *pkt, u32 length, int access)
+static void set_target(struct rxe_qp *qp, const struct rxe_packet *pkt, u32 length, int access)
 {
 	qp->receiver.target = (struct rxe_sge){ pkt->addr, length, pkt->rkey };
 	seek_target(qp, 0, access);
 }
 
-/* Places up to @limit packets that do not end their message, and skips those that it has. */
+/* Copies the payloads of up to @limit First or Middle packets, and removes them from @pkt. */
 static enum rxe_verdict place_range(struct rxe_receiver *recv, struct rxe_packet *pkt, u32 limit,
 				    enum rxe_verdict denial)
 {
@@ -100,7 +101,7 @@ static enum rxe_verdict execute_send(struct rxe_qp *qp, struct rxe_packet *pkt)
 	room = receive->length - recv->offset;
 	if (pkt->len > room)
 		return refuse(qp, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
-			      "a SEND of at least %u bytes is above the receive's length of %u",
+			      "a SEND of at least %u bytes exceeds the receive buffer's length of %u",
 			      recv->offset + pkt->len, receive->length);
 
 	if (!cursor->region)
@@ -136,21 +137,21 @@ static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 			return invalid(qp, "WRITE length %u is above the limit of %llu",
 				       pkt->dma_len, RXE_MAX_MESSAGE_LEN);
 		recv->offset = 0;
-		aim_at(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_WRITE);
+		set_target(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_WRITE);
 	} else if (!cursor->region) {
 		seek_target(qp, recv->offset, IB_ACCESS_REMOTE_WRITE);
 	}
 
 	left = recv->target.length - recv->offset;
 	if (last ? pkt->len != left : pkt->len >= left)
-		return invalid(qp, "%s has %u bytes, where %u are left of the message",
+		return invalid(qp, "%s has %u bytes, but %u bytes of the message remain",
 			       rxe_opcodes[pkt->opcode].name, pkt->len, left);
 	if (!last && rxe_is_strict(qp) && rxe_strict_holds_first(qp, pkt))
 		return RXE_DONE;
 	if (!last)
 		return place_range(recv, pkt, (left - 1) >> qp->mtu_shift, RXE_ACCESS_DENIED);
 
-	/* Its SGEs are not used, so they need not be good. */
+	/* An immediate consumes a receive WQE but does not use its SGEs, so they may be bad. */
 	if (pkt->traits & RXE_HAS_IMM && rxe_receive_take(qp) == RXE_NOT_READY)
 		return RXE_NOT_READY;
 	verdict = verdict_of(rxe_is_strict(qp) ? rxe_strict_write_last(qp, pkt) :
@@ -174,7 +175,7 @@ static enum rxe_verdict execute_read(struct rxe_qp *qp, const struct rxe_packet 
 	    rxe_qp_route_is_too_small(qp, &qp->receiver.half, IB_OPCODE_RC_RDMA_READ_RESPONSE_ONLY,
 				      pkt->dma_len))
 		return RXE_INVALID_REQUEST;
-	aim_at(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_READ);
+	set_target(qp, pkt, pkt->dma_len, IB_ACCESS_REMOTE_READ);
 	return verdict_of(rxe_cursor_check(&qp->receiver.half.cursor), RXE_ACCESS_DENIED);
 }
 
@@ -190,7 +191,7 @@ static enum rxe_verdict find_word(struct rxe_qp *qp, const struct rxe_packet *pk
 		return refuse(qp, RXE_CAUSE_MISALIGNED, RXE_INVALID_REQUEST,
 			      "atomic address %#llx is not aligned to 8", pkt->addr);
 
-	aim_at(qp, pkt, sizeof(u64), access);
+	set_target(qp, pkt, sizeof(u64), access);
 	err = rxe_cursor_word(&qp->receiver.half.cursor, word);
 	return verdict_of(err, err == -EINVAL ? RXE_INVALID_REQUEST : RXE_ACCESS_DENIED);
 }
@@ -245,7 +246,7 @@ static enum rxe_verdict execute_flush(struct rxe_qp *qp, const struct rxe_packet
 	if (verdict)
 		return verdict;
 
-	aim_at(qp, pkt, pkt->dma_len, access);
+	set_target(qp, pkt, pkt->dma_len, access);
 	if (whole_mr || pkt->dma_len)
 		err = rxe_cursor_flush(&recv->half.cursor, whole_mr, &recv->flushed,
 				       FLUSH_BYTES_PER_RUN);
@@ -293,7 +294,17 @@ static enum rxe_cause length_cause(const struct rxe_packet *pkt)
 							   RXE_CAUSE_BAD_PACKET;
 }
 
-/* Skips the packets of @pkt that it executes. An atomic's old value goes to @original. */
+/**
+ * rxe_execute() - Execute a range of RC or UC request packets.
+ * @qp: the QP
+ * @pkt: the range; executed packets are removed from it
+ * @original: set to the original value by an atomic operation
+ *
+ * For a READ this only checks the request. The RC responder sends the data later.
+ *
+ * Context: The receive half must be locked, with a run in progress.
+ * Return: RXE_DONE if all packets were executed, otherwise the verdict on the first remaining one.
+ */
 enum rxe_verdict rxe_execute(struct rxe_qp *qp, struct rxe_packet *pkt, u64 *original)
 {
 	u16 data = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE);
@@ -309,12 +320,17 @@ enum rxe_verdict rxe_execute(struct rxe_qp *qp, struct rxe_packet *pkt, u64 *ori
 			      "%s cannot have %u bytes at path MTU %u",
 			      rxe_opcodes[pkt->opcode].name, pkt->len, mtu);
 
-	/* A range that runs past its message's end goes round again, to be refused there. */
-	while (pkt->count && !verdict)
-		verdict = data == RXE_IS_SEND ? execute_send(qp, pkt) :
-			  data ? execute_write(qp, pkt) : execute_with_response(qp, pkt, original);
+	/* If a range is longer than its message allows, the next iteration rejects the excess. */
+	while (pkt->count && !verdict) {
+		if (data == RXE_IS_SEND)
+			verdict = execute_send(qp, pkt);
+		else if (data == RXE_IS_WRITE)
+			verdict = execute_write(qp, pkt);
+		else
+			verdict = execute_with_response(qp, pkt, original);
+	}
 
-	/* So a cursor that is still open is always at the next byte of the message. */
+	/* Leave the cursor open only if it is at the next byte of an unfinished message. */
 	if (verdict || !recv->message)
 		rxe_cursor_release(&recv->half.cursor);
 	return verdict;

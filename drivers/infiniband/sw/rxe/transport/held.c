@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Held packets are copies, so they pin no skb and no netdev, and their cost is known. */
+/*
+ * Memory for out-of-order queues. A held packet is a copy, so it pins no skb and no netdev, and its
+ * size is known exactly.
+ */
 #include "memory/payload.h"
 #include "transport/half.h"
 #include "transport/rc/congestion.h"
@@ -14,7 +17,10 @@ static struct rxe_half *queue_half(struct rxe_ooo_queue *queue)
 	return container_of(queue, struct rxe_half, held.queue);
 }
 
-/* The shares are smaller than the whole, so that those who come late still find room. */
+/*
+ * Returns true if a half may hold another packet. The shares add up to less than the device's
+ * limit, so that a half that starts holding later still finds room.
+ */
 static bool within_share(const struct rxe_held *held, const struct rxe_dev *dev, size_t cost)
 {
 	return held->queue.count < RXE_MAX_WINDOW &&
@@ -29,7 +35,10 @@ static struct rxe_held_packet *allocate_copy(struct rxe_half *half, const struct
 	struct rxe_held_packet *copy = NULL;
 	size_t cost = held_cost(pkt->len);
 
-	/* A peer must not drive a cgroup over its limit by more than the packet that stalls. */
+	/*
+	 * Only a half's first packet may exceed the cgroup's limit, so that a peer cannot push the
+	 * cgroup far over it.
+	 */
 	if (half->memcg && half->held.queue.count)
 		gfp &= ~__GFP_HIGH;
 	if (atomic_add_return(cost, &dev->held_bytes) <= RXE_MAX_HELD_BYTES &&
@@ -54,7 +63,7 @@ static struct rxe_ooo_entry *hold_packet(struct rxe_ooo_queue *queue, const stru
 	struct rxe_dev *dev = half->tx.owner->dev;
 	struct rxe_held_packet *copy;
 
-	/* The sender will send again what follows a payload that could not be read. */
+	/* An earlier payload could not be read, so the sender will resend this packet anyway. */
 	if (pkt->source && pkt->source->failure)
 		return NULL;
 	copy = allocate_copy(half, pkt);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Which UD QPs are attached to which multicast groups. */
+/* Tracks which UD QPs are attached to which multicast groups. */
 #include <linux/hashtable.h>
 #include <net/ipv6.h>
 
@@ -8,7 +8,7 @@
 #include "transport/multicast.h"
 
 static DEFINE_MUTEX(members_lock);
-/* Those of every device, by group. Readers hold the lock or RCU. */
+/* The attachments of all devices, hashed by device and group. Readers hold members_lock or RCU. */
 static DEFINE_HASHTABLE(members, 12);
 
 static struct hlist_head *bucket(const struct rxe_dev *dev, const struct in6_addr *addr)
@@ -16,7 +16,15 @@ static struct hlist_head *bucket(const struct rxe_dev *dev, const struct in6_add
 	return &members[__ipv6_addr_jhash(addr, hash32_ptr(dev)) % HASH_SIZE(members)];
 }
 
-/* Walks the members of a group. @previous is NULL for the first. */
+/**
+ * rxe_group_next() - Iterate over the QPs that are attached to a group.
+ * @dev: the device
+ * @addr: the group's GID
+ * @previous: the result of the previous call, or NULL to start
+ *
+ * Context: RCU read section, or members_lock held.
+ * Return: The next member, or NULL.
+ */
 struct rxe_member *rxe_group_next(const struct rxe_dev *dev, const struct in6_addr *addr,
 				  struct rxe_member *previous)
 {
@@ -39,17 +47,17 @@ static int add_member(struct rxe_member *new)
 
 	guard(mutex)(&members_lock);
 	while ((member = rxe_group_next(id->dev, &new->addr, member))) {
-		/* The core passes on a repeated attachment only if it will detach it separately. */
+		/* The core filters out repeated attachments, unless the LID differs. */
 		if (member->qp == new->qp)
 			return rxe_refuse(id, -EINVAL, "it is attached to %pI6c with another LID",
 					  &new->addr);
 		count++;
 	}
 	if (count == RXE_MAX_MCAST_QPS)
-		return rxe_refuse(id, -ENOMEM, "group %pI6c has its limit of %u QPs", &new->addr,
-				  RXE_MAX_MCAST_QPS);
+		return rxe_refuse(id, -ENOMEM, "group %pI6c has reached its limit of %u QPs",
+				  &new->addr, RXE_MAX_MCAST_QPS);
 
-	/* The stack counts the joins of a group. */
+	/* Join once per QP. The IP stack keeps a reference count for each group. */
 	err = rxe_group_join(id->dev, &new->addr);
 	if (err)
 		return rxe_refuse(id, err, "the netdev cannot join %pI6c", &new->addr);
@@ -57,14 +65,18 @@ static int add_member(struct rxe_member *new)
 	return 0;
 }
 
+/* Attaches @qp to a group, and joins the group on the netdev. May sleep. */
 int rxe_group_attach(struct rxe_qp *qp, const struct in6_addr *addr)
 {
 	struct rxe_member *member;
 	int err;
 
-	/* The core counts them. The limit is the QP's, so no process can use up another's. */
+	/*
+	 * The core counts attachments in usecnt. The limit is per QP, so that one process cannot
+	 * exhaust it for others.
+	 */
 	if (atomic_read(&qp->ibqp->usecnt) >= RXE_MAX_MCAST_GROUPS)
-		return rxe_refuse(&qp->id, -ENOMEM, "it has its limit of %u multicast groups",
+		return rxe_refuse(&qp->id, -ENOMEM, "the limit of %u multicast groups is reached",
 				  RXE_MAX_MCAST_GROUPS);
 
 	member = kzalloc(max_t(size_t, sizeof(*member), RXE_MEMCG_PAD), RXE_GFP_CHARGED);
@@ -79,6 +91,7 @@ int rxe_group_attach(struct rxe_qp *qp, const struct in6_addr *addr)
 	return err;
 }
 
+/* Undoes rxe_group_attach(). May sleep. */
 int rxe_group_detach(struct rxe_qp *qp, const struct in6_addr *addr)
 {
 	struct rxe_member *member = NULL;

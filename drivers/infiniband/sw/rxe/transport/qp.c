@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A QP's state, its events and its completions. */
+/* QP allocation, error states, asynchronous events and completions. */
 #include <linux/memcontrol.h>
 #include <linux/rcupdate_wait.h>
 
@@ -7,7 +7,7 @@
 
 #include <trace/events/rxe.h>
 
-/* kmalloc() would round a QP up by half its size. */
+/* QPs have their own cache, because kmalloc() would round their size up by half. */
 static struct kmem_cache *qp_cache;
 
 int rxe_qp_cache_init(void)
@@ -22,7 +22,7 @@ void rxe_qp_cache_exit(void)
 	kmem_cache_destroy(qp_cache);
 }
 
-static void free_after_grace(struct rcu_head *rcu)
+static void free_qp_rcu(struct rcu_head *rcu)
 {
 	struct rxe_qp *qp = container_of(rcu, struct rxe_qp, rcu);
 
@@ -37,12 +37,13 @@ static void free_after_grace(struct rcu_head *rcu)
 	kmem_cache_free(qp_cache, qp);
 }
 
+/* Frees @qp after an RCU grace period. Its timers and work items must have been stopped. */
 void rxe_qp_free(struct rxe_qp *qp)
 {
-	call_rcu(&qp->rcu, free_after_grace);
+	call_rcu(&qp->rcu, free_qp_rcu);
 }
 
-/* A consumer's handler may call verbs, so it runs here, under none of our locks. */
+/* A consumer's event handler may call verbs, so it runs from a work item with no locks held. */
 static void deliver_events(struct work_struct *work)
 {
 	struct rxe_qp *qp = container_of(work, struct rxe_qp, event_work);
@@ -78,13 +79,21 @@ struct rxe_qp *rxe_qp_alloc(u32 max_recv_sge)
 	return NULL;
 }
 
+/* Queues an asynchronous event for the QP's consumer. Callable from any context. */
 void rxe_qp_raise(struct rxe_qp *qp, enum ib_event_type event)
 {
 	set_bit(event, &qp->events);
 	queue_work(rxe_wq, &qp->event_work);
 }
 
-/* The status or event @name, a constant, has come from @half's reason. */
+/**
+ * rxe_qp_save_error() - Record an error for "rdma resource" and for the diagnostics.
+ * @qp: the QP
+ * @half: the half whose reason explains the error
+ * @name: name of the completion status or event; must be a string constant
+ *
+ * Context: @half must be locked.
+ */
 void rxe_qp_save_error(struct rxe_qp *qp, const struct rxe_half *half, const char *name)
 {
 	const struct rxe_reason *reason = rxe_half_reason(half);
@@ -93,7 +102,7 @@ void rxe_qp_save_error(struct rxe_qp *qp, const struct rxe_half *half, const cha
 	rxe_notify(report, qp, name, rxe_cause_name(reason->cause), reason);
 }
 
-/* For an error that has no completion to carry it. */
+/* Like rxe_qp_save_error(), but also logs and raises @event. For errors that have no completion. */
 void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event_type event,
 		   const char *name)
 {
@@ -102,6 +111,7 @@ void rxe_qp_report(struct rxe_qp *qp, const struct rxe_half *half, enum ib_event
 	rxe_qp_raise(qp, event);
 }
 
+/* Locks both halves, and disables bottom halves. */
 void rxe_qp_lock(struct rxe_qp *qp)
 	__acquires(&qp->sender.half.lock) __acquires(&qp->receiver.half.lock)
 {
@@ -120,6 +130,7 @@ void rxe_qp_unlock(struct rxe_qp *qp)
 	spin_unlock_bh(&qp->sender.half.lock);
 }
 
+/* Records a state change in the QP's history and in the trace. */
 void rxe_qp_trace_state(struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
 	if (from == to)
@@ -128,12 +139,21 @@ void rxe_qp_trace_state(struct rxe_qp *qp, enum ib_qp_state from, enum ib_qp_sta
 	trace_qp_state(&qp->id, rxe_state_name(from), rxe_state_name(to));
 }
 
-/* Moves the QP to ERR for @half's reason. Returns false if it was there already. */
+/**
+ * rxe_qp_fail() - Move a QP to the ERR state.
+ * @qp: the QP
+ * @half: the half whose reason explains the failure
+ *
+ * Both halves then flush their queues from their work items.
+ *
+ * Context: @half must be locked.
+ * Return: false if the QP was already in ERR.
+ */
 bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half)
 {
 	enum ib_qp_state old;
 
-	/* The other half flushes as soon as it sees the state. */
+	/* Record the cause first: the other half starts flushing as soon as it sees the state. */
 	if (rxe_qp_state(qp) != IB_QPS_ERR)
 		cmpxchg(&qp->failure, NULL, half);
 	old = xchg(&qp->state, IB_QPS_ERR);
@@ -145,7 +165,10 @@ bool rxe_qp_fail(struct rxe_qp *qp, const struct rxe_half *half)
 	return true;
 }
 
-/* Moves a UC or UD QP to SQE, unless its receive half has just moved it to ERR. */
+/*
+ * Moves a UC or UD QP to SQE. Returns false if the receive half has just moved it to ERR. The send
+ * half must be locked.
+ */
 bool rxe_qp_fail_sends(struct rxe_qp *qp)
 {
 	enum ib_qp_state old = rxe_qp_state(qp);
@@ -157,7 +180,16 @@ bool rxe_qp_fail_sends(struct rxe_qp *qp)
 	return true;
 }
 
-/* Whether a message of @length, whose first packet has @opcode, cannot leave @half's netdev. */
+/**
+ * rxe_qp_route_is_too_small() - Check a message's first packet against the MTU of its route.
+ * @qp: the QP
+ * @half: the half that would send the message
+ * @opcode: opcode of the first packet
+ * @length: length of the message
+ *
+ * Context: @half must be locked.
+ * Return: true if the packet is too large. The reason has then been recorded and logged.
+ */
 bool rxe_qp_route_is_too_small(struct rxe_qp *qp, struct rxe_half *half, u8 opcode, u32 length)
 {
 	struct rxe_packet pkt = { .opcode = opcode, .len = min_t(u32, length, BIT(qp->mtu_shift)) };
@@ -180,7 +212,10 @@ static struct rxe_half *half_of(struct rxe_qp *qp, const struct ib_wc *wc)
 	return wc->opcode & IB_WC_RECV ? &qp->receiver.half : &qp->sender.half;
 }
 
-/* A flush has the cause of the QP's failure, if it was not the consumer that asked for ERR. */
+/*
+ * Sets vendor_err, and logs any status but a flush. A flushed WQE gets the cause of the QP's
+ * failure, or 0 if the consumer itself moved the QP to ERR.
+ */
 static __cold void explain_status(struct rxe_qp *qp, struct ib_wc *wc, const char *opcode)
 {
 	const struct rxe_half *failure = READ_ONCE(qp->failure);
@@ -206,6 +241,16 @@ static __cold void fail_for_overflow(struct rxe_qp *qp, struct rxe_half *half, s
 		rxe_qp_report(qp, half, IB_EVENT_QP_FATAL, "QP_FATAL");
 }
 
+/**
+ * rxe_qp_complete() - Add a completion to a CQ, and fail the QP if the CQ overflows.
+ * @qp: the QP
+ * @cq: its send or receive CQ
+ * @wc: the completion; the QP and vendor_err are filled in here
+ * @opcode: name of the operation, for logs and traces
+ * @solicited: the message had the solicited event bit set
+ *
+ * Context: The half that owns the WQE must be locked.
+ */
 void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, const char *opcode,
 		     bool solicited)
 {
@@ -217,7 +262,10 @@ void rxe_qp_complete(struct rxe_qp *qp, struct rxe_cq *cq, struct ib_wc *wc, con
 		fail_for_overflow(qp, half_of(qp, wc), cq);
 }
 
-/* The receive half drops the request @pkt. Some reasons have no use for @rx, which may be NULL. */
+/*
+ * Counts the request @pkt as dropped, and tells the diagnostics. The receive half must be locked.
+ * @rx may be NULL if @reason does not depend on the packet's sender.
+ */
 void rxe_qp_drop(struct rxe_qp *qp, enum rxe_counter reason, const struct rxe_packet *pkt,
 		 const struct rxe_rx *rx)
 {
@@ -231,7 +279,10 @@ static void forget_route(struct rxe_half *half)
 	rxe_tx_forget_route(&half->tx);
 }
 
-/* A route refers to a netdev and a namespace, which may go when an address has. */
+/*
+ * Drops the cached routes of all QPs when a GID is removed. A route holds references on a netdev
+ * and a namespace, which may be going away too. May sleep.
+ */
 void rxe_qps_forget_routes(struct rxe_dev *dev)
 {
 	unsigned long qpn;

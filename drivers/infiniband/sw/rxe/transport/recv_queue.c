@@ -1,16 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Taking receive WQEs, and completing them. */
+/* Consumes and completes receive WQEs. */
 #include "transport/recv_queue.h"
 
 #include <trace/events/rxe.h>
 
 /*
- * A process posts receives without a system call, so in ERR its queue is polled:
- * often at first, then four times a second, until it has been empty for a while.
+ * A process posts receives without a system call, so a QP in ERR must poll its receive queue to
+ * flush them. The interval doubles from 1 ms to 256 ms, and polling stops once the queue has stayed
+ * empty for MAX_IDLE_POLLS polls.
  */
 #define MAX_POLL_DOUBLINGS	8
 #define MAX_IDLE_POLLS		128
 
+/**
+ * rxe_receive_take() - Make sure that the QP has a receive WQE for the current message.
+ * @qp: the QP
+ *
+ * The WQE stays in qp->receiver.receive until rxe_receive_complete().
+ *
+ * Context: The receive half must be locked.
+ * Return: RXE_DONE, RXE_NOT_READY if no WQE is posted, or RXE_BAD_RECEIVE_WQE.
+ */
 enum rxe_verdict rxe_receive_take(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
@@ -29,7 +39,7 @@ enum rxe_verdict rxe_receive_take(struct rxe_qp *qp)
 	return RXE_BAD_RECEIVE_WQE;
 }
 
-/* Completes the receive that is in use. */
+/* Completes the current receive WQE with @wc. The receive half must be locked. */
 void rxe_receive_complete(struct rxe_qp *qp, struct ib_wc *wc, bool solicited)
 {
 	bool write = wc->opcode == IB_WC_RECV_RDMA_WITH_IMM;
@@ -54,7 +64,10 @@ static void complete_with_error(struct rxe_qp *qp, enum ib_wc_status status)
 	rxe_receive_complete(qp, &wc, false);
 }
 
-/* The receive in use reports the error. Without one, an event does. */
+/*
+ * Reports a fatal @verdict: as an error completion if a receive WQE is in use, and otherwise as an
+ * asynchronous event. The receive half must be locked.
+ */
 void rxe_receive_report(struct rxe_qp *qp, enum rxe_verdict verdict)
 {
 	static const enum ib_wc_status statuses[] = {
@@ -74,7 +87,15 @@ void rxe_receive_report(struct rxe_qp *qp, enum rxe_verdict verdict)
 		rxe_qp_report(qp, &qp->receiver.half, IB_EVENT_QP_REQ_ERR, "QP_REQ_ERR");
 }
 
-/* Returns when to look again. */
+/**
+ * rxe_receives_flush() - Flush the receive queue of a QP in ERR.
+ * @qp: the QP
+ *
+ * An SRQ is not flushed. The QP raises IB_EVENT_QP_LAST_WQE_REACHED instead.
+ *
+ * Context: The receive half must be locked, with a run in progress.
+ * Return: The time at which to call again, or RXE_NEVER.
+ */
 u64 rxe_receives_flush(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;
@@ -88,7 +109,7 @@ u64 rxe_receives_flush(struct rxe_qp *qp)
 		return RXE_NEVER;
 	}
 
-	/* Pairs with the barrier between posting a receive and looking at the state. */
+	/* Pairs with the barrier in post_receives(). */
 	smp_mb();
 	while (recv->half.budget > 0 && rxe_receive_take(qp) != RXE_NOT_READY) {
 		recv->half.budget--;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The worst case that the specification allows: requests start late, READs are answered late,
- * completions come late, and the bytes of a WRITE are placed out of order. A seed chooses where.
- * Finding the programs that count on less is the job of "rxe check".
+ * Strict mode makes a QP behave in the worst way that the verbs specification allows: requests
+ * start late, READs are answered late, completions arrive late, and the bytes of a WRITE are placed
+ * out of order. A seed selects where this happens. "rxe check" uses it to expose programs that rely
+ * on more than the specification guarantees.
  */
 #include <linux/delay.h>
 #include <linux/jhash.h>
@@ -11,18 +12,21 @@
 #include "transport/strict.h"
 
 #define MIN_DELAY_NS	(200 * NSEC_PER_USEC)
-/* The bytes at the end of a WRITE that a program would poll. */
+/* Number of bytes at the end of a WRITE that a program might poll as a flag. */
 #define FLAG_LEN	8U
 
 static const u32 longest_delay_ns[RXE_NUM_DELAYS] = {
 	[RXE_DELAY_START] = NSEC_PER_MSEC,
 	[RXE_DELAY_COMPLETION] = 2 * NSEC_PER_MSEC,
 	[RXE_DELAY_RESPONSE] = NSEC_PER_MSEC,
-	/* From 10 ms on, the responder would take the wait for a page fault, and send a NAK. */
+	/*
+	 * Stay below 10 ms, after which the responder treats a stall as a page fault and sends an
+	 * RNR NAK.
+	 */
 	[RXE_DELAY_PLACEMENT] = 8 * NSEC_PER_MSEC,
 };
 
-/* A QP is strict if its context has a @seed, or if its device is. */
+/* Enables strict mode for a new QP if @seed is not 0 or the device's "strict" switch is on. */
 int rxe_strict_init(struct rxe_qp *qp, u32 seed)
 {
 	size_t room = seed && qp->type == IB_QPT_RC ? RXE_MAX_MTU : 0;
@@ -38,11 +42,14 @@ int rxe_strict_init(struct rxe_qp *qp, u32 seed)
 }
 
 /*
- * Returns the next delay of this kind, or 0. With a seed, the first few chances are all taken, and
- * the nth with a probability that falls as 1/n. So a short test meets every kind of delay, and a
- * long run loses little time. Each of eight seeds in a row takes twice as many as the last.
+ * Returns the next delay of this kind in ns, or 0 for none.
+ *
+ * With a seed, the first few operations are always eligible for a delay, and after those the nth is
+ * eligible with a probability proportional to 1/n. So a short test sees every kind of delay, and a
+ * long run loses little time. Within each group of eight consecutive seeds, each seed delays twice
+ * as many operations as the previous one.
  */
-static u64 draw(struct rxe_qp *qp, enum rxe_delay kind)
+static u64 draw_delay(struct rxe_qp *qp, enum rxe_delay kind)
 {
 	u32 seed = qp->strict->seed, nth, hash, certain = 4 << (seed - 1) % 8;
 
@@ -52,7 +59,10 @@ static u64 draw(struct rxe_qp *qp, enum rxe_delay kind)
 	hash = jhash_3words(nth, kind, qp->ordinal, seed);
 	if (reciprocal_scale(hash, nth) >= certain)
 		return 0;
-	/* Being quick is a worst case too. An odd seed starts so, and always completes so. */
+	/*
+	 * Being fast can expose bugs too, so skip half of the start and completion delays. An odd
+	 * seed never delays the first request, or any completion.
+	 */
 	if (kind <= RXE_DELAY_COMPLETION && (nth == 1 ? seed : hash) & 1)
 		return 0;
 	if (kind == RXE_DELAY_COMPLETION && seed & 1)
@@ -60,15 +70,20 @@ static u64 draw(struct rxe_qp *qp, enum rxe_delay kind)
 	return max_t(u64, longest_delay_ns[kind] / nth, MIN_DELAY_NS);
 }
 
-/* On a card, a command to the firmware takes longer than the requests before it. */
+/*
+ * Sleeps until delayed requests have had time to complete. On an HCA, a firmware command such as
+ * resizing a CQ takes longer than the requests that were posted before it.
+ */
 void rxe_strict_wait(void)
 {
-	/* In two steps, since the second delay begins only when the first timer has run. */
+	/* Sleep twice, because the completion delay starts only after the start delay has ended. */
 	fsleep(2 * longest_delay_ns[RXE_DELAY_START] / NSEC_PER_USEC);
 	fsleep(2 * longest_delay_ns[RXE_DELAY_COMPLETION] / NSEC_PER_USEC);
 }
 
-/* Whether the next WQE must stay in the ring for now. Those that are there together wait once. */
+/*
+ * Returns true if the next WQE must not start yet. WQEs that are posted together share one delay.
+ */
 bool rxe_strict_holds_request(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;
@@ -76,7 +91,7 @@ bool rxe_strict_holds_request(struct rxe_qp *qp)
 
 	if (!strict->batch) {
 		strict->batch = max_t(int, rxe_ring_posted(&sender->ring) - sender->num_wqes, 1);
-		strict->start_at = sender->half.now + draw(qp, RXE_DELAY_START);
+		strict->start_at = sender->half.now + draw_delay(qp, RXE_DELAY_START);
 	}
 	if (strict->start_at > sender->half.now) {
 		rxe_half_wake_at(&sender->half, strict->start_at);
@@ -86,14 +101,17 @@ bool rxe_strict_holds_request(struct rxe_qp *qp)
 	return false;
 }
 
-/* @wqe has succeeded, and is off the list. Returns false if it is to complete now. */
+/*
+ * Decides whether to delay the completion of @wqe, which has succeeded and is on no list. If so,
+ * takes ownership of @wqe and returns true.
+ */
 bool rxe_strict_holds_completion(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	struct rxe_half *half = &qp->sender.half;
 
 	if (!rxe_wqe_is_signaled(qp, wqe))
 		return false;
-	wqe->due = half->now + draw(qp, RXE_DELAY_COMPLETION);
+	wqe->due = half->now + draw_delay(qp, RXE_DELAY_COMPLETION);
 	if (list_empty(&qp->strict->late)) {
 		if (wqe->due == half->now)
 			return false;
@@ -103,7 +121,7 @@ bool rxe_strict_holds_completion(struct rxe_qp *qp, struct rxe_wqe *wqe)
 	return true;
 }
 
-/* Gives the completions that are due by @until. */
+/* Delivers the delayed completions that are due by @until. */
 void rxe_strict_complete(struct rxe_qp *qp, u64 until)
 {
 	struct rxe_wqe *wqe, *next;
@@ -128,7 +146,10 @@ void rxe_strict_reset(struct rxe_qp *qp)
 	*strict = (struct rxe_strict){ .seed = strict->seed, .late = LIST_HEAD_INIT(strict->late) };
 }
 
-/* Whether there is a responder resource for @pkt, which is about to be executed. */
+/*
+ * Returns true if a responder resource is free for @pkt, which is about to be executed. Also starts
+ * the response delay if no other response is pending.
+ */
 bool rxe_strict_admits(struct rxe_qp *qp, const struct rxe_packet *pkt)
 {
 	struct rxe_receiver *recv = &qp->receiver;
@@ -140,13 +161,16 @@ bool rxe_strict_admits(struct rxe_qp *qp, const struct rxe_packet *pkt)
 	    rxe_responder_unanswered(&recv->rc, qp->attr.max_dest_rd_atomic - 1))
 		return false;
 	if (!rxe_responder_unanswered(&recv->rc, 0)) {
-		delay = draw(qp, RXE_DELAY_RESPONSE);
+		delay = draw_delay(qp, RXE_DELAY_RESPONSE);
 		qp->strict->respond_at = delay ? recv->half.now + delay : 0;
 	}
 	return true;
 }
 
-/* Only the timer ends the wait, so that all the requests of a burst come first. */
+/*
+ * Returns true while responses are delayed. Only rxe_strict_resume() ends the delay, so that a
+ * whole burst of requests arrives before the first response leaves.
+ */
 bool rxe_strict_holds_responses(struct rxe_qp *qp)
 {
 	u64 respond_at = qp->strict->respond_at;
@@ -162,21 +186,27 @@ void rxe_strict_resume(struct rxe_qp *qp)
 		qp->strict->respond_at = 0;
 }
 
-/* Whether the WRITE that begins now is placed out of order. Its ACK waits, but not a timeout. */
-static bool reorders(struct rxe_qp *qp)
+/*
+ * Decides whether to place the WRITE that is starting out of order. That delays its ACK, so the gap
+ * is limited to half of the QP's timeout.
+ */
+static bool reorder_this_write(struct rxe_qp *qp)
 {
 	if (qp->type == IB_QPT_RC && qp->receiver.target.length > FLAG_LEN)
-		qp->strict->gap = min(draw(qp, RXE_DELAY_PLACEMENT),
+		qp->strict->gap = min(draw_delay(qp, RXE_DELAY_PLACEMENT),
 				      qp->attr.timeout ? 2048ULL << qp->attr.timeout : U64_MAX);
 	return qp->strict->gap;
 }
 
-/* Takes the first of a WRITE's packets from @pkt without placing it, or returns false. */
+/*
+ * If this WRITE is to be placed out of order, saves the payload of its First packet for later,
+ * removes that packet from @pkt, and returns true.
+ */
 bool rxe_strict_holds_first(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
 	struct rxe_packet first = *pkt;
 
-	if (!(pkt->traits & RXE_IS_FIRST) || !reorders(qp) ||
+	if (!(pkt->traits & RXE_IS_FIRST) || !reorder_this_write(qp) ||
 	    rxe_payload_copy(&first, qp->strict->head))
 		return false;
 	qp->strict->head_len = pkt->len;
@@ -194,7 +224,10 @@ static int place(struct rxe_qp *qp, u32 offset, const u8 *from, u32 len)
 	return rxe_cursor_write(cursor, from, len);
 }
 
-/* Places the end of a WRITE, and after the gap all that is missing. Until then it is -EAGAIN. */
+/*
+ * Places the last packet of a WRITE. If the WRITE is being reordered, this places its final bytes
+ * first, returns -EAGAIN until the gap has passed, and then places the rest.
+ */
 int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
 	u32 body = pkt->len - min(pkt->len, FLAG_LEN), offset = qp->receiver.offset;
@@ -202,22 +235,27 @@ int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt)
 	struct rxe_strict *strict = qp->strict;
 	int err;
 
-	if (!strict->gap && !(pkt->traits & RXE_IS_FIRST && reorders(qp)))
+	if (!strict->gap && !(pkt->traits & RXE_IS_FIRST && reorder_this_write(qp)))
 		return rxe_payload_write_last(&half->cursor, pkt);
 
-	/* A payload that is still in its sender's region comes back as a copy. */
+	/*
+	 * If the payload is still in the sender's memory, wait until it is retried as a held copy.
+	 */
 	if (!strict->place_at && !pkt->source) {
 		err = place(qp, offset + body, pkt->payload + body, pkt->len - body);
 		if (err)
 			return err;
 		strict->place_at = ktime_get_ns() + strict->gap;
 	}
-	/* The gap ends early if other requests wait, so that a stream is not held up. */
+	/* End the gap early if other packets are waiting, so that a stream is not slowed down. */
 	if (pkt->source || (half->now < strict->place_at && half->held.queue.count <= 1)) {
 		rxe_half_wake_at(half, half->now + MIN_DELAY_NS);
 		return -EAGAIN;
 	}
-	err = place(qp, 0, strict->head, strict->head_len) ?: place(qp, offset, pkt->payload, body);
+	err = place(qp, 0, strict->head, strict->head_len);
+	if (err)
+		return err;
+	err = place(qp, offset, pkt->payload, body);
 	if (err)
 		return err;
 	strict->gap = 0;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A send is done when it has left. A message that is dropped leaves its receive to the next. */
+/*
+ * The UC and UD services. Nothing is acknowledged, so a send completes as soon as its packets have
+ * left. If an incoming message is dropped, its receive WQE is used for the next one.
+ */
 #include "memory/payload.h"
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
@@ -7,7 +10,7 @@
 #include "transport/strict.h"
 #include "transport/unreliable.h"
 
-/* These return false if the WQE has to wait. */
+/* This and the *_send_wqe() functions return false if the WQE is not finished yet. */
 static bool send_rest(struct rxe_qp *qp, struct rxe_wqe *wqe, enum rxe_tx_flags flags)
 {
 	u32 psn = qp->sender.next_psn;
@@ -22,7 +25,7 @@ static bool uc_send_wqe(struct rxe_qp *qp, struct rxe_wqe *wqe)
 	return wqe->kind->local ? rxe_sq_run_local(qp, wqe) : send_rest(qp, wqe, 0);
 }
 
-/* It succeeds without a packet, unless the QP is strict. */
+/* A datagram above the MTU completes successfully but is not sent. In strict mode it fails. */
 static bool skip_long_datagram(struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	u32 mtu = READ_ONCE(qp->id.dev->active_mtu);
@@ -59,7 +62,7 @@ static u64 send_wqes(struct rxe_qp *qp, bool (*send)(struct rxe_qp *qp, struct r
 
 		if (!wqe || (!wqe->status && !send(qp, wqe) && !wqe->status))
 			break;
-		/* Every connection of the device depends on QP1. */
+		/* Never move QP1 to an error state: all connection setup depends on it. */
 		if (!wqe->status || qp->type == IB_QPT_GSI)
 			rxe_sq_complete(qp, wqe->status);
 		else if (rxe_qp_fail_sends(qp))
@@ -132,13 +135,14 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 		return verdict;
 	if (sizeof(origin->header) + pkt->len > receive->length)
 		return rxe_record_cause(&cursor->who, RXE_CAUSE_RECEIVE_TOO_SHORT, RXE_TOO_LONG,
-					"a datagram of %u bytes and its GRH of 40 are above the receive's length of %u",
+					"a datagram of %u bytes plus the 40-byte GRH exceeds the receive buffer's length of %u",
 					pkt->len, receive->length);
 
 	rxe_cursor_seek(cursor, qp->receiver.rq->pd, receive->sge, receive->num_sge, 0,
 			IB_ACCESS_LOCAL_WRITE);
-	err = rxe_cursor_write(cursor, (const u8 *)&origin->header, sizeof(origin->header)) ?:
-	      rxe_payload_write_last(cursor, pkt);
+	err = rxe_cursor_write(cursor, (const u8 *)&origin->header, sizeof(origin->header));
+	if (!err)
+		err = rxe_payload_write_last(cursor, pkt);
 	rxe_cursor_release(cursor);
 	if (err)
 		return err == -EAGAIN ? RXE_STALLED : RXE_BAD_RECEIVE_KEY;
@@ -150,7 +154,7 @@ static enum rxe_verdict ud_execute(struct rxe_qp *qp, struct rxe_packet *pkt,
 	return RXE_DONE;
 }
 
-/* Returns false if what is left of @pkt has to wait for a page. */
+/* Returns false if the rest of @pkt must wait for a page fault. */
 static bool execute_or_drop(struct rxe_qp *qp, struct rxe_packet *pkt,
 			    const struct rxe_origin *origin)
 {
@@ -173,7 +177,7 @@ static bool execute_or_drop(struct rxe_qp *qp, struct rxe_packet *pkt,
 		rxe_qp_drop(qp, RXE_DROP_BAD_REQUEST, pkt, NULL);
 		break;
 	default:
-		/* The fault is the receive's, and would meet every later message too. */
+		/* The receive WQE is bad, so every later message would fail too. */
 		if (qp->type == IB_QPT_GSI || rxe_qp_fail(qp, &qp->receiver.half))
 			rxe_receive_report(qp, verdict);
 	}
@@ -223,7 +227,7 @@ static void unreliable_resume(struct rxe_qp *qp)
 		rxe_ooo_remove_first(&half->held.queue, half->now);
 }
 
-/* A page fault may never end, and what waits for it must not keep its memory for as long. */
+/* Drops held packets that have waited too long, because a page fault may never finish. */
 static u64 unreliable_run_receiver(struct rxe_qp *qp)
 {
 	struct rxe_half *half = &qp->receiver.half;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Taking a WQE from the send ring. A process can rewrite the slot meanwhile, so
- * each member is read once, and only the copy is checked and used.
+ * Copies and validates send WQEs. A process can rewrite a ring slot at any time, so each field is
+ * read only once, and only the copy is checked and used.
  */
 #include <linux/nospec.h>
 #include <rdma/ib_cache.h>
@@ -42,10 +42,10 @@ static const struct rxe_wr_kind wr_kinds[] = {
 	[IB_WR_REG_MR]		= { CONNECTED, IB_WC_REG_MR, .local = true },
 };
 
-/* Gives a WQE whose opcode is bad something to point at until it fails. */
+/* Placeholder for a WQE with an invalid opcode, so that wqe->kind is never NULL. */
 static const struct rxe_wr_kind no_kind = { .local = true };
 
-/* NULL if @qp may not use @opcode. */
+/* Returns the properties of @opcode, or NULL if @qp does not support it. */
 const struct rxe_wr_kind *rxe_wr_kind(const struct rxe_qp *qp, u32 opcode)
 {
 	const struct rxe_wr_kind *kind;
@@ -56,7 +56,7 @@ const struct rxe_wr_kind *rxe_wr_kind(const struct rxe_qp *qp, u32 opcode)
 	return kind->qp_types & BIT(qp->type) ? kind : NULL;
 }
 
-/* What decides how much follows a slot's fixed part. */
+/* The fields of a slot that determine how many bytes of SGEs or inline data follow it. */
 struct wqe_shape {
 	const struct rxe_wr_kind *kind;
 	u32 opcode;
@@ -94,11 +94,13 @@ static enum ib_wc_status read_shape(const struct rxe_qp *qp, const struct rxe_se
 		return IB_WC_SUCCESS;
 
 	if (shape->opcode == IB_WR_ATOMIC_WRITE) {
-		/* A slot has room for an SGE, whatever its inline size. */
+		/*
+		 * The operand fits: every slot has room for one SGE, whatever max_inline_data is.
+		 */
 		shape->length = sizeof(u64);
 		return shape_inline(shape, sizeof(struct rxe_sge));
 	}
-	/* ibv_wr_set_inline_data() does not set the flag. */
+	/* ibv_wr_set_inline_data() does not set IB_SEND_INLINE, so infer it from the length. */
 	if (shape->kind->carries_data && (flags & IB_SEND_INLINE || (!num_sge && shape->length)))
 		return shape_inline(shape, cap->max_inline_data);
 
@@ -131,7 +133,7 @@ static void explain_shape(const struct rxe_qp *qp, const struct wqe_shape *shape
 			  rxe_wr_name(shape->opcode));
 }
 
-/* The library's own total is wrong in some versions. */
+/* Add up the SGEs here, because some versions of rdma-core store a wrong total. */
 static enum ib_wc_status sum_sges(const struct rxe_qp *qp, struct rxe_wqe *wqe)
 {
 	u64 length = wqe->length;
@@ -147,7 +149,7 @@ static enum ib_wc_status sum_sges(const struct rxe_qp *qp, struct rxe_wqe *wqe)
 	return IB_WC_SUCCESS;
 }
 
-/* Libraries before v39 put the address itself in the WQE. */
+/* rdma-core before v39 puts the address in the WQE instead of an AH number. */
 static int read_embedded_address(struct rxe_qp *qp, const struct rxe_av *av, struct rxe_path *path)
 {
 	struct ib_global_route grh = {
@@ -213,7 +215,7 @@ static enum ib_wc_status read_atomic(const struct rxe_qp *qp, const struct rxe_s
 	if (wqe->length < sizeof(u64))
 		return malformed(qp, IB_WC_LOC_LEN_ERR, "atomic length %u is not 8",
 				 wqe->length);
-	/* Programs offer larger buffers for the result, and hardware takes them. */
+	/* Some programs supply a larger buffer for the result, and HCAs accept that. */
 	wqe->length = sizeof(u64);
 	return IB_WC_SUCCESS;
 }
@@ -252,7 +254,16 @@ static enum ib_wc_status read_operands(struct rxe_qp *qp, const struct rxe_send_
 	return IB_WC_SUCCESS;
 }
 
-/* NULL only for lack of memory. A bad WQE is returned with its status set. */
+/**
+ * rxe_wqe_copy() - Copy a WQE from the send ring, and validate the copy.
+ * @qp: the QP
+ * @slot: the ring slot, which is untrusted
+ *
+ * An invalid WQE is still returned, with its status set, so that it can fail in order.
+ *
+ * Context: The send half must be locked.
+ * Return: The copy, which rxe_wqe_complete() frees, or NULL if there is no memory.
+ */
 struct rxe_wqe *rxe_wqe_copy(struct rxe_qp *qp, const struct rxe_send_wqe *slot)
 {
 	struct wqe_shape shape = {};
@@ -272,16 +283,22 @@ struct rxe_wqe *rxe_wqe_copy(struct rxe_qp *qp, const struct rxe_send_wqe *slot)
 	wqe->bad_key = false;
 	wqe->invalidate_rkey = READ_ONCE(slot->wr.ex.invalidate_rkey);
 	memcpy(wqe->data, slot->dma.inline_data, shape.tail_len);
-	/* From here on only the copy of the SGEs may be read. */
+	/* The process can change the slot, so keep the compiler from reading the SGEs there. */
 	barrier();
 
 	if (status)
 		explain_shape(qp, &shape, status);
-	wqe->status = status ?: sum_sges(qp, wqe) ?: read_operands(qp, &slot->wr, wqe);
+	else
+		status = sum_sges(qp, wqe);
+	if (!status)
+		status = read_operands(qp, &slot->wr, wqe);
+	wqe->status = status;
 	return wqe;
 }
 
-/* Gives @wqe its completion, if it wants one, and frees it. */
+/*
+ * Generates a CQE if @wqe is signaled or has failed, and frees @wqe. The send half must be locked.
+ */
 void rxe_wqe_complete(struct rxe_qp *qp, struct rxe_wqe *wqe, enum ib_wc_status status)
 {
 	if (status || rxe_wqe_is_signaled(qp, wqe)) {
@@ -300,7 +317,10 @@ void rxe_wqe_complete(struct rxe_qp *qp, struct rxe_wqe *wqe, enum ib_wc_status 
 	kfree(wqe);
 }
 
-/* Tags are ignored: they differ between a fast MR's live key and its next. */
+/*
+ * Returns true if any SGE uses the region of @key. Tags are ignored, because the current and the
+ * next key of a fast-registration MR differ in their tags.
+ */
 bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key)
 {
 	u32 i;
@@ -311,7 +331,7 @@ bool rxe_sges_use_key(const struct rxe_sge *sges, u32 num_sge, u32 key)
 	return false;
 }
 
-/* Whether a key of these has been deregistered. */
+/* Returns true, and records the reason, if the key of any SGE has been deregistered. */
 bool rxe_sges_lost_key(const struct rxe_half *half, const struct rxe_sge *sges, u32 num_sge)
 {
 	const struct rxe_accessor *who = &half->cursor.who;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Address handles. A kernel consumer may create and destroy them where it cannot sleep. */
+/* Address handles. A kernel consumer may create and destroy them in atomic context. */
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
 
+/* Validates the address @attr and converts it to @path. @id names the object in error messages. */
 int rxe_path_from_attr(struct rxe_path *path, const struct rxe_id *id,
 		       const struct rdma_ah_attr *attr)
 {
@@ -59,7 +60,7 @@ static int create_ah(struct rxe_ah *ah, struct rdma_ah_init_attr *init, struct i
 
 	response.ah_num = ah->id.num;
 	err = set_address(ah, init->ah_attr, gfp);
-	/* An old library leaves no room, and puts the address in each WQE. */
+	/* rdma-core before v39 has no room for the response, and does not use AH numbers. */
 	if (!err && udata && udata->outlen >= sizeof(response))
 		err = rxe_respond(&ah->id, udata, &response, sizeof(response));
 	if (err)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The checks that many verbs make, each with its reason. */
+/*
+ * Argument checks that many verbs share. Each returns 0, or records a reason with rxe_refuse() and
+ * returns a negative errno.
+ */
 #include "verbs/verbs.h"
 
 int rxe_check_limit(const struct rxe_id *id, const char *name, u64 value, u64 min, u64 max)
@@ -29,13 +32,13 @@ int rxe_check_port(const struct rxe_id *id, u32 port)
 	return 0;
 }
 
-/* For the verbs that take no driver data and return @response_len bytes of it. */
+/* Checks the udata of a verb that takes no driver input and returns @response_len bytes. */
 int rxe_check_udata(const struct rxe_id *id, const struct ib_udata *udata, size_t response_len)
 {
 	if (!udata)
 		return 0;
 	if (udata->inlen)
-		return rxe_refuse(id, -EINVAL, "udata brings %zu bytes, where 0 are expected",
+		return rxe_refuse(id, -EINVAL, "udata has %zu bytes of input, expected 0",
 				  udata->inlen);
 	if (udata->outlen < response_len)
 		return rxe_refuse(id, -EINVAL, "udata has room for %zu bytes, and needs %zu",
@@ -43,7 +46,10 @@ int rxe_check_udata(const struct rxe_id *id, const struct ib_udata *udata, size_
 	return 0;
 }
 
-/* Numbers an object that allocates nothing else. Its owner frees *@memcg_pad with it. */
+/*
+ * Allocates a number and RXE_MEMCG_PAD bytes of padding for an object that has no ring. After
+ * success, the caller must free *@memcg_pad with the object. May sleep.
+ */
 int rxe_reserve_with_pad(struct rxe_pool *pool, struct rxe_id *id, void **memcg_pad)
 {
 	int err;
@@ -58,10 +64,10 @@ int rxe_reserve_with_pad(struct rxe_pool *pool, struct rxe_id *id, void **memcg_
 	return err;
 }
 
+/* Copies a verb's response to user space. Does nothing for a kernel consumer. */
 int rxe_respond(const struct rxe_id *id, struct ib_udata *udata, const void *response, size_t len)
 {
 	if (udata && ib_copy_to_udata(udata, (void *)response, len))
-		return rxe_refuse(id, -EFAULT, "udata's %zu bytes of response cannot be written",
-				  len);
+		return rxe_refuse(id, -EFAULT, "cannot copy the %zu-byte response to udata", len);
 	return 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A process's open device. */
+/* User contexts. A process gets one each time that it opens the device. */
 #include "memory/pager.h"
 #include "queue/ring.h"
 #include "verbs/verbs.h"
@@ -33,8 +33,8 @@ static int rxe_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
 }
 
 /*
- * Having this op lets the core remove the device under a process. Its rings
- * need no revoking: they become plain memory that nothing else looks at.
+ * The presence of this op lets the core remove the device while a process has it open. There is
+ * nothing to revoke: the mapped rings become ordinary memory that the driver no longer reads.
  */
 static void rxe_disassociate_ucontext(struct ib_ucontext *ibcontext)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The verbs of completion queues. */
+/* Completion queue verbs. */
 #include "queue/cq.h"
 #include "transport/strict.h"
 #include "verbs/limits.h"
@@ -11,16 +11,23 @@ static int create_cq(struct rxe_cq *cq, const struct ib_cq_init_attr *attr, stru
 	struct rxe_id *id = &cq->id;
 	int err;
 
-	err = rxe_check_udata(id, udata, sizeof(response)) ?:
-	      rxe_check_flags(id, "flags", attr->flags, IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN) ?:
-	      rxe_check_limit(id, "cqe", attr->cqe, 1, rxe_limit(id->dev, RXE_LIMIT_CQE)) ?:
-	      rxe_pool_reserve(&id->dev->cqs, id, RXE_GFP_CHARGED);
+	err = rxe_check_udata(id, udata, sizeof(response));
+	if (err)
+		return err;
+	err = rxe_check_flags(id, "flags", attr->flags, IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN);
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "cqe", attr->cqe, 1, rxe_limit(id->dev, RXE_LIMIT_CQE));
+	if (err)
+		return err;
+	err = rxe_pool_reserve(&id->dev->cqs, id, RXE_GFP_CHARGED);
 	if (err)
 		return err;
 
 	cq->ignore_overrun = attr->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
-	err = rxe_cq_init(cq, attr->cqe, rxe_udata_context(udata), &response.mi) ?:
-	      rxe_respond(id, udata, &response, sizeof(response));
+	err = rxe_cq_init(cq, attr->cqe, rxe_udata_context(udata), &response.mi);
+	if (!err)
+		err = rxe_respond(id, udata, &response, sizeof(response));
 	if (err) {
 		rxe_cq_cleanup(cq);
 		rxe_pool_remove(&id->dev->cqs, id);
@@ -40,23 +47,31 @@ static int rxe_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			     create_cq(cq, attr, attrs ? &attrs->driver_udata : NULL));
 }
 
-/* Switching rings is the last step, so that the old one stays live after any failure. */
+/* The rings are swapped last, so that the old one stays in use after any failure. */
 static int resize_cq(struct rxe_cq *cq, int cqe, struct ib_udata *udata)
 {
 	struct rxe_resize_cq_resp response = {};
-	struct rxe_ring ring = {};
+		struct rxe_ring ring;
 	u32 granted;
 	int err;
 
 	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG) && READ_ONCE(cq->id.dev->strict))
 		rxe_strict_wait();
-	err = rxe_check_udata(&cq->id, udata, sizeof(response)) ?:
-	      rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE)) ?:
-	      rxe_ring_create(&ring, &cq->id, cqe, rxe_cq_slot_size(udata),
+	err = rxe_check_udata(&cq->id, udata, sizeof(response));
+	if (err)
+		return err;
+	err = rxe_check_limit(&cq->id, "cqe", (u32)cqe, 1, rxe_limit(cq->id.dev, RXE_LIMIT_CQE));
+	if (err)
+		return err;
+	err = rxe_ring_create(&ring, &cq->id, cqe, rxe_cq_slot_size(udata),
 			      rxe_udata_context(udata), &response.mi);
+	if (err)
+		return err;
+
 	granted = ring.mask;
-	err = err ?: rxe_respond(&cq->id, udata, &response, sizeof(response)) ?:
-		     rxe_cq_swap_ring(cq, &ring, cqe);
+	err = rxe_respond(&cq->id, udata, &response, sizeof(response));
+	if (!err)
+		err = rxe_cq_swap_ring(cq, &ring, cqe);
 	if (!err)
 		cq->ibcq.cqe = granted;
 	rxe_ring_destroy(&ring);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the device says about itself. */
+/* Querying and modifying the device's attributes. */
 #include "verbs/limits.h"
 #include "verbs/verbs.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A limit holds for what is created or changed after it is set. */
+/* Adjustable device limits. A new limit applies only to objects created or modified later. */
 #include <linux/mm.h>
 
 #include "queue/cq.h"
@@ -15,7 +15,7 @@ static const u32 ceilings[RXE_NUM_LIMITS] = {
 	[RXE_LIMIT_CQE] = RXE_MAX_CQE,
 };
 
-/* What one more of a depth takes at most, or 0 for a limit that is no depth. */
+/* Returns the largest size of one entry for a limit on queue depth, or 0 for any other limit. */
 static size_t entry_size(enum rxe_limit limit)
 {
 	size_t receive = roundup_pow_of_two(rxe_rq_slot_size(RXE_MAX_SGE));
@@ -32,7 +32,10 @@ static size_t entry_size(enum rxe_limit limit)
 	}
 }
 
-/* An object with every limit at once must be possible, so it gets a third of the memory. */
+/*
+ * Returns the default of a limit. Creating a queue with every limit at its maximum must be
+ * possible, so a queue depth is capped to what fits in a third of RAM.
+ */
 u32 rxe_limit_default(enum rxe_limit limit)
 {
 	size_t size = entry_size(limit);
@@ -52,6 +55,7 @@ void rxe_limits_init(struct rxe_dev *dev)
 		dev->limits[limit] = rxe_limit_default(limit);
 }
 
+/* Stores the device's current limits in @attr. */
 void rxe_limits_advertise(const struct rxe_dev *dev, struct ib_device_attr *attr)
 {
 	attr->max_send_sge = rxe_limit(dev, RXE_LIMIT_SGE);
@@ -66,17 +70,18 @@ void rxe_limits_advertise(const struct rxe_dev *dev, struct ib_device_attr *attr
 	attr->max_cqe = rxe_limit(dev, RXE_LIMIT_CQE);
 }
 
+/* Sets a limit. Returns 0, or -ERANGE if @value is not allowed. May sleep. */
 int rxe_limit_set(struct rxe_dev *dev, enum rxe_limit limit, u32 value)
 {
 	static DEFINE_MUTEX(limits_lock);
 
-	/* Some cards have no inline data. */
+	/* Only the inline size may be 0, because some HCAs do not support inline data. */
 	if (value > ceilings[limit] || (!value && limit != RXE_LIMIT_INLINE))
 		return -ERANGE;
 
 	guard(mutex)(&limits_lock);
 	WRITE_ONCE(dev->limits[limit], value);
-	/* rdma_cm and kernel consumers read the core's copy. */
+	/* rdma_cm and kernel consumers read the core's cached attributes, so update those too. */
 	rxe_limits_advertise(dev, &dev->ibdev.attrs);
 	return 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Changing a QP. Everything that can fail comes before the first change. */
+/* modify_qp. All checks and allocations come first, so a failed call changes nothing. */
 #include "verbs/limits.h"
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
@@ -61,12 +61,15 @@ static int prepare(struct rxe_qp *qp, struct qp_change *change)
 	if (err || !(change->mask & IB_QP_MAX_DEST_RD_ATOMIC) || !attr->max_dest_rd_atomic)
 		return err;
 
-	/* Mainline's requester rounds its depth up in the same way. */
+	/*
+	 * Mainline rxe's requester rounds its max_rd_atomic up to a power of two, so allow for
+	 * that.
+	 */
 	change->num_resources = roundup_pow_of_two(attr->max_dest_rd_atomic);
 	change->resources = kcalloc(change->num_resources, sizeof(*change->resources),
 				    RXE_GFP_CHARGED);
 	if (!change->resources)
-		return rxe_refuse(&qp->id, -ENOMEM, "no memory to remember %u reads",
+		return rxe_refuse(&qp->id, -ENOMEM, "no memory for %u responder resources",
 				  change->num_resources);
 	return 0;
 }

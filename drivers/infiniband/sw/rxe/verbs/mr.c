@@ -32,7 +32,7 @@ static void free_mr(struct rxe_mr *mr)
 	kfree(mr);
 }
 
-/* Publishes @mr if giving it a mapping has worked, and takes it back if not. */
+/* Publishes @mr if @err is 0. Otherwise destroys it and returns the error. */
 static struct rxe_mr *finish_mr(struct rxe_mr *mr, int err)
 {
 	if (!err) {
@@ -44,6 +44,7 @@ static struct rxe_mr *finish_mr(struct rxe_mr *mr, int err)
 	return ERR_PTR(err);
 }
 
+/* Like rxe_verb_done() for a verb whose @result is a struct rxe_mr or an ERR_PTR(). */
 #define mr_created(verb, id, result) ({							\
 	struct rxe_mr *__mr = (result);							\
 	const struct rxe_id *__mr_id = (id);						\
@@ -56,10 +57,14 @@ static struct rxe_mr *finish_mr(struct rxe_mr *mr, int err)
 
 static struct rxe_mr *get_dma_mr(struct ib_pd *pd, struct rxe_id *id, int access)
 {
-	int err = rxe_check_flags(id, "access", (u32)access,
-				  MR_ACCESS & ~IB_ACCESS_FLUSH_PERSISTENT);
-	struct rxe_mr *mr = err ? ERR_PTR(err) : create_mr(pd, RXE_REGION_DMA, id);
+	struct rxe_mr *mr;
+	int err;
 
+	err = rxe_check_flags(id, "access", (u32)access, MR_ACCESS & ~IB_ACCESS_FLUSH_PERSISTENT);
+	if (err)
+		return ERR_PTR(err);
+
+	mr = create_mr(pd, RXE_REGION_DMA, id);
 	if (IS_ERR(mr))
 		return mr;
 	mr->region->access = access;
@@ -84,13 +89,17 @@ static struct rxe_mr *reg_user_mr(struct ib_pd *pd, struct rxe_id *id, u64 start
 	struct rxe_mr *mr;
 	int err;
 
-	/* What is behind an on-demand address can change, so it is never known to persist. */
+	/*
+	 * The pages of an on-demand MR can change, so they cannot be guaranteed to be persistent.
+	 */
 	if (on_demand)
 		supported = (MR_ACCESS | IB_ACCESS_ON_DEMAND) & ~IB_ACCESS_FLUSH_PERSISTENT;
 
 	err = rxe_check_flags(id, "access", (u32)access, supported);
-	mr = err ? ERR_PTR(err) :
-		   create_mr(pd, on_demand ? RXE_REGION_ON_DEMAND : RXE_REGION_PINNED, id);
+	if (err)
+		return ERR_PTR(err);
+
+	mr = create_mr(pd, on_demand ? RXE_REGION_ON_DEMAND : RXE_REGION_PINNED, id);
 	if (IS_ERR(mr))
 		return mr;
 
@@ -115,7 +124,7 @@ static struct ib_mr *rxe_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u6
 
 static int rereg_user_mr(struct rxe_region *region, int flags, int access, const struct ib_pd *pd)
 {
-	/* These were settled when the memory was mapped. */
+	/* These flags determined how the memory was mapped, so they cannot change. */
 	int fixed = IB_ACCESS_ON_DEMAND | IB_ZERO_BASED | IB_ACCESS_FLUSH_PERSISTENT;
 	int err;
 
@@ -123,8 +132,10 @@ static int rereg_user_mr(struct rxe_region *region, int flags, int access, const
 		access = region->access;
 
 	err = rxe_check_flags(&region->id, "rereg flags", (u32)flags,
-			      IB_MR_REREG_PD | IB_MR_REREG_ACCESS) ?:
-	      rxe_check_flags(&region->id, "changed access", (u32)(access ^ region->access),
+			      IB_MR_REREG_PD | IB_MR_REREG_ACCESS);
+	if (err)
+		return err;
+	err = rxe_check_flags(&region->id, "changed access", (u32)(access ^ region->access),
 			      MR_ACCESS & ~fixed);
 	if (err)
 		return err;
@@ -141,7 +152,7 @@ static struct ib_mr *rxe_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start,
 {
 	struct rxe_region *region = to_rxe_region(ibmr);
 
-	/* NULL says that the MR was changed in place. */
+	/* Returning NULL tells the core that the MR was changed in place. */
 	return ERR_PTR(rxe_verb_done_key(rereg_user_mr, &region->id, ibmr->lkey,
 					 rereg_user_mr(region, flags, access, pd)));
 }
@@ -158,7 +169,10 @@ static struct rxe_mr *alloc_mr(struct ib_pd *pd, struct rxe_id *id, enum ib_mr_t
 					  type));
 
 	err = rxe_check_limit(id, "max_num_sg", max_num_sg, 0, RXE_MAX_FAST_REG_PAGES);
-	mr = err ? ERR_PTR(err) : create_mr(pd, RXE_REGION_FAST, id);
+	if (err)
+		return ERR_PTR(err);
+
+	mr = create_mr(pd, RXE_REGION_FAST, id);
 	if (IS_ERR(mr))
 		return mr;
 	return finish_mr(mr, rxe_fast_init(mr->region, max_num_sg));
@@ -175,7 +189,7 @@ static int stage_page(struct ib_mr *ibmr, u64 addr)
 {
 	struct rxe_mr *mr = container_of(ibmr, struct rxe_mr, ibmr);
 
-	/* Pages that merge need no room, but consumers size their work by the count they gave. */
+	/* Count pages even if their extents merge: consumers rely on the limit that they set. */
 	if (mr->staged_pages == mr->region->fast.capacity)
 		return -ENOMEM;
 	mr->staged_pages++;
@@ -222,7 +236,7 @@ static int map_ranges(struct ib_mr *ibmr, struct scatterlist *sgl, int nents, un
 	return i ?: -ENOMEM;
 }
 
-/* Mapping fewer entries than asked is no error: NFS goes on with another MR. */
+/* Mapping fewer entries than requested is not an error. NFS then continues with another MR. */
 static int rxe_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sgl, int nents,
 			 unsigned int *offset)
 {
@@ -270,10 +284,12 @@ static int prefetch_sge(struct rxe_pd *pd, const struct ib_sge *sge, bool fault,
 		return PTR_ERR(region);
 	err = rxe_odp_prefetch(region, start, sge->length, fault, write);
 	rxe_region_put(region);
-	return err ? rxe_refuse(&pd->id, err, "cannot bring in %#llx+%u", start, sge->length) : 0;
+	if (err)
+		return rxe_refuse(&pd->id, err, "cannot prefetch %#llx+%u", start, sge->length);
+	return 0;
 }
 
-/* It is always done before returning, which is what IBV_ADVISE_MR_FLAG_FLUSH asks. */
+/* The prefetch is always synchronous, which also satisfies IBV_ADVISE_MR_FLAG_FLUSH. */
 static int rxe_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
 			 struct ib_sge *sges, u32 num_sge, struct uverbs_attr_bundle *attrs)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The multicast verbs. The core has checked the QP's type and the GID; RoCE has no LIDs. */
+/* Multicast verbs. The core has checked the QP type and the GID. RoCE does not use the LID. */
 #include "transport/multicast.h"
 #include "verbs/objects.h"
 #include "verbs/verbs.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Memory windows. Binding one is a work request. */
+/* Allocating and freeing memory windows. Binding is a work request; see memory/grant.c. */
 #include "memory/region.h"
 #include "verbs/verbs.h"
 
@@ -27,7 +27,7 @@ static int rxe_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct rxe_region *region = container_of(ibmw, struct rxe_mw, ibmw)->region;
 
-	/* It cannot fail: no window is bound to a window. */
+	/* This cannot fail, because windows are never bound to another window. */
 	rxe_region_retire(region);
 	rxe_verb_done_key(dealloc_mw, &region->id, region->key, 0);
 	rxe_region_put(region);

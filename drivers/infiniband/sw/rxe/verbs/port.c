@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The port, which mirrors its netdev, and its GIDs. */
+/* The port, whose state follows the netdev's, and its GID table. */
 #include <linux/ethtool.h>
 #include <linux/moduleparam.h>
 #include <linux/rtnetlink.h>
@@ -9,17 +9,20 @@
 #include "verbs/port.h"
 #include "verbs/verbs.h"
 
-/* IPv6, UDP, BTH, RETH, an immediate and the ICRC: the most that goes with a full payload. */
+/* The largest overhead of a full packet: IPv6, UDP, BTH, RETH, immediate data and ICRC. */
 #define PACKET_OVERHEAD	84
 
-/* The default GID, and one address of each family. */
+/* Room for the default GID, one IPv4 address and one IPv6 address. */
 #define MIN_GIDS	3
 #define MAX_GIDS	1024
 
 #define PORT_ID(ibdev, port) \
 	((struct rxe_id){ .dev = to_rxe_dev(ibdev), .kind = "port", .num = (port) })
 
-/* The core makes three sysfs files for each, in every namespace that sees the device. */
+/*
+ * Adjustable, because the core creates three sysfs files per table entry in every namespace that
+ * sees the device.
+ */
 static unsigned int max_gids = MAX_GIDS;
 
 static int set_max_gids(const char *text, const struct kernel_param *param)
@@ -41,7 +44,7 @@ static enum ib_port_state port_state(const struct rxe_dev *dev, const struct net
 	       IB_PORT_ACTIVE : IB_PORT_DOWN;
 }
 
-/* Returns whether it is news. */
+/* Updates the cached port state. Returns true if it has changed. */
 static bool update_state(struct rxe_dev *dev, const struct net_device *ndev)
 {
 	enum ib_port_state old = dev->port_state, state = port_state(dev, ndev);
@@ -53,7 +56,15 @@ static bool update_state(struct rxe_dev *dev, const struct net_device *ndev)
 	return state != old;
 }
 
-/* QPs are left alone when the link goes down: to them it is loss, and may pass. */
+/**
+ * rxe_port_update() - Update the port's MTU and state from its netdev, and report a change.
+ * @dev: the device
+ * @ndev: its netdev
+ *
+ * QPs are not failed when the link goes down. They see packet loss, and can recover.
+ *
+ * Context: The RTNL must be held.
+ */
 void rxe_port_update(struct rxe_dev *dev, struct net_device *ndev)
 {
 	WRITE_ONCE(dev->active_mtu, ib_mtu_enum_to_int(active_mtu(ndev)));
@@ -61,7 +72,7 @@ void rxe_port_update(struct rxe_dev *dev, struct net_device *ndev)
 		rxe_dispatch_link_event(&dev->ibdev, ndev);
 }
 
-/* An injected fault has begun or ended, of which the netdev knows nothing. */
+/* Updates and reports the port state after dev->forced_down has changed. Takes the RTNL. */
 void rxe_port_notify_fault(struct rxe_dev *dev)
 {
 	struct net_device *ndev = ib_device_get_netdev(&dev->ibdev, RXE_PORT);
@@ -77,7 +88,7 @@ void rxe_port_notify_fault(struct rxe_dev *dev)
 	dev_put(ndev);
 }
 
-/* The core would log every query of a netdev that has none, such as a dummy or lo. */
+/* ib_get_eth_speed() logs a warning for a netdev without link settings, such as lo or a dummy. */
 static bool has_link_settings(struct net_device *ndev)
 {
 	struct ethtool_link_ksettings settings;
@@ -112,7 +123,7 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 		.active_width = IB_WIDTH_1X,
 		.active_speed = IB_SPEED_SDR,
 	};
-	/* The netdev is on its way out, and the device with it. */
+	/* The netdev is being unregistered, and the device will follow. */
 	if (!ndev)
 		return 0;
 
@@ -124,7 +135,7 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 	else if (netif_running(ndev))
 		attr->phys_state = IB_PORT_PHYS_STATE_POLLING;
 
-	/* Otherwise the lowest speed stands. */
+	/* Without link settings, report the lowest speed. */
 	if (has_link_settings(ndev))
 		ib_get_eth_speed(&dev->ibdev, RXE_PORT, &attr->active_speed, &attr->active_width);
 	dev_put(ndev);
@@ -134,8 +145,12 @@ static int query_port(const struct rxe_id *id, struct ib_port_attr *attr)
 static int rxe_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
 {
 	struct rxe_id id = PORT_ID(ibdev, port);
+	int err;
 
-	return rxe_verb_done(query_port, &id, rxe_check_port(&id, port) ?: query_port(&id, attr));
+	err = rxe_check_port(&id, port);
+	if (!err)
+		err = query_port(&id, attr);
+	return rxe_verb_done(query_port, &id, err);
 }
 
 static int rxe_modify_port(struct ib_device *ibdev, u32 port, int mask, struct ib_port_modify *attr)
@@ -143,9 +158,10 @@ static int rxe_modify_port(struct ib_device *ibdev, u32 port, int mask, struct i
 	struct rxe_id id = PORT_ID(ibdev, port);
 	int err;
 
-	/* The capability flags that the CM changes mean nothing without a subnet manager. */
-	err = rxe_check_port(&id, port) ?:
-	      rxe_check_flags(&id, "attribute mask", (u32)mask, IB_PORT_RESET_QKEY_CNTR);
+	/* Ignore the capability flags that the CM sets: only a subnet manager would read them. */
+	err = rxe_check_port(&id, port);
+	if (!err)
+		err = rxe_check_flags(&id, "attribute mask", (u32)mask, IB_PORT_RESET_QKEY_CNTR);
 	if (!err && mask)
 		id.dev->qkey_violations_base = rxe_counter_read(id.dev, RXE_DROP_BAD_QKEY);
 	return rxe_verb_done(modify_port, &id, err);
@@ -154,10 +170,13 @@ static int rxe_modify_port(struct ib_device *ibdev, u32 port, int mask, struct i
 static int rxe_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
 {
 	struct rxe_id id = PORT_ID(ibdev, port);
+	int err;
 
 	*pkey = RXE_DEFAULT_PKEY;
-	return rxe_verb_done(query_pkey, &id, rxe_check_port(&id, port) ?:
-			     rxe_check_limit(&id, "P_Key index", index, 0, 0));
+	err = rxe_check_port(&id, port);
+	if (!err)
+		err = rxe_check_limit(&id, "P_Key index", index, 0, 0);
+	return rxe_verb_done(query_pkey, &id, err);
 }
 
 static int rxe_get_port_immutable(struct ib_device *ibdev, u32 port,

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Posting to a QP. A process has filled its ring itself, and only rings the
- * doorbell. A kernel consumer's requests are written to its ring here, in the
- * same format, from any context.
+ * post_send and post_recv. A process writes its WQEs to the ring itself, so its post_send is only a
+ * doorbell. For a kernel consumer, this file writes the WQEs to the ring in the same format. Kernel
+ * consumers may post from any context.
  */
 #include "verbs/objects.h"
 #include "verbs/verbs.h"
@@ -60,15 +60,15 @@ static int write_atomic(const struct rxe_qp *qp, const struct ib_atomic_wr *wr,
 	return 0;
 }
 
-/* The WQE names the MR by its key, so that the MR may go before the WQE runs. */
+/* The WQE refers to the MR by key instead of by pointer, so the MR may be freed before it runs. */
 static int write_registration(const struct rxe_qp *qp, const struct ib_reg_wr *wr,
 			      struct rxe_send_wr *slot)
 {
 	u32 index = to_rxe_region(wr->mr)->id.num;
 
 	if (rxe_key_index(wr->key) != index)
-		return rxe_refuse(&qp->id, -EINVAL, "bad key: %#x is not one of mr#%u's", wr->key,
-				  index);
+		return rxe_refuse(&qp->id, -EINVAL, "bad key: %#x does not belong to mr#%u",
+				  wr->key, index);
 
 	slot->wr.mw.addr = wr->mr->iova;
 	slot->wr.mw.length = wr->mr->length;
@@ -95,7 +95,7 @@ static int write_request(const struct rxe_qp *qp, const struct ib_send_wr *wr,
 	const struct rxe_wr_kind *kind = rxe_wr_kind(qp, wr->opcode);
 	int err;
 
-	/* The last three have no struct that could bring their operands. */
+	/* The kernel has no work request struct for the operands of these three opcodes. */
 	if (!kind || wr->opcode == IB_WR_BIND_MW || wr->opcode == IB_WR_FLUSH ||
 	    wr->opcode == IB_WR_ATOMIC_WRITE)
 		return rxe_refuse(&qp->id, -EINVAL,
@@ -139,7 +139,10 @@ static int post_one(struct rxe_qp *qp, const struct ib_send_wr *wr)
 
 	slot->wr.wr_id = wr->wr_id;
 	slot->wr.opcode = wr->opcode;
-	/* Draining posts a WRITE to a QP of any type, only to see it flushed. */
+	/*
+	 * Skip validation in ERR: ib_drain_qp() posts a WRITE to QPs of any type, to see it
+	 * flushed.
+	 */
 	if (state != IB_QPS_ERR)
 		err = write_request(qp, wr, slot);
 	if (!err)
@@ -196,7 +199,10 @@ static int post_receives(struct rxe_qp *qp, const struct ib_recv_wr *wr,
 	}
 
 	err = rxe_rq_post(qp->receiver.rq, wr, bad_wr);
-	/* Either the flush sees these receives, or this sees the state. */
+	/*
+	 * Pairs with the barrier in rxe_receives_flush(). Either the flush sees these receives, or
+	 * we see the ERR state.
+	 */
 	smp_mb();
 	if (rxe_qp_state(qp) == IB_QPS_ERR)
 		rxe_half_kick(&qp->receiver.half);

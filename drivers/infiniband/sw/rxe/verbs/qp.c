@@ -30,12 +30,22 @@ static int check_init_attr(const struct rxe_id *id, const struct ib_qp_init_attr
 	const struct ib_qp_cap *cap = &init->cap;
 	int err;
 
-	err = check_type(id, init) ?:
-	      rxe_check_flags(id, "create_flags", init->create_flags, 0) ?:
-	      rxe_check_udata(id, udata, sizeof(struct rxe_create_qp_resp)) ?:
-	      rxe_check_limit(id, "max_send_wr", cap->max_send_wr, 0, max_wr) ?:
-	      rxe_check_limit(id, "max_send_sge", cap->max_send_sge, 0, max_sge) ?:
-	      rxe_check_limit(id, "max_inline_data", cap->max_inline_data, 0,
+	err = check_type(id, init);
+	if (err)
+		return err;
+	err = rxe_check_flags(id, "create_flags", init->create_flags, 0);
+	if (err)
+		return err;
+	err = rxe_check_udata(id, udata, sizeof(struct rxe_create_qp_resp));
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "max_send_wr", cap->max_send_wr, 0, max_wr);
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "max_send_sge", cap->max_send_sge, 0, max_sge);
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "max_inline_data", cap->max_inline_data, 0,
 			      rxe_limit(id->dev, RXE_LIMIT_INLINE));
 	if (err)
 		return err;
@@ -43,8 +53,10 @@ static int check_init_attr(const struct rxe_id *id, const struct ib_qp_init_attr
 		return rxe_refuse(id, -EINVAL, "it needs both a send CQ and a receive CQ");
 	if (init->srq)
 		return 0;
-	return rxe_check_limit(id, "max_recv_wr", cap->max_recv_wr, 0, max_wr) ?:
-	       rxe_check_limit(id, "max_recv_sge", cap->max_recv_sge, 0, max_sge);
+	err = rxe_check_limit(id, "max_recv_wr", cap->max_recv_wr, 0, max_wr);
+	if (err)
+		return err;
+	return rxe_check_limit(id, "max_recv_sge", cap->max_recv_sge, 0, max_sge);
 }
 
 static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
@@ -57,7 +69,10 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 	u32 room;
 	int err;
 
-	/* SGEs and inline data share their room, and programs count on having all of it. */
+	/*
+	 * SGEs and inline data share the same space in a slot. Grant all of it for both uses,
+	 * because some programs send inline without asking for inline space.
+	 */
 	room = max_t(u32, init->cap.max_inline_data,
 		     (init->cap.max_send_sge ?: 1) * sizeof(struct rxe_sge));
 	cap->max_inline_data = min(room, rxe_limit(qp->id.dev, RXE_LIMIT_INLINE));
@@ -76,10 +91,12 @@ static int create_queues(struct rxe_qp *qp, const struct ib_qp_init_attr *init,
 		recv->rq = &recv->own_rq;
 		err = rxe_rq_init(recv->rq, &qp->id, qp->pd, init->cap.max_recv_wr,
 				  init->cap.max_recv_sge, context, &response.rq_mi);
+		if (err)
+			return err;
 		cap->max_recv_wr = recv->rq->ring.mask;
 		cap->max_recv_sge = init->cap.max_recv_sge;
 	}
-	return err ?: rxe_respond(&qp->id, udata, &response, sizeof(response));
+	return rxe_respond(&qp->id, udata, &response, sizeof(response));
 }
 
 static void destroy_queues(struct rxe_qp *qp)
@@ -88,7 +105,7 @@ static void destroy_queues(struct rxe_qp *qp)
 	rxe_ring_destroy(&qp->sender.ring);
 }
 
-static void describe(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
+static void init_fields(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_init_attr *init)
 {
 	qp->ibqp = ibqp;
 	qp->pd = ibqp->pd;
@@ -101,7 +118,7 @@ static void describe(struct rxe_qp *qp, struct ib_qp *ibqp, const struct ib_qp_i
 	qp->sender.watch.depth = init->cap.max_send_wr;
 }
 
-static void name_owner(struct rxe_qp *qp, struct ib_udata *udata)
+static void init_owner(struct rxe_qp *qp, struct ib_udata *udata)
 {
 	struct rxe_owner *owner = &qp->owner;
 	struct rxe_context *context;
@@ -147,8 +164,8 @@ static int create_qp(struct rxe_qp_handle *handle, struct rxe_id *id, struct ib_
 
 	qp->id = *id;
 	qp->user = udata;
-	describe(qp, &handle->ibqp, init);
-	name_owner(qp, udata);
+	init_fields(qp, &handle->ibqp, init);
+	init_owner(qp, udata);
 	rxe_qp_init(qp);
 	if (IS_ENABLED(CONFIG_RDMA_RXE_DIAG))
 		err = rxe_strict_init(qp, seed_of(udata));
@@ -190,7 +207,7 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	guard(rcu)();
 	qp = to_rxe_qp_rcu(ibqp);
 	if (!qp) {
-		/* An error would end the core's list of all QPs. */
+		/* Do not fail, because that would abort the core's dump of all QPs. */
 		*attr = (struct ib_qp_attr){ .qp_state = IB_QPS_RESET };
 		*init = (struct ib_qp_init_attr){ .qp_type = ibqp->qp_type };
 		return 0;
@@ -226,7 +243,10 @@ static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 
 	WRITE_ONCE(container_of(ibqp, struct rxe_qp_handle, ibqp)->qp, NULL);
 
-	/* It stays in the pool until it has no route, so that removing a GID waits for that. */
+	/*
+	 * Shut the QP down before removing it from the pool, so that rxe_qps_forget_routes() can
+	 * find it for as long as it has a route.
+	 */
 	rxe_qp_shut_down(qp);
 	rxe_pool_remove(&qp->id.dev->qps, &qp->id);
 	destroy_queues(qp);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The driver's one method of its own, with which "rxe check" asks for the worst case. It needs no
- * privilege, since it changes only the QPs that the caller's context creates afterwards.
+ * A driver-specific uverbs method that sets the strict-mode seed of a user context. "rxe check"
+ * calls it. It needs no privilege, because it affects only the QPs that the caller's own context
+ * creates afterwards.
  */
 #include <rdma/ib_user_ioctl_cmds.h>
 
@@ -10,7 +11,7 @@
 #define UVERBS_MODULE_NAME rxe
 #include <rdma/uverbs_named_ioctl.h>
 
-/* This is the last method that a driver can have, so that mainline's would not meet it. */
+/* Use the last driver method ID, so that it will not clash if mainline rxe adds methods. */
 enum { RXE_METHOD_SET_SEED = (1U << UVERBS_ID_NS_SHIFT) + 7 };
 enum { RXE_ATTR_SEED = 1U << UVERBS_ID_NS_SHIFT };
 
@@ -23,8 +24,10 @@ static int UVERBS_HANDLER(RXE_METHOD_SET_SEED)(struct uverbs_attr_bundle *attrs)
 	if (IS_ERR(context))
 		return PTR_ERR(context);
 	err = uverbs_copy_from(&seed, attrs, RXE_ATTR_SEED);
-	if (err || seed > U32_MAX)
-		return err ?: -EINVAL;
+	if (err)
+		return err;
+	if (seed > U32_MAX)
+		return -EINVAL;
 	WRITE_ONCE(to_rxe_context(context)->seed, seed);
 	return 0;
 }

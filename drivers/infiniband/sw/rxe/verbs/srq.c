@@ -23,7 +23,7 @@ static void report_error(struct work_struct *work)
 	raise_event(&container_of(work, struct rxe_srq, error_work)->ibsrq, IB_EVENT_SRQ_ERR);
 }
 
-/* Raises SRQ_ERR. The caller has a QP that uses the SRQ. */
+/* Raises IB_EVENT_SRQ_ERR, once. The caller must have locked a QP that uses the SRQ. */
 void rxe_srq_fail(struct rxe_srq *srq)
 {
 	guard(spinlock_irqsave)(&srq->rq.lock);
@@ -32,7 +32,7 @@ void rxe_srq_fail(struct rxe_srq *srq)
 	WRITE_ONCE(srq->failed, true);
 }
 
-/* No QP is left that could queue the work again. */
+/* No QP uses the SRQ any more, so nothing can requeue its work. */
 static void remove_srq(struct rxe_srq *srq)
 {
 	cancel_work_sync(&srq->limit_work);
@@ -52,11 +52,16 @@ static int create_srq(struct rxe_srq *srq, struct ib_srq_init_attr *init, struct
 		return rxe_refuse(id, -EOPNOTSUPP, "SRQ type %u is not supported, only basic",
 				  init->srq_type);
 
-	err = rxe_check_udata(id, udata, sizeof(response)) ?:
-	      rxe_check_limit(id, "max_wr", attr->max_wr, 1,
-			      rxe_limit(id->dev, RXE_LIMIT_SRQ_WR)) ?:
-	      rxe_check_limit(id, "max_sge", attr->max_sge, 0, rxe_limit(id->dev, RXE_LIMIT_SGE)) ?:
-	      rxe_pool_reserve(&id->dev->srqs, id, RXE_GFP_CHARGED);
+	err = rxe_check_udata(id, udata, sizeof(response));
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "max_wr", attr->max_wr, 1, rxe_limit(id->dev, RXE_LIMIT_SRQ_WR));
+	if (err)
+		return err;
+	err = rxe_check_limit(id, "max_sge", attr->max_sge, 0, rxe_limit(id->dev, RXE_LIMIT_SGE));
+	if (err)
+		return err;
+	err = rxe_pool_reserve(&id->dev->srqs, id, RXE_GFP_CHARGED);
 	if (err)
 		return err;
 
@@ -65,8 +70,9 @@ static int create_srq(struct rxe_srq *srq, struct ib_srq_init_attr *init, struct
 	srq->rq.limit_work = &srq->limit_work;
 	response.srq_num = id->num;
 	err = rxe_rq_init(&srq->rq, id, srq->ibsrq.pd, attr->max_wr, attr->max_sge ?: 1,
-			  rxe_udata_context(udata), &response.mi) ?:
-	      rxe_respond(id, udata, &response, sizeof(response));
+			  rxe_udata_context(udata), &response.mi);
+	if (!err)
+		err = rxe_respond(id, udata, &response, sizeof(response));
 	if (err) {
 		remove_srq(srq);
 		return err;
@@ -90,15 +96,15 @@ static int send_mapping(struct rxe_srq *srq, struct ib_udata *udata, const struc
 	struct rxe_modify_srq_cmd cmd;
 
 	if (udata->inlen < sizeof(cmd))
-		return rxe_refuse(&srq->id, -EINVAL, "udata brings %zu bytes, and needs %zu",
+		return rxe_refuse(&srq->id, -EINVAL, "udata has %zu bytes of input, expected %zu",
 				  udata->inlen, sizeof(cmd));
 	if (ib_copy_from_udata(&cmd, udata, sizeof(cmd)) ||
 	    copy_to_user(u64_to_user_ptr(cmd.mmap_info_addr), info, sizeof(*info)))
-		return rxe_refuse(&srq->id, -EFAULT, "udata names no writable mmap_info_addr");
+		return rxe_refuse(&srq->id, -EFAULT, "cannot write to udata's mmap_info_addr");
 	return 0;
 }
 
-/* Switching rings is the last step, so that the old one stays live after any failure. */
+/* The rings are swapped last, so that the old one stays in use after any failure. */
 static int resize_srq(struct rxe_srq *srq, u32 max_wr, struct ib_udata *udata)
 {
 	struct mminfo info = {};
@@ -122,18 +128,27 @@ static int modify_srq(struct rxe_srq *srq, const struct ib_srq_attr *attr, u32 m
 	u32 limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : READ_ONCE(srq->rq.limit);
 	int err;
 
-	err = rxe_check_flags(&srq->id, "attribute mask", mask, IB_SRQ_MAX_WR | IB_SRQ_LIMIT) ?:
-	      rxe_check_limit(&srq->id, "srq_limit", limit, 0, max_wr);
-	if (!err && mask & IB_SRQ_MAX_WR)
-		err = rxe_check_limit(&srq->id, "max_wr", max_wr, 1,
-				      rxe_limit(srq->id.dev, RXE_LIMIT_SRQ_WR)) ?:
-		      resize_srq(srq, max_wr, udata);
+	err = rxe_check_flags(&srq->id, "attribute mask", mask, IB_SRQ_MAX_WR | IB_SRQ_LIMIT);
+	if (err)
+		return err;
+	err = rxe_check_limit(&srq->id, "srq_limit", limit, 0, max_wr);
+	if (err)
+		return err;
 
-	if (!err && mask & IB_SRQ_LIMIT) {
+	if (mask & IB_SRQ_MAX_WR) {
+		err = rxe_check_limit(&srq->id, "max_wr", max_wr, 1,
+				      rxe_limit(srq->id.dev, RXE_LIMIT_SRQ_WR));
+		if (err)
+			return err;
+		err = resize_srq(srq, max_wr, udata);
+		if (err)
+			return err;
+	}
+	if (mask & IB_SRQ_LIMIT) {
 		guard(spinlock_irqsave)(&srq->rq.lock);
 		srq->rq.limit = limit;
 	}
-	return err;
+	return 0;
 }
 
 static int rxe_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What "rdma statistic", "rdma resource" and the port's counters in sysfs show. */
+/* Counters and QP details for "rdma statistic", "rdma resource" and sysfs. */
 #include <net/netlink.h>
 #include <rdma/ib_pma.h>
 #include <rdma/restrack.h>
@@ -23,7 +23,7 @@ static int rxe_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats
 	return RXE_NUM_COUNTERS;
 }
 
-/* The standard's narrow counters stick at their maximum. */
+/* The standard error counters are 8 or 16 bits wide, and saturate instead of wrapping. */
 static void fill_error_counters(const struct rxe_dev *dev, struct ib_pma_portcounters *counters)
 {
 	u64 malformed = rxe_counter_read(dev, RXE_DROP_BAD_ICRC) +
@@ -39,7 +39,7 @@ static void fill_error_counters(const struct rxe_dev *dev, struct ib_pma_portcou
 		min_t(u64, rxe_counter_read(dev, RXE_DROP_BAD_PKEY), U8_MAX);
 }
 
-/* Data is counted in words of four bytes. */
+/* The standard data counters count 32-bit words. */
 static void fill_traffic_counters(const struct rxe_dev *dev,
 				  struct ib_pma_portcounters_ext *counters)
 {
@@ -49,7 +49,10 @@ static void fill_traffic_counters(const struct rxe_dev *dev,
 	counters->port_rcv_packets = cpu_to_be64(rxe_counter_read(dev, RXE_RCVD_PKTS));
 }
 
-/* sysfs reads the standard counters with a MAD. One that came from the network has a @wc. */
+/*
+ * The core reads the standard counters for sysfs by passing a MAD to this op. MADs from the network
+ * have a @wc, and are not answered.
+ */
 static int rxe_process_mad(struct ib_device *ibdev, int flags, u32 port, const struct ib_wc *wc,
 			   const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
 			   size_t *out_size, u16 *out_pkey_index)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The device's own files in sysfs. */
+/* The driver's own sysfs attributes of a device. */
 #include <linux/netdevice.h>
 
 #include "link/link.h"
@@ -41,8 +41,9 @@ static ssize_t hca_type_show(struct device *device, struct device_attribute *att
 static DEVICE_ATTR_RO(hca_type);
 
 /*
- * Libraries follow the link "device" to find a card's place on the PCI bus and its NUMA node. The
- * card is not made the device's parent, because it can be unplugged before the device has gone.
+ * Creates the "device" symlink, which libraries follow to find an HCA's PCI address and NUMA node.
+ * The NIC is not made the RDMA device's parent, because it can be unplugged before the RDMA device
+ * has been removed.
  */
 int rxe_sysfs_link_bus_dev(struct rxe_dev *dev)
 {
@@ -54,7 +55,10 @@ int rxe_sysfs_link_bus_dev(struct rxe_dev *dev)
 	return err == -EEXIST ? 0 : err;
 }
 
-/* rdma-core's udev rule renames a device that has the link, so ours hides it meanwhile. */
+/*
+ * rdma-core's udev rule renames any device that has the "device" link. Our udev rules write to this
+ * file to remove the link while that rule runs.
+ */
 static ssize_t device_link_store(struct device *device, struct device_attribute *attr,
 				 const char *buf, size_t count)
 {
@@ -75,7 +79,7 @@ static DEVICE_ATTR_WO(device_link);
 
 struct switch_attribute {
 	struct device_attribute attr;
-	size_t offset;		/* of its bool in struct rxe_dev */
+	size_t offset;		/* offset of the bool in struct rxe_dev */
 };
 
 static bool *switch_of(struct device *device, struct device_attribute *attr)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Choosing the CRC engine, and deriving its factors from the polynomial P. */
+/* Selects the CRC engine, and derives the engines' constants from the CRC polynomial P. */
 #include <kunit/visibility.h>
 #include <linux/cache.h>
 #include <linux/crc32poly.h>
@@ -15,7 +15,7 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_crc_engine);
 #ifdef RXE_CRC_X86
 u64 rxe_crc_factors[RXE_CRC_PAIRS][2] __ro_after_init __aligned(64);
 
-/* x^n modulo P. As in the CRC's register, bit 0 is the highest term. */
+/* Returns x^n modulo P. As in the CRC register, bit 0 is the highest term. */
 static u32 __init power_of_x(unsigned int n)
 {
 	u32 power = BIT(31);
@@ -26,8 +26,9 @@ static u32 __init power_of_x(unsigned int n)
 }
 
 /*
- * A block's first half stands 64 terms above its second. With the bits in this
- * order, a product of 64 bits and 32 comes out 33 terms too high in its block.
+ * Computes the two multipliers that fold a block forward by @bits. The first half of a block is 64
+ * terms above the second. With reflected bit order, the product of a 64-bit and a 32-bit value
+ * comes out 33 terms too high, so subtract 33.
  */
 static void __init derive_fold(u64 *factors, unsigned int bits)
 {
@@ -42,12 +43,15 @@ static void __init derive_factors(void)
 
 	derive_fold(rxe_crc_factors[RXE_CRC_BY_BLOCK], 128);
 	derive_fold(rxe_crc_factors[RXE_CRC_BY_STRIDE], 128 * RXE_CRC_LANES);
-	/* Past the end by the CRC's own 32 bits, and by 32 more to the front of the block. */
+	/*
+	 * The final fold adds 32 bits for the CRC itself, and 32 more to move the result to the
+	 * front of the block.
+	 */
 	for (i = 0; i < RXE_CRC_LANES; i++)
 		derive_fold(rxe_crc_factors[RXE_CRC_TO_END + i],
 			    128 * (RXE_CRC_LANES - 1 - i) + 64);
 
-	/* x^95 / P by long division, and P with its term x^32. */
+	/* Barrett constants: x^95 / P by long division, and P including its x^32 term. */
 	for (i = 0; i < 64; i++)
 		barrett[0] |= (u64)(power_of_x(31 + i) & 1) << i;
 	barrett[1] = (u64)CRC32_POLY_LE << 1 | 1;

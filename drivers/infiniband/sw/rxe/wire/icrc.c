@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The invariant CRC of IBTA annex A17. */
+/* Computes and checks the invariant CRC (ICRC) of RoCEv2 packets. */
 #include <kunit/visibility.h>
 #include <linux/cache.h>
 #include <linux/init.h>
@@ -7,26 +7,29 @@
 #include "wire/crc.h"
 #include "wire/icrc.h"
 
-/* The register after the eight bytes of ones that stand in for an LRH. */
+/* The CRC register after the eight 0xff bytes that replace the InfiniBand LRH. */
 #define ICRC_AFTER_LRH		0xdebb20e3
 #define BTH_VARIANT_BYTE	4
 
 #define HEADERS_LEN		sizeof(union rxe_icrc_headers)
 #define HEADERS_AT(member)	offsetof(union rxe_icrc_headers, member)
 
-/* The ID and the PSN begin the last word of each half, where the engines add them. */
+/* rxe_crc_headers_*() XOR the ID and the PSN into the last word of each half. */
 static_assert(HEADERS_AT(v4.ip.id) == HEADERS_LEN / 2 - sizeof(u32));
 static_assert(HEADERS_AT(v4.bth[RXE_BTH_PSN_OFFSET]) == HEADERS_LEN - sizeof(u32));
 static_assert(HEADERS_AT(v4.udp) == HEADERS_AT(v6.udp));
 
 /*
- * A CRC is linear, so what each nibble of an IPv4 ID adds to a seed's sum can be
- * looked up. That halves the library's time for a short packet.
+ * A CRC is linear, so the contribution of each nibble of the IPv4 ID can be looked up and XORed
+ * into a seed's CRC. This halves the time that crc32_le() needs for a short packet.
  */
-static u32 id_share[4][16] __ro_after_init;
+static u32 id_crc[4][16] __ro_after_init;
 
-/* Up to the BTH's second word, from which on the library reads the packet itself. */
-static u32 sum_seed(u32 crc, const union rxe_icrc_headers *masked, bool ipv4)
+/*
+ * Updates @crc with the masked headers through the first word of the BTH. crc_by_library() reads
+ * the rest from the packet.
+ */
+static u32 crc_of_seed(u32 crc, const union rxe_icrc_headers *masked, bool ipv4)
 {
 	size_t start = ipv4 ? HEADERS_AT(v4.ip) : HEADERS_AT(v6.ip);
 
@@ -42,12 +45,16 @@ void __init rxe_icrc_init(void)
 	for (nibble = 0; nibble < 4; nibble++) {
 		for (value = 0; value < 16; value++) {
 			headers.v4.ip.id = htons(value << 4 * nibble);
-			id_share[nibble][value] = sum_seed(0, &headers, true);
+			id_crc[nibble][value] = crc_of_seed(0, &headers, true);
 		}
 	}
 }
 
-/* A register of ones and eight bytes of ones are like a register of 0 and four such bytes. */
+/*
+ * Copies the IP and UDP headers and masks their variant fields. The LRH is four 0xff bytes here,
+ * because the engines start from 0. That gives the same CRC as eight 0xff bytes with an initial
+ * value of all ones.
+ */
 static void mask_net_headers(union rxe_icrc_headers *masked, const union rxe_net_headers *net,
 			     bool ipv4)
 {
@@ -72,9 +79,16 @@ static void mask_net_headers(union rxe_icrc_headers *masked, const union rxe_net
 	memset(masked->v4.bth + RXE_BTH_PSN_OFFSET, 0, sizeof(__be32));
 }
 
-/*
- * Makes @seed fit packets like @wire behind @net_headers, whatever lengths those
- * give. If it fitted another packet, that was behind the same @net_headers.
+/**
+ * rxe_icrc_update_seed() - Prepare a seed for packets like the one at @wire.
+ * @seed: the seed
+ * @net_headers: the IP and UDP headers; their length fields are ignored
+ * @ipv4: the packets are IPv4
+ * @wire: the BTH of a packet
+ * @wire_len: packet length from the BTH through the ICRC
+ *
+ * @net_headers is read only if the seed is empty. To change the IP or UDP headers, set
+ * seed->wire_len to 0 first.
  */
 void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			  const u8 *wire, u32 wire_len)
@@ -98,24 +112,25 @@ void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, b
 
 	seed->has_crc = !READ_ONCE(rxe_crc_engine);
 	if (seed->has_crc)
-		seed->crc = sum_seed(ICRC_AFTER_LRH, masked, ipv4);
+		seed->crc = crc_of_seed(ICRC_AFTER_LRH, masked, ipv4);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_update_seed);
 
-static __always_inline u32 sum_by_library(const struct rxe_icrc_seed *seed, u16 ip_id,
+static __always_inline u32 crc_by_library(const struct rxe_icrc_seed *seed, u16 ip_id,
 					  const u8 *wire, u32 end)
 {
-	u32 crc = seed->has_crc ? seed->crc : sum_seed(ICRC_AFTER_LRH, &seed->headers, seed->ipv4);
+	u32 crc = seed->has_crc ? seed->crc :
+				  crc_of_seed(ICRC_AFTER_LRH, &seed->headers, seed->ipv4);
 
-	crc ^= id_share[0][ip_id & 15] ^ id_share[1][ip_id >> 4 & 15] ^
-	       id_share[2][ip_id >> 8 & 15] ^ id_share[3][ip_id >> 12];
-	/* The register is added to the next bytes, so it can turn the first into ones. */
+	crc ^= id_crc[0][ip_id & 15] ^ id_crc[1][ip_id >> 4 & 15] ^
+	       id_crc[2][ip_id >> 8 & 15] ^ id_crc[3][ip_id >> 12];
+	/* The register is XORed into the next bytes, so adjusting it masks the variant byte. */
 	crc ^= wire[BTH_VARIANT_BYTE] ^ 0xff;
 	return crc32_le(crc, wire + BTH_VARIANT_BYTE, end - BTH_VARIANT_BYTE);
 }
 
-/* The register after @end bytes of a packet, its whole BTH among them. */
-static __always_inline u32 sum_up_to(enum rxe_crc_engine engine, const struct rxe_icrc_seed *seed,
+/* Returns the CRC register after the first @end bytes of a packet, at least its whole BTH. */
+static __always_inline u32 crc_up_to(enum rxe_crc_engine engine, const struct rxe_icrc_seed *seed,
 				     u16 ip_id, const u8 *wire, u32 end)
 {
 #ifdef RXE_CRC_X86
@@ -128,38 +143,45 @@ static __always_inline u32 sum_up_to(enum rxe_crc_engine engine, const struct rx
 		return rxe_crc_update(engine, crc, wire + RXE_BTH_LEN, end - RXE_BTH_LEN);
 	}
 #endif
-	return sum_by_library(seed, ip_id, wire, end);
+	return crc_by_library(seed, ip_id, wire, end);
 }
 
-static __always_inline u32 sum_packet(enum rxe_crc_engine engine, const struct rxe_icrc_seed *seed,
-				      u16 ip_id, const u8 *wire)
+static __always_inline u32 packet_icrc(enum rxe_crc_engine engine, const struct rxe_icrc_seed *seed,
+				       u16 ip_id, const u8 *wire)
 {
-	return ~sum_up_to(engine, seed, ip_id, wire, seed->wire_len - RXE_ICRC_LEN);
+	return ~crc_up_to(engine, seed, ip_id, wire, seed->wire_len - RXE_ICRC_LEN);
 }
 
-/* Here and below, @seed fits @wire. */
+/* Returns the ICRC of the packet at @wire. Here and below, @seed must match the packet. */
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
 	enum rxe_crc_engine engine = rxe_crc_begin();
-	u32 icrc = sum_packet(engine, seed, ip_id, wire);
+	u32 icrc = packet_icrc(engine, seed, ip_id, wire);
 
 	rxe_crc_end(engine);
 	return cpu_to_le32(icrc);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
 
-/* The register after @end bytes of the packet being filled, all of which are in place. */
-static __always_inline u32 catch_up(enum rxe_crc_engine engine, const struct rxe_icrc_copy *copy,
-				    u32 end)
+/* Returns the CRC register after the first @end bytes of the packet being filled. */
+static __always_inline u32 extend_crc(enum rxe_crc_engine engine, const struct rxe_icrc_copy *copy,
+				      u32 end)
 {
 	if (!copy->crc_len)
-		return sum_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
+		return crc_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
 	if (copy->crc_len == end)
 		return copy->crc;
 	return rxe_crc_update(engine, copy->crc, copy->wire + copy->crc_len, end - copy->crc_len);
 }
 
-/* Takes the next @len bytes of the payloads, which may begin and end anywhere in a packet. */
+/**
+ * rxe_icrc_copy() - Copy payload bytes into packets, and append each packet's ICRC.
+ * @copy: state of the copy
+ * @from: the next payload bytes
+ * @len: number of bytes; they may start and end anywhere within a packet
+ *
+ * Context: Any context. Preemption may be disabled during the call.
+ */
 void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 {
 	enum rxe_crc_engine engine = rxe_crc_begin();
@@ -169,9 +191,9 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 		u32 piece = min(len, copy->payload_len - copy->filled);
 		u32 at = copy->headers_len + copy->filled;
 
-		/* The library gains nothing by summing early, and is called once for a packet. */
+		/* crc32_le() cannot copy, so call it only once, at the end of the packet. */
 		if (engine) {
-			copy->crc = rxe_crc_copy(engine, catch_up(engine, copy, at),
+			copy->crc = rxe_crc_copy(engine, extend_crc(engine, copy, at),
 						 copy->wire + at, from, piece);
 			copy->crc_len = at + piece;
 		} else {
@@ -183,7 +205,7 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 		if (copy->filled < copy->payload_len)
 			break;
 
-		put_unaligned_le32(~catch_up(engine, copy, end), copy->wire + end);
+		put_unaligned_le32(~extend_crc(engine, copy, end), copy->wire + end);
 		copy->wire += end + RXE_ICRC_LEN;
 		copy->ip_id += copy->id_step;
 		copy->filled = 0;
@@ -193,6 +215,7 @@ void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_copy);
 
+/* Returns true if each of the @count packets at @wires has a correct ICRC. */
 bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			     const u8 *const *wires, u32 count)
 {
@@ -200,7 +223,7 @@ bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id
 	u32 wrong = 0;
 
 	for (; count; count--, ip_id += id_step, wires++)
-		wrong |= sum_packet(engine, seed, ip_id, *wires) ^
+		wrong |= packet_icrc(engine, seed, ip_id, *wires) ^
 			 get_unaligned_le32(*wires + seed->wire_len - RXE_ICRC_LEN);
 	rxe_crc_end(engine);
 	return !wrong;
@@ -208,27 +231,28 @@ bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_range_is_valid);
 
 /*
- * Mainline's ICRC of a FLUSH is not the standard's: after the headers it sums
- * the transport headers once more, unmasked. It drops a FLUSH with any other.
+ * Mainline rxe computes a non-standard ICRC for FLUSH: after the masked headers, it feeds in the
+ * transport headers again, unmasked. It drops a FLUSH that has the standard ICRC.
  */
-static u32 summed_twice(u32 icrc, const u8 *wire, u32 wire_len)
+static u32 mainline_icrc(u32 icrc, const u8 *wire, u32 wire_len)
 {
 	return ~crc32_le(~icrc, wire, wire_len - RXE_ICRC_LEN);
 }
 
-/* Turns the standard ICRC of a FLUSH into mainline's. */
+/* Replaces the standard ICRC of a FLUSH packet with the one that mainline rxe expects. */
 void rxe_icrc_to_mainline(u8 *wire, u32 wire_len)
 {
 	u8 *icrc = wire + wire_len - RXE_ICRC_LEN;
 
-	put_unaligned_le32(summed_twice(get_unaligned_le32(icrc), wire, wire_len), icrc);
+	put_unaligned_le32(mainline_icrc(get_unaligned_le32(icrc), wire, wire_len), icrc);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_to_mainline);
 
+/* Returns true if the packet is a FLUSH with the ICRC that mainline rxe computes. */
 bool rxe_icrc_is_mainline_flush(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
 	return wire[0] == IB_OPCODE_RC_FLUSH &&
-	       summed_twice(le32_to_cpu(rxe_icrc(seed, ip_id, wire)), wire, seed->wire_len) ==
+	       mainline_icrc(le32_to_cpu(rxe_icrc(seed, ip_id, wire)), wire, seed->wire_len) ==
 	       get_unaligned_le32(wire + seed->wire_len - RXE_ICRC_LEN);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_is_mainline_flush);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The opcode table, and parsing and building headers by it. */
+/* The opcode table, and the functions that parse and build headers from it. */
 #include <kunit/visibility.h>
 #include <linux/bitfield.h>
 #include <linux/string.h>
@@ -55,7 +55,7 @@ static_assert(sizeof(struct rxe_deth) == 8);
 static_assert(sizeof(struct rxe_reth) == 16);
 static_assert(RXE_BTH_LEN + sizeof(struct rxe_atomic_eth) == RXE_MAX_HEADERS_LEN);
 
-/* A row is built from the one list of its traits, which gives the length of its headers too. */
+/* Builds a table row. The length of the headers is derived from the traits. */
 #define LEN_IF(header, len, ...)	((__VA_ARGS__) & RXE_HAS_##header ? (len) : 0)
 #define ROW(text, ...) {							\
 	.name = text,								\
@@ -124,7 +124,7 @@ const struct rxe_opcode rxe_opcodes[256] = {
 	OP(UD_SEND_ONLY,			SEND | ONLY | RXE_HAS_DETH),
 	OP(UD_SEND_ONLY_WITH_IMMEDIATE,		SEND | ONLY | RXE_HAS_DETH | RXE_HAS_IMM),
 
-	/* It is the sending side that must slow down, so it counts as a response. */
+	/* A CNP tells the sender to slow down, so it is routed like a response. */
 	[RXE_OPCODE_CNP] = ROW("CNP", RXE_IS_RESPONSE | RXE_HAS_CNP_PAD),
 };
 EXPORT_SYMBOL_IF_KUNIT(rxe_opcodes);
@@ -176,7 +176,16 @@ static void parse_extensions(struct rxe_packet *pkt, const u8 *at)
 		pkt->invalidate_rkey = get_unaligned_be32(at);
 }
 
-/* @wire_len runs from the BTH to the ICRC, which is not checked here. */
+/**
+ * rxe_packet_parse() - Parse the transport headers of one packet.
+ * @pkt: filled in as a range of one packet, whose payload points into @wire
+ * @wire: the packet's BTH
+ * @wire_len: packet length from the BTH through the ICRC
+ *
+ * The ICRC is not checked here.
+ *
+ * Return: RXE_PARSE_OK, or the reason why the packet is malformed.
+ */
 enum rxe_parse_result rxe_packet_parse(struct rxe_packet *pkt, const u8 *wire, u32 wire_len)
 {
 	const struct rxe_bth *bth = (const void *)wire;
@@ -262,7 +271,15 @@ static void build_extensions(const struct rxe_packet *pkt, u16 traits, u8 *at)
 		memset(at, 0, CNP_PAD_LEN);
 }
 
-/* Writes the headers and the padding, and returns where the payload goes. */
+/**
+ * rxe_packet_build() - Write the transport headers and the padding of one packet.
+ * @pkt: the headers; only the first packet of the range is written
+ * @wire: buffer of at least rxe_packet_wire_len() bytes
+ *
+ * Copy the payload afterwards, because zeroing the padding may overwrite its last bytes.
+ *
+ * Return: The address at which the payload belongs.
+ */
 u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire)
 {
 	const struct rxe_opcode *row = &rxe_opcodes[pkt->opcode];
@@ -288,7 +305,13 @@ u8 *rxe_packet_build(const struct rxe_packet *pkt, u8 *wire)
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_packet_build);
 
-/* Writes at @to the BTHs of @count packets that follow the Middle at @first in its range. */
+/**
+ * rxe_packet_repeat() - Write the BTHs of further Middle packets in a range.
+ * @first: the BTH of the range's first packet
+ * @wire_len: length of each packet
+ * @count: number of BTHs to write, each with the next PSN
+ * @to: where the first of them goes
+ */
 void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to)
 {
 	u32 psn = get_unaligned_be32(first + RXE_BTH_PSN_OFFSET);
@@ -300,7 +323,15 @@ void rxe_packet_repeat(const u8 *first, u32 wire_len, u32 count, u8 *to)
 	}
 }
 
-/* Makes @pkt, which is at @wires[0], a range with those of the @limit packets that fit. */
+/**
+ * rxe_packet_extend() - Extend a parsed Middle packet into a range.
+ * @pkt: the result of parsing @wires[0]
+ * @wires: the BTHs of received packets that have the same length
+ * @limit: number of entries in @wires
+ *
+ * The range takes in the following packets for as long as their BTHs differ only by consecutive
+ * PSNs. Other kinds of packet, and those that request an ACK, are left unchanged.
+ */
 void rxe_packet_extend(struct rxe_packet *pkt, const u8 *const *wires, u32 limit)
 {
 	u64 head = get_unaligned((const u64 *)wires[0]);

@@ -205,7 +205,7 @@ static const struct refusal refusals[] = {
 	REFUSAL(qp_type, "qp", "create_qp", EOPNOTSUPP, "QP type 8"),
 	REFUSAL(cq_size, "cq", "create_cq", EINVAL, "cqe 4194304 .* limit of 4194303"),
 	REFUSAL(udata_too_small, "cq", "create_cq", EINVAL, "room for 8 bytes, and needs 16"),
-	REFUSAL(udata_unexpected, "cq", "create_cq", EINVAL, "udata brings 8 bytes"),
+	REFUSAL(udata_unexpected, "cq", "create_cq", EINVAL, "udata has 8 bytes of input"),
 	REFUSAL(cq_too_small_for_its_content, "cq", "resize_cq", EINVAL, "cqe 1 .* the 2 entries"),
 	REFUSAL(srq_size, "srq", "create_srq", EINVAL, "max_wr 0 .* minimum of 1"),
 	REFUSAL(srq_limit, "srq", "modify_srq", EINVAL, "srq_limit 8 .* limit of 7"),
