@@ -2,9 +2,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: ci-check.sh COMMAND [SECONDS]
-# After ci-setup.sh, run the shell command under "rxe check", and close with what "rxe why" says.
-# If the command is interrupted or runs out of time, that is asked while it still hangs. On
-# GitHub the report also goes into the job's summary.
+# Run a shell command under "rxe check", and then print the output of "rxe why". If the command
+# is interrupted or times out, "rxe why" runs before it is killed. On GitHub, the output also goes
+# into the job summary. Run ci-setup.sh first.
 
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/lab/common.sh"
@@ -14,7 +14,7 @@ report() {
 	local text
 
 	text=$(echo "The command $1." && "$TOP/scripts/rxe" why "${@:2}" 2>&1) || true
-	# Indented, no name of a process can pass for Markdown or for a command to the runner.
+	# Indent the text, so that a process name is never read as Markdown or as a runner command.
 	printf '%s\n' "== rxe: closing report" "| ${text//$'\n'/$'\n'| }"
 	[[ -z ${GITHUB_STEP_SUMMARY-} ]] ||
 		printf '%s\n' "### rxe check" "" "    ${text//$'\n'/$'\n'    }" >>"$GITHUB_STEP_SUMMARY"
@@ -34,13 +34,13 @@ seconds=${2:-infinity}
 [[ ! ${1,,} =~ ^(true|false|yes|no|on|off|0|1)$ ]] ||
 	die "check takes the command to run, such as \"make test\", and not \"$1\""
 
-# The checker is compiled where it is used.
+# "rxe check" compiles its library on first use.
 missing=()
 command -v cc >/dev/null || missing+=(gcc)
 [[ -e /usr/include/infiniband/verbs.h ]] || missing+=(libibverbs-dev)
 apt_install "${missing[@]}"
 
-# Each job gets a process group, so that all of it can be ended.
+# Give each job its own process group, so that it can be killed as a whole.
 set -m
 "$TOP/scripts/rxe" check -- bash -e -o pipefail -c "$1" </dev/null &
 job=$!

@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: install-in-tree.sh KERNEL_SOURCE
-# Put the suite into a Linux 6.12 source tree. This deletes that tree's own rxe,
-# rtrs and rnbd directories; its Kconfig and Makefile lines then lead to ours.
+# Copy the suite into a Linux 6.12 source tree. It replaces the tree's own rxe, rtrs
+# and rnbd directories, so the tree's existing Kconfig and Makefile lines build ours.
 set -euo pipefail
 
 DRIVERS=(drivers/infiniband/sw/rxe drivers/infiniband/ulp/rtrs drivers/block/rnbd)
@@ -54,7 +54,7 @@ mv "$tree/MAINTAINERS.new" "$tree/MAINTAINERS"
 index=$tree/Documentation/infiniband/index.rst
 grep -q rxe-suite/index "$index" || sed -i 's|^   sysfs$|   rxe-suite/index\n&|' "$index"
 
-# The harness expects a checkout, so it gets one whose sources are the tree's.
+# The test harness expects a checkout, so create one with symlinks to the tree's sources.
 copy "$SELFTESTS" Makefile Kbuild MAINTAINERS README* Documentation scripts tools
 sources "${DRIVERS[@]}" include | while IFS= read -r file; do
 	mkdir -p "$tree/$SELFTESTS/${file%/*}"

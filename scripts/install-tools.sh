@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: install-tools.sh install | uninstall PREFIX
-# The commands, their manual pages, the systemd units, the udev rules and Podman's hook.
+# Install or remove the commands, their man pages, the systemd units, the udev rules and the
+# Podman hook.
 set -euo pipefail
 
 usage="usage: install-tools.sh install | uninstall PREFIX"
@@ -27,7 +28,7 @@ place() {
 }
 rm -rf "$prefix/lib/rxe-suite" "$prefix"/{sbin/rnbdctl,sbin/fence_rnbd,sbin/rxe,bin/rxe-doctor}
 if [[ $action == install ]]; then
-	# Python finds the package beside the command's real file.
+	# Python resolves the command's symlink, and finds the package next to its target.
 	(cd scripts && find rxe_suite -name '*.py' -exec install -D -m 644 {} "$prefix/lib/rxe-suite/{}" \;)
 	# "rxe check" compiles its library from these.
 	install -D -m 644 -t "$prefix/lib/rxe-suite/rxe-check" scripts/rxe-check/*

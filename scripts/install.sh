@@ -16,7 +16,7 @@ release=$(sed -n 's/^#define UTS_RELEASE "\(.*\)"/\1/p' "${KDIR:?}/include/gener
 root=${INSTALL_MOD_PATH:-/}
 # depmod prefers updates/ to the distribution's kernel/.
 target=${root%/}/lib/modules/$release/updates/rxe-suite
-# Without its udev rules, rdma-core would rename a device on a PCI card.
+# Without these udev rules, rdma-core would rename an rxe device whose netdev is a PCI card.
 rules=${root%/}/usr/local/lib/udev/rules.d
 
 case ${1-} in

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: lint.sh [--only CHECK] [FILE...]
-# Without files, checks the whole tree, and adds the checks that build it.
+# Without files, check the whole tree, and also run the checks that need a build.
 
 # shellcheck source=scripts/lab/common.sh
 . "$(dirname "$0")/lab/common.sh"
@@ -10,7 +10,7 @@
 FILE_CHECKS=(licence checkpatch shellcheck flake8)
 TREE_CHECKS=(mypy sparse layers manual)
 
-# Debian's tools, whatever else is on the path.
+# Prefer Debian's tools to any others on the PATH.
 PATH=/usr/bin:$PATH
 
 named() {
@@ -46,14 +46,15 @@ check_licence() {
 check_checkpatch() {
 	local source checkpatch status=0 compat='^scripts/compat/'
 	local programs='^tools/|^scripts/rxe-check/'
-	# Advice that needs the kernel's headers, or contradicts libc's and rdma-core's.
+	# Ignore advice that needs the kernel's headers, or that conflicts with libc and rdma-core.
 	local userspace=CAMELCASE,NEW_TYPEDEFS,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_KERNEL_TYPES
 	userspace+=,BIT_MACRO,STRCPY,STRNCPY,STRLCPY,SSCANF_TO_KSTRTO,VOLATILE,AVOID_EXTERNS
 	userspace+=,USE_NEGATIVE_ERRNO
-	# The compatibility macros rewrite declarations, which rules for statements do not fit.
+	# The compatibility macros rewrite declarations, so the rules for statement macros do not
+	# apply.
 	local rewriting=MACRO_ARG_REUSE,MACRO_WITH_FLOW_CONTROL,COMPLEX_MACRO,AVOID_EXTERNS
 	rewriting+=,UNSPECIFIED_INT,MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON,EXPORT_SYMBOL
-	# The simulator redefines the kernel's macros, and most of them do less than those.
+	# The simulator replaces kernel macros with stubs, which often ignore their arguments.
 	local stand_ins='^tools/testing/sim/(kernel|rdma).h$'
 	local stubs=MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE,MACRO_ARG_UNUSED,COMPLEX_MACRO
 	stubs+=,EXPORT_SYMBOL,IS_ENABLED_CONFIG,MEMORY_BARRIER
@@ -61,7 +62,7 @@ check_checkpatch() {
 	source=$(kernel_source)
 	checkpatch=(-n8 -P"$JOBS" "$source/scripts/checkpatch.pl" --no-tree --strict --quiet --terse
 		--no-summary --show-types --file)
-	# As plain "Kconfig", the top one would seem to name itself in each "source" line.
+	# Use ./Kconfig, or checkpatch reports each "source" line as naming its own file.
 	named '\.[ch]$|(^|/)Kconfig$' | sed -E "\%$programs|$compat%d; s%^Kconfig%./&%" |
 		each "${checkpatch[@]}" || status=1
 	named "$compat" | each "${checkpatch[@]}" \
@@ -80,7 +81,7 @@ check_flake8() {
 	scripts py python | each flake8 --max-line-length 100
 }
 
-# Tests need no annotations. One run per program, as they may share a name.
+# Tests need no annotations. Check each program separately, because two may have the same name.
 check_mypy() {
 	scripts py python | grep -vE '^tools/testing/(selftests|harness|bench)/|^scripts/rxe_suite/' |
 		MYPYPATH=tools/testing:scripts each -n1 mypy --strict --ignore-missing-imports \
@@ -93,7 +94,7 @@ check_sparse() {
 	tools/testing/sparse
 }
 
-# No call climbs a layer, and no object files call each other in a circle.
+# Check that no call goes up a layer, and that the object files have no dependency cycle.
 check_layers() {
 	tools/testing/layers
 }
@@ -132,7 +133,7 @@ fi
 failed=()
 for check in "${checks[@]}"; do
 	say "lint: $check"
-	# Not in a condition, where errexit would be off.
+	# Run it as a job: inside a condition, errexit would be ignored.
 	"check_$check" &
 	wait $! || failed+=("$check")
 done

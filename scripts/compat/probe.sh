@@ -8,7 +8,7 @@ set -eu
 
 probes=$1
 shift
-# A #line before each probe makes the compiler give its name as the file's.
+# Put a #line before each probe, so that errors name the probe as their file.
 messages=$(sed 's/^[A-Z]*(\([A-Z0-9_]*\),/#line 1 "RXE_\1"\n&/' "$probes" |
 	LC_ALL=C "$@" -fsyntax-only -x c - 2>&1) || true
 failed=$(printf '%s\n' "$messages" | sed -n 's/^\(RXE_[A-Z0-9_]*\):[0-9].*/\1/p' | sort -u)

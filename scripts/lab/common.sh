@@ -25,7 +25,7 @@ die() {
 	exit 1
 }
 
-# Such as debian-12.
+# Print the host's distribution, such as debian-12.
 distribution() {
 	# shellcheck disable=SC1091 # it is the host's
 	(. /etc/os-release && echo "${ID-}-${VERSION_ID-}")
@@ -126,7 +126,7 @@ build_progress() {
 	done
 }
 
-# configure_kernel SOURCE BUILD FRAGMENT [MAKE_ARGUMENT...]: only what FRAGMENT asks for.
+# configure_kernel SOURCE BUILD FRAGMENT [MAKE_ARGUMENT...]: enable only the options in FRAGMENT.
 configure_kernel() {
 	local source=$1 build=$2 fragment=$3 lost
 
@@ -137,8 +137,8 @@ configure_kernel() {
 	fi
 }
 
-# unpack_closure DIRECTORY PACKAGE...: with all that they depend on, and /usr merged. It
-# follows use_suite.
+# unpack_closure DIRECTORY PACKAGE...: unpack the packages and all their dependencies, with a merged
+# /usr. Call use_suite first.
 unpack_closure() {
 	local dir=$1 deb name
 
@@ -163,7 +163,7 @@ debian_mirror() {
 
 # use_suite DIRECTORY SUITE...: let apt see only these suites for the rest of
 # this shell, keeping their lists in DIRECTORY. The host's apt is not changed.
-# ARCHITECTURE replaces amd64, and FOREIGN stands beside it.
+# ARCHITECTURE replaces amd64, and FOREIGN adds a second architecture.
 use_suite() {
 	local dir=$1 mirror suite
 

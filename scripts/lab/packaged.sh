@@ -14,7 +14,7 @@ dependency() {
 		die "$1 does not depend on $2"
 }
 
-# Keep the modules a guest can use, uncompressed: an emulated CPU is slow at that.
+# Install the modules that a guest can use. Decompress them now, which is slow in a guest.
 install_modules() {
 	local dir=$1 from=$2 to=$1/lib/modules/${2##*/} drivers
 
@@ -31,7 +31,7 @@ install_modules() {
 	depmod -b "$dir" "${to##*/}"
 }
 
-# Part of a kernel's name in the cache, which must follow that list.
+# A hash of install_modules for the cache name, so that changing the list rebuilds the entry.
 module_choice() {
 	declare -f install_modules | sha256sum | cut -c1-8
 }
@@ -47,7 +47,7 @@ unpack_kernel() {
 	rm -rf "$dir"/{,usr/}lib/modules
 	ln -s "usr/src/$headers" "$dir/build"
 	sed -i "s|/usr/src/|$dir/usr/src/|" "$dir/build/Makefile"
-	# Without it, modules are built without BTF, which would need pahole.
+	# Without vmlinux, kbuild skips BTF generation, which would need pahole.
 	rm -f "$dir/build/vmlinux"
 
 	unpack_debs "$dir/image" "$@"
@@ -79,7 +79,7 @@ unpack_own_kernel() {
 	[[ $1 != *-cloud-* ]] || add_9p "$2"
 }
 
-# own_kernel METAPACKAGE: one of the host's Debian release.
+# own_kernel METAPACKAGE: prepare a kernel from the host's own Debian release.
 own_kernel() {
 	local headers
 
@@ -125,7 +125,7 @@ trixie_kernel() {
 	cached "stock-$1-$2-$(module_choice)" unpack_trixie_kernel "$@"
 }
 
-# Its headers take the cross compiler by themselves, and the host's build of kbuild's programs.
+# These headers select the cross compiler themselves, and use the host's kbuild programs.
 unpack_arm64_kernel() {
 	local dir=$2 headers
 
@@ -151,7 +151,7 @@ copy_installed_kernel() {
 	plain_make "$dir"
 }
 
-# The newest one that has its headers.
+# Prepare the newest installed kernel that has its headers.
 installed_kernel() {
 	local release
 

@@ -44,7 +44,7 @@ qemu() {
 build_debug() {
 	local dir=$1 source modules
 
-	# The same code sooner: no bookkeeping for diagnostics, and fewer garbage collections.
+	# Compile faster, with the same output: no diagnostics, and fewer garbage collections.
 	export KCFLAGS="-w -ftrack-macro-expansion=0 --param=ggc-min-heapsize=1048576"
 	source=$(kernel_source)
 	say "Building the debug kernel, once: about 1700 objects and 20 CPU-minutes"
@@ -93,7 +93,7 @@ kernel() {
 	esac
 }
 
-# What an arm64 guest has as /usr, and its programs are compiled against.
+# The /usr of an arm64 guest, which is also the sysroot for its test programs.
 unpack_arm64_userland() {
 	say "Downloading Debian 12's programs for arm64"
 	ARCHITECTURE=arm64 use_suite "$1/apt" bookworm
@@ -176,13 +176,13 @@ debian_root() {
 	cached "root-$(source_version)-${packages:0:8}" bootstrap_root bookworm "$ROOT_PACKAGES"
 }
 
-# Debian 12's has neither FLUSH nor prefetch for rxe.
+# Debian 12's rdma-core supports neither FLUSH nor prefetch for rxe.
 fetch_rdma_core() {
 	say "Downloading rdma-core 65"
 	micromamba create --quiet --yes --prefix "$1/root" --channel conda-forge rdma-core=65
 }
 
-# Installing it would start its services on the host.
+# Only unpack the NFS server: installing it would start its services on the host.
 unpack_nfs_server() {
 	unpack_debs "$1" libevent-core-2.1-7 libnfsidmap1 libwrap0 nfs-common nfs-kernel-server
 }

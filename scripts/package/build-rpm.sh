@@ -14,7 +14,7 @@ command -v rpmbuild >/dev/null || {
 top=$(mktemp -d)
 trap 'rm -rf "$top"' EXIT
 
-# rpmbuild takes any path for shell text, so it gets none of the user's.
+# rpmbuild pastes paths into shell code, so build in a temporary directory, not the user's.
 mkdir "$top/SOURCES"
 spec=scripts/package/rxe-suite-dkms.spec
 name=rxe-suite-$(sed -n 's/^Version: *//p' $spec)

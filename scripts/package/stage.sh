@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # Usage: stage.sh ROOT VERSION
-# Put there what every package holds: the source for DKMS, the tools and the manual.
+# Install into ROOT what every package contains: the source for DKMS, the tools and the manual.
 set -euo pipefail
 umask 022
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Working with AddressSanitizer. Its functions are weak, and null in a program without it. */
+/*
+ * Cooperation with AddressSanitizer (ASan). Its functions are weak symbols, which are NULL if the
+ * program does not use it.
+ */
 #include "requests.h"
 
 #define WEAK	__attribute__((weak, visibility("default")))
@@ -27,14 +30,18 @@ void asan_unpoison(uintptr_t start, size_t length)
 		__asan_unpoison_memory_region(start, length);
 }
 
-/* For a block to which only the library points: LeakSanitizer does not search its memory. */
+/*
+ * Hides a block that only the checker points to. LeakSanitizer does not scan the checker's memory.
+ */
 void asan_ignore_leak(const void *block)
 {
 	if (__lsan_ignore_object && block)
 		__lsan_ignore_object(block);
 }
 
-/* AddressSanitizer can only say "use-after-poison". This adds whose buffer it is. */
+/*
+ * ASan reports only "use-after-poison". Add a finding that names the request that owns the buffer.
+ */
 static void on_report(const char *text)
 {
 	uintptr_t address = __asan_get_report_address();
@@ -71,7 +78,10 @@ static void on_free(const void *block)
 		memory_freed((uintptr_t)block, size, THIS_CALL("free"));
 }
 
-/* Returns whether a sanitizer has the heap. Its free() may be in the program, ahead of ours. */
+/*
+ * Returns true if a sanitizer manages the heap. Its free() may be linked into the program and
+ * bypass our wrapper, so frees are then seen through its hook.
+ */
 bool asan_attach(void)
 {
 	if (__asan_set_error_report_callback)

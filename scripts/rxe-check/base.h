@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The base of the library that "rxe check" preloads: its lock, memory, containers and reports.
+ * Basic facilities of the checker, the library that "rxe check" preloads: its lock, memory
+ * allocator, containers and reports.
  *
- * One lock covers all of the library's state, and functions expect it to be held unless they
- * say otherwise. The wrappers of free() and munmap() take it, possibly under the locks of an
- * allocator or of the dynamic linker. So its holder never calls malloc() or dlsym().
+ * One lock protects all of the checker's state. Functions expect it to be held unless their comment
+ * says otherwise. The wrappers of free() and munmap() take it, possibly while an allocator or the
+ * dynamic linker holds its own locks. So never call malloc() or dlsym() with the lock held.
  */
 #ifndef RXE_CHECK_BASE_H
 #define RXE_CHECK_BASE_H
@@ -28,7 +29,7 @@
 #define KIB		((size_t)1024)
 #define MIB		(1024 * KIB)
 
-/* The structure of @type whose @member is at @pointer. */
+/* Returns the @type that contains @member at @pointer, like the kernel's container_of(). */
 #define OWNER(pointer, type, member)	((type *)((char *)(pointer) - offsetof(type, member)))
 
 /* A circular list. The head and the nodes have the same type. */
@@ -71,7 +72,7 @@ static inline uint64_t scramble(uint64_t value)
 /* range.c: a tree of intervals, which may overlap. A key is an interval of length 1. */
 struct range {
 	uint64_t start, end;
-	uint64_t max_end;		/* in the subtree */
+	uint64_t max_end;		/* highest end in the subtree */
 	struct range *left, *right;
 };
 
@@ -96,12 +97,12 @@ void heap_free(void *block, size_t size);
 
 struct stack {
 	struct stack *next;
-	const void *frame;		/* of the wrapper that was called */
-	char *text;			/* its lines in a report, once it has been in one */
+	const void *frame;		/* frame address of the wrapper that was called */
+	char *text;			/* cached result of stack_text() */
 	int depth;
 	struct {
-		uintptr_t address;	/* to return to */
-		const uintptr_t *slot;	/* where that was on the stack; NULL if unknown */
+		uintptr_t address;	/* return address */
+		const uintptr_t *slot;	/* its location on the stack, or NULL */
 	} frames[];
 };
 
@@ -116,13 +117,15 @@ const char *stack_text(struct stack *stack);
 uintptr_t mapping_end(uintptr_t address);
 bool is_on_own_stack(const void *address);
 
-/* Only for the function that the program has called, and without the lock. */
+/*
+ * Captures the current call. Use it only in the function that the program called, without the lock.
+ */
 #define THIS_CALL(name)	\
 	((struct call){ name, stack_capture(__builtin_frame_address(0), \
 					    __builtin_return_address(0)) })
 
 /* lock.c */
-extern struct call current;		/* for which the lock is held */
+extern struct call current;		/* the call on whose behalf the lock is held */
 extern __thread bool in_library;	/* this thread has the lock, or is unwinding */
 
 void enter(struct call call);
@@ -135,11 +138,11 @@ struct finding {
 	const char *level;
 	uint64_t suspicion;		/* an ID for report_withdraw(), or 0 */
 	const char *check;
-	const char *label;		/* what the earlier call has done, such as "posted" */
+	const char *label;		/* what the earlier call did, such as "posted" */
 	const struct call *earlier;	/* may be NULL */
 };
 
-/* The message's arguments are evaluated only the first time, so a repeated finding is cheap. */
+/* Reports a finding once. For a repeated one, the message's arguments are not evaluated. */
 #define REPORT(level, suspicion, check, label, earlier, ...) do {		\
 	const struct finding finding = { level, suspicion, check, label, earlier };	\
 										\
@@ -149,7 +152,7 @@ struct finding {
 
 #define report_error(...)		REPORT("error", 0, __VA_ARGS__)
 #define report_note(...)		REPORT("note", 0, __VA_ARGS__)
-/* This is an error, unless report_withdraw() later makes it a note. */
+/* Reports an error that report_withdraw() can later downgrade to a note. */
 #define report_suspicion(id, ...)	REPORT("error", id, __VA_ARGS__)
 
 bool report_is_new(const struct finding *finding);

@@ -21,13 +21,15 @@ struct pool {
 	struct slab *slabs;		/* newest first */
 	struct bounce *free[NUM_SIZE_CLASSES];
 	size_t size;
-	size_t users;			/* the PD, and each buffer in use */
-	bool exhausted;			/* the provider has refused a slab */
+	size_t users;			/* one for the PD, and one per buffer in use */
+	bool exhausted;			/* registering a slab has failed */
 };
 
 static size_t total_size;
 
-/* Slabs count as locked memory, and most of that must be left to the program. */
+/*
+ * Returns the limit for all slabs. They count as locked memory, and the program needs most of that.
+ */
 static size_t allowance(void)
 {
 	struct rlimit limit;
@@ -36,7 +38,7 @@ static size_t allowance(void)
 	return geteuid() ? MIN(limit.rlim_cur / 4, MAX_TOTAL_SIZE) : MAX_TOTAL_SIZE;
 }
 
-/* This drops the lock, since the provider calls malloc(). */
+/* Drops the lock temporarily, because the provider calls malloc(). */
 static bool add_slab(struct pd *pd, size_t least)
 {
 	struct pool *pool = pd->pool;
@@ -86,7 +88,7 @@ static struct bounce *carve(struct pd *pd, size_t size)
 	return bounce;
 }
 
-/* Returns NULL if there is no memory for it. The lock may have been dropped meanwhile. */
+/* Returns a bounce buffer, or NULL if none is available. May drop the lock temporarily. */
 struct bounce *bounce_get(struct ibv_pd *handle, size_t length)
 {
 	struct pd *pd = object_tracked(handle, PD);
@@ -140,7 +142,10 @@ void bounce_put(struct bounce *bounce)
 	pool_put(bounce->pool);
 }
 
-/* The slabs would keep the PD in use. If it has a queue, it is in use anyway. */
+/*
+ * Deregisters the slabs, which would make ibv_dealloc_pd() fail. If the PD still has a queue, that
+ * call fails anyway, so keep them.
+ */
 void pd_destroying(struct object *object)
 {
 	struct pd *pd = (struct pd *)object;
@@ -158,7 +163,9 @@ void pd_destroying(struct object *object)
 	pool_put(pool);
 }
 
-/* A word that a READ will not bring, since it depends on an address in the library. */
+/*
+ * Returns a fill pattern that real data is very unlikely to contain: a hash of a private address.
+ */
 static uint64_t mark_of(const struct bounce *bounce)
 {
 	return scramble(scramble((uintptr_t)bounce));
@@ -174,7 +181,10 @@ void bounce_mark(struct bounce *bounce)
 		words[i] = mark;
 }
 
-/* The tail is what follows the last whole word. It is so short that it can equal the mark. */
+/*
+ * Returns true if a READ has overwritten the whole pattern. The tail is the partial word at the
+ * end. It can be so short that real data matches the pattern, so checking it is optional.
+ */
 bool bounce_is_filled(const struct bounce *bounce, bool with_tail)
 {
 	const uint64_t *words = (uint64_t *)(uintptr_t)bounce->sge.addr, mark = mark_of(bounce);
@@ -188,7 +198,7 @@ bool bounce_is_filled(const struct bounce *bounce, bool with_tail)
 	return true;
 }
 
-/* Like the device, /proc/self/mem ignores what mprotect() has forbidden. */
+/* Writes through /proc/self/mem, which ignores mprotect(), as a device does. */
 static void force_copy(uintptr_t to, const void *from, size_t length)
 {
 	int fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_WRONLY | O_CLOEXEC);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The memory that belongs to the device. A claim stands for one range, however many requests
- * have it, and keeps a snapshot of its bytes for as long as nothing may change them.
+ * Tracks the memory that outstanding requests have lent to the device. A claim represents one
+ * address range, however many requests use it. While nothing may change the range, the claim keeps
+ * a snapshot of its bytes, to detect writes by the program.
  */
 #include "requests.h"
 
@@ -11,7 +12,7 @@ struct claim {
 	struct list pieces;		/* oldest first */
 	uint8_t *snapshot;
 	bool shared;			/* the device may write here for another request */
-	bool pageable;			/* its region is on demand */
+	bool pageable;			/* its region uses on-demand paging */
 };
 
 static struct range *claims[NUM_USES];
@@ -32,7 +33,7 @@ static struct request *newest_request(const struct claim *claim)
 	return OWNER(claim->pieces.prev, struct piece, in_claim)->request;
 }
 
-/* The copies must get past AddressSanitizer, which has the program's memcpy() and memcmp(). */
+/* ASan intercepts memcpy() and memcmp(), so unpoison the buffer around them. */
 static void take_snapshot(struct claim *claim)
 {
 	if (claim->use == TARGET)
@@ -51,7 +52,7 @@ static void stop_watching(struct claim *claim)
 		asan_unpoison(claim->range.start, length_of(claim));
 }
 
-/* The check that a write to the buffer of @request fails. */
+/* Returns the name of the check that is violated by writing to the buffer of @request. */
 const char *buffer_write_check(const struct request *request)
 {
 	if (request->opcode == OPCODE_RECEIVE)
@@ -88,7 +89,10 @@ static bool has_changed(struct claim *claim, bool cautious)
 	return changed;
 }
 
-/* @cautious is for a request that has no completion, so its QP may have failed long ago. */
+/*
+ * Reports if the buffer has changed. Set @cautious for a request without a completion: its QP may
+ * have failed long ago, and its memory may be gone.
+ */
 void buffer_verify(struct piece *piece, bool cautious)
 {
 	if (piece->claim && has_changed(piece->claim, cautious) &&
@@ -96,7 +100,7 @@ void buffer_verify(struct piece *piece, bool cautious)
 		report_change(piece->claim);
 }
 
-/* The library itself has written the buffer. */
+/* Takes a new snapshot after the checker itself has written to the buffer. */
 void buffer_refresh(struct piece *piece)
 {
 	if (piece->claim && piece->claim->snapshot)
@@ -113,8 +117,8 @@ static void share(struct claim *claim)
 	claim->shared = true;
 }
 
-/* A program may move its buffers to a new QP when the old one has failed. */
-static bool is_void(const struct request *other, const struct request *request)
+/* Returns true if @other is on a different QP that has failed, so its buffers may be reused. */
+static bool is_abandoned(const struct request *other, const struct request *request)
 {
 	struct qp *qp = other->queue->qp;
 
@@ -128,7 +132,10 @@ static void note_sharing(const struct request *request, const struct request *ot
 		    request_name(other));
 }
 
-/* Checks that no READ or atomic has yet to fill what @request sends. Returns if it is shared. */
+/*
+ * Checks that @request does not send from a buffer that a READ or atomic has yet to fill. Returns
+ * true if another request may write to the buffer.
+ */
 bool buffer_check_source(const struct request *request, uintptr_t start, uintptr_t end)
 {
 	bool is_inline = request->flags & IBV_SEND_INLINE, shared = false;
@@ -141,7 +148,8 @@ bool buffer_check_source(const struct request *request, uintptr_t start, uintptr
 			asan_unpoison(start, end - start);
 		if (other->opcode == OPCODE_RECEIVE)
 			note_sharing(request, other);
-		else if ((is_inline || !is_fenced_from(request, other)) && !is_void(other, request))
+		else if ((is_inline || !is_fenced_from(request, other)) &&
+			 !is_abandoned(other, request))
 			report_error("missing_fence", "posted", &other->posted,
 				     "%s sends from the buffer of %s, which has not completed; %s",
 				     request_name(request), request_name(other),
@@ -162,7 +170,10 @@ static void report_twice(struct request *request, const struct request *other)
 			     request_name(request), request_name(other));
 		return;
 	}
-	/* This is harmless if only IBV_WR_RDMA_WRITE_WITH_IMM comes, which leaves the buffer. */
+	/*
+	 * This is harmless if the receives are consumed only by IBV_WR_RDMA_WRITE_WITH_IMM, which
+	 * does not use their buffers. So report it as a suspicion.
+	 */
 	request->twin = other->posted;
 	if (queue->had_write_with_imm)
 		return;
@@ -172,7 +183,10 @@ static void report_twice(struct request *request, const struct request *other)
 			 request_name(request), request_name(other));
 }
 
-/* Checks that no other request has where @request's data will go. Returns if it is shared. */
+/*
+ * Checks that no other request uses the buffer that @request will fill. Returns true if another
+ * request may write to it.
+ */
 static bool check_target(struct request *request, uintptr_t start, uintptr_t end)
 {
 	bool shared = false;
@@ -182,7 +196,7 @@ static bool check_target(struct request *request, uintptr_t start, uintptr_t end
 		const struct request *other = newest_request(claim);
 
 		shared = true;
-		if (!claim->shared && is_void(other, request)) {
+		if (!claim->shared && is_abandoned(other, request)) {
 			stop_watching(claim);
 			continue;
 		}
@@ -193,7 +207,7 @@ static bool check_target(struct request *request, uintptr_t start, uintptr_t end
 			report_twice(request, other);
 		share(claim);
 	}
-	/* A reply often goes into the buffer of its request, which has been read by then. */
+	/* Only a note: a reply often reuses its request's buffer, which has been sent by then. */
 	for (claim = NULL; (claim = next_claim(SOURCE, start, end, claim));) {
 		note_sharing(request, newest_request(claim));
 		share(claim);
@@ -218,7 +232,7 @@ static struct claim *join_claim(struct piece *piece, enum use use, uintptr_t sta
 	return claim;
 }
 
-/* Gives the memory of @piece to the device, but for its first @skip bytes. */
+/* Records that the device owns the memory of @piece, except for its first @skip bytes. */
 void buffer_claim(struct piece *piece, uint32_t skip)
 {
 	uintptr_t start = piece->address + skip, end = piece->address + piece->length;
@@ -259,7 +273,10 @@ void buffer_release(struct piece *piece)
 	heap_free(claim, sizeof(*claim));
 }
 
-/* The program has the buffer back, but a completion with data for it may be left in the CQ. */
+/*
+ * Returns the buffer to the program, but keeps tracking it: the CQ may still hold a completion
+ * whose data must be copied there.
+ */
 void buffer_make_idle(struct piece *piece)
 {
 	struct range range;
@@ -271,7 +288,7 @@ void buffer_make_idle(struct piece *piece)
 	join_claim(piece, IDLE, range.start, range.end);
 }
 
-/* A request that has some of this memory, or NULL. */
+/* Returns a request that uses any of this memory, or NULL. */
 struct request *buffer_owner(uintptr_t start, uintptr_t end)
 {
 	for (enum use use = 0; use < NUM_USES; use++) {
@@ -308,7 +325,10 @@ static void revoke_piece(struct piece *piece, struct revocation *revocation)
 	buffer_release(piece);
 }
 
-/* The program gives up this memory. A request from @serial on has what came after it. */
+/*
+ * Handles memory that the program has freed or unmapped. Requests from @serial on are skipped,
+ * because they were posted later and refer to a new allocation.
+ */
 void buffers_revoke(uintptr_t start, uintptr_t end, uint64_t serial, bool unmapped)
 {
 	struct revocation revocation = { unmapped };
@@ -333,7 +353,7 @@ void buffers_revoke(uintptr_t start, uintptr_t end, uint64_t serial, bool unmapp
 	}
 }
 
-/* The CPU may no longer read or write this memory, which does not concern the device. */
+/* Stops checking memory that mprotect() has restricted. That does not affect the device. */
 void buffers_protected(uintptr_t start, uintptr_t end)
 {
 	for (enum use use = 0; use < NUM_USES; use++) {
@@ -347,7 +367,7 @@ void buffers_protected(uintptr_t start, uintptr_t end)
 	}
 }
 
-/* The child has a copy of the memory, which no device owns. */
+/* After fork(), the child has its own copy of the memory, which no device owns. */
 void buffers_after_fork(void)
 {
 	for (struct claim *claim = NULL; (claim = next_claim(TARGET, 0, UINTPTR_MAX, claim));)

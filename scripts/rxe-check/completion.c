@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What a polled completion says of its request, and of those before it. */
+/* Processes a polled completion: finishes its request, and the unsignaled requests before it. */
 #include "requests.h"
 
 /* The vendor_err with which rdma_rxe marks an injected fault. */
 #define RXE_VENDOR_ERR_INJECTED	31
 
-/* The statuses that only a program's mistake can cause. A dead peer causes others. */
+/* Statuses that always mean a bug in the program. A dead peer causes different ones. */
 static const char * const mistakes[IBV_WC_GENERAL_ERR] = {
 	NAMED(IBV_WC_LOC_LEN_ERR), NAMED(IBV_WC_LOC_QP_OP_ERR), NAMED(IBV_WC_LOC_PROT_ERR),
 	NAMED(IBV_WC_MW_BIND_ERR), NAMED(IBV_WC_LOC_ACCESS_ERR), NAMED(IBV_WC_REM_INV_REQ_ERR),
 	NAMED(IBV_WC_REM_ACCESS_ERR),
 };
 
-/* Keeps a request until its CQ has been seen empty, since its completion may be in there. */
+/* Keeps a request until a poll finds its CQ empty, because its completion may still be queued. */
 void cq_adopt(struct cq *cq, struct request *request)
 {
 	request_orphan(request, &cq->orphans);
@@ -38,7 +38,7 @@ static void succeed(struct request *request, size_t length)
 		bounce_deliver(request, length);
 }
 
-/* A send's completion stands for the unsignaled requests before it. */
+/* A send completion implies that the unsignaled requests before it have completed too. */
 static void retire_earlier(struct cq *cq, struct request *request)
 {
 	struct request *earlier;
@@ -54,8 +54,8 @@ static void retire_earlier(struct cq *cq, struct request *request)
 }
 
 /*
- * A protocol over datagrams has acknowledgments of its own, and reuses a buffer when one has
- * come. Any datagram that arrives may be one, so it ends the watch over those that were sent.
+ * A protocol on top of UD has its own acknowledgments, and may reuse a send buffer once one
+ * arrives. Any received datagram could be one, so stop checking the buffers that were sent.
  */
 static void release_datagrams(struct queue *queue)
 {
@@ -86,7 +86,10 @@ static void receive_data(struct request *request, uint32_t length)
 	succeed(request, length);
 }
 
-/* The WRITE has not used the receive's buffer, but may have had the same memory as its target. */
+/*
+ * Handles a WRITE with immediate. It does not use the receive's buffer, but may have written to the
+ * same memory.
+ */
 static void receive_immediate(struct queue *queue)
 {
 	if (!queue->had_write_with_imm && queue->suspected && !queue->twice_had_data)
@@ -103,12 +106,14 @@ static void fail(struct request *request, const struct ibv_wc *wc)
 		report_error("failed_request", "posted", &request->posted,
 			     "%s has completed with %s, and vendor_err %u", request_name(request),
 			     mistakes[wc->status], wc->vendor_err);
-	/* A send's error leaves a UC or UD QP in SQE, where it goes on receiving. */
+	/*
+	 * Ask for the state: a send error moves a UC or UD QP only to SQE, where it still receives.
+	 */
 	if (qp && qp_has_failed(qp))
 		qp_stop(qp);
 }
 
-/* Returns the wr_id that the program has given the request. */
+/* Processes one completion, and returns the program's original wr_id for it. */
 uint64_t completion_polled(struct cq *cq, const struct ibv_wc *wc)
 {
 	struct request *request = request_find(wc->wr_id);

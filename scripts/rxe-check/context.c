@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The process, its contexts, and the simple objects.
+ * Process start and exit, device contexts, PDs and AHs.
  *
- * The verbs of the data path are inline functions of verbs.h, which call through pointers in the
- * context. So those pointers are replaced when the context is opened.
+ * The data path verbs are inline functions in verbs.h that call through function pointers in the
+ * context, so they cannot be wrapped by name. Those pointers are replaced when the context is
+ * opened.
  */
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
@@ -12,7 +13,7 @@
 
 #include "requests.h"
 
-/* rdma_rxe's own method of UVERBS_OBJECT_DEVICE, and its attribute. */
+/* rdma_rxe's driver-specific method of UVERBS_OBJECT_DEVICE, and its attribute. */
 #define RXE_METHOD_SET_SEED	0x1007
 #define RXE_ATTR_SEED		0x1000
 
@@ -53,7 +54,7 @@ static void at_first_device(void)
 	memory_start_watching();
 }
 
-/* The kernel refuses this for any other driver, and mainline's rdma_rxe has no such method. */
+/* Sets the strict-mode seed. Returns false on other drivers and on mainline rdma_rxe. */
 static bool ask_for_worst_case(struct ibv_context *handle)
 {
 	union {
@@ -92,7 +93,7 @@ static void intercept(struct context *context, struct ibv_context *handle)
 	handle->ops.post_srq_recv = check_post_srq_recv;
 	handle->ops.poll_cq = check_poll_cq;
 	handle->ops.req_notify_cq = check_req_notify_cq;
-	/* Since version 24, libibverbs has all of these, if only to fail. */
+	/* libibverbs 24 and later always sets these pointers, at least to a stub that fails. */
 	if (!extended)
 		return;
 	context->extended = *extended;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Creating CQs, and polling them through either interface. */
+/* Creating CQs, and polling them with ibv_poll_cq() or ibv_start_poll(). */
 #include "requests.h"
 
 static struct cq *create(struct ibv_cq *handle, struct ibv_context *context,
@@ -60,8 +60,9 @@ static void was_polled(struct cq *cq, int count)
 }
 
 /*
- * Programs spin on an empty CQ, so this takes the lock only if something has changed.
- * @newest_orphan is from before the poll, which has shown that those have no completion.
+ * Handles a poll that found the CQ empty. Programs spin on that, so take the lock only if there is
+ * something to update. @newest_orphan was read before the poll, so the orphans up to it will never
+ * complete and can be freed.
  */
 static void found_empty(struct cq *cq, uint64_t newest_orphan)
 {
@@ -114,7 +115,7 @@ int check_poll_cq(struct ibv_cq *handle, int wanted, struct ibv_wc *wc)
 	return count;
 }
 
-/* The provider keeps other pollers out from ibv_start_poll() to ibv_end_poll(). */
+/* poll_lock is not needed: the provider excludes other pollers until ibv_end_poll(). */
 static void take_current(struct cq *cq, struct ibv_cq_ex *handle, struct call call)
 {
 	struct ibv_wc wc = { .wr_id = handle->wr_id, .status = handle->status };
@@ -169,7 +170,7 @@ struct ibv_cq_ex *check_create_cq_ex(struct ibv_context *context, struct ibv_cq_
 
 	if (object_refuses(context, CONTEXT, call) || object_refuses(attr->channel, CHANNEL, call))
 		return NULL;
-	/* The library has to know how much of a bounce buffer to copy. */
+	/* The checker needs byte_len, to know how much of a bounce buffer to copy. */
 	copy.wc_flags |= IBV_WC_EX_WITH_BYTE_LEN;
 	handle = parent->extended.create_cq_ex(context, &copy);
 	enter(call);

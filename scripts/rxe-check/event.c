@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Completion events and asynchronous events: their acknowledgment, and waits that never end. */
+/* Checks that events are acknowledged, and detects waits for an event that will never come. */
 #include <fcntl.h>
 #include <poll.h>
 
 #include "requests.h"
 
-/* How long a destroy waits for an acknowledgment, which another thread may be about to give. */
+/* How long a destroy call waits for an acknowledgment that another thread may be about to make. */
 #define OWN_ACK_WAIT_MS		1000
 #define OTHER_ACK_WAIT_MS	10000
-/* How long a thread may wait for an event, while a completion waits for that thread. */
+/* How long a thread may wait for an event while its CQ already holds a completion. */
 #define EVENT_WAIT_MS		2000
 
 static void count_event(struct events *events)
@@ -38,7 +38,7 @@ static void await_acks(const struct object *object, const struct events *events)
 	report_unacknowledged(object, events);
 }
 
-/* Returns how many of @count acknowledgments are for events of the provider's. */
+/* Counts acknowledgments. Returns how many are for real events instead of made-up ones. */
 static unsigned int take_acks(struct cq *cq, unsigned int count)
 {
 	unsigned int made_up = MIN(count, cq->made_up_events);
@@ -48,7 +48,7 @@ static unsigned int take_acks(struct cq *cq, unsigned int count)
 	return count - made_up;
 }
 
-/* Before @object is destroyed, this acknowledges what is left, so that the program goes on. */
+/* Reports and acknowledges the remaining events, so that destroying @object does not hang. */
 void events_settle(struct object *object)
 {
 	unsigned int async_events, cq_events = 0;
@@ -70,7 +70,7 @@ void events_settle(struct object *object)
 	enter(call);
 }
 
-/* Another thread may be between getting an event and acknowledging it. */
+/* Check only this thread's events: another thread may be about to acknowledge its own. */
 void events_at_exit(struct object *object)
 {
 	if (pthread_equal(object->cq_events.thread, pthread_self()))
@@ -192,7 +192,10 @@ static bool is_mine(const struct cq *cq)
 	return !cq->solicited_only && pthread_equal(cq->last_user, pthread_self());
 }
 
-/* The CQ of @channel if it has only one, and that was armed after all that can complete on it. */
+/*
+ * Returns the channel's only CQ if it was armed after every request that can complete on it had
+ * been posted, and has not been polled since. Otherwise returns NULL.
+ */
 static struct cq *find_armed_late(struct channel *channel)
 {
 	struct cq *cq = OWNER(channel->cqs.next, struct cq, in_channel);
@@ -203,8 +206,8 @@ static struct cq *find_armed_late(struct channel *channel)
 }
 
 /*
- * Whether @cq holds a completion that the program should have polled before it waits. It may
- * leave a send's for later while it waits for a message. Only a plain CQ can be looked into.
+ * Returns true if @cq holds a completion that the program should have polled before waiting. It may
+ * leave a send completion for later while it waits for a receive. Extended CQs cannot be inspected.
  */
 static bool holds_completion(struct cq *cq)
 {
@@ -221,7 +224,10 @@ static bool holds_completion(struct cq *cq)
 	return holds;
 }
 
-/* The CQ whose event this thread seems to have missed. @unarmed says if one could yet be. */
+/*
+ * Returns the CQ whose event this thread seems to have missed, or NULL. Sets *@unarmed if no CQ is
+ * armed, so that an event could still be missed later.
+ */
 static struct cq *find_missed(struct channel *channel, bool *unarmed)
 {
 	bool ever_armed = false, armed = false, mine = false;
@@ -246,8 +252,9 @@ static struct cq *find_missed(struct channel *channel, bool *unarmed)
 }
 
 /*
- * Waits until the provider can be left to wait. If an event will never come, this reports it
- * and gives its CQ in @missed, so that the program goes on. Returns -1 after a signal.
+ * Waits until an event is ready, or until it is safe to block in the provider. If the event will
+ * never come, reports that and stores the CQ in *@missed, so that the caller can make up an event.
+ * Returns -1 if interrupted by a signal, otherwise 0.
  */
 static int watch_wait(struct channel *channel, int fd, struct call call, struct cq **missed)
 {

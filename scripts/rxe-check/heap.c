@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The library's own memory. It comes from system calls, which no hook of the program sees. */
+/* The checker's allocator. It uses raw system calls, so that no hook in the program sees it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,7 +12,7 @@
 
 static void *free_blocks[NUM_SIZE_CLASSES];
 
-/* There are four classes for each power of two. */
+/* Returns the size class of @size, and its block size in *@rounded. Each power of two has four. */
 size_t size_class(size_t size, size_t *rounded)
 {
 	size_t last = MAX(size, 128) - 1, shift = 61 - __builtin_clzll(last);

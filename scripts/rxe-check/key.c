@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Checking keys at the post. A key stays known for a while after its region has gone. */
+/* Checks keys when a request is posted. Deregistered keys are remembered for a while. */
 #include "requests.h"
 
-/* Regions by their device's number and their key. */
+/* Regions, indexed by device number and key. */
 static struct range *lkeys, *rkeys;
-/* The keys of memory windows are not followed, so an unknown rkey may be right. */
+/* Window keys are not tracked, so once a window exists, an unknown rkey may be valid. */
 static bool has_windows;
 
 static void forget(struct range **tree, struct range *key)
@@ -39,7 +39,7 @@ struct ibv_mw *check_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	return context_of(pd)->ops.alloc_mw(pd, type);
 }
 
-/* What a request wants of a region. */
+/* The access to a region that a request needs. */
 struct access {
 	const char *key_name;
 	uint32_t key;
@@ -71,7 +71,7 @@ static bool is_allowed(const struct request *request, const struct region *regio
 						   "which no ibv_mr of the device has");
 		return false;
 	}
-	/* A parent domain has the context and the handle of its PD. */
+	/* Compare by context and handle, which a parent domain shares with its PD. */
 	if (region->pd.context != access->pd->context || region->pd.handle != access->pd->handle) {
 		report_error("bad_pd", "registered", registered,
 			     "%s has the %s %#x, whose ibv_mr belongs to another ibv_pd than the queue",
@@ -106,7 +106,9 @@ static bool is_allowed(const struct request *request, const struct region *regio
 	return !unmapped;
 }
 
-/* If the SGE is good, this gives @piece its region and, where the CPU can follow, its address. */
+/*
+ * Checks an SGE. If it is valid, sets the region of @piece, and its address if the CPU can read it.
+ */
 void key_check_local(struct piece *piece, const struct ibv_sge *sge)
 {
 	struct request *request = piece->request;

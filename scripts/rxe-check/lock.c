@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The library's lock. */
+/* The checker's global lock. */
 #include <time.h>
 
 #include "base.h"
@@ -10,7 +10,7 @@ static __thread int saved_errno;
 struct call current;
 __thread bool in_library;
 
-/* Whatever happens until leave(), the program's errno is kept. */
+/* Takes the lock. leave() restores the program's errno. */
 void enter(struct call call)
 {
 	saved_errno = errno;
@@ -26,7 +26,7 @@ void leave(void)
 	errno = saved_errno;
 }
 
-/* Lets other threads have the lock for a millisecond. The thread cannot be cancelled here. */
+/* Drops the lock for a millisecond. The raw system call is not a cancellation point. */
 void nap(void)
 {
 	const struct timespec time = { .tv_nsec = 1000000 };
@@ -37,7 +37,7 @@ void nap(void)
 	enter(call);
 }
 
-/* Objects and requests are numbered in the order in which they were made. */
+/* Returns the next serial number. Serial numbers order objects and requests by creation. */
 uint64_t next_serial(void)
 {
 	static uint64_t serial;

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The functions of libc with which a program gives memory up. They only pass the call on until
- * it has opened a device.
+ * Wrappers of the libc functions that free or unmap memory. They do nothing but forward the call
+ * until the program has opened a device.
  *
- * Freeing memory under a region is harmless as long as the allocator keeps the pages. It returns
- * them through calls that cannot be wrapped, so the pages are looked at after each free().
+ * Freeing registered memory is harmless as long as the allocator keeps the pages. The allocator
+ * releases pages through internal calls that cannot be wrapped, so the pages are checked after each
+ * free().
  */
 #include <dlfcn.h>
 #include <malloc.h>
@@ -16,7 +17,7 @@
 
 #include "requests.h"
 
-/* The function of this name that the library hides. */
+/* Returns the libc function that our wrapper of this name overrides. */
 #define NEXT(name) ({ static void *address; (typeof(name) *)next_function(&address, #name); })
 
 /* The end of glibc's main heap. */
@@ -40,7 +41,7 @@ static void *next_function(void **cache, const char *name)
 	return address;
 }
 
-/* The lock must not be held, for this and for all that follows but memory_is_readable(). */
+/* From here on, call every function except memory_is_readable() without the lock. */
 void memory_start_watching(void)
 {
 	page_size = getpagesize();
@@ -53,7 +54,7 @@ static bool is_on(const bool *flag)
 	return __atomic_load_n(flag, __ATOMIC_ACQUIRE) && !in_library;
 }
 
-/* Reads a byte of each page through the kernel, which cannot crash. */
+/* Reads one byte of each page through a system call, which fails instead of crashing. */
 bool memory_is_readable(uintptr_t start, size_t length)
 {
 	uintptr_t end = start + length;
@@ -75,7 +76,7 @@ bool memory_is_readable(uintptr_t start, size_t length)
 	return true;
 }
 
-/* What the library has in a range of memory, as of the serial number. */
+/* Whether requests or regions used a range of memory at the time of @serial. */
 struct interest {
 	uint64_t serial;
 	bool claimed, registered;
@@ -120,7 +121,10 @@ void memory_freed(uintptr_t start, size_t size, struct call call)
 	freed_before(start, size, UINT64_MAX, call);
 }
 
-/* Another thread may have mapped and registered the range again, but not before @serial. */
+/*
+ * Handles an unmapped range. Another thread may already have mapped and registered it again, so
+ * only requests and regions older than @serial are affected.
+ */
 static void unmapped(uintptr_t start, uintptr_t end, uint64_t serial, struct call call)
 {
 	enter(call);
@@ -129,7 +133,7 @@ static void unmapped(uintptr_t start, uintptr_t end, uint64_t serial, struct cal
 	leave();
 }
 
-/* Marks the pages that a call has dropped from under the regions of @start to @end. */
+/* Records the pages between @start and @end that a call has released while they were registered. */
 static void find_dropped_pages(uintptr_t start, uintptr_t end, uint64_t serial, struct call call)
 {
 	enter(call);
@@ -137,7 +141,7 @@ static void find_dropped_pages(uintptr_t start, uintptr_t end, uint64_t serial, 
 	leave();
 }
 
-/* Whether the heap has shrunk from @old_end, under something of the library's. */
+/* Returns true if the heap has shrunk from @old_end, and the released part was in use by RDMA. */
 static bool was_trimmed(const char *old_end)
 {
 	const char *end = __curbrk;
@@ -215,7 +219,7 @@ EXPORT int munmap(void *address, size_t length)
 	return NEXT(munmap)(address, length);
 }
 
-/* A new mapping under a region has replaced the old, even if the library did not see that go. */
+/* A new mapping in a registered range means that the old one is gone, even if we missed that. */
 EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	void *result = NEXT(mmap)(address, length, protection, flags, fd, offset);
@@ -250,7 +254,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t new_size, int flags, ...)
 	return result;
 }
 
-/* A shared mapping keeps its pages through MADV_DONTNEED, and they stay resident. */
+/* Check residency afterwards, because a shared mapping keeps its pages through MADV_DONTNEED. */
 EXPORT int madvise(void *address, size_t length, int advice)
 {
 	uintptr_t start = (uintptr_t)address;

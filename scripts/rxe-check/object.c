@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The table of objects, and their end.
+ * The table of verbs objects, and their destruction.
  *
- * The memory of the last handles to be destroyed is kept from free(). So a program that uses one
- * again reaches the library, and no new object can have the same address.
+ * The memory of recently destroyed handles is quarantined instead of freed. So a program that uses
+ * such a handle still reaches the checker, and no new object can get the same address.
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -35,8 +35,8 @@ static struct object *buckets[NUM_BUCKETS];
 static struct list contexts = { &contexts, &contexts };
 static uint64_t forked_at;
 
-/* The handle that this thread is destroying, and the block around it once that was freed. */
-static __thread void *doomed, *doomed_block;
+/* The handle that this thread is destroying, and its heap block once the provider frees that. */
+static __thread void *dying, *dying_block;
 
 /* The program may have opened libibverbs with RTLD_LOCAL, where RTLD_NEXT does not look. */
 void *real_verb(void **cache, const char *name)
@@ -59,7 +59,7 @@ static struct object **bucket_of(const void *handle)
 	return &buckets[scramble((uintptr_t)handle) % NUM_BUCKETS];
 }
 
-/* The object that has, or last had, this handle. */
+/* Returns the object that has or last had this handle, or NULL. */
 void *object_find(const void *handle, enum kind kind)
 {
 	struct object *object = __atomic_load_n(bucket_of(handle), __ATOMIC_ACQUIRE);
@@ -69,13 +69,13 @@ void *object_find(const void *handle, enum kind kind)
 	return object;
 }
 
-/* What a child has from its parent is the parent's business. */
+/* Returns true for objects and requests from before a fork(). The child does not check those. */
 bool object_is_inherited(uint64_t serial)
 {
 	return serial < forked_at;
 }
 
-/* The object, if it is live and this process has created it. */
+/* Returns the object if it is live and was created by this process, or NULL. */
 void *object_tracked(const void *handle, enum kind kind)
 {
 	struct object *object = object_find(handle, kind);
@@ -89,7 +89,7 @@ const char *object_type(const struct object *object)
 	return kinds[object->kind].type;
 }
 
-/* If @handle has been destroyed, this reports it and sets errno, and the verb must fail. */
+/* If @handle has been destroyed, reports that, sets errno and returns true. The verb must fail. */
 bool object_refuses(const void *handle, enum kind kind, struct call call)
 {
 	struct object *object = object_find(handle, kind);
@@ -114,7 +114,9 @@ static void finish(struct object *object)
 	object->destroyed = current;
 }
 
-/* Returns NULL if the object is not to be tracked. A context gives itself as @context. */
+/*
+ * Starts tracking @handle. Returns NULL if it is not tracked. A context passes itself as @context.
+ */
 void *object_create(void *handle, enum kind kind, struct ibv_context *context)
 {
 	struct object *object = object_find(handle, kind), **bucket = bucket_of(handle);
@@ -128,7 +130,10 @@ void *object_create(void *handle, enum kind kind, struct ibv_context *context)
 		*object = (struct object){ *bucket, handle, kind };
 		__atomic_store_n(bucket, object, __ATOMIC_RELEASE);
 	}
-	/* Another thread has destroyed its predecessor, and is about to say so. */
+	/*
+	 * Another thread has destroyed the previous object at this address, but not yet recorded
+	 * that.
+	 */
 	if (object->state == LIVE)
 		finish(object);
 	if (kind == MR)
@@ -143,16 +148,16 @@ void *object_create(void *handle, enum kind kind, struct ibv_context *context)
 	return object;
 }
 
-/* For the wrapper of free(). */
+/* Called by free(). Returns true if @block holds the handle being destroyed, and must be kept. */
 bool object_keeps_block(void *block, size_t size)
 {
-	if (!doomed || (uintptr_t)doomed - (uintptr_t)block >= size)
+	if (!dying || (uintptr_t)dying - (uintptr_t)block >= size)
 		return false;
-	doomed_block = block;
+	dying_block = block;
 	return true;
 }
 
-/* Returns the block that has to make room, which the caller frees without the lock. */
+/* Quarantines @block. Returns the evicted block, which the caller must free without the lock. */
 static void *quarantine(struct object *object, void *block)
 {
 	static struct {
@@ -186,7 +191,7 @@ static void note_leak(struct object *object)
 			    object->created.function);
 }
 
-/* Closing a context ends its objects. Going backwards, each goes before those that it needs. */
+/* Closing a context destroys its objects. Go newest first, so each goes before its dependencies. */
 static void close_objects(struct context *context)
 {
 	for (struct list *node = context->objects.prev; node != &context->objects;
@@ -206,7 +211,7 @@ static void close_objects(struct context *context)
 	}
 }
 
-/* Calls @verb, which is the function of libibverbs that destroys this kind. */
+/* Checks and destroys an object. @verb is the libibverbs function that destroys this kind. */
 int object_destroy(void *handle, enum kind kind, void *verb, struct call call)
 {
 	struct object *object = object_find(handle, kind);
@@ -234,10 +239,10 @@ int object_destroy(void *handle, enum kind kind, void *verb, struct call call)
 	events_settle(object);
 	leave();
 
-	doomed = handle;
-	doomed_block = NULL;
+	dying = handle;
+	dying_block = NULL;
 	err = destroy(handle);
-	doomed = NULL;
+	dying = NULL;
 
 	enter(call);
 	if (err == EBUSY)
@@ -246,7 +251,7 @@ int object_destroy(void *handle, enum kind kind, void *verb, struct call call)
 			     object_type(object));
 	if (!err && object->serial == serial && object->state == LIVE) {
 		finish(object);
-		evicted = quarantine(object, doomed_block);
+		evicted = quarantine(object, dying_block);
 	}
 	leave();
 	memory_free(evicted);
@@ -258,7 +263,7 @@ void objects_after_fork(void)
 	forked_at = next_serial();
 }
 
-/* Other threads may still be running, so this leaves every object as it is. */
+/* Runs the final checks. Other threads may still be running, so it changes no object. */
 void objects_at_exit(void)
 {
 	for (struct list *outer = contexts.next; outer != &contexts; outer = outer->next) {

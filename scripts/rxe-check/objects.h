@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the library knows of the program's objects. An object that it has not seen being created,
- * such as one of a vendor's direct verbs, is left alone.
+ * The checker's record of the program's verbs objects. Objects whose creation it did not see, such
+ * as those from a vendor's direct verbs, are not checked.
  */
 #ifndef RXE_CHECK_OBJECTS_H
 #define RXE_CHECK_OBJECTS_H
@@ -10,23 +10,26 @@
 
 #include "base.h"
 
-/* The function of libibverbs that has this name. The lock must not be held. */
+/* Returns the real libibverbs function with this name. The lock must not be held. */
 #define REAL(name) ({ static void *address; (typeof(name) *)real_verb(&address, #name); })
 
-/* The name of the constant @value, as an element of a table. */
+/* An array initialiser that maps the constant @value to its name. */
 #define NAMED(value)	\
 	[value] = #value
 
 enum kind { CONTEXT, PD, CHANNEL, CQ, SRQ, QP, MR, AH };
 
-/* Events that the program has got, and not acknowledged. */
+/* Events that the program has received but not acknowledged. */
 struct events {
 	unsigned int count;
-	struct call got;		/* the last of them */
-	pthread_t thread;		/* likewise */
+	struct call got;		/* the call that received the last one */
+	pthread_t thread;		/* the thread that made that call */
 };
 
-/* This is the first member of each kind. It is never freed, but reused for the same handle. */
+/*
+ * The first member of every kind of object. Objects are never freed, only reused for the same
+ * handle.
+ */
 struct object {
 	struct object *next;		/* in its hash bucket */
 	void *handle;			/* the program's struct ibv_* */
@@ -45,7 +48,7 @@ struct context {
 	struct object object;
 	struct list objects;
 	struct list orphans;		/* receives of SRQs that have been destroyed */
-	uint64_t device;		/* a number for it, in the upper half */
+	uint64_t device;		/* hash of its name, in the upper 32 bits */
 	bool iwarp;
 	/* The provider's functions. */
 	struct ibv_context_ops ops;
@@ -55,7 +58,7 @@ struct context {
 
 struct pd {
 	struct object object;
-	struct pool *pool;		/* of bounce buffers; NULL until one is needed */
+	struct pool *pool;		/* bounce buffers; NULL until one is needed */
 	unsigned int num_queues;
 };
 
@@ -66,13 +69,13 @@ struct channel {
 
 struct cq {
 	struct object object;
-	pthread_mutex_t poll_lock;	/* keeps the pollers in order; taken before the lock */
-	struct ibv_cq_ex extended;	/* the provider's functions, if it has those */
+	pthread_mutex_t poll_lock;	/* serialises polls; taken before the global lock */
+	struct ibv_cq_ex extended;	/* an extended CQ's original functions */
 	bool may_overrun;
 	bool has_srq;
-	bool was_too_small;		/* for all that was posted */
-	unsigned int signaled, receives;	/* outstanding */
-	unsigned int streak;		/* the last completions that came with no empty poll */
+	bool was_too_small;		/* more was posted than the CQ can hold */
+	unsigned int signaled, receives;	/* outstanding requests */
+	unsigned int streak;		/* length of the last run without an empty poll */
 	bool in_streak;
 	bool quiet;			/* another empty poll would change nothing */
 	struct list orphans;		/* requests of QPs that were reset or destroyed */
@@ -82,24 +85,24 @@ struct cq {
 	struct list in_channel;
 	pthread_t last_user;		/* the last thread to create, arm or poll it */
 	bool armed, was_ever_armed, solicited_only, polled_since_arming;
-	bool armed_late;		/* only what was posted before can complete */
+	bool armed_late;		/* armed after the last signaled post */
 	struct call last_signaled_post;
-	unsigned int made_up_events;	/* that the library has given, and are not acknowledged */
+	unsigned int made_up_events;	/* faked by the checker, and not yet acknowledged */
 	bool has_peeked;
-	struct ibv_wc peeked;		/* taken from the provider, and not yet by the program */
+	struct ibv_wc peeked;		/* polled by the checker, not yet by the program */
 };
 
 /* A send queue, a receive queue or an SRQ. */
 struct queue {
 	struct object *owner;
 	struct qp *qp;			/* NULL for an SRQ */
-	struct cq *cq;			/* likewise, or if the CQ is unknown */
+	struct cq *cq;			/* NULL for an SRQ or an unknown CQ */
 	struct ibv_pd *pd;
 	struct list requests;		/* outstanding, oldest first */
 	unsigned int count, capacity, max_sge;
 	uint64_t suspicion;		/* the ID for report_suspicion() */
 	bool suspected;
-	/* Of receives. */
+	/* The rest is for receive queues only. */
 	bool datagrams;
 	bool had_write_with_imm;
 	bool twice_had_data;		/* a message has gone into a buffer that was posted twice */
@@ -108,10 +111,10 @@ struct queue {
 struct srq {
 	struct object object;
 	struct queue queue;
-	unsigned int num_qps;		/* that can still take a receive */
+	unsigned int num_qps;		/* QPs that can still consume its receives */
 };
 
-/* The members of struct ibv_qp_ex behind wr_abort, which came with rdma-core 44 and 45. */
+/* The members of struct ibv_qp_ex after wr_abort, which were added in rdma-core 44 and 45. */
 struct newer_wr_ops {
 	void (*wr_atomic_write)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr,
 				const void *value);
@@ -130,12 +133,12 @@ struct qp {
 	struct range address;		/* its GID and number, once it is connected */
 	uint64_t peer_address;
 
-	pthread_mutex_t send_lock;	/* keeps posts in order; taken before the lock */
-	struct range *remote_reads;	/* what the READs since the last fence read */
+	pthread_mutex_t send_lock;	/* serialises posts; taken before the global lock */
+	struct range *remote_reads;	/* remote ranges of the READs since the last fence */
 	uint64_t fenced_at;		/* the serial number of the last request with a fence */
 	unsigned int num_messages;	/* outstanding sends that need a receive at the peer */
 	unsigned int num_bounced;	/* outstanding READs that have a bounce buffer */
-	uint64_t refused_wr_id;		/* for lack of room, if @send is suspected */
+	uint64_t refused_wr_id;		/* the post that found the send queue full */
 
 	/* The ibv_wr_*() interface. */
 	struct ibv_qp_ex extended;	/* the provider's functions */
@@ -147,16 +150,16 @@ struct qp {
 
 struct region {
 	struct object object;
-	struct ibv_pd pd;		/* a copy, which identifies it */
+	struct ibv_pd pd;		/* a copy of the PD, for comparison */
 	uintptr_t address;
 	uint64_t iova, length;
 	unsigned int access;
 	bool foreign;			/* only its keys are known */
 	bool opaque;			/* the CPU may be unable to reach its memory */
 	bool on_stack;
-	struct range memory, lkey, rkey;	/* each is in its tree if its end is not 0 */
+	struct range memory, lkey, rkey;	/* in their trees if end is not 0 */
 	struct range *holes;		/* where its pages have been unmapped */
-	struct list pieces;		/* of the requests that use it */
+	struct list pieces;		/* SGEs of the requests that use it */
 };
 
 struct ah {
@@ -177,7 +180,9 @@ const char *object_type(const struct object *object);
 void objects_after_fork(void);
 void objects_at_exit(void);
 
-/* What each kind does before the provider destroys it, and after that has succeeded. */
+/*
+ * Per-kind hooks. *_destroying() runs before the provider's call, and *_destroyed() after success.
+ */
 void context_destroyed(struct object *object);
 void pd_destroying(struct object *object);
 void ah_destroying(struct object *object);
@@ -189,7 +194,7 @@ void region_destroying(struct object *object);
 void region_destroyed(struct object *object);
 void region_forget(struct region *region);
 
-/* The functions that take the place of the provider's in a context. */
+/* Replacements for the provider's functions in a context. */
 int check_post_send(struct ibv_qp *handle, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int check_bind_mw(struct ibv_qp *handle, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 int check_post_recv(struct ibv_qp *handle, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
@@ -205,7 +210,7 @@ struct ibv_mr *check_alloc_null_mr(struct ibv_pd *pd);
 struct ibv_mr *check_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
 			       unsigned int access);
 
-/* Each handle begins with its context, which the library knows if its functions are called. */
+/* Every handle starts with its context pointer. An intercepted call always has a known context. */
 static inline struct context *context_of(const void *handle)
 {
 	return object_find(*(struct ibv_context * const *)handle, CONTEXT);

@@ -19,7 +19,9 @@ static bool refuses_attr(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr,
 	       object_refuses(attr->recv_cq, CQ, call) || object_refuses(attr->srq, SRQ, call);
 }
 
-/* Other types of QP have requests that the library does not understand. */
+/*
+ * Only RC, UC and UD QPs are tracked. The checker does not understand the requests of other types.
+ */
 static struct qp *create(struct ibv_qp *handle, const struct ibv_qp_init_attr *attr)
 {
 	struct cq *send_cq = object_tracked(attr->send_cq, CQ);
@@ -72,7 +74,7 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 
 struct ibv_qp *check_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-	/* The plain attributes are the beginning of the extended ones. */
+	/* struct ibv_qp_init_attr is a prefix of struct ibv_qp_init_attr_ex. */
 	const struct ibv_qp_init_attr *plain = (struct ibv_qp_init_attr *)attr;
 	struct context *parent = object_find(context, CONTEXT);
 	struct call call = THIS_CALL("ibv_create_qp_ex");
@@ -90,7 +92,7 @@ struct ibv_qp *check_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	return handle;
 }
 
-/* The state as the provider has it now. */
+/* Queries the provider for the QP's current state. */
 enum ibv_qp_state qp_state(struct qp *qp)
 {
 	struct ibv_qp_init_attr init;
@@ -102,7 +104,7 @@ enum ibv_qp_state qp_state(struct qp *qp)
 	return attr.qp_state;
 }
 
-/* An iWARP connection that is closing has the state SQD or SQE. */
+/* Returns true if the QP will do no more work. A closing iWARP connection is in SQD or SQE. */
 bool qp_is_final(const struct qp *qp, enum ibv_qp_state state)
 {
 	return state == IBV_QPS_ERR || (qp->object.context->iwarp && state > IBV_QPS_RTS);
@@ -113,7 +115,9 @@ bool qp_has_failed(struct qp *qp)
 	return qp_is_final(qp, qp_state(qp));
 }
 
-/* The device has let go of the QP's buffers, though their completions may not be polled yet. */
+/*
+ * Records that the device no longer uses the QP's buffers. Their completions may still be queued.
+ */
 void qp_stop(struct qp *qp)
 {
 	if (qp->stopped)
@@ -125,7 +129,7 @@ void qp_stop(struct qp *qp)
 		qp->srq->num_qps--;
 }
 
-/* A CQ that overflows fails its QPs, and has no room to say so. */
+/* An overflowing CQ fails its QPs without any completion, so infer that from the counts. */
 static void check_overflow(struct qp *qp, struct cq *cq)
 {
 	unsigned int size = ((struct ibv_cq *)cq->object.handle)->cqe;
@@ -137,7 +141,7 @@ static void check_overflow(struct qp *qp, struct cq *cq)
 			     qp->number, size);
 }
 
-/* The last chance to look at the requests that have no completion. */
+/* Checks the requests that have not completed, before they are discarded. */
 static void verify(struct qp *qp)
 {
 	queue_visit(&qp->send, request_verify);
@@ -180,7 +184,7 @@ static uint64_t address_of(const union ibv_gid *gid, uint32_t number)
 	return hash >> 25 << 24 | number;
 }
 
-/* The QP at the other end, if it is in this process. */
+/* Returns the peer QP if it is in this process, or NULL. */
 struct qp *qp_peer(const struct qp *qp)
 {
 	struct range *found = range_exact(addresses, qp->peer_address, qp->peer_address + 1);
@@ -304,7 +308,7 @@ struct ibv_srq *check_create_srq_ex(struct ibv_context *context, struct ibv_srq_
 	return srq_created(handle, &attr->attr, THIS_CALL("ibv_create_srq_ex"));
 }
 
-/* Any CQ may have a completion left for these receives, so they stay with the context. */
+/* Any CQ may still hold a completion for these receives, so the context keeps them. */
 void srq_destroyed(struct object *object)
 {
 	struct queue *queue = &((struct srq *)object)->queue;

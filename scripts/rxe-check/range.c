@@ -83,7 +83,7 @@ struct range *range_exact(struct range *root, uint64_t start, uint64_t end)
 	return root;
 }
 
-/* The first interval that overlaps @start to @end and comes behind @after, which may be NULL. */
+/* Returns the first interval after @after that overlaps [@start, @end). @after may be NULL. */
 struct range *range_next(struct range *root, uint64_t start, uint64_t end,
 			 const struct range *after)
 {

@@ -11,7 +11,7 @@ static int post_to_provider(struct queue *queue, struct ibv_recv_wr *wr)
 			   ops->post_srq_recv(queue->owner->handle, wr, &bad_wr);
 }
 
-/* The completions name their receives, so threads need not post them in any order. */
+/* Each completion identifies its receive by token, so concurrent posts need not be serialised. */
 static int post_receives(struct queue *queue, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr,
 			 struct call call)
 {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Memory regions: their registration, and what becomes of the memory under them. */
+/* Tracks memory regions, and what happens to the memory that they cover. */
 #include "requests.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-/* A part of a region whose pages are no longer those that the program sees there. */
+/* A part of a region that was unmapped. The device still uses the old pages there. */
 struct hole {
 	struct range range;
 	struct call unmapped;
@@ -72,14 +72,14 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t leng
 	return register_memory(pd, addr, length, iova, access, THIS_CALL(__func__));
 }
 
-/* The macro ibv_reg_mr() comes here unless its access flags are a constant. */
+/* The ibv_reg_mr() macro calls this function if its access flags are not a constant. */
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				       unsigned int access)
 {
 	return register_memory(pd, addr, length, iova, access, THIS_CALL("ibv_reg_mr"));
 }
 
-/* The library needs to know the keys of other kinds of region, or it would call them wrong. */
+/* Record the keys of other kinds of region too, or they would be reported as invalid. */
 static struct ibv_mr *foreign_created(struct ibv_mr *handle, struct ibv_pd *pd, struct call call)
 {
 	struct region *region;
@@ -117,7 +117,7 @@ EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 	return foreign_created(REAL(ibv_import_mr)(pd, mr_handle), pd, THIS_CALL(__func__));
 }
 
-/* Older headers than rdma-core 59's have neither this verb nor its argument. */
+/* Headers before rdma-core 59 declare neither this verb nor its argument. */
 struct ibv_mr_init_attr;
 
 EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attr)
@@ -163,7 +163,7 @@ void region_destroying(struct object *object)
 	for (struct list *node = region->pieces.next; node != &region->pieces; node = node->next) {
 		struct request *request = OWNER(node, struct piece, in_region)->request;
 
-		/* Asking the provider for a QP's state is dear, so a queue is asked once. */
+		/* Querying a QP's state is expensive, so remember the last idle queue. */
 		if (request->queue == idle || !request_is_needed(request)) {
 			idle = request->queue;
 			request->revoked = current;
@@ -208,7 +208,9 @@ bool regions_overlap(uintptr_t start, uintptr_t end)
 	return range_next(pinned, start, end, NULL);
 }
 
-/* The call that has unmapped a part of @start to @end since @region was registered, or NULL. */
+/*
+ * Returns the call that has unmapped any of [@start, @end) since @region was registered, or NULL.
+ */
 const struct call *region_hole(const struct region *region, uintptr_t start, uintptr_t end)
 {
 	struct hole *hole = (struct hole *)range_next(region->holes, start, end, NULL);
@@ -231,7 +233,7 @@ static void add_hole(struct region *region, uintptr_t start, uintptr_t end)
 		    (uint32_t)region->lkey.start);
 }
 
-/* A region from @serial on was registered afterwards, and has the new pages. */
+/* Records an unmapped range. Regions from @serial on were registered later, with the new pages. */
 void regions_unmapped(uintptr_t start, uintptr_t end, uint64_t serial)
 {
 	for (struct range *range = NULL; (range = range_next(pinned, start, end, range));) {
@@ -251,7 +253,7 @@ static bool is_resident(uintptr_t page)
 	return state & 1;
 }
 
-/* Where the pages of this memory stop being resident. An allocator returns the last ones first. */
+/* Returns the end of the resident part of a range. Allocators release the last pages first. */
 static uintptr_t resident_end(uintptr_t start, uintptr_t end)
 {
 	uintptr_t low = start / getpagesize(), high = (end - 1) / getpagesize();

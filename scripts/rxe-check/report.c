@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Appending findings to the file that RXE_CHECK_LOG names. "rxe check" reads it, and adds function
- * names, suppressions and the verdict. Each record is one write, and ends with an empty line.
+ * Appends findings to the file named by RXE_CHECK_LOG. "rxe check" reads that file, resolves
+ * function names, applies suppressions and decides the exit status. Each record is written with one
+ * write(), and ends with an empty line.
  */
 #include <fcntl.h>
 #include <stdarg.h>
@@ -13,7 +14,7 @@
 static char log_path[PATH_MAX], program[PATH_MAX];
 static char record[(2 * MAX_FRAMES + 2) * PATH_MAX];
 static size_t record_len;
-/* What has been reported, so that a mistake in a loop is reported once. */
+/* Hashes of earlier findings, so that a mistake in a loop is reported only once. */
 static struct range *reported;
 
 /* This runs before the program can change its environment. The lock is not needed. */
@@ -39,7 +40,7 @@ static PRINTF(1, 2) void add(const char *format, ...)
 	va_end(arguments);
 }
 
-/* The file is opened each time, since programs close descriptors that they do not know. */
+/* Open the file for each record, because programs may close descriptors that they do not know. */
 static void write_record(void)
 {
 	int fd = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);

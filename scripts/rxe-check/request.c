@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a request in its queue. */
+/* Tracks a work request from its post until it is freed. */
 #include <stdio.h>
 
 #include "requests.h"
 
-/* A token is this plus the request's serial number. It spells "rxe". */
+/* A token is this value, "rxe" in ASCII, plus the request's serial number. */
 #define TOKEN_BASE	0x7278650000000000
 #define GRH_LEN		sizeof(struct ibv_grh)
 #define MAX_MESSAGE_LEN	(2048 * MIB)
@@ -21,7 +21,7 @@ void queue_init(struct queue *queue, struct object *owner, struct ibv_pd *pd, ui
 	list_init(&queue->requests);
 }
 
-/* The result lasts until the next call but one. */
+/* Describes @request. Two static buffers alternate, so one message can name two requests. */
 const char *request_name(const struct request *request)
 {
 	static const char * const opcodes[] = {
@@ -76,8 +76,9 @@ struct request *request_find(uint64_t token)
 }
 
 /*
- * A fence waits in the library for the READs before it. That must not depend on the peer's
- * program, so a READ behind a message, which needs a receive, goes straight to its buffer.
+ * Decides whether @request gets a bounce buffer. A fenced post blocks until earlier bounced READs
+ * have finished, and that wait must not depend on the peer posting a receive. So a READ that is
+ * queued behind a SEND or a WRITE with immediate is not bounced.
  */
 static bool wants_bounce(const struct request *request)
 {
@@ -93,7 +94,10 @@ static bool wants_bounce(const struct request *request)
 	       (request->opcode == IBV_WR_RDMA_READ && !queue->qp->num_messages);
 }
 
-/* Returns the list for the provider, and its length in @num_sge. This may drop the lock. */
+/*
+ * Checks the SGEs of @request. Returns the list to pass to the provider, and updates *@num_sge. May
+ * drop the lock temporarily.
+ */
 struct ibv_sge *request_set_sges(struct request *request, const struct ibv_sge *sges, int *num_sge)
 {
 	bool is_inline = request->flags & IBV_SEND_INLINE && !has_target(request);
@@ -164,7 +168,10 @@ static void check_cq_size(struct cq *cq, const struct request *request)
 	}
 }
 
-/* Few programs look at a datagram's GRH, so many receives may share the room for it. */
+/*
+ * Returns how many leading bytes are not checked. Few programs read a datagram's GRH, so many
+ * receives may share one buffer for it.
+ */
 static uint32_t unused_bytes(const struct request *request)
 {
 	if (request->opcode != OPCODE_RECEIVE || !request->num_pieces)
@@ -175,7 +182,7 @@ static uint32_t unused_bytes(const struct request *request)
 	return 0;
 }
 
-/* From here on the request is outstanding. This comes before the provider gets it. */
+/* Marks @request as outstanding. Call it before passing the request to the provider. */
 void request_begin(struct request *request)
 {
 	struct queue *queue = request->queue;
@@ -199,7 +206,7 @@ void request_begin(struct request *request)
 	}
 }
 
-/* Whether the device can still use the request's memory. This may ask the provider. */
+/* Returns true if the device may still access the request's memory. May query the provider. */
 bool request_is_needed(const struct request *request)
 {
 	const struct queue *queue = request->queue;
@@ -219,7 +226,10 @@ void request_verify(struct request *request)
 	for (int i = 0; i < request->num_pieces; i++) {
 		const struct region *region = request->pieces[i].region;
 
-		/* At exit the frames are gone. And the peer's WRITEs may go where receives are. */
+		/*
+		 * Skip stack buffers at exit, when their frames are gone. Also skip buffers that
+		 * the peer's WRITEs with immediate may have changed.
+		 */
 		if (region && ((region->on_stack && !current.stack) ||
 			       (request->queue->had_write_with_imm &&
 				region->access & IBV_ACCESS_REMOTE_WRITE)))
@@ -228,7 +238,7 @@ void request_verify(struct request *request)
 	}
 }
 
-/* The device needs nothing of the request any more. */
+/* Releases the buffers, regions and AH of @request, which the device no longer needs. */
 void request_release(struct request *request)
 {
 	if (request->released)
@@ -264,7 +274,7 @@ static void leave_queue(struct request *request)
 	request->queue = NULL;
 }
 
-/* Its completion may still come, and must then get its wr_id back. */
+/* Removes @request from its queue but keeps it, so that a late completion still gets its wr_id. */
 void request_orphan(struct request *request, struct list *orphans)
 {
 	leave_queue(request);
@@ -272,7 +282,7 @@ void request_orphan(struct request *request, struct list *orphans)
 	list_append(orphans, &request->in_queue);
 }
 
-/* For an orphan whose data is not wanted. */
+/* Frees the buffers of a request whose data will never be delivered. */
 void request_drop_buffers(struct request *request)
 {
 	for (int i = 0; i < request->num_pieces; i++)

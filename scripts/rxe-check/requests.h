@@ -2,19 +2,23 @@
 /*
  * Work requests, from their post until the program has polled their completion.
  *
- * The provider gets a token in place of each wr_id, so every completion names its request. For a
- * receive or a READ it also gets a bounce buffer, which is copied to the program's at the poll.
- * Nothing but the program can then change that buffer before, so every change is a mistake.
+ * The provider is given a unique token instead of each wr_id, so every completion identifies its
+ * request. Receives and READs are also given a bounce buffer, which is copied to the program's
+ * buffer when the completion is polled. Until then, only the program can change its buffer, so any
+ * change is a bug.
  */
 #ifndef RXE_CHECK_REQUESTS_H
 #define RXE_CHECK_REQUESTS_H
 
 #include "objects.h"
 
-/* It stands beside the values of enum ibv_wr_opcode. */
+/* The opcode of a receive. It does not clash with enum ibv_wr_opcode. */
 #define OPCODE_RECEIVE	(-1)
 
-/* The device reads a source and writes a target. An idle buffer only waits for its copy. */
+/*
+ * The device reads a SOURCE and writes a TARGET. An IDLE buffer is no longer used by the device,
+ * but may still get data from its bounce buffer.
+ */
 enum use { SOURCE, TARGET, IDLE, NUM_USES };
 
 /* One SGE of a request. */
@@ -30,7 +34,7 @@ struct piece {
 
 struct bounce {
 	struct pool *pool;
-	struct bounce *next;		/* among the free ones */
+	struct bounce *next;		/* next in the free list */
 	struct ibv_sge sge;
 };
 
@@ -39,19 +43,19 @@ struct request {
 	uint64_t serial;
 	uint64_t wr_id;
 	int opcode;
-	unsigned int flags;		/* IBV_SEND_SIGNALED is set also for sq_sig_all */
+	unsigned int flags;		/* includes IBV_SEND_SIGNALED for sq_sig_all */
 	struct call posted;
 	struct queue *queue;		/* NULL for an orphan */
 	struct list in_queue;		/* or in its batch, or among orphans */
 	bool begun;
-	bool blamed;			/* its keys were reported at the post */
-	bool released;			/* it has given its buffers back */
+	bool blamed;			/* an error has been reported for it already */
+	bool released;			/* request_release() has been called */
 
 	struct bounce *bounce;
 	bool delivered;
-	bool lost;			/* its buffer has gone, so nothing is copied there */
+	bool lost;			/* its buffer was freed, so do not copy to it */
 	bool protected;			/* its buffer may not be writable */
-	struct call revoked;		/* what took its memory while it seemed not to be needed */
+	struct call revoked;		/* the call that freed or deregistered its memory */
 	struct call twin;		/* the post of another receive with the same buffer */
 
 	uint64_t remote_addr;
@@ -88,7 +92,7 @@ static inline struct request *first_request(const struct list *requests)
 	return OWNER(requests->next, struct request, in_queue);
 }
 
-/* Whether a fence on @request's QP makes it wait for @earlier. */
+/* Returns true if a fence on @request's QP makes it wait for @earlier. */
 static inline bool is_fenced_from(const struct request *request, const struct request *earlier)
 {
 	return earlier->queue == request->queue && request->queue->qp &&

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The rules of the send queue, and ibv_post_send(). */
+/* Checks of the send queue, and the wrapper of ibv_post_send(). */
 #include "requests.h"
 
-/* How long the last bytes of a READ may look unwritten when the others have come. */
+/* How long to wait for the last bytes of a READ once all others have arrived. */
 #define TAIL_WAIT_MS	1000
 
-/* The provider's copy of a work request. It outlives the request, which can complete at once. */
+/* The modified work request for the provider. It outlives @request, which can complete at once. */
 struct draft {
 	struct ibv_send_wr wr;
 	struct ibv_sge bounce;
@@ -14,8 +14,9 @@ struct draft {
 };
 
 /*
- * On a card, a request keeps its slot until a completion for it or a later one has been polled.
- * A post that finds no slot fails with ENOMEM. A program may expect that, and then tries again.
+ * Returns true if the send queue has room. On an HCA, a request occupies its slot until its own or
+ * a later completion has been polled, and a post to a full queue fails with ENOMEM. A program may
+ * expect that and retry, which withdraws the finding.
  */
 bool send_has_room(struct qp *qp, uint64_t wr_id)
 {
@@ -37,7 +38,9 @@ bool send_has_room(struct qp *qp, uint64_t wr_id)
 	return false;
 }
 
-/* What has a fence may use the data of earlier READs, which must be out of their bounce buffers. */
+/*
+ * A fenced request may use the data of earlier READs, so their bounce buffers must be copied first.
+ */
 bool send_must_wait(const struct qp *qp, unsigned int flags)
 {
 	return flags & IBV_SEND_FENCE && qp->num_bounced;
@@ -71,7 +74,7 @@ static void deliver_early(struct request *request)
 		buffer_refresh(&request->pieces[i]);
 }
 
-/* Waits for the QP's READs without taking their completions. The lock is dropped meanwhile. */
+/* Waits for the QP's READs and delivers their data, without polling. Drops the lock temporarily. */
 void send_await_reads(struct qp *qp)
 {
 	int tail_ms = TAIL_WAIT_MS;
@@ -82,7 +85,7 @@ void send_await_reads(struct qp *qp)
 		tail_ms -= reads_are_filled(&qp->send, false);
 		nap();
 	}
-	/* A word that has changed may not have been written whole yet. */
+	/* A word that has changed may still be only partly written, so wait a little longer. */
 	nap();
 	queue_visit(&qp->send, deliver_early);
 }
@@ -194,7 +197,7 @@ static int submit(struct qp *qp, struct ibv_send_wr *drafts, struct ibv_send_wr 
 	leave();
 	err = qp->object.context->ops.post_send(qp->object.handle, drafts, &refused);
 	enter(call);
-	/* rxe's provider names no request when its doorbell fails, which discards them all. */
+	/* If its doorbell fails, the rxe provider discards all requests and sets bad_wr to NULL. */
 	refused = refused ?: drafts;
 	while (drafts) {
 		struct draft *draft = (struct draft *)drafts;
@@ -203,7 +206,7 @@ static int submit(struct qp *qp, struct ibv_send_wr *drafts, struct ibv_send_wr 
 			*bad_wr = draft->original;
 			unposted = true;
 		}
-		/* A flush may have completed it all the same. */
+		/* The request may have been flushed and polled already. */
 		if (unposted && request_find(draft->wr.wr_id))
 			request_free(draft->request);
 		drafts = drafts->next;
@@ -212,7 +215,7 @@ static int submit(struct qp *qp, struct ibv_send_wr *drafts, struct ibv_send_wr 
 	return err;
 }
 
-/* The provider gets the list whole, unless a fence has to wait within it. */
+/* Posts the whole list in one call, unless a fence in it has to wait for earlier READs. */
 static int post_sends(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	int err = 0;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Capturing the program's stack, and naming its frames by file and offset.
+ * Captures the program's call stack, and converts its frames to files and offsets.
  *
- * Unwinding costs more than a post. So each stack is kept together with the places where its
- * return addresses were. It is recognised again if all those places still hold them.
+ * Unwinding costs more than a post. So each stack is cached with the locations of its return
+ * addresses, and is reused if those locations still hold the same addresses.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@
 static struct stack *buckets[NUM_BUCKETS];
 
 struct walk {
-	uintptr_t first;		/* the frames before this address are the library's */
+	uintptr_t first;		/* earlier frames belong to the checker */
 	struct stack *stack;
 };
 
@@ -38,7 +38,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 	return _URC_NO_REASON;
 }
 
-/* It looks from the inside out, so that each frame that matches vouches for the next slot. */
+/* Checks the innermost frame first. Each match shows that the next slot is safe to read. */
 static bool is_current(const struct stack *stack)
 {
 	for (int i = 0; i < stack->depth; i++)
@@ -106,7 +106,7 @@ bool is_on_own_stack(const void *address)
 
 struct mapping {
 	uintptr_t start, end;
-	uintptr_t base;			/* where the beginning of its file is mapped */
+	uintptr_t base;			/* address of the start of its file */
 	const char *path;
 };
 
@@ -149,7 +149,7 @@ static void extend(const struct mapping *mapping, void *argument)
 		span[1] = mapping->end;
 }
 
-/* The end of the mapping that starts at @address, or @address if there is none. */
+/* Returns the end of the mapping that starts at @address, or @address if there is none. */
 uintptr_t mapping_end(uintptr_t address)
 {
 	uintptr_t span[] = { address, address };
@@ -174,7 +174,7 @@ static void name_frames(const struct mapping *mapping, void *argument)
 	}
 }
 
-/* A line for each frame that lies in a file. */
+/* Returns the stack in the log's format: one line for each frame that is in a mapped file. */
 const char *stack_text(struct stack *stack)
 {
 	size_t size = 1;

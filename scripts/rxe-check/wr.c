@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The ibv_wr_*() interface. Each call goes on to the provider at once. The requests of a batch
- * become outstanding together, at ibv_wr_complete(), since their buffers may be filled until then.
- * The QP's send lock is held from ibv_wr_start() on, so no other thread has its batch.
+ * Wrappers of the ibv_wr_*() interface. Each call is forwarded to the provider at once. The
+ * requests of a batch become outstanding only at ibv_wr_complete(), because the program may fill
+ * their buffers until then. The QP's send lock is held from ibv_wr_start() to the end of the batch.
  */
 #include "requests.h"
 
-/* The program may have newer headers than the library is built with. */
+/* The program may have been built with newer headers than the checker. */
 #define OPCODE_FLUSH		14
 #define OPCODE_ATOMIC_WRITE	15
 #define WITH_FLUSH		(1 << 11)
@@ -17,7 +17,7 @@ static struct qp *qp_of(struct ibv_qp_ex *handle)
 	return object_find(handle, QP);
 }
 
-/* The request that the setters are for, or NULL if the batch has failed. */
+/* Returns the request that ibv_wr_set_*() applies to, or NULL if the batch has failed. */
 static struct request *open_request(struct qp *qp)
 {
 	if (qp->batch_error || list_is_empty(&qp->batch))
@@ -85,7 +85,7 @@ static int check_complete(struct ibv_qp_ex *handle)
 	return err;
 }
 
-/* The READs that a fence waits for may be in this batch, so that is posted in two parts. */
+/* A fence may wait for READs in the current batch, so post the batch so far and start another. */
 static void await_reads(struct qp *qp)
 {
 	struct call call = current;
@@ -98,8 +98,8 @@ static void await_reads(struct qp *qp)
 }
 
 /*
- * Adds a request to the batch. If this returns the QP, the handle has the request's token as its
- * wr_id, and the caller calls the provider and then close_opcode().
+ * Adds a request to the batch, and replaces handle->wr_id with its token. Returns NULL if the batch
+ * has failed. Otherwise the caller must call the provider, and then close_opcode().
  */
 static struct qp *open_opcode(struct ibv_qp_ex *handle, struct call call, int opcode, uint32_t rkey,
 			      uint64_t remote_addr)
@@ -113,7 +113,7 @@ static struct qp *open_opcode(struct ibv_qp_ex *handle, struct call call, int op
 	if (!qp->batch_error && !send_has_room(qp, handle->wr_id))
 		qp->batch_error = ENOMEM;
 	if (!qp->batch_error) {
-		/* Here it is the setter that makes a request inline. */
+		/* In this interface, only ibv_wr_set_inline_data*() makes a request inline. */
 		request = request_create(&qp->send, handle->wr_id, opcode,
 					 handle->wr_flags & ~IBV_SEND_INLINE);
 		request->rkey = rkey;
@@ -131,7 +131,9 @@ static void close_opcode(struct qp *qp)
 	((struct ibv_qp_ex *)qp->object.handle)->wr_id = open_request(qp)->wr_id;
 }
 
-/* The body of the function for one opcode, whose first argument is @handle. @ops uses its qp. */
+/*
+ * The body of one opcode's wrapper, which must have an argument "handle". @ops may refer to "qp".
+ */
 #define BUILD(ops, name, opcode, rkey, remote_addr, ...) do {				\
 	struct qp *qp = open_opcode(handle, THIS_CALL("ibv_wr_" #name), opcode, rkey,	\
 				    remote_addr);					\
@@ -245,7 +247,7 @@ static void check_set_sge_list(struct ibv_qp_ex *handle, size_t num_sge, const s
 	set_sges(handle, sges, num_sge, THIS_CALL("ibv_wr_set_sge_list"));
 }
 
-/* Returns whether the provider is to get the data. */
+/* Checks inline data. Returns true if the call must be forwarded to the provider. */
 static bool set_inline(struct qp *qp, const struct ibv_data_buf *buffers, size_t count,
 		       struct call call)
 {
@@ -297,13 +299,13 @@ static void check_set_ud_addr(struct ibv_qp_ex *handle, struct ibv_ah *ah, uint3
 	qp->extended.wr_set_ud_addr(handle, ah, qpn, qkey);
 }
 
-/* The provider has only the functions for the operations that the QP was created with. */
+/* The provider sets only the functions for the operations that the QP was created with. */
 #define INTERCEPT(name, function) do {			\
 	if (ops->wr_##name)				\
 		ops->wr_##name = function;		\
 } while (0)
 
-/* @send_ops says which of the newest functions the provider's struct ibv_qp_ex has room for. */
+/* Installs the wrappers. @send_ops shows which of the newer members the provider's struct has. */
 void wr_intercept(struct qp *qp, uint64_t send_ops)
 {
 	struct ibv_qp_ex *ops = qp->object.handle;

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What the suite's commands are made of. It is no interface for other programs."""
+"""The implementation of the suite's commands. It is not a public API."""

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What goes wrong, and what to do next."""
+"""The error type of the commands: a message, and a hint on what to do next."""
 import errno
 from contextlib import contextmanager
 from typing import Iterator, Mapping
 
-# By errno: the cause in the user's terms, and the next step.
+# Maps an errno to a description of the cause and a hint.
 Advice = Mapping[int, tuple[str, str]]
 
 
@@ -17,7 +17,7 @@ class Error(Exception):
 
 @contextmanager
 def explained(what: str, advice: Advice = {}) -> Iterator[None]:
-    """Turn an OSError into an Error that starts with what."""
+    """Convert an OSError to an Error whose message starts with the text in what."""
     try:
         yield
     except OSError as error:

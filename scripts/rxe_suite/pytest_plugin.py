@@ -21,7 +21,7 @@ class Checked:
     returncode: int
     stdout: str
     stderr: str
-    # As "rxe check --output" writes it.
+    # The same JSON that "rxe check --output" writes.
     report: dict[str, Any]
 
     @property
@@ -32,7 +32,10 @@ class Checked:
 
 def run_checked(command: Sequence[Word], *options: Word, check: bool = True,
                 **arguments: Any) -> Checked:
-    """The options are those of "rxe check", and the other arguments go to subprocess.run()."""
+    """Run a command under "rxe check" with the given options.
+
+    Other keyword arguments are passed to subprocess.run().
+    """
     __tracebackhide__ = True
     if isinstance(command, str):
         raise TypeError("give the command as a list of words")
@@ -43,7 +46,7 @@ def run_checked(command: Sequence[Word], *options: Word, check: bool = True,
                                  *command], capture_output=True, text=True, errors="replace",
                                 **arguments)
         report = output.read_text()
-    # Without a report, the command has not run.
+    # An empty report means that the command did not run.
     if not report or (check and result.returncode):
         pytest.fail(result.stdout + result.stderr, pytrace=False)
     return Checked(result.returncode, result.stdout, result.stderr, json.loads(report))
@@ -51,5 +54,5 @@ def run_checked(command: Sequence[Word], *options: Word, check: bool = True,
 
 @pytest.fixture
 def rxe_check() -> Callable[..., Checked]:
-    """Runs a command under "rxe check". The test fails if that does, unless check=False."""
+    """Run a command under "rxe check". A non-zero status fails the test, unless check=False."""
     return run_checked

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The kernel's files, and other programs."""
+"""Helpers for sysfs and procfs files, subprocesses and systemd."""
 import fcntl
 import os
 import shutil
@@ -13,7 +13,7 @@ from .errors import Error, explained
 
 
 def read(path: Path) -> str:
-    """Empty if the file is missing: devices can go while they are being examined."""
+    """Return "" if the file cannot be read: a device can disappear while it is being examined."""
     try:
         return os.fsdecode(path.read_bytes()).strip()
     except OSError:
@@ -33,13 +33,13 @@ def children(directory: Path) -> list[Path]:
 
 
 def write(path: Path, value: object) -> None:
-    """In one piece, as the kernel's files need it."""
+    """Write the value with a single write(), as sysfs and procfs require."""
     with open(path, "r+b", buffering=0) as file:
         file.write(os.fsencode(f"{value}\n"))
 
 
 def replace_file(target: Path, text: str, mode: int = 0o644) -> None:
-    """A crash leaves the old file or the new one, which has the old one's owner and rights."""
+    """Replace a file atomically and durably, keeping its owner and permissions."""
     temporary = target.with_name(f".{target.name}.new")
     temporary.unlink(missing_ok=True)
     with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w",
@@ -63,7 +63,7 @@ def sync_directory(path: Path) -> None:
 
 
 def run(*argv: str, hint: str = "") -> str:
-    """Return the program's output. Without a hint, it may fail."""
+    """Return the program's output. A non-zero status raises Error only if a hint is given."""
     with explained(f"cannot run {argv[0]}"):
         result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True,
                                 errors="replace")
@@ -96,7 +96,7 @@ def locked(name: str) -> Iterator[None]:
 
 
 class Supervisor:
-    """systemd, if it has started us and waits for news; see sd_notify(3)."""
+    """Sends status updates to systemd, if it started this process; see sd_notify(3)."""
 
     def __init__(self) -> None:
         self.address = os.environ.pop("NOTIFY_SOCKET", "")

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Output for people."""
+"""Formatting of human-readable output."""
 from typing import Sequence
 
 
 def printable(value: object) -> str:
-    """Peers choose some names, and must not get to steer the terminal."""
+    """Escape control characters. Some names come from peers, and must not control the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
 
 
@@ -20,7 +20,7 @@ def duration(nanoseconds: int) -> str:
 
 
 def table(header: str, rows: Sequence[Sequence[object]]) -> str:
-    """Empty if there are no rows."""
+    """Format aligned columns. Return "" if there are no rows."""
     cells = [header.split(), *([printable(cell) or "-" for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

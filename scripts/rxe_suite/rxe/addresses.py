@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The IP addresses of this network namespace. A container may have no "ip" to ask."""
+"""Lists this namespace's IP addresses through netlink, since a container may not have "ip"."""
 import ipaddress
 import socket
 import struct
@@ -26,7 +26,7 @@ class Address:
 
 
 def parts(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
-    """Messages and attributes both begin with their length and their type."""
+    """Split netlink messages or attributes, which both start with a length and a type."""
     offset = 0
     while offset < len(data):
         length, kind, *_ = header.unpack_from(data, offset)
@@ -46,7 +46,7 @@ def messages() -> Iterator[bytes]:
 
 
 def all_addresses() -> list[Address]:
-    """Best first: IPv4, then IPv6 that can be routed, then link-local addresses."""
+    """Return IPv4 addresses first, then routable IPv6 addresses, then link-local ones."""
     names, found = dict(socket.if_nameindex()), []
     for body in messages():
         family, bits, _, _, index = IFADDRMSG.unpack_from(body)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe capture: each packet once, as it is on a wire."""
+"""rxe capture: writes each RoCE packet to a pcap file exactly once, as it appears on a wire."""
 import argparse
 import errno
 import fcntl
@@ -32,14 +32,17 @@ class Capture:
         self.written = 0
 
     def frames(self, until: int) -> Iterator[pcap.Frame]:
-        """What our devices send is taken as it leaves, and what others send as it arrives."""
+        """Yield frames from the captured devices as they leave, and all others as they arrive."""
         for tap, netdevs in self.taps.items():
             for frame in tap.frames(until):
                 if frame.netdev in netdevs and frame.outgoing == (frame.source() in self.own_gids):
                     yield frame
 
     def copy_to(self, file: BinaryIO) -> None:
-        """Younger frames wait, since another tap may yet bring an older one."""
+        """Write frames in time order.
+
+        Newer frames are held back, because another tap may still deliver an older one.
+        """
         now = time.time_ns()
         frames = sorted([*self.waiting, *self.frames(now)], key=lambda frame: frame.nanoseconds)
         self.waiting = [frame for frame in frames if frame.nanoseconds > now]
@@ -57,7 +60,7 @@ def capture(args: argparse.Namespace) -> Result:
     devices = choose(args.device)
     with ExitStack() as stack:
         running = Capture(devices, stack)
-        # Two captures would each put back what the other has set.
+        # Allow one capture per device: two would restore each other's switch settings.
         for device in devices:
             with explained(f"cannot capture {device.name}", {errno.EAGAIN: (
                     "it is being captured already", "wait for that, or give another --device")}):

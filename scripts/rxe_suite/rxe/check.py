@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe check: running a command with the checker preloaded."""
+"""rxe check: runs a command with the checker library preloaded."""
 import argparse
 import errno
 import json
@@ -25,8 +25,8 @@ from .check_suppress import BUILT_IN, Rule, apply_rules, read_rules
 from .result import Result, lines
 
 MAX_SEED = (1 << 32) - 1
-# A server in the background ends a moment after its client, and is still checked until then.
-STRAGGLER_SECONDS = 2
+# How long to keep checking background processes, such as a server, after the command has ended.
+BACKGROUND_SECONDS = 2
 
 
 def add_options(add: Callable[..., object],
@@ -34,7 +34,7 @@ def add_options(add: Callable[..., object],
     add("--runs", type=integer(1, 1000000), default=1, metavar="N",
         help="try N seeds, and stop at the first that fails")
     add("--seed", type=integer(0, MAX_SEED), default=1, metavar="N",
-        help="of the device's worst case (default: 1; 0 turns it off)")
+        help="seed for the device's worst-case behaviour (default: 1; 0 turns it off)")
     add("--timeout", type=integer(1, 1000000), metavar="SECONDS", help="kill a run after this long")
     add("--suppressions", type=Path, action="append", default=[], metavar="FILE",
         help="lines of CHECK:PATTERN")
@@ -45,7 +45,10 @@ def add_options(add: Callable[..., object],
 
 @contextmanager
 def scratch_directory() -> Iterator[Path]:
-    """A directory for the logs. The library is copied there for children that change their user."""
+    """Create a directory for the logs.
+
+    The library is copied there, so that a child can still load it after changing its user.
+    """
     built = library()
     with explained("cannot make a temporary directory"):
         directory = tempfile.TemporaryDirectory(prefix="rxe-check.")
@@ -60,7 +63,8 @@ def scratch_directory() -> Iterator[Path]:
 
 
 def environment(log: Path, seed: int) -> dict[str, str]:
-    # AddressSanitizer would refuse to come second, though every call is passed on to it.
+    # AddressSanitizer normally insists on being loaded first. That is unnecessary here, because the
+    # checker forwards every call to it.
     return {**os.environ, "RXE_CHECK_LOG": str(log), "RXE_CHECK_SEED": str(seed),
             "LD_PRELOAD": f"{log.parent / NAME} {os.environ.get('LD_PRELOAD', '')}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}"}
@@ -76,7 +80,7 @@ def has_children() -> bool:
 
 
 def kill_descendants() -> None:
-    """Each orphan becomes our child, so this ends when all have gone."""
+    """Kill all descendants. This process is a subreaper, so orphans become its children."""
     while pids := read(Path(f"/proc/self/task/{os.getpid()}/children")).split():
         for pid in map(int, pids):
             os.kill(pid, signal.SIGKILL)
@@ -89,14 +93,14 @@ def show(args: argparse.Namespace, text: list[str]) -> None:
 
 
 def follow(args: argparse.Namespace, log: Log, rules: list[Rule]) -> None:
-    """Show each error as it comes, since the command may hang because of it."""
+    """Show each error as soon as it is logged, because it may make the command hang."""
     certain = [finding for finding in log.read() if not finding.suspicion]
     apply_rules(certain, rules)
     show(args, with_stacks([finding for finding in certain if finding.level == "error"]))
 
 
 def run_once(args: argparse.Namespace, seed: int, directory: Path, rules: list[Rule]) -> Run:
-    # Only those who have the environment know the name.
+    # The log is world-writable, so give it a name that only the command's environment reveals.
     path = directory / secrets.token_hex(16)
     path.touch()
     path.chmod(0o622)
@@ -115,7 +119,7 @@ def run_once(args: argparse.Namespace, seed: int, directory: Path, rules: list[R
                 kill_descendants()
             follow(args, log, rules)
         ended = time.monotonic()
-        while has_children() and time.monotonic() < ended + STRAGGLER_SECONDS:
+        while has_children() and time.monotonic() < ended + BACKGROUND_SECONDS:
             time.sleep(0.05)
         follow(args, log, rules)
     path.unlink()
@@ -144,7 +148,7 @@ def check(args: argparse.Namespace) -> Result:
     rules = [rule for path in (BUILT_IN, *args.suppressions) for rule in read_rules(path)]
     runs: list[Run] = []
     with ExitStack() as files, scratch_directory() as directory:
-        # A report that cannot be written is refused before the command has taken its time.
+        # Open the reports first, so that a bad path fails before the command has run.
         output, junit = (open_report(files, path) for path in (args.output, args.junit))
         while len(runs) < args.runs and not (runs and runs[-1].status):
             runs.append(run_once(args, args.seed and args.seed + len(runs), directory, rules))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The library that "rxe check" preloads. Like a DKMS module, it is compiled where it is used."""
+"""Builds the library that "rxe check" preloads. It is compiled on the host that uses it."""
 import errno
 import hashlib
 import os
@@ -33,7 +33,7 @@ def compile_to(output: Path, *more_flags: str) -> None:
 
 
 def library() -> Path:
-    """Compile it, unless the cache has it for these sources."""
+    """Return the library's path. Compile it first, unless the cache has it for these sources."""
     digest = hashlib.sha256(repr((FLAGS, os.uname().machine)).encode())
     for source in sorted(SOURCE.glob("*.[ch]")):
         digest.update(source.read_bytes())
@@ -41,7 +41,7 @@ def library() -> Path:
     if os.path.exists(path):
         return path
     unwritable = (f"{cache()} is not writable", "set RXE_SUITE_CACHE to a directory of yours")
-    with explained("cannot keep the checker",
+    with explained("cannot cache the checker",
                    dict.fromkeys((errno.EACCES, errno.EROFS, errno.ENOTDIR), unwritable)):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as directory:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Reading what the preloaded library has found, and naming its frames by function and line."""
+"""Parses the checker's log, and resolves stack frames to functions and lines."""
 import errno
 import functools
 import os
@@ -47,7 +47,7 @@ class Finding:
     check: str
     message: str
     pid: int
-    # Not 0 if what the process does later can make a note of it.
+    # If not 0, an ID with which the process may later downgrade this error to a note.
     suspicion: int
     program: str = ""
     stacks: list[Stack] = field(default_factory=list)
@@ -63,7 +63,7 @@ def is_relocated(module: str) -> bool:
 
 
 def without_start_up(frames: list[Frame]) -> list[Frame]:
-    """libc calls main() and each thread's function, and _start calls libc."""
+    """Drop the outermost frames, which are _start and libc's start-up code."""
     end = len(frames)
     if end > 2 and LIBC.search(frames[-2].module):
         end -= 1
@@ -73,7 +73,7 @@ def without_start_up(frames: list[Frame]) -> list[Frame]:
 
 
 class Log:
-    """It can be read while processes append to it. rxe-check/report.c writes the records."""
+    """Incremental reader of the log that rxe-check/report.c appends to."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
@@ -81,7 +81,7 @@ class Log:
         self.findings: list[Finding] = []
         self.suspected: dict[tuple[int, int], list[Finding]] = {}
         self.relocated: dict[str, bool] = {}
-        # The processes that have opened a device, and whether one of theirs took the seed.
+        # Maps each process that has opened a device to whether a device accepted the seed.
         self.opened: dict[int, bool] = {}
 
     def read(self) -> list[Finding]:
@@ -131,7 +131,7 @@ def binutils(*command: str, text: str = "") -> str:
 
 @functools.cache
 def symbols(module: str) -> list[range]:
-    """A stripped file has only its dynamic symbols."""
+    """Return the address ranges of functions. For a stripped file, use its dynamic symbols."""
     listing = binutils("nm", "--print-size", "--defined-only", module) or \
         binutils("nm", "--print-size", "--defined-only", "--dynamic", module)
     return [range(int(start, 16), int(start, 16) + int(size, 16))
@@ -139,7 +139,11 @@ def symbols(module: str) -> list[range]:
 
 
 def named_frame(module: str, offset: int, function: str, file: str, line: str) -> Frame:
-    """Without line numbers, addr2line names the symbol before the address, however far that is."""
+    """Build a frame from addr2line's answer.
+
+    Without debug info, addr2line names the preceding symbol even if it is far away, so check that
+    the address is inside a function.
+    """
     if line not in ("0", "?"):
         return Frame(module, offset, function, file, int(line))
     inside = function != "??" and any(offset in symbol for symbol in symbols(module))
@@ -147,7 +151,7 @@ def named_frame(module: str, offset: int, function: str, file: str, line: str) -
 
 
 def look_up(module: str, offsets: set[int]) -> dict[Frame, list[Frame]]:
-    """Each address becomes its function, and those into which that was inlined."""
+    """Map each address to its function, followed by the functions that it was inlined into."""
     output = binutils("addr2line", "--addresses", "--functions", "--inlines", "--demangle",
                       f"--exe={module}", text="".join(f"{offset:#x}\n" for offset in offsets))
     return {Frame(module, int(address, 16)): [
@@ -157,7 +161,7 @@ def look_up(module: str, offsets: set[int]) -> dict[Frame, list[Frame]]:
 
 
 def name_frames(findings: list[Finding]) -> None:
-    """A module that has gone, or has no symbols, keeps its offsets."""
+    """Resolve all frames. Those in a missing or symbol-less file keep only their offsets."""
     stacks = [stack for finding in findings if not finding.named for stack in finding.stacks]
     offsets: dict[str, set[int]] = {}
     for stack in stacks:

@@ -10,7 +10,7 @@ from ..text import printable
 from .check_log import Finding, Frame, name_frames
 from .result import counted, lines
 
-# As ThreadSanitizer and timeout have them.
+# The same exit statuses as ThreadSanitizer and timeout(1).
 FOUND_ERRORS = 66
 TIMED_OUT = 124
 
@@ -91,7 +91,7 @@ def as_json(command: list[str], runs: list[Run]) -> dict[str, Any]:
 
 
 def as_junit(command: list[str], runs: list[Run]) -> bytes:
-    """A test case for each run."""
+    """Format the runs as JUnit XML, with one test case per run."""
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name="rxe check", tests=str(len(runs)),
                                    failures=str(sum(bool(run.status) for run in runs)), errors="0")

@@ -18,7 +18,7 @@ MAX_SIZE = 1 << 20
 @dataclass(frozen=True)
 class Rule:
     check: str
-    # The pattern's text between its stars.
+    # The pattern, split at each "*".
     parts: list[str]
 
     def matches_text(self, text: str) -> bool:
@@ -34,7 +34,7 @@ class Rule:
         return text[position:].endswith(rest[-1])
 
     def matches(self, names: Iterable[Optional[str]]) -> bool:
-        """A path counts with and without its directory, a C++ function also without arguments."""
+        """Match each name in full, without its directory, and without its C++ arguments."""
         return any(self.matches_text(form) for name in names if name
                    for form in (name, os.path.basename(name), name.partition("(")[0]))
 
@@ -64,7 +64,7 @@ def read_rules(path: Path) -> list[Rule]:
 
 
 def apply_once(findings: list[Finding], rules: list[Rule]) -> list[Finding]:
-    """Return those that a rule could still match."""
+    """Suppress matching findings. Return the others for which a rule with their check exists."""
     left = []
     for finding in findings:
         names = {finding.program, *(name for stack in finding.stacks for frame in stack.frames
@@ -78,7 +78,7 @@ def apply_once(findings: list[Finding], rules: list[Rule]) -> list[Finding]:
 
 
 def apply_rules(findings: list[Finding], rules: list[Rule]) -> None:
-    """Looking up functions takes time, so programs and libraries are tried first."""
+    """Match programs and libraries first, because resolving function names is slow."""
     left = apply_once(findings, rules)
     name_frames(left)
     apply_once(left, rules)

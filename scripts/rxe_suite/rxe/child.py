@@ -18,14 +18,17 @@ def check(command: list[str]) -> None:
 
 
 def start(command: list[str], env: Optional[dict[str, str]] = None) -> "subprocess.Popen[bytes]":
-    """From here on a signal ends the command and not us, since we have to clean up after it."""
-    # What the command leaves in the background remains our descendant.
+    """Start the command.
+
+    Signals are then forwarded to it, so that this process can clean up afterwards.
+    """
+    # Become a subreaper, so that the command's background processes stay our descendants.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with explained(f"cannot run {command[0]}"):
         process = subprocess.Popen(command, close_fds=False, env=env)
 
     def forward(number: int, frame: object) -> None:
-        # A terminal has sent its own to the whole group.
+        # The terminal has already sent Ctrl-C and Ctrl-\ to the whole foreground group.
         if number not in (signal.SIGINT, signal.SIGQUIT) or not in_foreground():
             process.send_signal(number)
 
@@ -43,6 +46,6 @@ def in_foreground() -> bool:
 
 
 def wait(process: "subprocess.Popen[bytes]") -> int:
-    """Its status, as a shell gives it."""
+    """Wait for the process, and return its status as a shell would report it."""
     status = process.wait()
     return 128 - status if status < 0 else status

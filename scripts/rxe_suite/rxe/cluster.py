@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe up --nodes: hosts that are network namespaces, each with a device, on one switch."""
+"""rxe up --nodes: builds a cluster of network namespaces on one switch, with one device each."""
 import ipaddress
 import os
 import shlex
@@ -18,10 +18,10 @@ from .nodes import ETC, FILES
 from .result import Result, lines
 from .switch import SWITCH
 
-# Every namespace has a copy of every device's table in sysfs, which is large by default.
+# Use small GID tables, because sysfs has a copy of every device's table in every namespace.
 GIDS = 32
-# "ip netns exec" mounts each file of /etc/netns/NAME over its namesake in /etc. Through these two
-# links it replaces the directories where programs look for devices.
+# "ip netns exec" mounts each file in /etc/netns/NAME over the file of the same name in /etc. These
+# two symlinks in /etc make it replace the directories in which programs look for devices.
 VIEWS = {"rxe-node-dev": NODES, "rxe-node-sys": DEVICES}
 
 
@@ -37,7 +37,8 @@ def connect(made: Made, plan: dict[str, str]) -> None:
         *(f"link add {name} up mtu {MTU} master {SWITCH} type veth peer name {name} netns {name} "
           f"address {macs[name]} mtu {MTU}" for name in plan)])
     for name, address in plan.items():
-        # The RDMA core can miss an answer as quick as a veth's, and then waits out its timeout.
+        # Add static neighbours. The RDMA core can miss an ARP reply that arrives as quickly as on a
+        # veth, and then waits for its whole timeout.
         neighbours = [f"neigh add {theirs} dev {name} lladdr {macs[other]}"
                       for other in plan if other != name
                       for theirs in [plan[other]] + has_ipv6() * [link_local(macs[other])]]
@@ -70,7 +71,7 @@ def add_devices(made: Made, plan: dict[str, str]) -> None:
 
 
 def link(made: Made, path: Path, target: Path) -> None:
-    """A reboot leaves the links in /etc behind, and they are taken over."""
+    """Create and record a symlink. Reuse an identical one, which a reboot may have left in /etc."""
     if made.has("link", str(path)):
         return
     if not (path.is_symlink() and path.readlink() == target) and claim(made, "link", str(path)):
@@ -78,8 +79,12 @@ def link(made: Made, path: Path, target: Path) -> None:
     made.add("link", str(path))
 
 
-def furnish(node: str, hosts: str) -> None:
-    """libibverbs lists only the devices whose node it finds in /dev/infiniband."""
+def write_node_files(node: str, hosts: str) -> None:
+    """Create a node's private files.
+
+    libibverbs lists only devices that have a node in /dev/infiniband, so each cluster node sees
+    just its own.
+    """
     own = FILES / node
     dev, sysfs = (own / name for name in VIEWS)
     for directory in (own, dev, sysfs):
@@ -87,7 +92,7 @@ def furnish(node: str, hosts: str) -> None:
     for path in (*dev.iterdir(), *sysfs.iterdir()):
         path.unlink()
     for path in filter(None, (NODES / "rdma_cm", verbs_node(node))):
-        # A hard link follows the mode that udev gives the node.
+        # Use a hard link, so that it shares the permissions that udev sets on the original.
         os.link(path, dev / path.name)
     (sysfs / node).symlink_to(f"/sys/devices/virtual/infiniband/{node}")
     (own / "hosts").write_bytes(os.fsencode(hosts))
@@ -103,14 +108,17 @@ def write_files(made: Made, plan: dict[str, str]) -> None:
     for name, target in VIEWS.items():
         link(made, Path("/etc", name), target)
     for name in plan:
-        furnish(name, f"{hosts}{read(Path('/etc/hosts'))}\n")
+        write_node_files(name, f"{hosts}{read(Path('/etc/hosts'))}\n")
         link(made, ETC / name, FILES / name)
     (FILES / "slots").write_text("".join(f"{name} slots=1\n" for name in plan))
     (FILES / "names").write_text("".join(f"{name}\n" for name in plan))
 
 
 def gid_index(name: str, address: str) -> int:
-    """The core enters a new device's addresses in order, before the link is added."""
+    """Return the GID index of a node's address.
+
+    The RDMA core adds a new device's GIDs before "rdma link add" returns, so it is 0 or 1.
+    """
     table = ip("netns", "exec", name, "cat",
                *(f"{Device(name).port}/gids/{index}" for index in range(2)))
     return [ipaddress.IPv6Address(gid).ipv4_mapped for gid in table.split()].index(
@@ -128,7 +136,7 @@ def up(made: Made, count: int) -> Result:
     if missing:
         connect(made, plan)
     add_devices(made, plan)
-    # Any user's programs read these files.
+    # Programs of all users must be able to read these files.
     mask = os.umask(0o022)
     try:
         write_files(made, plan)

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Attempts to connect with rdma_cm that have failed, or are still unanswered."""
+"""Explains rdma_cm connection attempts that have failed or are still unanswered."""
 from typing import Optional
 
 from .devices import ROCE_PORT
 from .reports import Record
 from .silence import Silence
 
-# Any listener has answered by then, unless its host is very busy.
-PATIENCE_MS = 1000
+# A listener answers within this time, unless its host is very busy.
+ANSWER_MS = 1000
 REJECTED = "RDMA_CM_EVENT_REJECTED"
-# IBA 12.6.7.2. The number is the event's status.
+# CM reject reasons, keyed by the status of the rdma_cm event.
 REJECT_REASONS = {
     1: "it has no QP to spare", 3: "it is out of resources, or its backlog is full",
     4: "it has given up waiting", 5: "it does not support the request",
@@ -27,7 +27,8 @@ def unanswered(attempt: Record, silence: Silence) -> tuple[str, str]:
     reason = f"has had no answer from {destination(attempt)} to rdma_connect()"
     if found := silence.explain(attempt["device"], "", attempt["peer"], attempt["mtu"]):
         return found[0], f"{reason}; {found[1]}"
-    # A host that has the request answers a repeated one, even if its program has not.
+    # A host that has received the request answers a retry itself, so after a retry the program
+    # cannot be the cause.
     slow = "its program has not yet called rdma_accept(), " * (attempt["tries"] == 1)
     return "no_answer", (f"{reason}; {slow}that host is down or has no device for that address, a "
                          f"firewall drops UDP port {ROCE_PORT}, or NAT lies between; ask "
@@ -35,19 +36,22 @@ def unanswered(attempt: Record, silence: Silence) -> tuple[str, str]:
 
 
 def verdict(attempt: Record, silence: Silence, qp: Optional[Record]) -> Optional[tuple[str, str]]:
-    """The cause and the reason, if something is wrong. The QP is None if it is gone."""
+    """Return the cause and an explanation, or None if nothing is wrong.
+
+    qp is None if the QP no longer exists.
+    """
     if attempt["state"] == "rejected":
         number = attempt["reject_reason"]
         why = f": {REJECT_REASONS[number]}" if number in REJECT_REASONS else ""
         return "rejected", f"got {REJECTED} with status {number} from {destination(attempt)}{why}"
-    if attempt["began_ms"] < PATIENCE_MS:
+    if attempt["began_ms"] < ANSWER_MS:
         return None
     if attempt["state"] == "requested":
         return unanswered(attempt, silence)
     if attempt["state"] == "delayed":
-        return "not_accepted", (f"has reached {destination(attempt)}, whose program has not gone "
-                                "on with rdma_accept() or rdma_get_cm_event()")
-    # The first message on the QP establishes the connection too.
+        return "not_accepted", (f"has reached {destination(attempt)}, whose program has not yet "
+                                "called rdma_accept() or rdma_get_cm_event()")
+    # A first message on the QP also establishes the connection, even if the RTU is lost.
     if attempt["state"] == "replied" and attempt["tries"] > 1 and qp and not qp["in_messages"]:
         return "no_answer", (f"has had no answer from {attempt['peer']} to rdma_accept(); the "
                              "replies may be lost on their way back")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe hook: Podman's "precreate" hook, which turns a container's configuration into another."""
+"""rxe hook: a Podman "precreate" hook that adds an RDMA device to a container's configuration."""
 import argparse
 import json
 import os
@@ -20,12 +20,15 @@ USE_THE_HOSTS = 'run "rxe up" as root, and give the container --network host'
 
 
 def is_rootless() -> bool:
-    """Rootless Podman is root too, in a user namespace."""
+    """Rootless Podman also has UID 0, but inside a user namespace, so check the UID map too."""
     return os.geteuid() != 0 or read(Path("/proc/self/uid_map")).split()[2] != str((1 << 32) - 1)
 
 
 def add_device(namespace: str) -> str:
-    """It goes with the namespace. The containers of a pod share it."""
+    """Add a device in the namespace, unless it has one.
+
+    The device is removed with the namespace, and the containers of a pod share it.
+    """
     enter = ("nsenter", f"--net={namespace}")
     netdevs = [link for link in json.loads(run(*enter, "ip", "-json", "link", hint=HINT))
                if link["link_type"] == "ether"]
@@ -67,7 +70,7 @@ def grant(config: dict[str, Any], node: Path) -> None:
             {**device, "allow": True, "access": "rw"})
 
 
-def equip(config: dict[str, Any]) -> None:
+def add_rdma(config: dict[str, Any]) -> None:
     devices = devices_for(config)
     for node in (NODES / "rdma_cm", *filter(None, map(verbs_node, devices))):
         grant(config, node)
@@ -81,11 +84,11 @@ def equip(config: dict[str, Any]) -> None:
 def hook(args: argparse.Namespace) -> Result:
     try:
         config = json.load(sys.stdin)
-        equip(config)
+        add_rdma(config)
     except (ValueError, LookupError, TypeError) as error:
-        raise Error(f"this is no OCI configuration: {error!r}", "man rxe") from error
+        raise Error(f"this is not an OCI configuration: {error!r}", "man rxe") from error
     except Error as error:
-        # Podman throws a hook's standard error away.
+        # Podman discards a hook's standard error, so log to syslog too.
         syslog.syslog(syslog.LOG_ERR, f"{error.message}; next: {error.hint}")
         raise
     return Result(config, json.dumps(config))

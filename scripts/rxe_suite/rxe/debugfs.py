@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The driver's files in debugfs, which change how it behaves."""
+"""Access to the driver's debugfs files."""
 import os
 from pathlib import Path
 
@@ -13,7 +13,7 @@ def file(name: str) -> Path:
     require_diagnostics()
     if not os.path.ismount(DEBUGFS):
         raise Error("debugfs is not mounted", f"mount -t debugfs none {DEBUGFS}")
-    # Under "rxe run" an ordinary user has the capabilities for it.
+    # Test access instead of the UID: under "rxe run", an ordinary user has the capabilities.
     if not os.access(DEBUGFS, os.X_OK, effective_ids=True):
         raise Error("only root may use debugfs", "run it as root")
     return DEBUGFS / "rdma_rxe" / name

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What sysfs says about the devices."""
+"""Reads the rxe devices from sysfs."""
 import ipaddress
 import os
 import subprocess
@@ -13,7 +13,7 @@ from .addresses import all_addresses
 ROCE_PORT = 4791
 SUITE_MARK = "rxe-suite"
 ARPHRD_ETHER = "1"
-# What the netdev's MTU must hold beside a payload.
+# Header bytes that the netdev's MTU must allow for in addition to the payload.
 HEADER_ROOM = 84
 PATH_MTUS = (256, 512, 1024, 2048, 4096)
 
@@ -34,7 +34,7 @@ def path_mtu(netdev_mtu: int) -> int:
 
 
 def link_local(mac: str) -> str:
-    """What the RDMA core makes GID 0."""
+    """Return the link-local address that the RDMA core derives from a MAC address as GID 0."""
     raw = bytes.fromhex(mac.replace(":", ""))
     return str(ipaddress.IPv6Address(b"\xfe\x80" + bytes(6) + bytes([raw[0] ^ 2]) + raw[1:3] +
                                      b"\xff\xfe" + raw[3:]))
@@ -46,7 +46,7 @@ def verbs_node(device: str) -> Optional[Path]:
 
 
 def output_of(*command: str) -> Optional[str]:
-    """None if it is not installed, or fails."""
+    """Return the command's output, or None if it is not installed or fails."""
     try:
         return subprocess.run(command, env={**os.environ, "PATH": search_path()}, check=True,
                               capture_output=True, text=True, errors="replace").stdout
@@ -66,7 +66,10 @@ class Device:
             read(self.path / "node_type").endswith(": CA")
 
     def netdev_is_here(self) -> bool:
-        """Other namespaces may have netdevs of that name, but not with that MAC address."""
+        """Return whether the netdev is in this network namespace.
+
+        Names are not unique across namespaces, so compare the MAC address too.
+        """
         if not self.is_ethernet():
             return (NETDEVS / self.netdev).exists()
         first = read(self.port / "gids/0")
@@ -82,7 +85,7 @@ class Device:
                 if text.strip("0:")}
 
     def usable_gids(self) -> dict[int, str]:
-        """Those that are addresses of this network namespace, best first."""
+        """Return the GIDs that are addresses in this network namespace, by index, best first."""
         indexes = {gid.ipv4_mapped or gid: index for index, gid in reversed(self.gids().items())}
         return {indexes[own.ip]: str(own.ip) for own in all_addresses() if own.ip in indexes}
 
@@ -103,7 +106,7 @@ def require_module() -> None:
 
 
 def choose(name: Optional[str]) -> list[Device]:
-    """The device of that name, or all."""
+    """Return the named device, or all devices if name is None. Fail if there is none."""
     require_module()
     devices = all_devices()
     if chosen := [device for device in devices if name in (None, device.name)]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Check a host's Soft-RoCE set-up, and print each problem with the command that mends it."""
+"""Check a host's Soft-RoCE set-up, and print each problem with the command that fixes it."""
 import argparse
 import ipaddress
 import json
@@ -25,16 +25,16 @@ from .silence import MAX_PROBED, SILENT, bad_icrc
 MIB = 1 << 20
 WANTED_MEMLOCK = 64 * MIB
 CAP_IPC_LOCK = 14
-# A peer that was silent this long ago is still worth a probe.
+# Probe peers that failed to answer within this time.
 RECENT_MS = 600000
 
-# The first pattern that matches a counter's name says what its rise means.
+# Explanations for rising counters. The first pattern that matches a counter's name applies.
 COUNTER_CAUSES = (
     ("icrc", "packets arrive damaged, or something on the way rewrites their headers",
      "ethtool -S {netdev}"),
     ("rnr|no_receive", "a receiver has no receive posted", "rxe why"),
-    ("stale_response", "answers come for PSNs that are not outstanding: they are duplicated, or "
-     "the two ends were given different PSNs", "rxe why"),
+    ("stale_response", "responses arrive for PSNs that are not outstanding: they are duplicates, "
+     "or the two ends were given different PSNs", "rxe why"),
     ("retry|retrans|seq|duplicate|send_err|hold_full",
      "packets are lost, or the peer does not answer",
      "tc -s qdisc show dev {netdev}; ip -s link show dev {netdev}"),
@@ -42,7 +42,7 @@ COUNTER_CAUSES = (
     ("drop|_err$", "packets are refused",
      "echo 1 >/sys/kernel/tracing/events/rxe/drop/enable; cat /sys/kernel/tracing/trace_pipe"),
 )
-# These rise with every RNR NAK as well, when nothing is lost.
+# These counters also rise with every RNR NAK, even if no packet is lost.
 RNR_COMPANIONS = ("completer_retry_err", "retransmitted_pkts", "drop_out_of_sequence",
                   "duplicate_request", "sent_probes")
 
@@ -61,7 +61,7 @@ def ok(device: Device, check: str, message: str) -> Finding:
 
 
 def problem(device: Device, check: str, message: str, fix: str) -> Finding:
-    """The names that replace {device} and {netdev} in fix are quoted for a shell."""
+    """Build a finding. {device} and {netdev} in fix are replaced by shell-quoted names."""
     return Finding(check, device.name, "problem", message,
                    fix.format(device=shlex.quote(device.name), netdev=shlex.quote(device.netdev)))
 
@@ -82,7 +82,10 @@ def check_module() -> Finding:
 
 
 def check_core() -> Iterator[Finding]:
-    """Its modules bring mlx_compat with them, and have other symbol versions than the kernel's."""
+    """Detect MLNX_OFED by its mlx_compat module.
+
+    Its ib_core has different symbol versions from the kernel's.
+    """
     if SUITE_MARK not in read(MODULE / "version") and (
             Path("/sys/module/mlx_compat").exists() or
             "mlx_compat" in (output_of("modinfo", "-F", "depends", "ib_core") or "")):
@@ -147,7 +150,7 @@ def check_type(device: Device) -> Iterator[Finding]:
 
 
 def cards_below(netdev: Path) -> Iterator[Path]:
-    """A bond or a bridge has several."""
+    """Yield the bus devices under a netdev. A bond or a bridge has several."""
     yield netdev / "device"
     for lower in netdev.glob("lower_*"):
         yield from cards_below(lower)
@@ -178,7 +181,10 @@ def check_mtu(device: Device) -> Finding:
 
 
 def check_node(device: Optional[str], name: str, numbers: str, module: str) -> Finding:
-    """numbers is the node's MAJOR:MINOR in sysfs; without them, its module is missing."""
+    """Check that a device node can be opened.
+
+    numbers is its MAJOR:MINOR from sysfs, and is empty if the module is not loaded.
+    """
     node = NODES / name
     if not numbers:
         message, fix = f"{module} is not loaded", f"modprobe {module}"
@@ -205,7 +211,7 @@ def check_verbs_node(device: Device) -> Finding:
 
 
 def check_library(devices: list[Device]) -> Iterator[Finding]:
-    """The devices are those whose node can be opened, since libibverbs lists no others."""
+    """Check that libibverbs lists the devices. Pass only devices whose node can be opened."""
     if not devices:
         return
     listed = library.listed_devices()
@@ -227,7 +233,7 @@ def check_card_link(device: Device) -> Finding:
 
 def check_subnet(device: Device, addresses: list[Address],
                  netdevs: list[str]) -> Iterator[Finding]:
-    """The netdevs are those that have a device."""
+    """Check the sysctls for a shared subnet. netdevs lists those that have an rxe device."""
     if lack := subnets.shortfall(device.netdev, addresses, netdevs):
         yield Finding("subnet", device.name, "problem", lack.sentence, lack.command) \
             if lack.hits_every_peer else ok(device, "subnet", lack.sentence)
@@ -236,10 +242,10 @@ def check_subnet(device: Device, addresses: list[Address],
 def check_memlock() -> Finding:
     soft, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
     effective = re.search(r"^CapEff:\s*(\w+)", read(Path("/proc/self/status")), re.M)
-    # The capability counts only in the initial user namespace, which maps every id.
-    everybody = read(Path("/proc/self/uid_map")).split() in ([], ["0", "0", str(2**32 - 1)])
+    # CAP_IPC_LOCK counts only in the initial user namespace, which is the one that maps all IDs.
+    initial_ns = read(Path("/proc/self/uid_map")).split() in ([], ["0", "0", str(2**32 - 1)])
     if soft == resource.RLIM_INFINITY or \
-            (effective and int(effective[1], 16) >> CAP_IPC_LOCK & 1 and everybody):
+            (effective and int(effective[1], 16) >> CAP_IPC_LOCK & 1 and initial_ns):
         return Finding("memlock", None, "ok", "locked memory is unlimited")
     message = f"locked memory is limited to {soft // 1024} KiB"
     if soft >= WANTED_MEMLOCK:
@@ -251,7 +257,10 @@ def check_memlock() -> Finding:
 
 def flow_of(device: Device, addresses: list[Address],
             peer: Optional[IP]) -> Optional[firewall.Flow]:
-    """Without a peer, it is taken to be in the subnet of the best GID."""
+    """Return the flow to check against the firewall.
+
+    Without a peer, assume one in the subnet of the best GID.
+    """
     gids = device.usable_gids().values()
     for own in addresses:
         # Nothing leaves the private netdev, and a device's traffic to itself passes no firewall.
@@ -282,13 +291,13 @@ def check_firewall(flows: list[firewall.Flow]) -> Iterator[Finding]:
 
 
 def report(name: str) -> list[reports.Record]:
-    """Empty for a module that has no reports."""
+    """Return the records of a report, or [] if the module has no diagnostics."""
     return reports.records(name) if reports.REPORTS.exists() else []
 
 
 def check_peers(devices: list[Device], addresses: list[Address],
                 peer: Optional[IP]) -> Iterator[Finding]:
-    """The one that is named, or else those that have lately been silent."""
+    """Probe the given peer or, without one, the peers that have recently failed to answer."""
     netdevs = {device.name: device.netdev for device in devices}
     silent = [each for each in (*report("qps"), *report("connections"), *report("failures"))
               if (each.get("cause") in SILENT or each.get("state") == "requested") and
@@ -304,8 +313,8 @@ def check_peers(devices: list[Device], addresses: list[Address],
         else:
             yield Finding("peer", None, "skipped",
                           f"{'' if peer else 'a QP has had no answer, but '}probes show nothing "
-                          f"wrong with the way to {address}; only rxe-doctor there can tell of its "
-                          "firewall, or of NAT")
+                          f"wrong with the path to {address}; run rxe-doctor there to check its "
+                          "firewall, and for NAT")
 
 
 def check_ipsec() -> Iterator[Finding]:
@@ -329,7 +338,7 @@ def check_counters(device: Device, before: dict[str, int], seconds: float) -> li
         if names:
             figures = ", ".join(f"{name} +{rises[name]}" for name in names)
             findings.append(problem(device, "counters", f"{figures}: {cause}", command))
-    # A peer behind NAT asks only every few seconds, so its packets can miss the interval.
+    # A peer behind NAT retries only every few seconds, so its packets may miss the interval.
     for known in report("devices"):
         if known["device"] == device.name and not rises.get("drop_bad_icrc") and \
                 (text := bad_icrc(known)):
@@ -392,7 +401,7 @@ def main() -> int:
     parser.add_argument("--interval", type=seconds, default=1.0, metavar="SECONDS",
                         help="how long to watch the error counters (default: 1)")
     parser.add_argument("--peer", type=ipaddress.ip_address, metavar="ADDRESS",
-                        help="also check the firewall for this host, and probe the way there")
+                        help="also check the firewall for this host, and probe the path to it")
     arguments = parser.parse_args()
 
     findings = list(examine(arguments.device, arguments.interval, arguments.peer))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe fault: adding a rule to the driver's, and what it has done."""
+"""rxe fault: adds, lists and removes the driver's fault injection rules."""
 import argparse
 import errno
 import os
@@ -102,7 +102,7 @@ def check_scope(args: argparse.Namespace) -> None:
         args.device, = owners
     if args.kind not in DEVICE_WIDE or args.device:
         return
-    # The RDMA core tells every user of a device of these events.
+    # The RDMA core delivers these events to every user of the device.
     if not args.command or any(qp["type"] != "GSI" for qp in qps):
         raise Error(f"{args.kind} hits every user of a device", "name the device with --device")
 
@@ -111,7 +111,7 @@ def rule_text(args: argparse.Namespace) -> bytes:
     given = {name: getattr(args, name) for name in ("device", "pid", *KINDS[args.kind].options)}
     if args.command:
         given.update(pid=os.getpid(), transient=True)
-        # Its objects do not exist yet.
+        # The command's objects do not exist yet, so let its first request trigger the event.
         if args.kind in AT_ONCE and not given["nth"]:
             given["nth"] = 1
     if given.get("share"):
@@ -149,7 +149,7 @@ def show(args: argparse.Namespace) -> Result:
 
 
 def clear(args: argparse.Namespace) -> Result:
-    """Those of a running command end with it."""
+    """Remove rules, except those of a running command, which end with that command."""
     rules = [rule for rule in debugfs.records("faults")
              if not rule.get("transient") and args.id in (None, rule["id"])]
     if args.id and not rules:

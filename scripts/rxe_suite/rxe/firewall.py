@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Following a RoCEv2 packet through a firewall's chains. What cannot be known stays unknown."""
+"""Simulates a RoCEv2 packet's path through firewall chains, with three-valued logic."""
 import ipaddress
 import shlex
 from dataclasses import dataclass, field
@@ -17,7 +17,10 @@ Value = Union[str, tuple[int, int]]
 
 @dataclass(frozen=True)
 class Match:
-    """The field is None if this depends on something that cannot be foreseen, such as a rate."""
+    """One condition of a rule.
+
+    field is None if the result cannot be predicted, as for a rate limit.
+    """
     field: Optional[str]
     values: tuple[Value, ...] = ()
     negated: bool = False
@@ -40,7 +43,7 @@ class Chain:
 
 @dataclass
 class Table:
-    """The tool is nft, or the variant of iptables that owns the table."""
+    """A firewall table. tool is nft, or the variant of iptables that owns the table."""
     tool: str
     family: str
     name: str
@@ -64,7 +67,7 @@ def span(text: str) -> tuple[int, int]:
 
 
 def covers(wanted: Value, value: Value) -> Optional[bool]:
-    """None if it covers only a part of a range."""
+    """Return whether wanted matches value, or None if it matches only part of a range."""
     if isinstance(wanted, str) and isinstance(value, str):
         return wanted == value or (wanted.endswith("*") and value.startswith(wanted[:-1]))
     if isinstance(wanted, str) or isinstance(value, str):
@@ -75,13 +78,13 @@ def covers(wanted: Value, value: Value) -> Optional[bool]:
 
 
 class Walk:
-    """The ways that the packets of one direction can take through one table."""
+    """Explores the paths that a flow's packets can take through one table, in one direction."""
 
     def __init__(self, table: Table, flow: Flow, incoming: bool) -> None:
         local, peers = span(str(flow.local)), span(str(flow.peers))
         self.table = table
         self.known: dict[str, set[str]] = {}
-        # Both ends send to one port from others, so conntrack never sees a reply.
+        # Both ends send to port 4791 from other ports, so conntrack never sees a reply.
         self.packet: dict[str, Value] = {
             "family": f"ipv{flow.local.version}", "protocol": "udp", "state": "new",
             "dport": (ROCE_PORT, ROCE_PORT), "sport": (49152, 65535),
@@ -96,7 +99,10 @@ class Walk:
             (True in answers) != match.negated
 
     def ends(self, chain: str) -> set[str]:
-        """Each of accept, drop and return that can happen. The kernel allows no loop of jumps."""
+        """Return the chain's possible outcomes: accept, drop and return.
+
+        The recursion ends, because the kernel rejects loops of jumps.
+        """
         if chain not in self.known:
             self.known[chain] = self.follow(self.table.chains[chain].rules)
         return self.known[chain]
@@ -118,14 +124,14 @@ class Walk:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """A chain that stops the flow or, unless it is certain, may do so."""
+    """A chain that blocks the flow or, if certain is False, may block it."""
     chain: str
     certain: bool
     fix: str
 
 
-def opening(table: Table, chain: str, flow: Flow, incoming: bool) -> str:
-    """The command that lets the flow's peers pass, and nobody else."""
+def allow_command(table: Table, chain: str, flow: Flow, incoming: bool) -> str:
+    """Return the command that lets the flow's peers through, and nobody else."""
     peers = str(flow.peers) if flow.peers.prefixlen else "PEER"
     if table.tool == "nft":
         return shlex.join(["nft", "insert", "rule", table.family, table.name, chain,
@@ -148,9 +154,9 @@ def obstacles(tables: list[Table], flow: Flow) -> Iterator[Obstacle]:
                     for end in Walk(table, flow, incoming).ends(name)}
             if "drop" not in ends:
                 continue
-            # A subnet is only a guess at the peers, and they may be those that a rule admits.
+            # The subnet is only a guess. The real peers may be other hosts that a rule accepts.
             admits_others = flow.peers.num_addresses > 1 and \
                 "accept" in Walk(table, flow.with_anybody, incoming).ends(name)
             owner = table.family if table.tool == "nft" else table.tool
             yield Obstacle(f"{owner} {table.name} {name}", ends == {"drop"} and not admits_others,
-                           opening(table, name, flow, incoming))
+                            allow_command(table, name, flow, incoming))

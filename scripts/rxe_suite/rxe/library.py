@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Which devices rdma-core shows to a program."""
+"""Asks libibverbs which devices it shows to programs."""
 import ctypes
 import os
 import shutil
 from typing import Optional
 
-# By package manager, the command that puts rdma-core's rxe library and its file in /etc in place.
+# For each package manager, the command that installs rdma-core's rxe provider and its file in /etc.
 INSTALL = {
     "apt-get": "apt-get install --reinstall -o Dpkg::Options::=--force-confmiss libibverbs1 "
                "ibverbs-providers",
@@ -21,7 +21,7 @@ def install_command() -> str:
 
 
 def listed_devices() -> Optional[list[str]]:
-    """None without libibverbs. Its warnings on the standard error are dropped."""
+    """Return the device names, or None if libibverbs is missing. Its warnings are discarded."""
     try:
         verbs = ctypes.CDLL("libibverbs.so.1")
     except OSError:

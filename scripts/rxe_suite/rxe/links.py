@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Adding a device to a netdev of the user's, or to a private one."""
+"""Adds a device to an existing netdev, or to a new private one."""
 import ipaddress
 import itertools
 import json
@@ -16,12 +16,13 @@ from .made import HINT, Made, identity
 from .result import Result, lines
 
 PRIVATE = "rxe-local"
-# RFC 5737 keeps these from real networks.
+# These addresses are reserved for documentation, so real networks do not use them.
 SPARE_ADDRESSES = ("192.0.2.1", "198.51.100.1", "203.0.113.1")
-# It holds the largest path MTU.
+# Large enough for a path MTU of 4096.
 MTU = "4200"
-# The RDMA core enters a new address a moment later, and IPv6 first checks it for a second.
-GID_PATIENCE = 5
+# Seconds to wait for a GID. The RDMA core adds it asynchronously, and IPv6 first spends a second on
+# duplicate address detection.
+GID_TIMEOUT = 5
 
 
 def ip(*words: str) -> str:
@@ -36,7 +37,7 @@ def load(made: Made, name: str, *parameters: str) -> None:
 
 
 def claim(made: Made, kind: str, name: str) -> bool:
-    """Whether it has yet to be made."""
+    """Return whether the object must still be created. Fail if someone else has created it."""
     if made.has(kind, name):
         return False
     if identity(kind, name):
@@ -53,7 +54,10 @@ def has_ipv6() -> bool:
 
 
 def address_commands(netdev: str, mac: str, address: str) -> list[str]:
-    """For ip. Duplicate address detection would keep GID 0 from working for a second."""
+    """Return "ip" commands that configure a netdev.
+
+    They skip duplicate address detection, which would keep GID 0 from working for a second.
+    """
     return [*has_ipv6() * [f"address add {link_local(mac)}/64 dev {netdev} nodad"],
             f"address add {address} dev {netdev}", f"link set dev {netdev} up"]
 
@@ -63,7 +67,7 @@ def spare_address() -> str:
               json.loads(ip("-4", "-json", "route", "show", "table", "all") or "[]")
               if route["dst"] != "default"]
     for address in SPARE_ADDRESSES:
-        # A VPN covers everything with two halves.
+        # Ignore very wide routes, such as the two /1 routes with which a VPN covers everything.
         if not any(ipaddress.ip_address(address) in net and net.prefixlen > 8 for net in routed):
             return f"{address}/32"
     raise Error(f"{', '.join(SPARE_ADDRESSES)} are all in use", "give one with --address")
@@ -85,8 +89,8 @@ def add_device(made: Made, netdev: str, name: Optional[str]) -> Device:
 
 
 def wait_for_gids(device: Device, address: Optional[str]) -> dict[int, str]:
-    """Only that of the address, if one is given."""
-    deadline = time.monotonic() + GID_PATIENCE
+    """Wait until the device has usable GIDs, or one for the given address. Return {} if not."""
+    deadline = time.monotonic() + GID_TIMEOUT
     while read(device.port / "state").endswith("ACTIVE") and time.monotonic() < deadline and \
             ip("-oneline", "address", "show", "dev", device.netdev):
         if usable := {index: own for index, own in device.usable_gids().items()

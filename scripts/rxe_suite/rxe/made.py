@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The record of what "rxe up" has made, and removing it."""
+"""Records what "rxe up" has created, so that "rxe down" can remove it."""
 import json
 import os
 import shutil
@@ -17,7 +17,10 @@ HINT = "the kernel log may say more: dmesg | tail"
 
 
 def identity(kind: str, name: str) -> str:
-    """Empty if it is gone. It tells ours from another that has taken the name since."""
+    """Return a value that distinguishes an object from a later one with the same name.
+
+    Return "" if the object does not exist.
+    """
     if kind == "namespace":
         return inode(NAMED / name)
     if kind == "module":
@@ -38,7 +41,7 @@ def inode(path: Path) -> str:
 
 
 def remove(kind: str, name: str) -> bool:
-    """Returns False for a module that something else has come to need."""
+    """Remove an object. Return False for a module that is still needed by something else."""
     if kind == "module":
         if not all_devices():
             run("rmmod", name)
@@ -55,7 +58,7 @@ def remove(kind: str, name: str) -> bool:
         address, netdev = name.split(" on ")
         run("ip", "address", "delete", address, "dev", netdev, hint=HINT)
     else:
-        # A process that is still inside would keep the namespace, and so its veth.
+        # Delete the veth explicitly: a process that is still in the namespace would keep it alive.
         run("ip", "-netns", name, "link", "delete", "dev", name)
         run("ip", "netns", "delete", name, hint=HINT)
     return True
@@ -82,7 +85,7 @@ class Made:
         self.save()
 
     def undo(self, keep: int = 0) -> list[tuple[str, str]]:
-        """Removes all but the oldest, and returns what that was."""
+        """Remove all but the oldest keep objects, newest first. Return those that were removed."""
         removed = []
         while len(self.things) > keep:
             kind, name, known = self.things[-1]
@@ -96,7 +99,7 @@ class Made:
 
 @contextmanager
 def recording() -> Iterator[Made]:
-    """After an error, what was added inside is gone again."""
+    """Lock and load the record. On an error, remove the objects that were added in the block."""
     with locked("rxe-up"), explained("failed"):
         made = Made()
         before = len(made.things)

@@ -33,7 +33,7 @@ def integer(low: int, high: int) -> Callable[[str], int]:
 
 
 def share(text: str) -> int:
-    """In parts per million."""
+    """Parse a percentage, and return it in parts per million."""
     if not re.fullmatch(r"[0-9]*\.?[0-9]+%", text) or not 1e-4 <= float(text[:-1]) <= 100:
         raise argparse.ArgumentTypeError(f"expected 0.0001% to 100%, not {text!r}")
     return round(float(text[:-1]) * 1e4)
@@ -58,7 +58,10 @@ def device_name(text: str) -> str:
 
 
 def rate(text: str) -> int:
-    """In bits a second. tc takes "mbps" for bytes and people for bits, so that is refused."""
+    """Parse a rate, and return it in bits per second.
+
+    "mbps" is rejected, because tc reads it as bytes and most people mean bits.
+    """
     match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([kmg])bit(?:/s)?", text.lower())
     bits: float = float(match[1]) * 1000 ** " kmg".index(match[2]) if match else 0
     if not 1e4 <= bits <= 1e11:
@@ -77,7 +80,7 @@ FAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "qp": dict(type=integer(1, (1 << 24) - 1), metavar="N", help="only this QP"),
     "nth": dict(type=integer(1, MAX_COUNT), metavar="N", help="only the Nth"),
     "share": dict(type=share, metavar="PERCENT", help="only this share, such as 1%%"),
-    "seed": dict(type=integer(0, (1 << 32) - 1), metavar="N", help="chooses the share"),
+    "seed": dict(type=integer(0, (1 << 32) - 1), metavar="N", help="seed for --share"),
     "times": dict(type=integer(1, MAX_COUNT), metavar="N", help="at most this often"),
     "opcode": dict(type=str.upper, metavar="NAME", help="only opcodes with this in their name"),
     "incoming": dict(action="store_true", help="those that arrive, not those that leave"),
@@ -125,7 +128,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("pid", type=pid, nargs="?", metavar="PID")
     add("--qp", type=integer(1, (1 << 24) - 1), metavar="N", help="only this QP")
     add("--history", action="store_true", help="show the last posts, completions and states")
-    add("--all", action="store_true", help="list findings that are alike one by one")
+    add("--all", action="store_true", help="do not group similar findings")
     add("--exit-code", action="store_true", help="end with status 3 if something is stuck")
     add = command(commands, "top", top.top, "show rates by process and by QP").add_argument
     add("pid", type=pid, nargs="?", metavar="PID")
@@ -214,7 +217,7 @@ def conflict(args: argparse.Namespace) -> Optional[str]:
 
 
 def report(args: argparse.Namespace, result: Result) -> None:
-    """The standard output is the command's, if there is one."""
+    """Print the result. Use standard error if a command is run, which keeps standard output."""
     print(json.dumps(result.data) if "json" in args else result.text, flush=True,
           file=sys.stderr if args.command else sys.stdout)
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Working in another network namespace."""
+"""Helpers to run code and programs in another network namespace."""
 import ctypes
 import os
 import shutil
@@ -26,7 +26,10 @@ def find(inode: int) -> Path:
 
 
 def call(function: str, *arguments: object) -> None:
-    """Python has os.setns() and os.unshare() only since 3.12, and no mount()."""
+    """Call a libc function.
+
+    Python has no mount(), and has setns() and unshare() only since 3.12.
+    """
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
@@ -37,7 +40,7 @@ def switch(namespace: int) -> None:
 
 @contextmanager
 def entered(inode: int) -> Iterator[None]:
-    """Staying in our own takes no privilege."""
+    """Enter the network namespace with this inode. No privilege is needed for the current one."""
     if inode == OURS.stat().st_ino:
         yield
         return
@@ -50,7 +53,7 @@ def entered(inode: int) -> Iterator[None]:
 
 
 def tool(namespace: str, program: str, *words: str, commands: str = "") -> str:
-    """Runs a program of iproute2 in the named namespace, and returns its output."""
+    """Run an iproute2 program in the named namespace, and return its output."""
     with explained(f"cannot run {program} in {namespace}"), \
             entered((NAMED / namespace).stat().st_ino):
         result = subprocess.run([shutil.which(program, path=search_path()) or program, *words],

@@ -15,19 +15,21 @@ from . import netns
 from .devices import DEVICES, Device
 
 MAX_NODES = 64
-# Device nodes work only on a file system without nodev, which rules /run out.
+# This must be in /dev: /run is mounted with nodev, so device nodes do not work there.
 FILES = Path("/dev/rxe-nodes")
 ETC = Path("/etc/netns")
 
 CLONE_NEWNS, CLONE_NEWUTS = 0x20000, 0x4000000
 MS_BIND, MS_REC, MS_SLAVE = 0x1000, 0x4000, 0x80000
-# A new sysfs, which shows the node's netdevs, would hide these mounts.
+# Mounting a new sysfs for the node would hide these mounts, so they are bound again.
 BELOW_SYSFS = ("/sys/kernel/debug", "/sys/kernel/tracing", "/sys/kernel/config", "/sys/fs/cgroup")
 
-# The nodes share memory and CPUs, which MPI would use in place of the devices, or bind to.
+# The nodes share one host. Keep MPI from using shared memory instead of the devices, and from
+# binding the ranks of different nodes to the same CPUs.
 MPI_DEFAULTS = {
     "UCX_TLS": "ib,self",
-    # "rxe rsh" passes the variables on. Hydra would also give every rank the first node's device.
+    # "rxe rsh" already passes on the environment. Hydra would overwrite each rank's RXE_DEVICE with
+    # the first node's.
     "HYDRA_ENV": "none",
     "HYDRA_HOST_FILE": f"{FILES}/names",
     "HYDRA_LAUNCHER": "rsh",
@@ -48,7 +50,10 @@ MPI_DEFAULTS = {
 
 
 def plan(count: int) -> dict[str, str]:
-    """Each node's address. Its namespace, netdev, device and port on the switch have its name."""
+    """Map node names to addresses.
+
+    A node's namespace, netdev, device and switch port all have the node's name.
+    """
     letters = [first + second for first in ("", "a", "b") for second in string.ascii_lowercase]
     return {f"rxe-{letters[index]}": f"192.0.2.{index + 1}" for index in range(count)}
 
@@ -64,7 +69,7 @@ def required() -> dict[str, str]:
 
 
 def find(word: str) -> str:
-    """A node is known by its name, by that without "rxe-", and by its address."""
+    """Look up a node by its name, its name without "rxe-", or its address."""
     nodes = required()
     for name, address in nodes.items():
         if word in (name, name.removeprefix("rxe-"), address):
@@ -82,7 +87,7 @@ def mount(source: object, target: object, kind: str, flags: int) -> None:
 
 
 def enter(node: str) -> None:
-    """As "ip netns exec" does, but with the node's host name, and with debugfs still there."""
+    """Enter a node like "ip netns exec", but also set its host name and keep debugfs mounted."""
     with open(netns.NAMED / node) as namespace:
         netns.switch(namespace.fileno())
     netns.call("unshare", CLONE_NEWNS | CLONE_NEWUTS)
@@ -96,7 +101,7 @@ def enter(node: str) -> None:
         mount(own, Path("/etc", own.name), "", MS_BIND)
 
 
-def become(word: str, command: list[str]) -> NoReturn:
+def exec_on_node(word: str, command: list[str]) -> NoReturn:
     node = find(word)
     with explained(f"cannot enter {node}"):
         enter(node)
@@ -105,15 +110,15 @@ def become(word: str, command: list[str]) -> NoReturn:
                   if address == nodes[node]), "")
     variables = {**MPI_DEFAULTS, **os.environ, "RXE_DEVICE": node, "RXE_GID_INDEX": str(index),
                  "RXE_ADDRESS": nodes[node], "RXE_NODES": " ".join(nodes)}
-    # Python ignores it, and the command would inherit that.
+    # Python ignores SIGXFSZ, and the command must not inherit that.
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     with explained(f"cannot run {command[0]}"):
         os.execvpe(command[0], command, variables)
 
 
 def execute(args: argparse.Namespace) -> NoReturn:
-    become(args.node, args.command)
+    exec_on_node(args.node, args.command)
 
 
 def rsh(args: argparse.Namespace) -> NoReturn:
-    become(args.node, ["/bin/sh", "-c", " ".join(args.words)])
+    exec_on_node(args.node, ["/bin/sh", "-c", " ".join(args.words)])

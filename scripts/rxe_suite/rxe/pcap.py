@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""RoCEv2 frames: taking them from a packet socket, and writing them to a file."""
+"""Reads RoCEv2 frames from a packet socket, and writes them to a pcap file."""
 import ctypes
 import errno
 import socket
@@ -14,7 +14,7 @@ SOL_PACKET, PACKET_STATISTICS, PACKET_VNET_HDR = 263, 6, 15
 SO_ATTACH_FILTER, SO_RCVBUFFORCE, SO_TIMESTAMPNS = 26, 33, 35
 BUFFER_BYTES = 128 << 20
 LONGEST = 1 << 17
-# struct virtio_net_hdr, of which only gso_size is wanted.
+# struct virtio_net_hdr. Only gso_size is used.
 VNET_HEADER = struct.Struct("=4xH4x")
 TIMESPEC = struct.Struct("@ll")
 # "udp dst port 4791" in classic BPF: code, jump if true, jump if false, operand.
@@ -32,7 +32,7 @@ class Frame:
     data: bytes
 
     def source(self) -> bytes:
-        """As a GID."""
+        """Return the source address in the format of a GID."""
         if is_ipv4(self.data):
             return bytes(10) + b"\xff\xff" + self.data[26:30]
         return self.data[22:38]
@@ -47,7 +47,7 @@ def ip_checksum(header: bytes) -> int:
 
 
 def split(batch: bytes, size: int) -> Iterator[bytes]:
-    """The packets that another host has sent as one, or that GRO has merged."""
+    """Split a GSO or GRO batch into the packets that it stands for."""
     udp = ETH_HLEN + (4 * (batch[ETH_HLEN] & 15) if is_ipv4(batch) else 40)
     first_id, = struct.unpack_from("!H", batch, 18)
     for index, offset in enumerate(range(udp + UDP_HLEN, len(batch), size)):
@@ -63,7 +63,7 @@ def split(batch: bytes, size: int) -> Iterator[bytes]:
 
 
 class Tap(socket.socket):
-    """On every netdev of the current namespace."""
+    """A packet socket that captures RoCEv2 on all netdevs of the current namespace."""
 
     def __init__(self) -> None:
         super().__init__(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK,
@@ -75,11 +75,11 @@ class Tap(socket.socket):
         self.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
         self.undescribed = 0
-        # These came before the filter.
+        # Discard the frames that arrived before the filter was attached.
         list(self.frames(1 << 63))
 
     def frames(self, until: int) -> Iterator[Frame]:
-        """Those that wait, up to the first that is younger than until."""
+        """Yield queued frames, and stop after the first one whose timestamp is later than until."""
         nanoseconds = 0
         while nanoseconds <= until:
             try:
@@ -87,7 +87,7 @@ class Tap(socket.socket):
             except BlockingIOError:
                 return
             except OSError as error:
-                # Linux 6.1 has no header for a batch of UDP.
+                # Linux 6.1 cannot describe a UDP batch in a virtio_net_hdr, and drops it.
                 if error.errno != errno.EINVAL:
                     raise
                 self.undescribed += 1
@@ -105,7 +105,7 @@ class Tap(socket.socket):
 
 
 def write_header(file: BinaryIO) -> None:
-    """Ethernet, with times in nanoseconds."""
+    """Write a pcap header for Ethernet frames with nanosecond timestamps."""
     file.write(struct.pack("=IHHiIII", 0xa1b23c4d, 2, 4, 0, 0, LONGEST, 1))
 
 

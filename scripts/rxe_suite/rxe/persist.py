@@ -11,26 +11,30 @@ from ..errors import Error
 from ..system import read, run
 
 UNITS = Path("/etc/systemd/system")
-# Later releases must keep this line, and the options that ExecStart has, working.
+# Installed units outlive upgrades, so later releases must still recognise this line and accept the
+# options in ExecStart.
 MARK = '# Written by "rxe up --persist", version 1. "rxe down" removes it.'
 HINT = "systemctl status"
 
 
 def quoted(word: str) -> str:
-    """As systemd.service(5) wants a word of a command line."""
+    """Quote one word of a command line for systemd.service(5)."""
     raw = os.fsencode(word.replace("%", "%%").replace("$", "$$"))
     return re.sub(rb"[^\w/.:=%$-]", lambda char: b"\\x%02x" % char[0][0], raw).decode()
 
 
 def check_possible(netdev: Optional[str]) -> None:
     if netdev and not re.fullmatch(r"[\w#+.=@-]+", netdev, re.ASCII):
-        raise Error(f"udev cannot tell systemd of a netdev called {netdev}", "rename it first")
+        raise Error(f"udev cannot report the netdev name {netdev} to systemd", "rename it first")
     if not shutil.which("systemctl"):
         raise Error("--persist needs systemd", 'run "rxe up" from one of your boot scripts')
 
 
 def enable(key: str, words: list[str], netdev: Optional[str]) -> str:
-    """With a netdev, the unit runs whenever that appears. Returns the unit's name."""
+    """Write and enable a unit, and return its name.
+
+    With a netdev, the unit runs whenever that netdev appears.
+    """
     path = UNITS / f"rxe-up-{run('systemd-escape', '--', key, hint=HINT)}.service"
     if path.exists() and not read(path).startswith(MARK):
         raise Error(f'{path} exists, and "rxe up" did not write it', "remove it first")

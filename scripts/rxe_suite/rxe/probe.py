@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Asking the network why a peer is silent, with a UDP datagram and a few pings."""
+"""Finds out why a peer does not answer, with a UDP datagram and a few pings."""
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
 from .devices import ROCE_PORT, output_of, path_mtu
 
-PATIENCE = 1
+TIMEOUT = 1
 # From ip(7) and ipv6(7): the level and the option that give a route's MTU.
 MTU_OPTIONS = {socket.AF_INET: (socket.IPPROTO_IP, 14), socket.AF_INET6: (socket.IPPROTO_IPV6, 24)}
-# By family: what an IP packet has beside the data of a ping, and beside the payload of a WRITE.
+# Header bytes in an IP packet that carries a ping or an RDMA WRITE, by address family.
 PING_HEADERS = {socket.AF_INET: 28, socket.AF_INET6: 48}
 WRITE_HEADERS = {socket.AF_INET: 60, socket.AF_INET6: 80}
 SMALL_PACKET = 200
@@ -20,7 +20,7 @@ def scoped(peer: str, netdev: str) -> str:
 
 
 def pings_pass(peer: str, data_len: int) -> bool:
-    return output_of("ping", "-nq", "-Mdo", "-c1", "-i0.2", f"-w{2 * PATIENCE}", f"-s{data_len}",
+    return output_of("ping", "-nq", "-Mdo", "-c1", "-i0.2", f"-w{2 * TIMEOUT}", f"-s{data_len}",
                      peer) is not None
 
 
@@ -36,7 +36,10 @@ def connected(peer: str) -> socket.socket:
 
 
 def small_mtu(peer: str, mtu: int = 0) -> Optional[str]:
-    """The sentence if only small packets pass. The path MTU is by default rdma_cm's choice."""
+    """Return an explanation if small packets reach the peer but full-sized ones do not.
+
+    mtu defaults to the path MTU that rdma_cm would choose.
+    """
     try:
         with connected(peer) as probe:
             family = probe.family
@@ -53,10 +56,10 @@ def small_mtu(peer: str, mtu: int = 0) -> Optional[str]:
 
 
 def obstacle(peer: str, mtu: int = 0) -> Optional[tuple[str, str]]:
-    """A cause and its sentence."""
+    """Probe the peer. Return a cause and an explanation, or None if nothing is found."""
     try:
         with connected(peer) as probe:
-            probe.settimeout(PATIENCE)
+            probe.settimeout(TIMEOUT)
             probe.send(b"")
             probe.recv(1)
     except socket.timeout:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A QP's last states, posts and completions, in the names of verbs.h."""
+"""Shows a QP's most recent states, work requests and completions, with the names from verbs.h."""
 from typing import Iterator
 
 from . import reports
@@ -27,7 +27,7 @@ def public(entry: Record) -> Record:
 
 
 def histories(wanted: set[tuple[str, int]]) -> dict[tuple[str, int], Record]:
-    """Each list is oldest first."""
+    """Return the history of each wanted (device, QPN). Every list is oldest first."""
     found: dict[tuple[str, int], Record] = {
         key: {"device": key[0], "qp": key[1], "states": [], "sends": [], "receives": [],
               "completions": []} for key in sorted(wanted)}

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The driver's reports. Each line is a record of NAME=VALUE; the reason comes last."""
+"""Parses the driver's reports in /proc.
+
+Each line is a record of NAME=VALUE fields. The reason comes last, and may contain spaces.
+"""
 import os
 import re
 from pathlib import Path
@@ -42,7 +45,7 @@ def parse_all(content: bytes) -> list[Record]:
 
 
 def records(name: str) -> list[Record]:
-    """Root gets those of every process, and any other user those of that user's own."""
+    """Return a report's records. Root sees all processes, and other users see only their own."""
     require_diagnostics()
     return parse_all((REPORTS / name).read_bytes())
 

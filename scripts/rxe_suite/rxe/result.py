@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What a command has to say, for people and for programs."""
+"""The result of a command: JSON data, text and an exit status."""
 from dataclasses import dataclass
 from typing import Any, Iterable
 

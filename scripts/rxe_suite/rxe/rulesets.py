@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Reading the rules of nftables, iptables-nft and iptables-legacy into one form."""
+"""Parses the rules of nftables, iptables-nft and iptables-legacy into a common form."""
 import json
 import re
 import shlex
@@ -22,7 +22,7 @@ NFT_CONDITIONS = {"limit", "quota", "meter", "ct count"}
 IPTABLES_OPTIONS = {"-p": "protocol", "-s": "saddr", "-d": "daddr", "-i": "iif", "-o": "oif",
                     "--dport": "dport", "--dports": "dport", "--sport": "sport",
                     "--sports": "sport", "--ctstate": "state", "--state": "state"}
-# These match nothing by themselves; their options do.
+# These modules restrict nothing by themselves. Only their options do.
 IPTABLES_MODULES = ("udp", "tcp", "multiport", "conntrack", "state", "comment")
 
 
@@ -41,7 +41,7 @@ class Nft:
     def __init__(self, objects: list[dict[str, Any]]) -> None:
         self.tables: dict[tuple[str, str], Table] = {}
         self.sets: dict[tuple[str, str, str], Any] = {}
-        # nft shows only the names of the matches that iptables-nft has added.
+        # Tables with iptables-nft extensions, for which nft shows the names but not the arguments.
         self.opaque: set[tuple[str, str]] = set()
         self.where = ("", "")
         for kind in ("table", "set", "map", "chain", "rule"):
@@ -166,7 +166,7 @@ def iptables_tables(tool: str, family: str) -> Optional[list[Table]]:
 
 
 def read_tables() -> tuple[list[Table], list[str]]:
-    """The tables of this network namespace, and the tools without which some stay unread."""
+    """Return this namespace's tables, and the missing tools that are needed to read the rest."""
     listing = output_of("nft", "--json", "list", "ruleset")
     nft = Nft(json.loads(listing)["nftables"] if listing else [])
     tables, lacking = dict(nft.tables), [] if listing else ["nft"]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe run: handing a command to the checkout's guest."""
+"""rxe run: runs a command in a QEMU guest that is built from this checkout."""
 import argparse
 import os
 from pathlib import Path
@@ -11,23 +11,23 @@ from .result import Result
 
 TOP = Path(__file__).resolve().parents[3]
 RUNNER = TOP / "tools/testing/run-command"
-# The guest has these on its path.
+# These commands are on the guest's PATH, even if they are not on the host's.
 OWN_COMMANDS = ("rxe", "rxe-doctor")
-# QEMU is ended after six hours, and the report needs some of that time.
+# QEMU is killed after six hours. Leave ten minutes for the report.
 MAX_SECONDS = 6 * 3600 - 600
 
 
 def run(args: argparse.Namespace) -> Result:
     if not RUNNER.exists():
         raise Error("this needs a checkout, from which it builds the module",
-                    "run scripts/rxe of one")
+                    "run scripts/rxe from a checkout")
     if Path.cwd() == Path("/"):
         raise Error("the guest cannot be given all of / to write to", "change to a directory")
     command = args.command
     if command[0] not in OWN_COMMANDS:
         child.check(command)
     if args.check or args.strict:
-        # Under emulation, the guest would take minutes to compile it.
+        # Compile the checker on the host. The emulated guest would take minutes.
         library()
         command = [str(TOP / "scripts/rxe"), "check", "--", *command]
     if args.fault:

@@ -52,7 +52,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _check_mappings_and_exports(guard: state.Guard) -> None:
-    # Without exemptions there is nothing to check, so a wrong rnbd.conf does no harm then.
+    # With no exemptions there is nothing to check, so do not let a broken rnbd.conf get in the way.
     if guard.is_loaded and not guard.clear:
         return
     for what, hosts in encryption.requirements(edit.load(DEFAULT_PATH)):
@@ -62,7 +62,7 @@ def _check_mappings_and_exports(guard: state.Guard) -> None:
 
 
 def _read_credentials(args: argparse.Namespace) -> dict[Path, str]:
-    # Here, because loading OpenSSL would slow down every other command.
+    # Import it here, because loading OpenSSL would slow down every other command.
     import ssl
 
     texts = {}
@@ -115,7 +115,7 @@ def _switch_on(args: argparse.Namespace) -> None:
     replace_file(config.DAEMON, config.DAEMON_TEXT)
     write(config.RETRY_SYSCTL, config.RETRY_SECONDS)
 
-    # From here on a failure leaves RoCE blocked, and never in the clear.
+    # From here on, a failure leaves RoCE blocked instead of unencrypted.
     config.POLICIES.parent.mkdir(exist_ok=True)
     replace_file(config.POLICIES, config.policies(peers, args.allow_clear))
     _delete_policies(config.CLEAR_PRIORITY)
@@ -123,7 +123,7 @@ def _switch_on(args: argparse.Namespace) -> None:
     if has_systemd():
         run("systemctl", "enable", "--now", UNIT, hint="install rxe-suite's units")
 
-    # Keys that were agreed on under other credentials must not stay in use.
+    # If the credentials have changed, discard the keys that were negotiated with the old ones.
     if any(read(path) != text.strip() for path, text in files.items()):
         for path in config.CREDENTIALS.values():
             path.unlink(missing_ok=True)
@@ -161,6 +161,6 @@ def secure(args: argparse.Namespace) -> Result:
     text = state.describe(found)
     for problem in found["problems"]:
         text += [problem["message"], f"  next: {problem['hint']}"]
-    # The first of two hosts to be set up cannot reach the other yet.
+    # During set-up, a silent peer is not a failure: it may just not have been set up yet.
     failed = "wrong-key" in found["peers"].values() if args.peers else found["problems"]
     return Result({"on": True, **found}, lines(text), int(bool(failed)))

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The files that "rxe secure" writes: xfrm policies for the kernel, and strongSwan's settings.
 
-strongSwan's own policies go away with it. So ours, which rank below them, drop all RoCE that
-they do not cover, and are loaded before the network is up.
+strongSwan's policies disappear when it stops. So we add lower-priority policies that drop all
+RoCE traffic that strongSwan's do not cover, and load them before the network comes up.
 """
 import ipaddress
 import re
@@ -21,8 +21,8 @@ CREDENTIALS = {option: SWANCTL / directory / "rxe-secure.pem"
                for option, directory in (("cert", "x509"), ("key", "private"), ("ca", "x509ca"))}
 HEADER = '# Written by "rxe secure", which replaces this file. Format 1.\n'
 
-# After a negotiation has failed, or the daemon has died, the kernel asks for no other until this
-# time is over. strongSwan sets it when it starts, by default to 165 s.
+# After a negotiation has failed, or the daemon has died, the kernel waits this long before it
+# requests another. strongSwan sets the sysctl when it starts, by default to 165 s.
 RETRY_SECONDS = 5
 RETRY_SYSCTL = Path("/proc/sys/net/core/xfrm_acq_expires")
 DAEMON = Path("/etc/strongswan.d/rxe-secure.conf")
@@ -35,10 +35,10 @@ DAEMON_TEXT = f"""{HEADER}charon {{
 }}
 """
 
-# The lowest number wins, and strongSwan's are below these.
+# The lowest number has the highest priority. strongSwan's policies have lower numbers than these.
 CLEAR_PRIORITY, BLOCK_PRIORITY = 4791000, 4791001
-# A policy with the selector of one of strongSwan's would be replaced, and then deleted with it.
-# None of those has half of all addresses as its local end.
+# strongSwan would replace a policy that has the same selector as one of its own, and later delete
+# it. So split each of ours into two /1 halves, which strongSwan never uses as a local selector.
 HALVES = {"0.0.0.0/1": "0.0.0.0/0", "128.0.0.0/1": "0.0.0.0/0", "::/1": "::/0", "8000::/1": "::/0"}
 
 
@@ -49,7 +49,7 @@ def _policies(local: str, remote: str, action: str, priority: int) -> str:
 
 
 def policies(peers: Sequence[Network], clear: Sequence[Network]) -> str:
-    """For "ip -batch". The comments are the record of the peers."""
+    """Return the policies as input for "ip -batch". Its comments record the peers."""
     return "".join([
         HEADER, *(f"# peer {peer}\n" for peer in peers),
         *(_policies(half, everybody, "block", BLOCK_PRIORITY)
@@ -71,7 +71,7 @@ def address_of(peer: Network) -> str:
 
 
 def _child(peer: Network, direction: str, local_port: str, remote_port: str) -> str:
-    """An address is connected at once, and a host in a prefix when the first packet needs it."""
+    """Return one child SA. A single address connects at once, and a prefix on its first packet."""
     single = peer.num_addresses == 1
     return f"""
       {connection_name(peer)}-{direction} {{
@@ -85,7 +85,7 @@ def _child(peer: Network, direction: str, local_port: str, remote_port: str) -> 
 
 
 def _connection(peer: Network, has_secret: bool) -> str:
-    """RoCE goes from any port to one, in both directions, and that takes a child for each."""
+    """Return one connection. Both ends send to port 4791, so each direction needs a child SA."""
     local = "auth = psk" if has_secret else f"certs = {CREDENTIALS['cert'].name}"
     remote = f"auth = psk\n      id = {address_of(peer)}" if has_secret else \
         f"cacerts = {CREDENTIALS['ca'].name}"
@@ -109,7 +109,7 @@ def _connection(peer: Network, has_secret: bool) -> str:
 
 
 def connections(peers: Sequence[Network], secret: Optional[bytes]) -> str:
-    """For swanctl. Without a secret, the hosts show certificates."""
+    """Return the swanctl configuration. Without a secret, hosts authenticate by certificate."""
     each = "".join(_connection(peer, bool(secret)) for peer in peers)
     text = f"{HEADER}connections {{{each}\n}}\n"
     if not secret:

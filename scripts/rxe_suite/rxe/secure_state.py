@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Whether this host's RoCE is encrypted, and if it is not, why."""
+"""Finds out whether this host's RoCE is encrypted, and if not, why not."""
 import ipaddress
 import os
 import re
@@ -14,7 +14,7 @@ from .devices import DEVICES, ROCE_PORT, Device, output_of
 from .secure_config import Network, address_of, connection_name
 
 ENCRYPTED, IDLE, SILENT = "encrypted", "idle", "silent"
-# By a peer's state: what that means, and the next step.
+# For each state of a peer: its description, and a hint if it is a problem.
 CAUSES = {
     ENCRYPTED: ("encrypted", ""),
     IDLE: ("not connected; nothing is sent until it is", ""),
@@ -26,7 +26,7 @@ CAUSES = {
     "wrong-key": ("it has another secret, or one host does not trust the other's certificate, so "
                   "RoCE with it is blocked", "give both hosts the same secret, or the same CA"),
 }
-# What strongSwan logs while it tries to connect.
+# Maps messages that strongSwan logs during a connection attempt to a peer's state.
 SYMPTOMS = {"AUTHENTICATION_FAILED|AUTH_FAILED|MAC mismatched|no trusted|constraint check failed":
             "wrong-key", "NO_PROPOSAL_CHOSEN|TS_UNACCEPTABLE": "unwilling"}
 PROBE_SECONDS = 5
@@ -39,9 +39,9 @@ NOT_GUARDED = Error("the policies that block RoCE in the clear are not loaded",
 
 @dataclass
 class Guard:
-    """What the kernel's policies say, whoever has made them."""
+    """The state of the kernel's xfrm policies, including those that others have added."""
     is_loaded: bool
-    # The hosts with which RoCE may go in the clear all the same.
+    # Hosts that are exempt, so RoCE with them may be unencrypted.
     clear: list[Network]
 
 
@@ -62,7 +62,7 @@ def read_guard() -> Guard:
 
 
 def cards() -> list[str]:
-    """The InfiniBand and RoCE devices whose packets never pass the kernel's IPsec."""
+    """Return the hardware RDMA devices, whose packets bypass the kernel's IPsec."""
     return [path.name for path in children(DEVICES)
             if read(path / "node_type").endswith(": CA") and not Device(path.name).is_rxe()]
 
@@ -74,7 +74,7 @@ def overlapping(first: Iterable[Network], second: Iterable[Network]) -> Optional
 
 
 def check_protected(guard: Guard, hosts: Iterable[Network], what: str) -> None:
-    """Fails unless nothing that this host exchanges with those can be in the clear."""
+    """Raise Error if any RoCE traffic with these hosts could be unencrypted."""
     start = f"{what} requires encryption, but"
     if not guard.is_loaded:
         raise Error(f"{start} RoCE in the clear is not blocked on this host",
@@ -96,7 +96,7 @@ def peers() -> list[Network]:
 
 
 def list_associations() -> Optional[str]:
-    """None if strongSwan is not running."""
+    """Return strongSwan's list of SAs, or None if it is not running."""
     return output_of("swanctl", "--list-sas")
 
 
@@ -106,9 +106,9 @@ def _is_connected(peer: Network, associations: Optional[str]) -> bool:
 
 
 def _probe(peer: Network) -> str:
-    """Only an attempt to connect shows why it fails.
+    """Try to connect to the peer, and return its state.
 
-    An attempt joins one that is under way, and then may miss its outcome. So there are two.
+    An attempt that joins one already in progress may miss the outcome, so try twice.
     """
     for _ in range(2):
         deadline = time.monotonic() + PROBE_SECONDS
@@ -135,7 +135,7 @@ def _peer_problem(peer: Network, state: str) -> Optional[Error]:
 
 
 def obstacle(address: str) -> Optional[Error]:
-    """What keeps RoCE from reaching that address, as far as "rxe secure" is concerned."""
+    """Return the reason why "rxe secure" blocks RoCE with this address, or None."""
     host = [ipaddress.ip_network(address.partition("%")[0])]
     if not is_on() or overlapping(read_guard().clear, host):
         return None
@@ -149,10 +149,10 @@ def obstacle(address: str) -> Optional[Error]:
 
 
 def collect(probe: bool) -> Optional[dict[str, Any]]:
-    """None if "rxe secure" is off, or if the caller may not look."""
+    """Return the state of all peers, or None if "rxe secure" is off or the caller is not root."""
     if not is_on() or os.geteuid():
         return None
-    # Here, because loading it would slow down every command on every host.
+    # Import it here, because loading it would slow down every command.
     from concurrent.futures import ThreadPoolExecutor
 
     guard, associations, known = read_guard(), list_associations(), peers()
@@ -167,7 +167,7 @@ def collect(probe: bool) -> Optional[dict[str, Any]]:
 
 
 def describe(state: dict[str, Any]) -> list[str]:
-    """All but its problems."""
+    """Describe the state as lines of text, leaving out its problems."""
     return [*(f"{peer}: {CAUSES[word][0]}" for peer, word in state["peers"].items()
               if not CAUSES[word][1]),
             *(f"{host}: allowed in the clear" for host in state["clear"]),

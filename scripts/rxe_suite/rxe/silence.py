@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What a host's state, and the network's, can add when the driver knows only of no answer."""
+"""Looks for the cause in the host and the network when the driver reports only "no answer"."""
 import ipaddress
 from contextlib import suppress
 from functools import cache
@@ -14,7 +14,7 @@ from .rulesets import read_tables
 
 # Each probe takes seconds.
 MAX_PROBED = 4
-# For this many seconds, a wrong ICRC is taken to bear on what is going wrong.
+# A bad ICRC within this many seconds is reported as a possible cause.
 ICRC_MEMORY = 600
 SILENT = ("no_answer", "no_neighbour", "firewall")
 
@@ -37,7 +37,7 @@ class Silence:
         self._tables = cache(lambda net: read_tables()[0])
 
     def remarks(self) -> Iterator[tuple[str, str]]:
-        """By device, what can make a connection fail before there is a QP to show it."""
+        """Yield (device, problem) for problems that can break a connection before it has a QP."""
         addresses, ours = all_addresses(), netns.OURS.stat().st_ino
         netdevs = [each["netdev"] for each in self.devices.values() if each["net"] == ours]
         for name, device in self.devices.items():
@@ -48,7 +48,10 @@ class Silence:
                 yield name, f"{lack.sentence}; run: {lack.command}"
 
     def _explain(self, device: str, peer_device: str, peer: str, mtu: int) -> Cause:
-        """Another network namespace is closed to an ordinary user, and may be gone."""
+        """Return a cause and an explanation, or None.
+
+        Namespaces that are gone, or that the user may not enter, are skipped.
+        """
         ends = [self.devices[name] for name in (device, peer_device) if name in self.devices]
         for end in ends:
             with suppress(Error, PermissionError), netns.entered(end["net"]):
@@ -57,7 +60,7 @@ class Silence:
         if device not in self.devices:
             return None
         with suppress(Error, PermissionError), netns.entered(ends[0]["net"]):
-            return self.on_the_way(ends[0], peer, mtu)
+            return self.check_path(ends[0], peer, mtu)
         return None
 
     def blocking_chain(self, device: Record, peer: str, is_sender: bool) -> Cause:
@@ -73,7 +76,7 @@ class Silence:
                 break
         return None
 
-    def on_the_way(self, device: Record, peer: str, mtu: int) -> Cause:
+    def check_path(self, device: Record, peer: str, mtu: int) -> Cause:
         netdev, addresses = device["netdev"], all_addresses()
         if switch.separates(device["device"], peer):
             return "injected", '"rxe fault partition" has cut the two nodes apart'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe strict: a device's profile and its limits."""
+"""rxe strict: shows and sets a device's strict profile and its limits."""
 import argparse
 import errno
 import re
@@ -12,13 +12,13 @@ from ..text import table
 from .devices import choose
 from .result import Result
 
-# Each with the most that the driver takes.
+# The limits, with the highest value that the driver accepts for each.
 LIMITS = {"max_sge": 32, "max_inline_data": 512, "max_qp_rd_atom": 128, "max_qp_wr": 1 << 20,
           "max_srq_wr": 1 << 20, "max_cqe": (1 << 22) - 1}
 
 
 def limits_of_card(path: Path) -> dict[str, int]:
-    """From the output of ibv_devinfo -v, which has all but the inline size."""
+    """Parse the output of "ibv_devinfo -v", which has every limit except the inline size."""
     with explained("cannot read the card's limits", {errno.ENOENT: (f"there is no {path}",
                    "on the card's host: ibv_devinfo -v -d CARD >FILE")}):
         text = path.read_text(errors="replace")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The sysctls that two netdevs of one subnet need, and which no distribution sets."""
+"""Checks the sysctls that are needed when two netdevs share a subnet."""
 import shlex
 from pathlib import Path
 from typing import Iterable, NamedTuple, Optional
@@ -10,7 +10,7 @@ from .devices import NETDEVS
 
 CONF = Path("/proc/sys/net/ipv4/conf")
 IFF_UP = 1
-# By default either netdev answers ARP for both addresses, and asks with either.
+# By default, both netdevs answer ARP for both addresses, and may use either one in their requests.
 ARP = {"arp_ignore": 1, "arp_announce": 2}
 # By default a packet from one of the host's own addresses is dropped.
 LOCAL = {"accept_local": 1}
@@ -30,7 +30,10 @@ def siblings(netdev: str, addresses: list[Address]) -> list[str]:
 
 
 def unset(netdevs: Iterable[str], wanted: dict[str, int]) -> list[tuple[str, str, int]]:
-    """The kernel takes the larger of a netdev's own value and that for all."""
+    """Return the settings that are missing.
+
+    The kernel uses the larger of a netdev's own value and the value for "all".
+    """
     return [(netdev, name, value) for netdev in netdevs for name, value in wanted.items()
             if max(number(CONF / where / name) for where in ("all", netdev)) < value]
 

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The switch of a cluster, and its faults: partitions, and links that are slow.
+"""The switch of a cluster, and its faults: partitions and slow links.
 
-The switch is a bridge in a namespace of its own, which the host's firewall does not reach. A
-partition is one more bridge there, so a node keeps its carrier and just gets no answer.
+The switch is a bridge in its own namespace, so the host's firewall does not affect it. A partition
+moves nodes to another bridge there, so they keep their carrier but get no answers.
 """
 import argparse
 import itertools
@@ -17,7 +17,7 @@ from .reports import Record, parse
 from .result import Result, lines
 
 SWITCH = "rxe-switch"
-# netem must hold all that is in flight, and tbf a whole batch of packets.
+# netem must be able to queue all packets in flight, and tbf a whole batch.
 DELAY_PACKETS = 100000
 MIN_QUEUE_BYTES = 128 << 10
 MIN_BURST_BYTES = 10000
@@ -31,7 +31,7 @@ class Link:
 
 
 def links() -> dict[str, Link]:
-    """A port's alias records how its link is shaped."""
+    """Return each node's link. Its delay and rate are stored in the alias of its switch port."""
     ports = {port["ifname"]: port for port in json.loads(
         netns.tool(SWITCH, "ip", "-json", "link"))} if nodes.existing() else {}
     return {node: Link(ports[node]["master"], **parse(ports[node].get("ifalias", "")))
@@ -47,13 +47,17 @@ def separates(device: str, peer: str) -> bool:
 
 
 def qdiscs(netdev: str, link: Link) -> Iterator[str]:
-    """Replacing a qdisc by one of its own kind would keep the earlier settings."""
+    """Yield the tc commands for a link.
+
+    They remove the old qdisc first, because replacing it with one of the same kind would keep its
+    settings.
+    """
     yield f"qdisc replace dev {netdev} root pfifo"
     yield f"qdisc delete dev {netdev} root"
     if link.ms:
         yield f"qdisc add dev {netdev} root handle 1: netem delay {link.ms}ms limit {DELAY_PACKETS}"
     if link.rate:
-        # It lets 10 ms of data pass at once, and queues 50 ms.
+        # Allow a burst of 10 ms of data, and a queue of 50 ms.
         yield (f"qdisc add dev {netdev} {'parent 1:' if link.ms else 'root'} tbf rate {link.rate} "
                f"burst {max(link.rate // 800, MIN_BURST_BYTES)} "
                f"limit {max(link.rate // 160, MIN_QUEUE_BYTES)}")
@@ -73,7 +77,10 @@ def change(old: dict[str, Link], new: dict[str, Link]) -> None:
 
 
 def update(changes: dict[str, Record]) -> dict[str, Record]:
-    """Returns the changes that undo these. The bridge None stands for a new one."""
+    """Apply changes to links, and return the changes that undo them.
+
+    A bridge of None means a new bridge.
+    """
     with locked("rxe-up"):
         old = links()
         used = {link.bridge for link in old.values()}

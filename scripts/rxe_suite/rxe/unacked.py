@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Threads that cannot destroy an object, because one of its events was never acknowledged.
+"""Finds threads that hang in a destroy call because an event was never acknowledged.
 
-The kernel has destroyed the object by then, and the library waits on a condition variable inside
-its own struct. So the futex on which a thread sleeps leads to that struct, whose pointers prove
-what it is. This needs the right to trace the process, and a 64-bit glibc.
+By then the kernel has destroyed the object, and the library waits on a condition variable inside
+the object's struct. So the futex that the thread sleeps on gives the address of that struct, and
+the pointers in it show its type. This needs permission to trace the process, and a 64-bit glibc.
 """
 import os
 import platform
@@ -16,7 +16,7 @@ from ..system import children, read
 from .reports import Record
 
 FUTEX_COMMAND, FUTEX_WAIT_BITSET = 0x7f, 9
-# Where in a pthread_cond_t its waiters sleep, before and since glibc 2.41.
+# Offset of the futex in a pthread_cond_t, before and since glibc 2.41.
 FUTEX_OFFSETS = (40, 32)
 MUTEX = 48 if platform.machine() == "aarch64" else 40
 # The offsets of the condition variables, and of the fields that point to other objects.
@@ -33,13 +33,16 @@ class Memory:
         self.process, self.fd = process, fd
 
     def value(self, address: int, form: str = "Q") -> int:
-        """0 where nothing is mapped."""
+        """Read a value from the process's memory. Return 0 if the address is not mapped."""
         with suppress(OSError, OverflowError, struct.error):
             return int(struct.unpack(form, os.pread(self.fd, struct.calcsize(form), address))[0])
         return 0
 
     def names_file(self, address: int, prefix: str) -> bool:
-        """Whether the int there is a descriptor of such a file."""
+        """Return whether the int at address is a descriptor of a file whose path has this prefix.
+
+
+        """
         return os.path.realpath(self.process / f"fd/{self.value(address, 'i')}").startswith(prefix)
 
     def context_of(self, start: int) -> int:
@@ -47,7 +50,7 @@ class Memory:
         return context if self.names_file(context + CONTEXT_CMD_FD, "/dev/infiniband/uverbs") else 0
 
     def has_sibling(self, start: int, field: int) -> bool:
-        """Whether a verbs object is there, and its field points to another of the same context."""
+        """Return whether start is a verbs object whose field points to another in its context."""
         return 0 != self.context_of(start) == self.value(self.value(start + field))
 
     def awaited(self, cond: int) -> Optional[tuple[str, str]]:

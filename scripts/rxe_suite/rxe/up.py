@@ -11,12 +11,12 @@ from .switch import SWITCH
 
 
 def require_host() -> None:
-    """A node sees none of the host's devices, and would take them to be gone."""
+    """Refuse to run on a node, which cannot see the host's devices and would think them removed."""
     if nodes.is_inside():
         raise Error("this is a node of the cluster", "run it on the host")
 
 
-def remember(args: argparse.Namespace, result: Result) -> None:
+def make_persistent(args: argparse.Namespace, result: Result) -> None:
     device = result.data["devices"][0]
     if args.nodes:
         unit = persist.enable(SWITCH, [f"--nodes={args.nodes}"], None)
@@ -47,7 +47,7 @@ def up(args: argparse.Namespace) -> Result:
         else:
             result = links.up_private(made, args.address, args.name)
         if args.persist:
-            remember(args, result)
+            make_persistent(args, result)
         return result
 
 

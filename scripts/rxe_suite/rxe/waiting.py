@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Mistakes that give the device no trouble, and leave a program waiting."""
+"""Detects program mistakes that cause no error in the device, but leave the program waiting."""
 from typing import Iterator, Optional
 
 from .reports import Record
@@ -24,7 +24,7 @@ def unpolled(qp: Record, cq: str) -> tuple[str, str]:
 
 
 def mistake(qp: Record, earlier: Record) -> Optional[tuple[str, str]]:
-    """The cause and the reason, from two looks at a QP."""
+    """Compare two snapshots of a QP. Return a cause and an explanation, or None."""
     if qp["out_messages"] == earlier["out_messages"] and qp["unsignaled"] >= qp["send_depth"] > 0:
         return "nothing_signaled", (
             f"has done {counted(qp['unsignaled'], 'send')} in a row without IBV_SEND_SIGNALED, so "
@@ -37,7 +37,10 @@ def mistake(qp: Record, earlier: Record) -> Optional[tuple[str, str]]:
 
 
 def suspicions(qp: Record, earlier: Record) -> Iterator[tuple[str, str]]:
-    """What an idle QP of a correct program can show too, so only its author can judge it."""
+    """Yield possible mistakes.
+
+    An idle QP of a correct program can look the same, so these are only hints.
+    """
     if not qp["pid"] or qp["outstanding"] or \
             any(qp[count] != earlier[count] for count in ("out_messages", "in_messages")):
         return

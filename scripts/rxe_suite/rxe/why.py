@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""rxe why: a sentence for each QP that is stuck or has failed."""
+"""rxe why: explains, in one sentence each, the QPs that are stuck or have failed."""
 import argparse
 import re
 import time
@@ -14,12 +14,13 @@ from .reports import Record
 from .result import Result, counted, lines
 from .silence import SILENT, Silence
 
-# The driver calls a QP stuck after half of this, and a busy one has moved by then.
+# Time between the two snapshots. The driver reports a QP as stuck after half of this, and a busy QP
+# makes progress within it.
 WATCH_SECONDS = 1
 RECENT_FAILURES = 10
-# Fewer findings than this are each worth a line, however alike they are.
+# Similar findings are grouped into one line if there are at least this many.
 MANY = 3
-STUCK = 3
+EXIT_STUCK = 3
 
 Key = tuple[str, int]
 
@@ -58,7 +59,7 @@ class Inquiry:
         return qp if qp and qp["pid"] == record["pid"] else None
 
     def explain(self, qp: Record) -> Record:
-        """The driver's reason, with what only the whole host's state can add."""
+        """Build a finding from the driver's reason, and add what the rest of the host shows."""
         cause, reason = qp["cause"], wording.reworded(qp["reason"])
         if cause == "refused":
             verb = wording.verb_name(qp["error"], bool(qp["pid"]))
@@ -91,16 +92,16 @@ class Inquiry:
             self.earlier.append(found)
 
     def examine_failures(self) -> None:
-        """The last word on each QP that is gone or has been reset, and on each refused verb."""
+        """Add the latest failure of each destroyed or reset QP, and of each refused verb."""
         latest = {(past["device"], past["qp"], past["pid"],
                    past["cause"] == "refused" and past["error"]): past
                   for past in reports.records("failures") if self.wants(past)}
-        # The newest come first, since only a few peers are probed.
+        # Start with the newest, because only a few peers are probed.
         for past in sorted(latest.values(), key=itemgetter("age_ms")):
             qp = self.qp_of(past)
             is_known = qp and (past["device"], past["qp"]) in self.live
             if past["cause"] == "refused":
-                # The QP is still in the state in which the verb was refused.
+                # The refusal is current if the QP is still in the state in which it happened.
                 self.add(self.explain(past), bool(qp and not is_known and re.search(
                     rf"(in state|change from) {qp['state']}\b", past["reason"]) and
                     qp["state"] != "RTS"))
@@ -120,7 +121,7 @@ class Inquiry:
 
 
 def grouped(findings: Iterable[Record], each: bool) -> list[list[Record]]:
-    """Findings are alike if one program has them, and they differ only in numbers."""
+    """Group findings that come from the same program and differ only in their numbers."""
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for found in findings:
         groups[found["comm"], re.sub(r"0x\w+|[\d,]*\d|s\b", "", found["sentence"])].append(found)
@@ -174,4 +175,4 @@ def why(args: argparse.Namespace) -> Result:
         histories = recent.histories(set(inquiry.watched) if args.pid or args.qp else wanted)
         data["history"] = list(histories.values())
         text += [each for history in histories.values() for each in recent.describe(history)]
-    return Result(data, lines(text), STUCK if args.exit_code and current else 0)
+    return Result(data, lines(text), EXIT_STUCK if args.exit_code and current else 0)

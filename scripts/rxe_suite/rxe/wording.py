@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The driver's reasons, with the numbers put into the names of verbs.h."""
+"""Rewrites the driver's reasons, replacing numbers with the names from verbs.h."""
 import re
 from typing import Callable
 
@@ -11,8 +11,8 @@ ATTRIBUTES = ("STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY
               "PATH_MIG_STATE", "CAP", "DEST_QPN")
 VERBS = {"reg_user_mr": "reg_mr", "rereg_user_mr": "rereg_mr", "alloc_ucontext": "open_device"}
 
-# The attributes that a change of state requires, and after "/" those that it allows besides, as
-# in ibv_modify_qp(3) and IBA 11.2.4.2. Each change has them for UD, UC and RC.
+# For each state transition, the attributes for UD, UC and RC QPs: the required ones, then "/", then
+# the optional ones.
 CONNECTED = "CUR_STATE ACCESS_FLAGS ALT_PATH PATH_MIG_STATE"
 TO_RTS = ("/ CUR_STATE QKEY", f"/ {CONNECTED}", f"/ {CONNECTED} MIN_RNR_TIMER")
 CHANGES = {

@@ -85,4 +85,4 @@ def rootless(guest):
     assert out.count("ping data: rdma-ping-") == 3, out
     assert "precreate" in guest.run([*podman, "--network=none", *ROOT, "true"], check=False).err
     assert guest.listdir("/sys/class/infiniband") == ["rxe0"]
-    refused(guest, ["hook"], 1, "no OCI configuration")
+    refused(guest, ["hook"], 1, "not an OCI configuration")

@@ -34,7 +34,7 @@ def boot(guest):
     add_netdev()
     rxe(guest, "up", NETDEV, "--address=203.0.113.1/24", "--persist")
     guest.run(["ip", "link", "add", "y$;", "type", "dummy"])
-    refused(guest, ["up", "y$;", "--persist"], 1, "udev cannot tell systemd")
+    refused(guest, ["up", "y$;", "--persist"], 1, "udev cannot report the netdev name")
     refused(guest, ["up", "x0", "--name=other"], 1, "has the device storage")
     before = devices()
     assert [device[:2] for device in before] == [
