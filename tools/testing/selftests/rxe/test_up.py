@@ -129,7 +129,8 @@ def manual_page_and_completion(log):
 
     page = (TOP / "Documentation/man/rxe.8").read_text().replace("\\-", "-")
     commands, faults = complete(""), complete("fault", "")
-    assert commands == "up down exec rsh why top fault check strict capture run hook".split()
+    assert commands == \
+        "up down secure exec rsh why top fault check strict capture run hook".split()
     assert len(faults) == 17 and complete("strict", "o") == ["on", "off"], faults
     for words in [[name] for name in commands] + [["fault", name] for name in faults]:
         options = set(complete(*words, "--")) - {"--help"}
