@@ -159,4 +159,4 @@ def obstacles(tables: list[Table], flow: Flow) -> Iterator[Obstacle]:
                 "accept" in Walk(table, flow.with_anybody, incoming).ends(name)
             owner = table.family if table.tool == "nft" else table.tool
             yield Obstacle(f"{owner} {table.name} {name}", ends == {"drop"} and not admits_others,
-                            allow_command(table, name, flow, incoming))
+                           allow_command(table, name, flow, incoming))

@@ -25,7 +25,7 @@ static int __init rxe_init(void)
 		goto destroy_wq;
 	err = rxe_sockets_init();
 	if (err)
-				goto exit_pagers;
+		goto exit_pagers;
 	err = rxe_qp_cache_init();
 	if (err)
 		goto exit_sockets;
