@@ -17,8 +17,9 @@ arch := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 stubs := $(addprefix $(O)/include/, crypto/hash.h generated/autoconf.h kunit/test.h \
 	kunit/visibility.h rdma/ib_pack.h \
 	$(addprefix asm/, alternative.h assembler.h cpufeature.h cpufeatures.h simd.h) \
-	$(addprefix linux/, bits.h cache.h cfi_types.h crc32.h export.h hex.h init.h kasan-checks.h \
-		linkage.h log2.h module.h processor.h random.h string.h unaligned.h))
+	$(addprefix linux/, bitops.h bits.h cache.h cfi_types.h crc32.h export.h hex.h init.h \
+		kasan-checks.h linkage.h log2.h module.h processor.h random.h string.h uio.h \
+		unaligned.h))
 headers := $(stubs) $(O)/include/linux/crc32poly.h Makefile \
 	$(wildcard *.[hS] $(top)/$(driver)/wire/*.h)
 

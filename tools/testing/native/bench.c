@@ -56,8 +56,12 @@ static void add_message(const char *shape, u32 offset)
 	};
 	message->wire = random_pages(WIRE_OFFSET + count * message->wire_len) + WIRE_OFFSET;
 	memset(message->net_headers, 0xff, sizeof(message->net_headers));
-	for (i = 0; i < count; i++)
-		memset(message->wire + i * message->wire_len, 0xff, RXE_BTH_PSN_OFFSET);
+	for (i = 0; i < count; i++) {
+		u8 *bth = message->wire + i * message->wire_len;
+
+		memset(bth, 0xff, RXE_BTH_PSN_OFFSET);
+		put_unaligned_be32(i, bth + RXE_BTH_PSN_OFFSET);
+	}
 }
 
 static u32 right_trailer(const struct message *message, u32 index, enum trailer trailer)

@@ -7,6 +7,7 @@
 
 #define MAX_PACKETS	1024
 #define SOURCE_PAGE	4096
+#define PIECES_PER_CALL	8
 
 /* A range of IPv4 packets whose BTHs are written, and the source of their payloads. */
 struct message {

@@ -101,7 +101,7 @@ static void copy_then_sum(const struct message *message)
 			       message->wire + i * message->wire_len);
 }
 
-/* A page at a time, as from a region whose pages are scattered. */
+/* Each page is a piece, as in a region whose pages are scattered. */
 static void fused(const struct message *message)
 {
 	const u8 *from = message->source, *end = from + message->count * message->payload_len;
@@ -116,10 +116,15 @@ static void fused(const struct message *message)
 
 	fit_sender_seed(message);
 	while (from < end) {
-		u32 len = min((size_t)(end - from), SOURCE_PAGE - (uintptr_t)from % SOURCE_PAGE);
+		struct kvec pieces[PIECES_PER_CALL];
+		u32 count, len;
 
-		rxe_icrc_copy(&copy, from, len);
-		from += len;
+		for (count = 0; count < ARRAY_SIZE(pieces) && from < end; count++, from += len) {
+			len = min_t(size_t, end - from,
+				    SOURCE_PAGE - (uintptr_t)from % SOURCE_PAGE);
+			pieces[count] = (struct kvec){ (void *)from, len };
+		}
+		rxe_icrc_copy(&copy, pieces, count);
 	}
 }
 

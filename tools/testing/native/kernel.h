@@ -21,6 +21,7 @@ typedef __u64 u64;
 #define CSUM_MANGLED_0		0xffff
 #define U16_MAX			UINT16_MAX
 #define U32_MAX			UINT32_MAX
+#define U64_MAX			UINT64_MAX
 
 #define __init
 #define __read_mostly
@@ -37,8 +38,10 @@ typedef __u64 u64;
 #define GENMASK(high, low)	((2UL << (high)) - BIT(low))
 #define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+#define __ffs(n)		__builtin_ctzl(n)
 #define ilog2(n)		(31 - __builtin_clz(n))
 #define min(a, b)		({ typeof(a) a_ = (a); typeof(b) b_ = (b); a_ < b_ ? a_ : b_; })
+#define min_t(type, a, b)	min((type)(a), (type)(b))
 #define round_up(n, step)	((((n) - 1) | ((step) - 1)) + 1)
 
 #define swab16			__swab16
@@ -53,10 +56,16 @@ typedef __u64 u64;
 #define put_unaligned(v, p)	({ __auto_type q_ = (p); typeof(*q_) w_ = (v); MOVE(q_, &w_); })
 #define MOVE(to, from)		({ __auto_type to_ = (to); memcpy(to_, from, sizeof(*to_)); })
 #define get_unaligned_le32(p)	__le32_to_cpu(get_unaligned((u32 *)(p)))
+#define get_unaligned_be32(p)	__be32_to_cpu(get_unaligned((u32 *)(p)))
 #define get_unaligned_be64(p)	__be64_to_cpu(get_unaligned((u64 *)(p)))
 #define put_unaligned_le32(v, p) put_unaligned(__cpu_to_le32(v), (u32 *)(p))
 #define put_unaligned_be16(v, p) put_unaligned(__cpu_to_be16(v), (u16 *)(p))
 #define put_unaligned_be32(v, p) put_unaligned(__cpu_to_be32(v), (u32 *)(p))
+
+struct kvec {
+	void *iov_base;
+	size_t iov_len;
+};
 
 u32 crc32_le(u32 crc, const u8 *bytes, size_t len);
 

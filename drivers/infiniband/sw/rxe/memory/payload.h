@@ -31,6 +31,8 @@ int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt);
 static inline u32 rxe_payload_write(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count,
 				    int *err)
 {
+	const u8 *const *wires = pkt->wires;
+	const u8 *from = pkt->payload;
 	u32 done, len = pkt->len;
 
 	*err = 0;
@@ -38,8 +40,13 @@ static inline u32 rxe_payload_write(struct rxe_cursor *target, struct rxe_packet
 		return rxe_payload_pull(target, pkt, count, err);
 
 	for (done = 0; done < count; done++) {
-		const u8 *from = rxe_packet_payload(pkt, done);
-
+		if (done)
+			from = wires[done] + RXE_BTH_LEN;
+		if (!target->contiguous && len) {
+			*err = rxe_cursor_advance(target);
+			if (unlikely(*err))
+				break;
+		}
 		if (likely(len && target->contiguous >= len)) {
 			rxe_copy(rxe_cursor_step(target, len), from, len);
 			continue;

@@ -3,6 +3,7 @@
 #include <kunit/test.h>
 #include <linux/hex.h>
 #include <linux/random.h>
+#include <linux/uio.h>
 
 #include "wire/crc.h"
 #include "wire/icrc.h"
@@ -261,6 +262,45 @@ static struct rxe_icrc_copy copy_into(const struct test_range *range, u32 header
 	};
 }
 
+static void copy_piece(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
+{
+	rxe_icrc_copy(copy, &(struct kvec){ (void *)from, len }, 1);
+}
+
+/* Packets with consecutive PSNs share work, so let the PSN and the ID carry into every bit. */
+static void consecutive_psns_are_correct(struct kunit *test)
+{
+	u8 *buf = random_buffer(test), *source = random_buffer(test);
+	/* The fourth payload is in two pieces. */
+	struct kvec pieces[] = {
+		{ source, 3 * 256 + 9 },
+		{ source, (RANGE_PACKETS - 3) * 256 - 9 },
+	};
+	struct test_range range;
+	u32 bit, i, variant;
+
+	for (bit = 0; bit <= 32; bit++) {
+		for (variant = 0; variant < 3; variant++) {
+			struct rxe_icrc_copy copy;
+
+			make_range(&range, buf, variant, RXE_BTH_LEN + 256 + RXE_ICRC_LEN,
+				   RANGE_PACKETS);
+			range.ip_id = range.ipv4 ? BIT(bit % 17) - 2 : 0;
+			range.id_step = variant == 1;
+			for (i = 0; i < range.count; i++)
+				put_unaligned_be32((1ULL << bit) - 2 + i,
+						   range.wire + i * range.len + RXE_BTH_PSN_OFFSET);
+
+			copy = copy_into(&range, RXE_BTH_LEN, 256);
+			rxe_icrc_copy(&copy, pieces, ARRAY_SIZE(pieces));
+			assert_standard(test, &range);
+			KUNIT_ASSERT_TRUE(test, range_is_valid(&range));
+			if (range.ipv4)
+				corruption_is_detected(test, &range);
+		}
+	}
+}
+
 /* Covers every combination of leftover bytes, leftover blocks and up to three strides. */
 static void every_length_is_correct(struct kunit *test)
 {
@@ -284,7 +324,7 @@ static void every_length_is_correct(struct kunit *test)
 		memset(end, 0xee, range.wire + 2 * range.len - end);
 		memcpy(before, range.wire + RXE_BTH_LEN - 64, 64);
 		copy = copy_into(&range, RXE_BTH_LEN, len);
-		rxe_icrc_copy(&copy, from, len);
+		copy_piece(&copy, from, len);
 
 		assert_standard(test, &range);
 		KUNIT_ASSERT_EQ(test, memcmp(end - len, from, len), 0);
@@ -317,11 +357,11 @@ static void payloads_come_in_any_pieces(struct kunit *test)
 			 * packet.
 			 */
 			if (get_random_u32() % 4) {
-				rxe_icrc_copy(&copy, from + done, piece);
+				copy_piece(&copy, from + done, piece);
 			} else {
 				enum rxe_crc_engine other_user = rxe_crc_begin();
 
-				rxe_icrc_copy(&copy, from + done, piece);
+				copy_piece(&copy, from + done, piece);
 				rxe_crc_end(other_user);
 			}
 		}
@@ -346,7 +386,7 @@ static void a_changing_source_gets_a_valid_icrc(struct kunit *test)
 		get_random_bytes(buf + BUF_LEN - 1024, 1024);
 		make_range(&range, buf, true, RXE_BTH_LEN + 700 + RXE_ICRC_LEN, 1);
 		copy = copy_into(&range, RXE_BTH_LEN, 700);
-		rxe_icrc_copy(&copy, range.wire + RXE_BTH_LEN + shift, 700);
+		copy_piece(&copy, range.wire + RXE_BTH_LEN + shift, 700);
 		assert_standard(test, &range);
 	}
 }
@@ -401,6 +441,7 @@ static void check_engine(struct kunit *test, enum rxe_crc_engine engine)
 
 	vectors_are_valid(test);
 	every_length_is_correct(test);
+	consecutive_psns_are_correct(test);
 	ranges_get_the_standard_icrc(test);
 	an_updated_seed_is_like_a_new_one(test);
 	corruption_is_detected_at_every_mtu(test);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Computes and checks the invariant CRC (ICRC) of RoCEv2 packets. */
 #include <kunit/visibility.h>
+#include <linux/bitops.h>
 #include <linux/cache.h>
 #include <linux/init.h>
+#include <linux/uio.h>
 
 #include "wire/crc.h"
 #include "wire/icrc.h"
@@ -26,6 +28,14 @@ static_assert(HEADERS_AT(v4.udp) == HEADERS_AT(v6.udp));
 static u32 id_crc[4][16] __ro_after_init;
 
 /*
+ * From one packet of a range to the next, the ID and the PSN grow by one. That flips bits 0 to n,
+ * where n is the lowest set bit of the new value. Entry n is what this does to the CRC register at
+ * the end of the BTH.
+ */
+static u32 id_carry_crc[16] __ro_after_init;
+static u32 psn_carry_crc[32] __ro_after_init;
+
+/*
  * Updates @crc with the masked headers through the first word of the BTH. crc_by_library() reads
  * the rest from the packet.
  */
@@ -36,12 +46,30 @@ static u32 crc_of_seed(u32 crc, const union rxe_icrc_headers *masked, bool ipv4)
 	return crc32_le(crc, masked->bytes + start, HEADERS_AT(v4.bth[BTH_VARIANT_BYTE]) - start);
 }
 
+static void __init derive_carries(void)
+{
+	unsigned int bit;
+
+	for (bit = 0; bit < ARRAY_SIZE(id_carry_crc); bit++) {
+		union rxe_icrc_headers flipped = {};
+
+		flipped.v4.ip.id = htons(GENMASK(bit, 0));
+		id_carry_crc[bit] = crc32_le(0, flipped.bytes, HEADERS_LEN);
+	}
+	for (bit = 0; bit < ARRAY_SIZE(psn_carry_crc); bit++) {
+		__be32 flipped = htonl(GENMASK(bit, 0));
+
+		psn_carry_crc[bit] = crc32_le(0, (u8 *)&flipped, sizeof(flipped));
+	}
+}
+
 void __init rxe_icrc_init(void)
 {
 	union rxe_icrc_headers headers = {};
 	unsigned int nibble, value;
 
 	rxe_crc_init();
+	derive_carries();
 	for (nibble = 0; nibble < 4; nibble++) {
 		for (value = 0; value < 16; value++) {
 			headers.v4.ip.id = htons(value << 4 * nibble);
@@ -146,70 +174,108 @@ static __always_inline u32 crc_up_to(enum rxe_crc_engine engine, const struct rx
 	return crc_by_library(seed, ip_id, wire, end);
 }
 
-static __always_inline u32 packet_icrc(enum rxe_crc_engine engine, const struct rxe_icrc_seed *seed,
-				       u16 ip_id, const u8 *wire)
-{
-	return ~crc_up_to(engine, seed, ip_id, wire, seed->wire_len - RXE_ICRC_LEN);
-}
-
 /* Returns the ICRC of the packet at @wire. Here and below, @seed must match the packet. */
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire)
 {
 	enum rxe_crc_engine engine = rxe_crc_begin();
-	u32 icrc = packet_icrc(engine, seed, ip_id, wire);
+	u32 icrc = ~crc_up_to(engine, seed, ip_id, wire, seed->wire_len - RXE_ICRC_LEN);
 
 	rxe_crc_end(engine);
 	return cpu_to_le32(icrc);
 }
 EXPORT_SYMBOL_IF_KUNIT(rxe_icrc);
 
-/* Returns the CRC register after the first @end bytes of the packet being filled. */
-static __always_inline u32 extend_crc(enum rxe_crc_engine engine, const struct rxe_icrc_copy *copy,
-				      u32 end)
+/**
+ * struct bth_crc - what the headers of one packet of a range tell about those of the next
+ * @crc: the CRC register at the end of the packet's BTH
+ * @next_word: the PSN word with which the next packet can reuse @crc. U64_MAX matches none.
+ */
+struct bth_crc {
+	u32 crc;
+	u64 next_word;
+};
+
+/* Returns the CRC register at the end of the BTH at @wire, whose packet follows that of @last. */
+static __always_inline u32 next_bth_crc(enum rxe_crc_engine engine, struct bth_crc *last,
+					const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
+					const u8 *wire)
 {
-	if (!copy->crc_len)
-		return crc_up_to(engine, copy->seed, copy->ip_id, copy->wire, end);
-	if (copy->crc_len == end)
-		return copy->crc;
-	return rxe_crc_update(engine, copy->crc, copy->wire + copy->crc_len, end - copy->crc_len);
+	u32 word = get_unaligned_be32(wire + RXE_BTH_PSN_OFFSET);
+
+	if (likely(word == last->next_word)) {
+		last->crc ^= psn_carry_crc[__ffs(word)];
+		/* An ID that wraps to 0 flips the same bits as one that reaches 0x8000. */
+		if (id_step)
+			last->crc ^= id_carry_crc[__ffs(ip_id | BIT(15))];
+	} else {
+		last->crc = crc_up_to(engine, seed, ip_id, wire, RXE_BTH_LEN);
+	}
+	last->next_word = word + 1ULL;
+	return last->crc;
+}
+
+/* Appends the ICRC to the packet being filled, and moves on to the next packet. */
+static __always_inline void finish_packet(struct rxe_icrc_copy *copy, u32 crc)
+{
+	put_unaligned_le32(~crc, copy->wire + copy->seed->wire_len - RXE_ICRC_LEN);
+	copy->wire += copy->seed->wire_len;
+	copy->ip_id += copy->id_step;
+}
+
+/* Copies @len bytes, which must not go beyond the payload of the packet being filled. */
+static void copy_within_packet(enum rxe_crc_engine engine, struct rxe_icrc_copy *copy,
+			       const u8 *from, u32 len)
+{
+	u8 *to = copy->wire + copy->headers_len + copy->filled;
+	u32 pad = -copy->payload_len % 4;
+
+	if (!copy->filled)
+		copy->crc = crc_up_to(engine, copy->seed, copy->ip_id, copy->wire,
+				      copy->headers_len);
+	copy->crc = rxe_crc_copy(engine, copy->crc, to, from, len);
+	copy->filled += len;
+	if (copy->filled < copy->payload_len)
+		return;
+
+	finish_packet(copy, pad ? crc32_le(copy->crc, to + len, pad) : copy->crc);
+	copy->filled = 0;
 }
 
 /**
  * rxe_icrc_copy() - Copy payload bytes into packets, and append each packet's ICRC.
  * @copy: state of the copy
- * @from: the next payload bytes
- * @len: number of bytes; they may start and end anywhere within a packet
+ * @pieces: the next payload bytes; a piece may start and end anywhere within a packet
+ * @count: number of pieces
  *
  * Context: Any context. Preemption may be disabled during the call.
  */
-void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len)
+void rxe_icrc_copy(struct rxe_icrc_copy *copy, const struct kvec *pieces, u32 count)
 {
+	bool only_bth = copy->seed->wire_len == RXE_BTH_LEN + copy->payload_len + RXE_ICRC_LEN;
 	enum rxe_crc_engine engine = rxe_crc_begin();
-	u32 end = copy->seed->wire_len - RXE_ICRC_LEN;
+	struct bth_crc last = { .next_word = U64_MAX };
+	u32 payload_len = copy->payload_len;
 
-	while (len) {
-		u32 piece = min(len, copy->payload_len - copy->filled);
-		u32 at = copy->headers_len + copy->filled;
+	for (; count; count--, pieces++) {
+		const u8 *from = pieces->iov_base, *end = from + pieces->iov_len;
 
-		/* crc32_le() cannot copy, so call it only once, at the end of the packet. */
-		if (engine) {
-			copy->crc = rxe_crc_copy(engine, extend_crc(engine, copy, at),
-						 copy->wire + at, from, piece);
-			copy->crc_len = at + piece;
-		} else {
-			memcpy(copy->wire + at, from, piece);
+		while (from != end) {
+			u32 len = min_t(size_t, end - from, payload_len - copy->filled);
+
+			/* Most packets are Middle packets whose payload is in one piece. */
+			if (likely(len == payload_len && only_bth)) {
+				u32 crc = next_bth_crc(engine, &last, copy->seed, copy->ip_id,
+						       copy->id_step, copy->wire);
+
+				finish_packet(copy, rxe_crc_copy(engine, crc,
+								 copy->wire + RXE_BTH_LEN, from,
+								 len));
+			} else {
+				copy_within_packet(engine, copy, from, len);
+				last.next_word = U64_MAX;
+			}
+			from += len;
 		}
-		from += piece;
-		len -= piece;
-		copy->filled += piece;
-		if (copy->filled < copy->payload_len)
-			break;
-
-		put_unaligned_le32(~extend_crc(engine, copy, end), copy->wire + end);
-		copy->wire += end + RXE_ICRC_LEN;
-		copy->ip_id += copy->id_step;
-		copy->filled = 0;
-		copy->crc_len = 0;
 	}
 	rxe_crc_end(engine);
 }
@@ -219,12 +285,16 @@ EXPORT_SYMBOL_IF_KUNIT(rxe_icrc_copy);
 bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			     const u8 *const *wires, u32 count)
 {
+	u32 len = seed->wire_len - RXE_BTH_LEN - RXE_ICRC_LEN, wrong = 0;
 	enum rxe_crc_engine engine = rxe_crc_begin();
-	u32 wrong = 0;
+	struct bth_crc last = { .next_word = U64_MAX };
 
-	for (; count; count--, ip_id += id_step, wires++)
-		wrong |= packet_icrc(engine, seed, ip_id, *wires) ^
-			 get_unaligned_le32(*wires + seed->wire_len - RXE_ICRC_LEN);
+	for (; count; count--, ip_id += id_step, wires++) {
+		u32 crc = next_bth_crc(engine, &last, seed, ip_id, id_step, *wires);
+
+		wrong |= ~rxe_crc_update(engine, crc, *wires + RXE_BTH_LEN, len) ^
+			 get_unaligned_le32(*wires + RXE_BTH_LEN + len);
+	}
 	rxe_crc_end(engine);
 	return !wrong;
 }

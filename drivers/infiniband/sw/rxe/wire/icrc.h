@@ -3,7 +3,7 @@
  * The invariant CRC (ICRC) at the end of every RoCE packet.
  *
  * The packets of a range all have the same length. Up to the end of the BTH they differ only in the
- * IPv4 ID, which grows by a fixed step, and in the word that holds the PSN. A seed caches the
+ * IPv4 ID, which grows by a step of 0 or 1, and in the word that holds the PSN. A seed caches the
  * header bytes that they share. For IPv6, the ID and the step are 0.
  */
 #ifndef RXE_WIRE_ICRC_H
@@ -15,6 +15,8 @@
 #include <linux/unaligned.h>
 
 #include "wire/packet.h"
+
+struct kvec;
 
 /* The IP and UDP headers of a packet, in wire format. */
 union rxe_net_headers {
@@ -81,8 +83,7 @@ struct rxe_icrc_seed {
  * @headers_len: length of the BTH and its extension headers
  * @payload_len: payload length of each packet, without padding; must not be 0
  * @filled: payload bytes copied into the current packet so far
- * @crc_len: bytes of the current packet that @crc covers
- * @crc: running CRC; valid only if @crc_len is not 0
+ * @crc: running CRC; valid only if @filled is not 0
  *
  * The packets are contiguous, and their headers and padding are already written. The caller sets
  * the first six members and zeroes the rest.
@@ -95,7 +96,6 @@ struct rxe_icrc_copy {
 	u32 headers_len;
 	u32 payload_len;
 	u32 filled;
-	u32 crc_len;
 	u32 crc;
 };
 
@@ -103,7 +103,7 @@ void rxe_icrc_init(void);
 void rxe_icrc_update_seed(struct rxe_icrc_seed *seed, const void *net_headers, bool ipv4,
 			  const u8 *wire, u32 wire_len);
 __le32 rxe_icrc(const struct rxe_icrc_seed *seed, u16 ip_id, const u8 *wire);
-void rxe_icrc_copy(struct rxe_icrc_copy *copy, const u8 *from, u32 len);
+void rxe_icrc_copy(struct rxe_icrc_copy *copy, const struct kvec *pieces, u32 count);
 bool rxe_icrc_range_is_valid(const struct rxe_icrc_seed *seed, u16 ip_id, u16 id_step,
 			     const u8 *const *wires, u32 count);
 void rxe_icrc_to_mainline(u8 *wire, u32 wire_len);

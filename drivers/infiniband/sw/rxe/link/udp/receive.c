@@ -85,14 +85,26 @@ static const u8 *take_bytes(struct skb_walk *walk, u32 len)
 	return skb_copy_bits(walk->skb, offset, copy, len) ? NULL : copy;
 }
 
-static bool next_is_whole_and_alike(struct skb_walk *walk)
+/* Takes up to @room packets of the current length, as long as each is contiguous. */
+static u32 take_contiguous_packets(struct skb_walk *walk, const u8 **wires, u32 room)
 {
+	u32 count, len = walk->wire_len, left;
+	const u8 *piece;
+
 	if (walk->offset == walk->skb->len)
-		return false;
+		return 0;
 	/* With high memory, loading another piece would unmap the packets found so far. */
 	if (!IS_ENABLED(CONFIG_HIGHMEM))
 		load_piece(walk);
-	return walk->piece_len >= walk->wire_len;
+
+	piece = walk->piece;
+	left = walk->piece_len;
+	for (count = 0; count < room && left >= len; count++, piece += len, left -= len)
+		wires[count] = piece;
+	walk->piece = piece;
+	walk->piece_len = left;
+	walk->offset += count * len;
+	return count;
 }
 
 /*
@@ -102,15 +114,17 @@ static bool next_is_whole_and_alike(struct skb_walk *walk)
 static bool find_packets(struct skb_walk *walk)
 {
 	const u8 **wires = this_cpu_ptr(scratch)->wires;
-	u32 count = 0;
+	u32 count = 1, more;
 
 	if (walk->offset == walk->skb->len)
 		return false;
 	load_piece(walk);
 	walk->wire_len = min(walk->segment_len, walk->skb->len - walk->offset);
+	wires[0] = take_bytes(walk, walk->wire_len);
 	do {
-		wires[count++] = take_bytes(walk, walk->wire_len);
-	} while (count < MAX_RANGE && next_is_whole_and_alike(walk));
+		more = take_contiguous_packets(walk, wires + count, MAX_RANGE - count);
+		count += more;
+	} while (more);
 
 	walk->wires = wires;
 	walk->num_wires = count;

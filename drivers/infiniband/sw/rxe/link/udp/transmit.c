@@ -6,6 +6,7 @@
  * has handed down. A packet that a queue or a filter drops is lost, as any UDP datagram would be.
  */
 #include <linux/local_lock.h>
+#include <linux/uio.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 #include <net/sch_generic.h>
@@ -21,6 +22,8 @@
 /* Payloads are aligned so that vector loads and stores seldom cross a cache line. */
 #define PAYLOAD_ALIGN		16
 #define PAGES_PER_CPU		16
+/* So many pieces of a payload are copied with one acquisition of the FPU. */
+#define MAX_PIECES		8
 #define TX_GFP			(GFP_ATOMIC | __GFP_NOWARN)
 
 #define ACK_FLAGS		(RXE_TX_CONTROL | RXE_TX_RELIABLE | RXE_TX_NO_WAIT)
@@ -350,24 +353,33 @@ static bool joins_batch(struct rxe_udp *udp, u32 headers_len, u32 wire_len,
 static u32 copy_payloads(struct rxe_icrc_copy *copy, const struct rxe_packet *pkt, u32 count,
 			 int *err)
 {
-	u32 left = count * pkt->len;
+	struct rxe_cursor *source = pkt->source;
+	u32 left = count * pkt->len, num_pieces = 0;
+	struct kvec pieces[MAX_PIECES];
 
-	if (!pkt->source) {
-		rxe_icrc_copy(copy, pkt->payload, left);
+	if (!source) {
+		pieces[0] = (struct kvec){ (void *)pkt->payload, left };
+		rxe_icrc_copy(copy, pieces, 1);
 		return count;
 	}
-	if (!pkt->source->region)
-		rxe_cursor_move_to(pkt->source, pkt->offset);
+	if (!source->region)
+		rxe_cursor_move_to(source, pkt->offset);
 	while (left) {
 		u8 *from;
-		int taken = rxe_cursor_take(pkt->source, left, &from);
+		int taken = rxe_cursor_take(source, left, &from);
 
 		if (unlikely(taken < 0)) {
+			rxe_icrc_copy(copy, pieces, num_pieces);
 			*err = taken;
 			return count - DIV_ROUND_UP(left, pkt->len);
 		}
-		rxe_icrc_copy(copy, from, taken);
+		pieces[num_pieces++] = (struct kvec){ from, taken };
 		left -= taken;
+		/* The addresses are valid only until the cursor leaves this SGE's region. */
+		if (!left || !source->unmapped || num_pieces == MAX_PIECES) {
+			rxe_icrc_copy(copy, pieces, num_pieces);
+			num_pieces = 0;
+		}
 	}
 	return count;
 }
