@@ -309,13 +309,15 @@ int rnbd_clt_send_flush(struct rnbd_clt_device *dev, u32 id)
 }
 
 /**
- * rnbd_clt_read_block() - read from the server's disk, bypassing the request queue
+ * rnbd_clt_read_block() - read one logical block of the server's disk, bypassing blk-mq
  * @dev: the device
- * @id: the device ID to read from
- * @sector: the first sector
+ * @id: the ID that the server gave the disk when it was just reopened. @dev does not use this ID
+ *	until the disk has passed the identity check.
+ * @sector: the start of the block, in 512-byte sectors
  * @block: receives the data
- * @size: number of bytes to read
+ * @size: the disk's logical block size
  *
+ * Context: Sleeps until the server answers or the device is unmapped.
  * Return: 0 or a negative errno.
  */
 int rnbd_clt_read_block(struct rnbd_clt_device *dev, u32 id, sector_t sector,

@@ -265,9 +265,12 @@ static bool rnbd_clt_has_other_writer(const struct rnbd_clt_device *dev,
  * @dev: the device, which has no I/O in flight
  * @info: the server's current description of the disk
  *
- * Context: The caller holds the device's reopen_lock. Reads from the server's disk.
- * Return: %RNBD_NOT_REFUSED to resume, another &enum rnbd_clt_refusal to stay closed,
- * or a negative errno if the check could not finish and should be retried.
+ * This compares the disk's size and IDs with those from before the outage, checks that no
+ * acknowledged write can have been lost, and reads back samples of recent I/O.
+ *
+ * Context: The caller holds the device's reopen_lock. Sleeps while it reads the server's disk.
+ * Return: %RNBD_NOT_REFUSED (0) to resume; a positive &enum rnbd_clt_refusal, after which I/O fails
+ *	until an operator acts; or a negative errno if the check should be retried.
  */
 int rnbd_clt_check_identity(struct rnbd_clt_device *dev,
 			    const struct rnbd_export_info *info)

@@ -416,10 +416,14 @@ int rnbd_srv_claim_take(struct rnbd_srv_handle *handle)
 }
 
 /**
- * rnbd_srv_claim_release() - detach a closing handle from its claim
- * @handle: the handle, which has no I/O in flight
- * @closer: decides whether the claim is removed, kept or fenced
- * @flushed: every write that the handle has acknowledged is on stable storage
+ * rnbd_srv_claim_release() - update a writer's stored right to resume when its handle closes
+ * @handle: the client's open disk, with no I/O in flight
+ * @closer: why it closes. After the client's own CLOSE, the claim is removed. After an outage it is
+ *	kept. Otherwise the client is fenced: the server will refuse to resume its mapping.
+ * @flushed: every write that was acknowledged through @handle is on stable storage. If not, a
+ *	client that resumes is told that its unflushed writes may be lost.
+ *
+ * Context: Takes rnbd_srv_store_lock. The caller writes the state file afterwards.
  */
 void rnbd_srv_claim_release(struct rnbd_srv_handle *handle, enum rnbd_srv_closer closer,
 			    bool flushed)

@@ -466,15 +466,19 @@ int rnbd_srv_export_set_uuid(struct rnbd_srv_export *export, const uuid_t *uuid)
 }
 
 /**
- * rnbd_srv_export_adopt() - let a client of a previous server resume writing to an
- *	export
+ * rnbd_srv_export_adopt() - let a writer resume whose mapping predates the state file
  * @export: a disabled export that has a device
  * @session: the writer's session name
- * @client: the session's addresses, each with the writer's access mode
+ * @client: the writer's IP addresses, as access rules that all have its access mode
  *
- * The new claim reaches the state file when the export is enabled.
+ * A client may resume writing after an outage only if the server's state file has a record of it,
+ * called a claim. Older versions of rnbd_server kept no such file, so after an upgrade rnbdctl adds
+ * each connected writer through the export's "adopt" attribute, which calls this. The claim is
+ * written to the file when the export is enabled.
  *
- * Return: 0 or a negative errno.
+ * Context: Takes rnbd_srv_disks_lock.
+ * Return: 0, -ENXIO if the export has no device, -EBUSY if it is enabled, or the state file's
+ *	error.
  */
 int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
 			  const struct rnbd_srv_rights *client)
@@ -495,14 +499,16 @@ int rnbd_srv_export_adopt(struct rnbd_srv_export *export, const char *session,
 }
 
 /**
- * rnbd_srv_export_set_device() - open an export's block device
+ * rnbd_srv_export_set_device() - open an export's block device, in place of any earlier one
  * @export: the export
  * @path: the device's path
  *
- * The device is opened exclusively, so it cannot be mounted or used by another export.
+ * The device is opened exclusively, so it cannot be mounted or used by another export. It is opened
+ * for writing too, unless it is read-only.
  *
- * Return: 0, -EBUSY if the export is enabled or has handles, -EOPNOTSUPP for a zoned
- * disk, or the error from opening the device.
+ * Context: Takes rnbd_srv_disks_lock.
+ * Return: 0, -EBUSY if the export is enabled or a client has it open, -EOPNOTSUPP for a zoned disk,
+ *	or the error from opening the device, which is -EBUSY too if the device is in use.
  */
 int rnbd_srv_export_set_device(struct rnbd_srv_export *export, const char *path)
 {

@@ -19,8 +19,9 @@
 static DEFINE_MUTEX(link_add_lock);
 
 /*
- * Check the netdev again here. If it was unregistered or moved while the device was being
- * registered, netdev_event() could not find the device and did nothing.
+ * The RDMA core calls this at the end of registration, and an error aborts that. The netdev may
+ * have been unregistered or moved to another namespace meanwhile. netdev_event() cannot have
+ * handled that, because it could not find the device yet, so fail with -ENODEV here.
  */
 static int rxe_enable_driver(struct ib_device *ibdev)
 {

@@ -81,14 +81,15 @@ static int rtrs_parse_sockaddr(struct net *net, const char *str, size_t len, u16
 }
 
 /**
- * rtrs_parse_path() - rtrs_addr_to_sockaddr() for a given network namespace
+ * rtrs_parse_path() - parse "DESTINATION" or "SOURCE,DESTINATION" into the ends of a path
  * @net: the namespace in which an IPv6 scope is looked up
- * @str: the text
- * @len: its maximum length
+ * @str: the text, in which each address begins with "ip:" or "gid:"
+ * @len: the text ends after this many bytes, or at a NUL before that
  * @port: the server's port
- * @addr: receives the addresses
+ * @addr: points to the caller's storage for both addresses. Its src becomes NULL if the text has no
+ *	source.
  *
- * Return: as for rtrs_addr_to_sockaddr().
+ * Return: 0, -EPROTONOSUPPORT if the destination has neither prefix, or -EINVAL.
  */
 int rtrs_parse_path(struct net *net, const char *str, size_t len, u16 port, struct rtrs_addr *addr)
 {

@@ -124,12 +124,12 @@ static enum rxe_cause explain_no_response(const struct rxe_qp *qp, const struct 
 /**
  * rxe_explain_stall() - Find out why a QP's requests make no progress.
  * @qp: the QP
- * @reason: set to the explanation, if there is one
+ * @reason: gets the cause and a sentence for the user, unless there is no cause
  *
- * An RC QP is known to have stalled, so it always gets a cause. A UC or UD QP gets one only if a
- * specific problem is found.
+ * Call this for an RC QP only after it has stalled: it always gets a cause, if only that the peer
+ * does not answer. A UC or UD QP gets one only if a specific problem is found.
  *
- * Context: The send half must be locked.
+ * Context: The caller holds qp->sender.half.lock. Does not sleep.
  * Return: The cause, or RXE_CAUSE_NONE.
  */
 enum rxe_cause rxe_explain_stall(struct rxe_qp *qp, struct rxe_reason *reason)

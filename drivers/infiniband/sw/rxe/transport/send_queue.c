@@ -304,7 +304,15 @@ static void flush_slot(struct rxe_qp *qp)
 	rxe_qp_complete(qp, qp->send_cq, &wc, name, false);
 }
 
-/* Completes WQEs with an error, oldest first, until the queue is empty or the budget is spent. */
+/**
+ * rxe_sq_flush() - complete the WQEs of a QP that is in the ERR or SQE state
+ * @qp: the QP
+ *
+ * The WQE that caused the error gets its own status, and the others IB_WC_WR_FLUSH_ERR. One run
+ * completes at most RXE_BUDGET of them; rxe_half_end() then queues the work item for the rest.
+ *
+ * Context: The caller holds qp->sender.half.lock.
+ */
 void rxe_sq_flush(struct rxe_qp *qp)
 {
 	struct rxe_sender *sender = &qp->sender;
