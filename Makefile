@@ -112,7 +112,7 @@ test-full:
 
 list:
 	@$(setup) test
-	@$(run) --list --soak '*'
+	@$(run) --list --soak $(if $(T),,'*')
 
 lint:
 	@$(setup) lint

@@ -61,5 +61,12 @@ sources "${DRIVERS[@]}" include | while IFS= read -r file; do
 	ln -sr "$tree/$file" "$tree/$SELFTESTS/$file"
 done
 
+# "make kselftest" finds the suite through these.
+cp --remove-destination tools/testing/kselftest/{GNUmakefile,run_guest_tests.sh,settings} \
+	"$tree/$SELFTESTS"
+targets=$tree/tools/testing/selftests/Makefile
+grep -q '^TARGETS += rxe-suite$' "$targets" ||
+	sed -i 's/^TARGETS += rust$/&\nTARGETS += rxe-suite/' "$targets"
+
 echo "Now enable RDMA_RXE, INFINIBAND_RTRS_CLIENT, INFINIBAND_RTRS_SERVER, BLK_DEV_RNBD_CLIENT"
-echo "and BLK_DEV_RNBD_SERVER. To test: make -C $SELFTESTS test"
+echo "and BLK_DEV_RNBD_SERVER. To test: make kselftest TARGETS=rxe-suite"

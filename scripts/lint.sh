@@ -36,7 +36,7 @@ check_licence() {
 	local missing
 
 	missing=$({
-		named '\.(c|h|S|rst)$|(^|/)(Kbuild|Kconfig|Makefile)$'
+		named '\.(c|h|S|rst)$|(^|/)(Kbuild|Kconfig|Makefile|GNUmakefile)$'
 		scripts sh 'sh\b'
 		scripts py python
 	} | each grep -L SPDX-License-Identifier:) || true
@@ -87,6 +87,8 @@ check_mypy() {
 		MYPYPATH=tools/testing:scripts each -n1 mypy --strict --ignore-missing-imports \
 			--no-error-summary --cache-dir build/mypy
 	MYPYPATH=scripts mypy --strict --no-error-summary --cache-dir build/mypy -p rxe_suite
+	MYPYPATH=tools/testing mypy --strict --ignore-missing-imports --no-error-summary \
+		--cache-dir build/mypy -p harness
 }
 
 # W=1, and sparse with its endianness checks.

@@ -6,8 +6,7 @@ from typing import Callable
 
 from harness import Failure
 from harness.guest import Guest
-from harness.registry import Needs
-from harness.rig import Rig
+from harness.rig import Needs, Rig
 
 from .cases import Case
 from .measure import words

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Boots QEMU guests and drives tests in them. Documentation/dev-tools has the guide."""
-from .build import build_external
-from .errors import Failure, Skip, wait_until
-from .host import TOP, kernel_source
-from .registry import test
+"""Builds the modules, boots QEMU guests and connects them. See Documentation/dev-tools/testing.rst.
 
-__all__ = ["TOP", "Failure", "Skip", "build_external", "kernel_source", "test", "wait_until"]
+Only harness.plugins and harness.faults import pytest: "make demo" and "rxe run" work without it.
+"""
+from .build import build_external
+from .errors import Failure, wait_until
+from .host import TOP, kernel_source
+
+__all__ = ["TOP", "Failure", "build_external", "kernel_source", "wait_until"]

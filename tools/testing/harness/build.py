@@ -6,15 +6,16 @@ import re
 import shutil
 from pathlib import Path
 from typing import Mapping, Union
+from unittest import SkipTest
 
-from .errors import Failure, Skip
+from .errors import Failure
 from .host import BUILD, JOBS, SYSTEM_PATH, TESTING, TOP, Kernel, host_run, locked, prepare
 
-# In an order in which they can be unloaded.
+# The suite's modules, in an order in which they can be unloaded.
 SUITE = ("rnbd_client", "rnbd_server", "rtrs_client", "rtrs_server", "rtrs_core", "rdma_rxe")
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "configfs")
 NO_DEBUG_INFO = ("CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", "CONFIG_PAHOLE_VERSION=0")
-# The same code, a third sooner.
+# With fewer garbage collections, gcc generates the same code in a third less time.
 FEWER_COLLECTIONS = "--param=ggc-min-heapsize=1048576"
 HEADER_DIRECTORIES = ("include", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
 
@@ -72,7 +73,7 @@ def suite_directory(kernel: Kernel) -> str:
 
 
 def suite_arguments(kernel: Kernel) -> list[str]:
-    """The build for the stock kernel is lint's too."""
+    """Lint reuses the build for the stock kernel, so that build has W=1."""
     return ["GCOV_PROFILE=y"] * coverage + ["W=1"] * (kernel.name == "stock")
 
 
@@ -99,7 +100,7 @@ def provider_without_diagnostics(kernel: Kernel) -> Path:
 
 
 def sparse_findings(kernel: Kernel) -> str:
-    """With the endianness checks. Only findings in our own files count."""
+    """Run sparse with its endianness checks, and return the findings in our own files."""
     suite_modules(kernel)
     with locked(suite_directory(kernel)) as directory:
         # sparse does not see a cleanup guard unlock, so lock balance is left to lockdep.
@@ -118,7 +119,8 @@ def module_path(kernel: Kernel, name: str, origin: str) -> Path:
         if shipped.exists():
             return shipped
         if not kernel.release.startswith("6.12."):
-            raise Skip(f"mainline's {name} is built from the 6.12 source, for 6.12 only")
+            # pytest takes this as a skip, and other callers need no pytest for it.
+            raise SkipTest(f"mainline's {name} is built from the 6.12 source, for 6.12 only")
     return {module_name(path): path for path in prepare(origin, kernel.name).glob("*.ko")}[name]
 
 

@@ -15,6 +15,8 @@ HEADER = struct.Struct("<IIiI")
 Op = enum.IntEnum("Op", "SPAWN SPAWN_WITH_INPUT INPUT END_INPUT KILL READ WRITE LIST ACCESS "
                         "KERNEL_LOG", start=0)
 DONE, STARTED, STDOUT, STDERR = range(4)
+# pytest leaves this module's frames out of its tracebacks.
+__tracebackhide__ = True
 
 
 @dataclass

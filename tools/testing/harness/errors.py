@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How a test ends early, and how it waits."""
+"""The errors that the harness raises, and waiting for a condition."""
 import time
 from typing import Callable, Optional, TypeVar
 
 T = TypeVar("T")
-
-
-class Skip(Exception):
-    """The test cannot run here; the argument says why."""
+# pytest leaves this module's frames out of its tracebacks.
+__tracebackhide__ = True
 
 
 class Failure(AssertionError):

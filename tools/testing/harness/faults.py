@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The debug kernel's fault injection, aimed at some modules."""
+"""Uses the debug kernel's fault injection to fail the allocations of chosen modules."""
 import itertools
 import re
 from typing import Iterator
 
-from .errors import Skip
+import pytest
+
 from .guest import Guest
 
 Text = tuple[int, int]
@@ -15,14 +16,14 @@ SETTINGS = ("probability", "interval", "times", "verbose", "ignore-gfp-wait", "s
 
 
 def module_text(guest: Guest, pattern: str) -> Text:
-    """From the first to the last function of the modules whose names match."""
+    """Return the address range that holds the functions of the modules whose names match."""
     found = re.finditer(rf"^(\w+) [tT] \S+\t\[(?:{pattern})\]", guest.read("/proc/kallsyms"), re.M)
     addresses = [int(symbol[1], 16) for symbol in found]
     return min(addresses), max(addresses) + 256
 
 
 class Allocator:
-    """Fails allocations that have some text within a number of stack frames of them."""
+    """Fails an allocation if one of its nearest callers lies in a given address range."""
 
     def __init__(self, guest: Guest, kind: str, frames: int) -> None:
         """kind is "failslab" or "fail_page_alloc"."""
@@ -30,7 +31,7 @@ class Allocator:
         self._kind = kind
         self._directory = f"/sys/kernel/debug/{kind}"
         if not guest.exists(self._directory):
-            raise Skip("this kernel has no fault injection")
+            pytest.skip("this kernel has no fault injection")
         saved = {name: guest.read(f"{self._directory}/{name}") for name in SETTINGS}
         guest.defer(lambda: self.set(**saved))
         self.set(ignore_gfp_wait="N", verbose=0, stacktrace_depth=frames)
@@ -52,8 +53,9 @@ class Allocator:
     def walk(self, text: Text) -> Iterator[int]:
         """Fail the first allocation of the loop's body, then the second, until none is left.
 
-        Workers are out of reach of fail-nth. So this follows the kernel's count of candidates,
-        which only a boot resets: one fails when the count is a multiple of the interval.
+        fail-nth cannot be set for kernel workers, so this uses the interval instead. The kernel
+        counts the matching allocations since boot, and fails one whenever that count is a
+        multiple of the interval. guest.fault_candidates mirrors the count.
         """
         counts = self._guest.fault_candidates
         for nth in itertools.count(1):
@@ -64,5 +66,5 @@ class Allocator:
             if self.failures_left():
                 counts[self._kind] += nth - 1
                 return
-            # An interval of 1 counts nothing.
+            # With an interval of 1, the kernel does not advance its count.
             counts[self._kind] = interval if interval > 1 else 0

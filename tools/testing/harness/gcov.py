@@ -26,7 +26,7 @@ def reset() -> None:
 
 
 def collect(guest: Guest) -> None:
-    """Replaces this guest's earlier data: the kernel sums the counters of unloaded modules."""
+    """Copy the guest's counters over its earlier ones: they include unloaded modules too."""
     directory = DATA / f"guest-{guest.share.parent.name}"
     for notes in objects().rglob("*.gcno"):
         counters = notes.with_suffix(".gcda")
@@ -43,7 +43,7 @@ def line_counts(object_file: Path) -> dict[Path, Lines]:
     """How often each line of ours in this object ran, over all guests."""
     counts: dict[Path, Lines] = collections.defaultdict(lambda: collections.defaultdict(int))
     name = object_file.relative_to(objects()).with_suffix(".gcda")
-    # The notes alone give the lines of an object that never ran.
+    # The .gcno file alone gives the lines of an object that never ran.
     for data in [object_file.with_suffix(".gcno"), *DATA.glob(f"guest*/{name}")]:
         output = host_run("gcov", "--json-format", "--stdout", data)
         for file in json.loads(output[output.index("{"):output.rindex("}") + 1])["files"]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A guest as tests see it: modules, networks, and a clean slate for each test."""
+"""A guest as tests see it: loading modules, making networks, and cleaning up after a test."""
 import collections
 import itertools
 import shutil
@@ -22,7 +22,7 @@ MAX_GIDS = "/sys/module/rdma_rxe/parameters/max_gids"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 # kmemleak reports no object younger than this.
 KMEMLEAK_MIN_AGE = 5
-# crc32_pclmul must be there before mainline or a release allocates its crc32 transform.
+# crc32_pclmul must be loaded before mainline or a release allocates its crc32 transform.
 BASE_MODULES = ("rdma_ucm", "veth", "virtio_net", "crc32_pclmul")
 
 
@@ -43,6 +43,8 @@ class Guest(Shell):
         self.has_rules = False
         # The cases that the test has left out, with the reasons.
         self.skipped: dict[str, str] = {}
+        # The kinds of network that the test has made.
+        self.topologies: set[str] = set()
         self.fault_candidates: collections.Counter[str] = collections.Counter()
         self._origins: dict[str, str] = {}
         self._inserted: list[str] = []
@@ -72,7 +74,11 @@ class Guest(Shell):
         return self.exists(f"/sys/module/{name}/initstate")
 
     def check_origin(self, name: str) -> None:
-        """Mainline's modules have no version, and a release's have other sources than today's."""
+        """Fail unless the loaded module is the one that the test asked for.
+
+        Mainline's modules have no version. The last release's may have the same version as
+        ours, so they are recognised by their srcversion.
+        """
         origin = self._origins.get(name, self.origin)
         if origin == "release":
             field = "srcversion"
@@ -93,7 +99,7 @@ class Guest(Shell):
     def load(self, name: str, *parameters: str, origin: Optional[str] = None) -> None:
         name = build.module_name(name)
         if parameters and name not in (*build.SUITE, *self._inserted) and self.is_loaded(name):
-            # An earlier test left it, with its defaults.
+            # An earlier test left it loaded, with default parameters.
             self.unload(name)
         if self.is_loaded(name):
             if parameters or origin not in (None, self._origins.get(name)):
@@ -110,7 +116,7 @@ class Guest(Shell):
         else:
             self.run(["modprobe", name, *parameters])
             if parameters:
-                # The next test may want others.
+                # It is unloaded afterwards, since the next test may need other parameters.
                 self._inserted.append(name)
 
     def load_test_module(self, directory: str, *parameters: str) -> None:
@@ -164,20 +170,20 @@ class Guest(Shell):
         return float(self.read("/proc/uptime").split()[0])
 
     def rounds(self, quick: int) -> Iterator[int]:
-        """Counts to quick, and in a soak onward until its time is over."""
+        """Yield quick round numbers. In a soak, go on until its time is over."""
         end = time.monotonic() + self.soak
         return itertools.takewhile(lambda count: count < quick or time.monotonic() < end,
                                    itertools.count())
 
     def seconds_for(self, script: str) -> float:
-        """By the guest's clock, which under count_instructions owes nothing to the host's load."""
+        """Time a script by the guest's clock, which count_instructions frees from host load."""
         out = self.run(f"start=$EPOCHREALTIME\n{script}\necho $start $EPOCHREALTIME").out
         start, end = map(float, out.split()[-2:])
         self.log(f"took {end - start:.2f} s")
         return end - start
 
     def check_leaks(self) -> None:
-        """Does nothing on a kernel without kmemleak."""
+        """Fail if kmemleak finds a leak. This does nothing on a kernel without kmemleak."""
         if not self.exists(KMEMLEAK):
             return
         old_enough = self.uptime() + KMEMLEAK_MIN_AGE
@@ -186,7 +192,7 @@ class Guest(Shell):
         wait_until(lambda: self.uptime() > old_enough, "kmemleak's minimum age")
         self.write(KMEMLEAK, "scan")
         if self.read(KMEMLEAK):
-            # A pointer in flight during a scan hides an object once; a leak stays.
+            # A scan can miss a pointer that is being moved. A real leak survives another scan.
             self.write(KMEMLEAK, "scan")
         if report := self.read(KMEMLEAK):
             raise Failure(f"kmemleak reported:\n{report[:6000]}")
@@ -197,10 +203,11 @@ class Guest(Shell):
         if provider:
             self.load("rdma_rxe")
         self.skipped.clear()
+        self.topologies.clear()
         self.clear_dmesg()
 
     def release(self) -> None:
-        """Undo what a test did while its peer, if any, still answers."""
+        """End the test's processes and mappings, while its peer is still there to answer."""
         self._channel.deadline = time.monotonic() + 600
         self.kill_processes()
         while self._deferred:
@@ -215,7 +222,7 @@ class Guest(Shell):
                     with suppress(FileNotFoundError):
                         self.write(f"/sys/block/{disk}/rnbd/unmap_device", "force")
         if self._origins.get("rnbd_client") == "mainline" and self.is_loaded("rnbd_client"):
-            # It may close them from a worker, after the unmap, and warns if unloaded meanwhile.
+            # Mainline closes sessions from a worker, and warns if it is unloaded meanwhile.
             wait_until(lambda: not self.listdir("/sys/class/rtrs-client"),
                        "mainline's sessions to close", 300)
 
@@ -228,7 +235,7 @@ class Guest(Shell):
             self.unload(*loaded)
 
     def _remove_devices(self) -> bool:
-        """One whose netdev has gone leaves by itself, and may fail the batch by doing so."""
+        """Return False to be called again: a device that loses its netdev removes itself."""
         devices = self.listdir("/sys/class/infiniband")
         if not devices:
             return True
@@ -236,7 +243,7 @@ class Guest(Shell):
         return not self.run(["rdma", "-b", "/run/batch"], check=False).status
 
     def _has_run(self, text: str) -> bool:
-        """Processes are dear under emulation, so none cleans up without need."""
+        """Processes are slow to start under emulation, so only what was used is cleaned up."""
         return any(text in command for command in self._commands)
 
     def _remove_networks(self) -> None:
@@ -251,7 +258,7 @@ class Guest(Shell):
             elif netdev not in self._own_netdevs and self.exists(f"/sys/class/net/{netdev}/type"):
                 commands.append(f"link set {netdev} group 1")
         if commands:
-            # A namespace takes its veth peers with it, at a time of its own.
+            # Errors are ignored, because a deleted namespace removes its veth peers later.
             self.write("/run/batch", "\n".join(commands + ["link del group 1\n"]))
             self.run(["ip", "-force", "-batch", "/run/batch"], check=False)
         if self.has_rules or self._has_run("ip rule"):
@@ -280,7 +287,7 @@ class Guest(Shell):
         self._channel.deadline = float("inf")
 
     def post_mortem(self, hung: bool) -> str:
-        """Log what can still be learnt after a failure, and return any kernel report."""
+        """After a failure, log the guest's state, and return any report from its kernel."""
         self._channel.deadline = time.monotonic() + 30
         self.log_started_output()
         try:

@@ -35,7 +35,7 @@ def host_run(*argv: Union[str, Path], cwd: Path = TOP, progress: bool = False) -
 
 @contextmanager
 def locked(name: str) -> Iterator[Path]:
-    """Own build/NAME against other threads and other runs."""
+    """Lock build/NAME against other threads and processes."""
     directory = BUILD / name
     directory.mkdir(parents=True, exist_ok=True)
     with open(directory / ".lock", "w") as lock:

@@ -1,18 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Runs the suite's KUnit modules and reads their results."""
 import re
-from typing import Iterator
+from typing import Iterator, Literal, NamedTuple
 
 from . import build
 from .errors import Failure
 from .guest import Guest
-from .outcome import Outcome
 
 RESULTS = "/sys/kernel/debug/kunit"
 
 
-def parse(suite: str, ktap: str) -> Iterator[Outcome]:
-    """One outcome per case; a case's parameters count as one."""
+class Case(NamedTuple):
+    """The result of one case inside a test. The fixture report_cases takes these."""
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    # Why it failed or was skipped.
+    detail: str = ""
+
+
+def parse(suite: str, ktap: str) -> Iterator[Case]:
+    """A case with parameters counts as one case."""
     plan = re.search(r"^ {4}1\.\.(\d+)$", ktap, re.M)
     cases = list(re.finditer(r"^ {4}(ok|not ok) \d+ (\S+)(?: # SKIP ?(.*))?$", ktap, re.M))
     if not plan or len(cases) != int(plan[1]):
@@ -21,22 +28,22 @@ def parse(suite: str, ktap: str) -> Iterator[Outcome]:
     for case in cases:
         name = f"kunit.{suite}.{case[2]}"
         if case[1] != "ok":
-            yield Outcome(name, "failed", ktap[start:case.end()])
+            yield Case(name, "failed", ktap[start:case.end()])
         elif case[3] is not None:
-            yield Outcome(name, "skipped", case[3])
+            yield Case(name, "skipped", case[3])
         else:
-            yield Outcome(name, "passed")
+            yield Case(name, "passed")
         start = case.end()
 
 
-def run_module(guest: Guest, name: str) -> list[Outcome]:
+def run_module(guest: Guest, name: str) -> list[Case]:
     guest.insmod(build.suite_modules(guest.kernel)[name])
-    outcomes = [outcome for suite in guest.listdir(RESULTS)
-                for outcome in parse(suite, guest.read(f"{RESULTS}/{suite}/results"))]
-    if not outcomes:
+    cases = [case for suite in guest.listdir(RESULTS)
+             for case in parse(suite, guest.read(f"{RESULTS}/{suite}/results"))]
+    if not cases:
         raise Failure(f"{name} ran no KUnit case")
     guest.unload(name)
-    return outcomes
+    return cases
 
 
 def modules(guest: Guest) -> set[str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Which object file of a module uses which, by their symbols, and the rules for that.
+"""Finds which object files of a module use each other's symbols, and checks the layering.
 
 A call through a function pointer names no symbol, so a callback may go upward.
 """
@@ -11,7 +11,7 @@ from typing import Iterator, Sequence
 
 from .host import host_run
 
-# From the top: the names of directories, and of files that are in none.
+# The layers, from the top down. Each names directories, or files in the top directory.
 RXE_LAYERS = (("main.o", "netdev.o"), ("diag",), ("verbs",), ("transport",), ("transport/rc",),
               ("link", "link/udp"),
               ("memory", "queue", "wire", "counters.o", "device.o", "log.o", "pool.o", "reason.o",
@@ -23,7 +23,7 @@ Uses = dict[str, dict[str, list[str]]]
 
 
 def objects_of(module: Path) -> list[Path]:
-    """kbuild lists them beside the module."""
+    """Read the list of object files that kbuild writes beside the module."""
     return [Path(line) for line in module.with_suffix(".mod").read_text().splitlines()]
 
 
@@ -63,7 +63,7 @@ def climbs(graph: Uses, layers: Layers) -> Iterator[str]:
 
 
 def circles(graph: Uses) -> Iterator[str]:
-    """One at most: mending it often mends the others."""
+    """Yield at most one cycle, because fixing it often removes the others."""
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:

@@ -13,6 +13,8 @@ from .channel import Channel, Op
 from .errors import Failure, Timeout
 
 Command = Union[str, Sequence[Union[str, int, Path]]]
+# pytest leaves this module's frames out of its tracebacks.
+__tracebackhide__ = True
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Process:
                       f"{self.command}\n{self._tail()}")
 
     def relay(self, out: BinaryIO, err: BinaryIO, timeout: float) -> int:
-        """Pass its output on as it comes, and keep none of it. Returns its status."""
+        """Copy its output to the files as it arrives, without keeping it. Return its status."""
         def has_ended() -> bool:
             for data, file in ((self._request.out, out), (self._request.err, err)):
                 file.write(data)

@@ -1,18 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The guests that a series of tests shares."""
 import socket
+from dataclasses import dataclass
 from typing import Callable, Optional
 
 from .guest import MAX_GIDS, Guest
 from .host import Kernel
-from .outcome import Result
 from .qemu import Hardware
-from .registry import Needs
 from .topology import GIDS
 
+# The number of links between a guest and its peer.
 CABLES = 2
-# Hardening and accounting that slow an emulator down. Zeroed memory would hide faults, too.
+# These turn off hardening and accounting that slow an emulator down. Zeroing new memory would
+# also hide the use of uninitialised data.
 LEAN = "norandmaps init_on_alloc=0 randomize_kstack_offset=off audit=0 lsm=capability psi=0"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The guests that a test asks for. Tests with equal needs can share guests."""
+    kernel: str
+    # Whose modules a second guest runs, or None for no second guest.
+    peer: Optional[str] = None
+    memory: int = 1536
+    cpus: int = 2
+    cmdline: str = ""
+    parallel: bool = False
+    count_instructions: bool = False
+    cards: Optional[str] = None
 
 
 class Rig:
@@ -20,7 +35,6 @@ class Rig:
         self.needs = needs
         self.guests: list[Guest] = []
         self.log: Callable[[str], None] = lambda text: None
-        self.results: list[Result] = []
         self._peer_kernel = peer_kernel
 
     def _add(self, kernel: str, origin: str, label: str, cables: list[socket.socket]) -> None:
@@ -32,8 +46,6 @@ class Rig:
 
     def boot(self) -> None:
         kernel, peer = self.needs.kernel, self.needs.peer
-        if self.guests or not kernel:
-            return
         cables = [socket.socketpair(type=socket.SOCK_DGRAM) for _ in range(CABLES if peer else 0)]
         self._add(kernel, "ours", "", [cable[0] for cable in cables])
         if peer:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""One guest, for programs other than the test runner."""
+"""Boots a single guest outside pytest's fixtures, for programs and for tests on the host."""
 import argparse
 from contextlib import contextmanager
 from typing import Callable, Iterator

@@ -10,6 +10,8 @@ from .errors import Failure, wait_until
 from .process import Command, Process, Result
 
 GuestPath = Union[str, Path]
+# pytest leaves this module's frames out of its tracebacks.
+__tracebackhide__ = True
 
 # The first line of anything that a healthy kernel does not print.
 REPORT = re.compile("|".join((
@@ -18,7 +20,7 @@ REPORT = re.compile("|".join((
     r"rcu.* detected .*stall", r"turning off the locking", r"unregister_netdevice: waiting",
     r"page allocation failure", r"Out of memory", r"hw csum failure", r"Dead loop on",
     r"NOHZ tick-stop error", r"kmemleak: (Trying|Found|Kernel memory leak detector disabled)",
-    # An injected failure can hit that one, and kmemleak goes on without it.
+    # Fault injection can fail the allocation of a scan area, which kmemleak survives.
     r"kmemleak: Cannot (?!allocate a scan area)")))
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Giving our own standard input, and our terminal, to a process in a guest."""
+"""Connects our standard input and our terminal to a process in a guest."""
 import os
 import sys
 import termios
@@ -29,7 +29,7 @@ def is_interactive() -> bool:
 
 @contextmanager
 def raw_terminal() -> Iterator[None]:
-    """The guest's own terminal then does the editing, the echo and the signals."""
+    """Put our terminal in raw mode, so that the guest's does the editing, echo and signals."""
     usual = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSANOW)
     try:
@@ -40,7 +40,7 @@ def raw_terminal() -> Iterator[None]:
 
 
 def forward_input(process: Process, inspect: Callable[[bytes], None]) -> None:
-    """In the background. Each piece is shown to inspect() before it is sent."""
+    """Copy our input to the process in the background. inspect() sees each piece first."""
     def copy() -> None:
         # The process may end at any time, and its input with it.
         with suppress(Failure):

@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from .guest import Guest
 
 PREFIXES = (("192.0.2.", "2001:db8::"), ("198.51.100.", "2001:db8:1::"))
-# As many as any test needs on one device.
+# The size of a device's GID table in tests. No test needs more.
 GIDS = 32
 
 # The local table comes late, so that a rule can send local addresses across a wire.
 DEFAULT_RULES = ("rule add pref 100 lookup local", "rule add pref 32766 lookup main")
 FIRST_TIME = ["rule del pref 0", "link set lo up"]
 # A guest has Debian's sysctls. These are set on a topology's own netdevs, and nowhere else.
-# Its addresses work at once, outlast a link that goes down, and its captures hold no chatter.
+# IPv6 addresses work at once and survive a link going down, and no router is solicited.
 STEADY_IPV6 = {"accept_dad": 0, "router_solicitations": 0, "keep_addr_on_down": 1}
 # Both ends of a wire are in one namespace, so each receives from a local address.
 ACROSS_IPV4 = {"accept_local": 1, "arp_ignore": 1, "arp_announce": 2}
@@ -71,7 +71,7 @@ class End:
     port: Optional[str] = None
     gid: int = -1
     gid6: int = -1
-    # What taking the link down removes.
+    # The ip commands that restore its routes and neighbours after the link has been down.
     routes: list[str] = field(default_factory=list)
 
     def _wait_gid(self, address: str) -> int:
@@ -103,7 +103,7 @@ class End:
         return int(self.guest.read(f"/sys/class/net/{self.netdev}/statistics/tx_packets"))
 
     def queue_statistics(self, netdev: Optional[str] = None) -> dict[str, int]:
-        """Of the root qdisc, which also counts what its children drop."""
+        """Return the root qdisc's counters, which include what its children drop."""
         root, = json.loads(self.guest.run(["tc", "-s", "-j", "qdisc", "show", "dev",
                                            netdev or self.netdev, "root"]).out)
         return {name: root[name] for name in ("packets", "drops", "overlimits")}
@@ -141,7 +141,7 @@ class Net:
         return [self.a] if self.a is self.b else [self.a, self.b]
 
     def counters(self) -> dict[str, int]:
-        """The sums over its devices."""
+        """Return each counter, summed over the devices of the network."""
         each = [end.counters() for end in self.ends]
         return {name: sum(counters.get(name, 0) for counters in each) for name in each[0]}
 
@@ -156,7 +156,7 @@ class Net:
 
     @contextmanager
     def capture(self, netdev: Optional[str] = None) -> Iterator[Capture]:
-        """Both directions, as seen beside end a, or on this netdev."""
+        """Capture both directions, next to end a or on the given netdev."""
         guest = self.a.guest
         path = guest.share / f"capture{len(list(guest.share.glob('*.pcap')))}.pcap"
         if self.cable is not None and not netdev:
@@ -170,7 +170,7 @@ class Net:
                                "-w", path.name, "-U", "--print", "-q", "-l"])
         tcpdump.wait_for("listening on")
         yield Capture(path)
-        # Once tcpdump has shown this frame, it has written all before it.
+        # Once tcpdump has shown this frame, it has written every earlier one.
         guest.run(["mark_capture", netdev])
         tcpdump.wait_for("0x88b5")
         tcpdump.kill(signal.SIGINT)
@@ -198,7 +198,7 @@ def mac_address(index: int, side: int) -> str:
 def force_across(net: Net, index: int, mtu: int, commands: list[str]) -> None:
     """Both addresses are local, so only policy routing keeps their packets off the loopback.
 
-    The commands, for ip, make the netdevs.
+    commands are the ip commands that create the netdevs.
     """
     if commands:
         ip_batch(net.a.guest, commands)
@@ -226,7 +226,8 @@ def force_across(net: Net, index: int, mtu: int, commands: list[str]) -> None:
         ip_batch(net.a.guest, rules6, "-6")
 
 
-def finish(net: Net, rdma: bool) -> Net:
+def finish(net: Net, kind: str, rdma: bool) -> Net:
+    net.a.guest.topologies.add(kind)
     if rdma:
         for end in net.ends:
             end.add_link()
@@ -236,7 +237,7 @@ def finish(net: Net, rdma: bool) -> Net:
 def wire(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
     net = Net(make_end(guest, index, 1, f"a{index}"), make_end(guest, index, 2, f"b{index}"))
     force_across(net, index, mtu, [f"link add {net.a.netdev} type veth peer name {net.b.netdev}"])
-    return finish(net, rdma)
+    return finish(net, "wire", rdma)
 
 
 def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
@@ -255,7 +256,7 @@ def switch(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
         # veth hands a packet to GRO only if its sender could not have sent a batch.
         guest.run(["ethtool", "-K", str(end.port), "tso", "off"])
     force_across(net, index, mtu, [])
-    return finish(net, rdma)
+    return finish(net, "switch", rdma)
 
 
 def wait_for_carrier(guest: "Guest", netdev: str) -> None:
@@ -272,7 +273,7 @@ def card(guest: "Guest", mtu: int, rdma: bool) -> Net:
     force_across(net, 0, mtu, [])
     for end in net.ends:
         wait_for_carrier(guest, end.netdev)
-    return finish(net, rdma)
+    return finish(net, "card", rdma)
 
 
 def host(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
@@ -282,7 +283,7 @@ def host(guest: "Guest", mtu: int, index: int, rdma: bool) -> Net:
     for netdev in (end.netdev, f"b{index}"):
         configure(guest, netdev, "ipv6", STEADY_IPV6)
     ip_batch(guest, address_commands(end, mtu))
-    return finish(Net(end, end), rdma)
+    return finish(Net(end, end), "host", rdma)
 
 
 def connect(guest: "Guest", peer: "Guest", mtu: int, index: int, rdma: bool) -> Net:
@@ -294,4 +295,4 @@ def connect(guest: "Guest", peer: "Guest", mtu: int, index: int, rdma: bool) -> 
     for address in filter(None, (net.b.ip, net.b.ip6)):
         wait_until(lambda: not guest.run(["ping", "-c1", "-W1", address], check=False).status,
                    f"the peer to answer at {address}")
-    return finish(net, rdma)
+    return finish(net, "connect", rdma)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The steps of "make demo". Each is checked, so the same tour is a test of any kernel."""
+"""The steps of "make demo". Each step is checked, so tests also run them on other kernels."""
 import re
 from typing import Callable
 

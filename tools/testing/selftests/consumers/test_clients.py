@@ -3,7 +3,8 @@
 import re
 import shutil
 
-from harness import Skip, test
+import pytest
+
 from harness.host import prepare
 
 from ..lab import stock_tools
@@ -17,8 +18,8 @@ QPERF_TESTS = ("rc_bw rc_bi_bw rc_lat rc_rdma_read_bw rc_rdma_read_lat rc_rdma_w
 QPERF_UNRELIABLE = "uc_bw uc_lat uc_rdma_write_bw uc_rdma_write_lat ud_bw ud_lat"
 
 
-@test(cases=["FETCH_AND_ADD", "CMP_AND_SWAP"])
-def atomic_bw(guest, operation):
+@pytest.mark.parametrize("operation", ["FETCH_AND_ADD", "CMP_AND_SWAP"])
+def test_atomic_bw(guest, operation):
     """ib_atomic_bw."""
     net = guest.wire()
     common = ["ib_atomic_bw", "-F", "-n", "500", "-A", operation]
@@ -30,8 +31,8 @@ def atomic_bw(guest, operation):
     assert net.b.counters()["sent_pkts"] >= 500
 
 
-@test(parallel=True)
-def qperf(guest):
+@pytest.mark.machine(parallel=True)
+def test_qperf(guest):
     """qperf's RC tests, each to its end. They run by the clock, so their figures are not judged."""
     net = client_wire(guest)
     qperf_cm.serve(guest)
@@ -41,8 +42,8 @@ def qperf(guest):
     assert net.a.counters()["rcvd_bytes"] > 65536 and net.b.counters()["rcvd_bytes"] > 65536
 
 
-@test(parallel=True)
-def qperf_unreliable(guest):
+@pytest.mark.machine(parallel=True)
+def test_qperf_unreliable(guest):
     """qperf's UC and UD tests. It has no GID option, and uses rdma_cm only for RC."""
     net = guest.wire()
     shim = compile_extra(guest, "add_gid", "-shared", "-fPIC")
@@ -59,21 +60,20 @@ def qperf_unreliable(guest):
     assert net.a.counters()["rdma_recvs"] and net.b.counters()["rdma_recvs"]
 
 
-@test()
-def new_rdma_core(guest):
+def test_new_rdma_core(guest):
     """Prefetch, ATOMIC WRITE and FLUSH with rdma-core 65."""
     if not shutil.which("micromamba"):
-        raise Skip("rdma-core 65 comes from conda-forge, and micromamba is not installed")
+        pytest.skip("rdma-core 65 comes from conda-forge, and micromamba is not installed")
     if is_6_1(guest):
-        raise Skip("this kernel's RDMA core has no FLUSH")
+        pytest.skip("this kernel's RDMA core has no FLUSH")
     root, net = prepare("rdma-core") / "root", guest.wire()
     program = compile_extra(guest, "new_verbs", f"-I{root}/include", f"-L{root}/lib",
                             f"-Wl,-rpath,{root}/lib", "-libverbs")
     assert "all three work" in guest.run([program, net.a.gid]).out
 
 
-@test(parallel=True)
-def mckey(guest):
+@pytest.mark.machine(parallel=True)
+def test_mckey(guest):
     """Datagrams reach a member across the wire. On RoCEv2, rdma_cm joins only IPv4 groups."""
     net = guest.wire()
     group = "239.1.2.3"
@@ -85,8 +85,8 @@ def mckey(guest):
     assert net.b.tx_packets() > before and net.a.counters()["rcvd_pkts"] >= 20
 
 
-@test(parallel=True)
-def rstream(guest):
+@pytest.mark.machine(parallel=True)
+def test_rstream(guest):
     """rsockets, with the data verified."""
     net = guest.wire()
     options = "-T v -T b -I 2 -C 10 -S 70000"
@@ -97,8 +97,9 @@ def rstream(guest):
     assert re.search(r"^custom +68k +10 +2 ", out, re.M), out
 
 
-@test(cases=["msg", "dgram", "rdm"], parallel=True)
-def fi_pingpong(guest, endpoint):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("endpoint", ["msg", "dgram", "rdm"])
+def test_fi_pingpong(guest, endpoint):
     """libfabric's verbs provider, with the data verified."""
     net = client_wire(guest)
     size = 512 if endpoint == "dgram" else 65536
@@ -117,8 +118,9 @@ def fi_pingpong(guest, endpoint):
     assert net.b.counters()["sent_pkts"] >= 10
 
 
-@test(cases=["tag_bw", "ucp_get"], parallel=True)
-def ucx_perftest(guest, kind):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("kind", ["tag_bw", "ucp_get"])
+def test_ucx_perftest(guest, kind):
     """UCX with nothing but the verbs transports, on an IPv4 GID."""
     net = guest.wire()
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The stock kernel's own users of RDMA."""
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..rnbd.util import fio_command
 from .util import client_wire
@@ -24,8 +26,8 @@ def serve_nvme(guest, address: str) -> None:
                     rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}""")
 
 
-@test(kernel="stock")
-def nvme(guest):
+@pytest.mark.kernel("stock")
+def test_nvme(guest):
     """NVMe over RDMA, host and target, with the data verified."""
     net = guest.wire()
     guest.load("brd", "rd_nr=1", "rd_size=16384")
@@ -53,8 +55,8 @@ def export_directory(guest, client: str, path: str) -> None:
         guest.write(f"/proc/net/rpc/{cache}/channel", f"{entry}\n")
 
 
-@test(kernel="stock")
-def nfs(guest):
+@pytest.mark.kernel("stock")
+def test_nfs(guest):
     """NFS over RDMA, client and server: buffered, direct and unaligned I/O, and a big directory."""
     net = client_wire(guest)
     guest.run(f"""modprobe -a nfsd nfsv4 rpcrdma; mount -t nfsd nfsd {NFSD}

@@ -4,7 +4,7 @@ import gzip
 import re
 from pathlib import Path
 
-from harness import test
+import pytest
 
 SUITE = Path("/usr/share/doc/rdma-core/tests")
 VENDOR_FILES = ("test_mlx5", "test_efa", "test_cuda")
@@ -23,8 +23,8 @@ def unpack(guest) -> None:
                         gzip.decompress(text) if source.suffix == ".gz" else text)
 
 
-@test(cases=["local", "udp"])
-def suite(guest, link):
+@pytest.mark.parametrize("link", ["local", "udp"])
+def test_suite(guest, link):
     """No failure, and no skip but for what a kernel cannot give the rxe library."""
     guest.run("ip link add d0 type veth peer name d1; ip address add 192.0.2.1/24 dev d0; "
               "ip link set d0 up; ip link set d1 up")

@@ -3,7 +3,9 @@
 import json
 import re
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from ..lab import stock_tools
 
@@ -40,8 +42,7 @@ def mend(guest, failed):
             guest.run(found["fix"])
 
 
-@test()
-def healthy(guest):
+def test_healthy(guest):
     """Nothing is wrong, the GID that it names works, and the one that it warns of does not."""
     net = guest.wire(rdma=False)
     guest.run(f"ip -6 address flush dev {net.a.netdev} scope link; "
@@ -63,8 +64,9 @@ def healthy(guest):
     assert guest.run([DOCTOR, "--interval=-1"], check=False).status == 2
 
 
-@test(kernel="stock", provider=None)
-def module(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+def test_module(guest):
     """No rdma_rxe, and mainline's."""
     failed = problems(guest)
     assert set(failed) == {"module", "device"}
@@ -74,8 +76,7 @@ def module(guest):
     assert "the kernel's own" in found["message"] and "modprobe -r rdma_rxe" in found["fix"]
 
 
-@test()
-def device_and_link(guest):
+def test_device_and_link(guest):
     """From no device to a working one, on a netdev whose name a shell would run."""
     name = "x$(reboot);'"
     guest.run(["ip", "link", "add", name, "mtu", "1000", "up", "type", "veth", "peer", "name", "z"])
@@ -102,8 +103,8 @@ def device_and_link(guest):
     wait_until(lambda: not problems(guest), "a clean report")
 
 
-@test(kernel="stock")
-def access_and_memlock(guest):
+@pytest.mark.kernel("stock")
+def test_access_and_memlock(guest):
     """An unprivileged user with a low limit, and device nodes that are closed or missing."""
     guest.wire()
     guest.run("chmod 600 /dev/infiniband/uverbs0; rm /dev/infiniband/rdma_cm")
@@ -122,8 +123,8 @@ def access_and_memlock(guest):
     assert [found["fix"] for found in failed.pop("access")] == ["modprobe rdma_ucm"] and not failed
 
 
-@test(kernel="stock")
-def firewall(guest):
+@pytest.mark.kernel("stock")
+def test_firewall(guest):
     """Exactly the chains that stop RoCE are named, and the advice opens them."""
     net = guest.wire()
     chains = {
@@ -155,8 +156,7 @@ def firewall(guest):
     stock_tools.pingpong(net.a, net.b)
 
 
-@test()
-def counters(guest):
+def test_counters(guest):
     """Loss shows while it happens, and not afterwards."""
     net = guest.switch()
     server = guest.start(f"exec rping -s -a {net.a.ip} -S 60000")
@@ -184,8 +184,9 @@ PROVOCATIONS = {
 }
 
 
-@test(cases={cause.split()[-1]: cause for cause in PROVOCATIONS})
-def counter_causes(guest, cause):
+@pytest.mark.parametrize("cause", [
+    pytest.param(cause, id=cause.split()[-1]) for cause in PROVOCATIONS])
+def test_counter_causes(guest, cause):
     """Each other kind of error counter gets its own explanation."""
     guest.wire()
     guest.dynamic_debug("module rdma_rxe +p")
@@ -194,8 +195,7 @@ def counter_causes(guest, cause):
                            problems(guest, "rxe0", "--interval=1").get("counters", [])), cause)
 
 
-@test()
-def rnr_is_no_loss(guest):
+def test_rnr_is_no_loss(guest):
     """A missing receive makes the sender repeat itself, and is not reported as loss."""
     guest.wire()
     guest.start(["buggy", "no_receive", "rxe0", "rxe1"]).wait_for("^done")
@@ -204,8 +204,9 @@ def rnr_is_no_loss(guest):
         [(device, "a receiver has no receive posted") for device in ("rxe0", "rxe1")], found
 
 
-@test(kernel="stock", cases=["tun", "lo"])
-def not_ethernet(guest, kind):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("kind", ["tun", "lo"])
+def test_not_ethernet(guest, kind):
     """rdma_cm finds no device there. The doctor says so, and what works instead."""
     if kind == "tun":
         guest.load("tun")
@@ -232,8 +233,7 @@ def not_ethernet(guest, kind):
     end.wait()
 
 
-@test()
-def connectx(guest):
+def test_connectx(guest):
     """A card with its own RoCE on, below a bridge. sysfs and devlink are stand-ins here."""
     guest.run("""ip link add br0 up type bridge; ip link add c0 up master br0 type veth peer name c1
                  rdma link add rxe0 type rxe netdev br0
@@ -254,8 +254,7 @@ def connectx(guest):
                                     .read_text().replace("\\\n", "").split())
 
 
-@test()
-def other_namespace(guest):
+def test_other_namespace(guest):
     """A container's device is not judged by the host's netdevs."""
     guest.run("""ip netns add a; ip -n a link add d0 type veth peer name d1
                  ip netns exec a rdma link add rxe0 type rxe netdev d0""")

@@ -2,7 +2,9 @@
 """The doctor, and other tools that read sysfs, on hosts as distributions and runtimes make them."""
 import re
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from ..lab import stock_tools
 from ..rnbd.table import RNBDCTL, ROOT, Export
@@ -14,8 +16,8 @@ def messages(findings, check):
     return [(found["status"], found["message"]) for found in findings if found["check"] == check]
 
 
-@test(kernel="stock")
-def library_and_modes(guest):
+@pytest.mark.kernel("stock")
+def test_library_and_modes(guest):
     """rdma-core's rxe library or its configuration is gone, or /dev/infiniband is closed."""
     guest.host()
     for hidden in ("/etc/libibverbs.d", "/usr/lib/x86_64-linux-gnu/libibverbs"):
@@ -33,8 +35,9 @@ def library_and_modes(guest):
     assert not problems(guest, prefix=NOBODY)
 
 
-@test(kernel="stock", provider=None)
-def vendor_core(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+def test_vendor_core(guest):
     """The module that MLNX_OFED's ib_core needs is named by a stand-in for modinfo."""
     assert "core" not in problems(guest)
     guest.write("/run/work/modinfo", '#!/bin/sh\n[ "$3" != ib_core ] || echo mlx_compat\n')
@@ -43,8 +46,8 @@ def vendor_core(guest):
     assert "MLNX_OFED" in found["message"]
 
 
-@test(kernel="stock")
-def one_subnet(guest):
+@pytest.mark.kernel("stock")
+def test_one_subnet(guest):
     """Two devices in one namespace and subnet, with a distribution's sysctls."""
     guest.run("""ip link add x0 up type veth peer name x1; ip link set x1 up
                  ip address add 192.0.2.1/24 dev x0; ip address add 192.0.2.2/24 dev x1""")
@@ -62,8 +65,8 @@ def one_subnet(guest):
     server.wait()
 
 
-@test(kernel="stock")
-def macvlan_pod(guest):
+@pytest.mark.kernel("stock")
+def test_macvlan_pod(guest):
     """The pod's netdev has the name of the host's. Each is told the index of its own address."""
     guest.run("""ip link add x0 up type veth peer name x1; ip link set x1 up
                  ip address add 192.0.2.1/24 dev x0; rdma link add rxe0 type rxe netdev x0
@@ -86,8 +89,9 @@ IPTABLES = (
     ("-m mark --mark 1 -j DROP", "skipped", "skipped"))
 
 
-@test(kernel="stock", cases=["iptables-legacy", "iptables-nft"])
-def iptables(guest, tool):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("tool", ["iptables-legacy", "iptables-nft"])
+def test_iptables(guest, tool):
     """What it says agrees with a datagram, and its advice admits only the subnet."""
     guest.defer([RXE, "down"])
     guest.run([RXE, "up", "--pair"])
@@ -115,8 +119,8 @@ def iptables(guest, tool):
             assert "cannot tell" in found["message"] and status == with_peer, (rules, status)
 
 
-@test(kernel="stock")
-def exporter_and_probing(guest):
+@pytest.mark.kernel("stock")
+def test_exporter_and_probing(guest):
     """Debian's node_exporter has the metrics, and libfabric's search for a limit logs one line."""
     guest.host()
     exporter = guest.start(["prometheus-node-exporter", "--collector.disable-defaults",
@@ -134,8 +138,10 @@ def exporter_and_probing(guest):
         for line in lines), lines
 
 
-@test(kernel="stock", cards="e1000e", fresh=True)
-def card_link(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="e1000e")
+@pytest.mark.fresh
+def test_card_link(guest):
     """The link leads to the card, costs the device no name under udev, and survives unplugging."""
     net = guest.card()
     card = guest.run(f"realpath /sys/class/net/{net.a.netdev}/device").out
@@ -153,8 +159,9 @@ def card_link(guest):
     guest.write("/sys/bus/pci/rescan", 1)
 
 
-@test(kernel="stock", cases=["server", "switch"])
-def rnbdctl_names_the_mtu(guest, narrow):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("narrow", ["server", "switch"])
+def test_rnbdctl_names_the_mtu(guest, narrow):
     """The client has MTU 9000, and its running server, or the way there, has 1500."""
     guest.defer([RXE, "down"])
     guest.run([RXE, "up", "--pair"])

@@ -2,7 +2,7 @@
 """The manual shows what its commands really do."""
 import re
 
-from harness import TOP, test
+from harness import TOP
 
 from ..lab import stock_tools
 
@@ -24,8 +24,7 @@ def pingpong_errors(guest, net, server_options, client_options):
     return result.err
 
 
-@test()
-def troubleshooting(guest):
+def test_troubleshooting(guest):
     """A refused verb, a refused packet and a silent peer."""
     net = guest.wire()
     guest.dynamic_debug("module rdma_rxe +p")
@@ -46,8 +45,7 @@ def troubleshooting(guest):
     assert not [line for line in quoted if shape(line) not in shape(printed)], printed
 
 
-@test()
-def containers(guest):
+def test_containers(guest):
     """The page's script for two namespaces runs as it is printed."""
     page = (TOP / "Documentation/admin-guide/containers.rst").read_text()
     script = re.search(r"as root::\n(.*?)\n\n\S", page, re.S)[1]

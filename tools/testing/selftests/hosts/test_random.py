@@ -4,7 +4,8 @@ import re
 import sys
 from typing import Iterable
 
-from harness import test
+import pytest
+
 from harness.guest import MAX_GIDS, Guest
 from harness.host import TESTING, host_run
 
@@ -14,7 +15,7 @@ LONG_RUN_SEEDS = 200
 LONG_RUN_PARTS = 8
 GATE_SEEDS = 4
 # One CPU, short queues for rdma_cm and a small conntrack table make a seed a third cheaper.
-LEAN_GUEST = {"kernel": "debug", "cpus": 1, "cmdline": "ib_core.recv_queue_size=64 "
+LEAN_GUEST = {"cpus": 1, "cmdline": "ib_core.recv_queue_size=64 "
               "ib_core.send_queue_size=64 nf_conntrack.hashsize=1024"}
 
 
@@ -95,29 +96,35 @@ def bare_plan() -> Plan:
     return plan
 
 
-@test(kernel="debug")
-def few(guest: Guest) -> None:
+@pytest.mark.kernel("debug")
+def test_few(guest: Guest) -> None:
     """The same seeds each time, which between them have most ingredients."""
     check_seeds(guest, varied_seeds())
 
 
 # On the slower debug kernel, this seed's bursts get through.
-@test(kernel="stock", cpus=1)
-def only_short_bursts_pass(guest: Guest) -> None:
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cpus=1)
+def test_only_short_bursts_pass(guest: Guest) -> None:
     """A tunnel's packets pass a policer twice, so a READ must be asked for packet by packet."""
     assert {"ipsec=tunnel", "ingress=policer"} <= kinds(Plan(321))
     check_seeds(guest, [321])
 
 
-@test(**LEAN_GUEST, cases=range(LONG_RUN_PARTS), timeout=3600)
-def many(guest: Guest, part: int) -> None:
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(**LEAN_GUEST)
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("part", range(LONG_RUN_PARTS))
+def test_many(guest: Guest, part: int) -> None:
     """Together, 200 seeds from the run's own on."""
     count = LONG_RUN_SEEDS // LONG_RUN_PARTS
     check_seeds(guest, range(guest.seed + part * count, guest.seed + (part + 1) * count))
 
 
-@test(**LEAN_GUEST, timeout=3600)
-def one(guest: Guest) -> None:
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(**LEAN_GUEST)
+@pytest.mark.timeout(3600)
+def test_one(guest: Guest) -> None:
     """The run's own seed. A failure is reduced to the ingredients that it needs."""
     prepare(guest)
     plan, without = Plan(guest.seed), []
@@ -131,8 +138,9 @@ def one(guest: Guest) -> None:
     raise AssertionError("\n".join([*found, f"with only: {' '.join(plan.ingredients)}", str(plan)]))
 
 
-@test(**LEAN_GUEST)
-def a_seed_repeats(guest: Guest) -> None:
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(**LEAN_GUEST)
+def test_a_seed_repeats(guest: Guest) -> None:
     """Another process composes the same plan, and the plan has the same outcome twice."""
     plan = str(Plan(guest.seed))
     script = f"from selftests.hosts.compose import Plan; print(Plan({guest.seed}), end='')"
@@ -145,8 +153,7 @@ def a_seed_repeats(guest: Guest) -> None:
     assert first == second and first["traffic"] == "ran", (first, second)
 
 
-@test(kernel=None)
-def every_ingredient(log) -> None:
+def test_every_ingredient() -> None:
     """The long run has each of them, and most of its seeds let RDMA through."""
     plans = [Plan(seed) for seed in range(LONG_RUN_SEEDS)]
     found = set().union(*map(kinds, plans))
@@ -173,8 +180,9 @@ SPOILED = {
 }
 
 
-@test(**LEAN_GUEST)
-def checks_can_fail(guest: Guest) -> None:
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(**LEAN_GUEST)
+def test_checks_can_fail(guest: Guest) -> None:
     """Each plan is spoiled behind the composer's back."""
     prepare(guest)
     plan = bare_plan()

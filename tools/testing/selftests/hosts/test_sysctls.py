@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Tests see the sysctls that users' hosts have."""
-from harness import test
+import pytest
+
 from harness.guest import Guest
 
 DEBIAN = {"ipv4/conf/{}/accept_local": 0, "ipv4/conf/{}/arp_ignore": 0,
           "ipv6/conf/{}/keep_addr_on_down": 0, "ipv6/conf/{}/router_solicitations": -1}
 
 
-@test(provider=None)
-def are_the_distributions(guest: Guest) -> None:
+@pytest.mark.provider(None)
+def test_are_the_distributions(guest: Guest) -> None:
     """A topology changes those of its own netdevs, and no others."""
     net = guest.wire(rdma=False)
     for name, value in DEBIAN.items():

@@ -6,7 +6,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import TOP, Skip
+import pytest
+
+from harness import TOP
 from harness.host import host_run, prepare
 
 
@@ -26,7 +28,7 @@ def use_the_hosts_mirror(root):
 @contextmanager
 def fresh_root(*which):
     if os.geteuid():
-        raise Skip("a chroot needs root")
+        pytest.skip("a chroot needs root")
     with tempfile.TemporaryDirectory(prefix="rxe-suite-") as directory:
         host_run("cp", "-a", prepare(*which or ["root"]) / "root", directory)
         root = Path(directory) / "root"

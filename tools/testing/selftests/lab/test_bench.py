@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import page, report
 from bench.sample import Sample
-from harness import Failure, test
+from harness import Failure
 from harness.host import TOP
 
 PAGE = "Documentation/infiniband/performance.txt"
@@ -26,16 +26,14 @@ def write_row(ours, tcp):
     return row("write-64k", {"write-64k": {"ours": ours, "tcp": tcp}})
 
 
-@test(kernel=None)
-def beside_tcp(log):
+def test_beside_tcp():
     """A READ is compared with TCP's transfer of the same size."""
     assert write_row(second(4000), second(10000)) == "250 100 2.50"
     assert row("read-64k", {"write-64k": {"tcp": second(10000)},
                             "read-64k": {"ours": second(5000)}}) == "200 2.00"
 
 
-@test(kernel=None)
-def unfinished_runs(log):
+def test_unfinished_runs():
     """Nothing is compared with a run that was stopped."""
     assert write_row(second(5000), second(0, False)) == "200 -* -"
     assert write_row(second(5000), second(1, False)) == "200 1000000* -"
@@ -44,15 +42,13 @@ def unfinished_runs(log):
                                "loss1-write": {"ours": second(1000)}}) == "-"
 
 
-@test(kernel=None)
-def absent_is_not_zero(log):
+def test_absent_is_not_zero():
     name = "queue-pfifo-uc-1"
     assert row(name, {name: {"ours": second(1, lost=0, drops=1, faults=0)}}) == "0 / 1 / 0"
     assert row(name, {name: {"ours": second(1, lost=0)}}) == "0 / - / -"
 
 
-@test(kernel=None)
-def incast(log):
+def test_incast():
     """700 messages of 16 KiB in a second are 91.8 Mbit/s."""
     def cells(first, other, drops):
         flows = second(first, packets=100 - drops, drops=drops) + second(other)
@@ -62,8 +58,7 @@ def incast(log):
     assert cells(700, 0, 5) == "91.8 / 5.00 / 0.50"
 
 
-@test(kernel=None)
-def share_of_tcp(log):
+def test_share_of_tcp():
     """TCP is due half the link, 191 messages a second, or what it gets alone if that is less."""
     def share(beside, alone):
         runs = {"ours": second(100) + second(beside, transport="tcp"),
@@ -73,8 +68,7 @@ def share_of_tcp(log):
     assert (share(96, 350), share(21, 40)) == ("50.3", "52.5")
 
 
-@test(kernel=None)
-def readme_repeats_the_page(log):
+def test_readme_repeats_the_page():
     assert report.headlines(page.parse((TOP / PAGE).read_text())) in (TOP / "README").read_text()
 
 
@@ -86,8 +80,7 @@ def refusal(function, *arguments):
     raise AssertionError("it was not refused")
 
 
-@test(kernel=None)
-def publishing_keeps_other_cells(log):
+def test_publishing_keeps_other_cells():
     before = page.parse((TOP / PAGE).read_text())
     with tempfile.TemporaryDirectory() as name:
         top = Path(name)
@@ -105,8 +98,7 @@ def publishing_keeps_other_cells(log):
     assert after == before
 
 
-@test(kernel=None)
-def ratios_use_published_cells(log):
+def test_ratios_use_published_cells():
     cells = {"write-64k": {"ours": "100", "tcp": "50.0", "ours/TCP": "2.00"},
              "read-64k": {"ours": "150", "ours/TCP": "3.00"},
              "send-64k": {"ours": "100", "tcp": "50.0*", "ours/TCP": "-"},
@@ -120,8 +112,7 @@ def ratios_use_published_cells(log):
                       "loss1-beside-tcp": {"ours": "52.4 / 26.2 / 65.5", "tcp": "- / 40.0 / 100"}}
 
 
-@test(kernel=None)
-def unknown_cells_are_not_dropped(log):
+def test_unknown_cells_are_not_dropped():
     for name, heading in (("write-63k", "ours"), ("write-64k", "udp")):
         message = refusal(page.parse, report.layout([["case", heading], [name, "1"]]))
         assert name in message and heading in message

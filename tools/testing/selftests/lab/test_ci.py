@@ -5,7 +5,9 @@ import re
 import signal
 import textwrap
 
-from harness import TOP, Failure, test
+import pytest
+
+from harness import TOP, Failure
 from harness.host import Kernel, host_run, suite_version
 from harness.qemu import Hardware
 from harness.session import booted
@@ -21,8 +23,8 @@ def check_pingpong(out):
     assert "20 iters in" in out and f"\n{suite_version()}\n" in out, out
 
 
-@test(kernel=None, on_request=True)
-def action(log):
+@pytest.mark.on_request
+def test_action(log):
     """In a bare root with the cloud kernel. The build runs outside the emulator."""
     kernel = Kernel.named("cloud")
     with fresh_root("bare-root", "bookworm") as root:
@@ -72,8 +74,9 @@ def use_as_user(log, root):
     assert "Every step worked" in out
 
 
-@test(kernel=None, on_request=True, cases=["bookworm", "trixie", "other"])
-def ordinary_user(log, suite):
+@pytest.mark.on_request
+@pytest.mark.parametrize("suite", ["bookworm", "trixie", "other"])
+def test_ordinary_user(log, suite):
     """rxe run and make demo. The other distribution is Debian 13 by another name."""
     with fresh_root("bare-root", suite.replace("other", "trixie")) as root:
         use_the_hosts_mirror(root)
@@ -92,8 +95,8 @@ def ordinary_user(log, suite):
         use_as_user(log, root)
 
 
-@test(kernel="stock")
-def check_input(guest):
+@pytest.mark.kernel("stock")
+def test_check_input(guest):
     """The action's last step passes, fails for a finding, and explains a hang."""
     guest.host()
     step = re.search(r"run: (exec .*)", (TOP / "action.yml").read_text())[1]

@@ -6,14 +6,15 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness import TOP, Failure, kernel_source, test
+from harness import TOP, Failure, kernel_source
 from harness.host import host_run
 
 DRIVERS = ("drivers/infiniband/sw/rxe", "drivers/infiniband/ulp/rtrs", "drivers/block/rnbd")
 # The script reads no other file of the tree, and MAINTAINERS names the last.
 SKELETON = ("Makefile", "MAINTAINERS", "drivers/infiniband/Kconfig", "include/linux/blkdev.h",
             "include/linux/spinlock.h", "include/linux/workqueue.h",
-            "Documentation/infiniband/index.rst", "include/uapi/rdma/rdma_user_rxe.h")
+            "Documentation/infiniband/index.rst", "tools/testing/selftests/Makefile",
+            "include/uapi/rdma/rdma_user_rxe.h")
 
 # Members that only their own subsystem uses.
 PRIVATE = ("bitmap_tags", "shared_tags", "static_rqs", "bd_device", "bd_holder", "bd_openers",
@@ -53,8 +54,7 @@ def uses(pattern):
             for found in re.findall(pattern, code)]
 
 
-@test(kernel=None)
-def no_compatibility_code(log):
+def test_no_compatibility_code():
     """No installed file is, includes or uses a part of the compatibility layer."""
     assert not [name for name in installed_code() if "compat" in name]
     probes = re.findall(r"^(?:PROBE|TAKEN)\((\w+)", (TOP / "scripts/compat/probes.c").read_text(),
@@ -64,16 +64,14 @@ def no_compatibility_code(log):
                     r"LINUX_VERSION|KERNEL_VERSION")
 
 
-@test(kernel=None)
-def no_file_of_proc(log):
+def test_no_file_of_proc():
     """Only RNBD's server opens files. rnbd.identity.reload_needs_no_proc runs it without one."""
     openers = {name for name, _ in uses(r"\b(?:filp_open|file_open_root|kernel_read\w*)\(")}
     assert openers == {"drivers/block/rnbd/srv-identity.c", "drivers/block/rnbd/srv-store.c"}
     assert not [name for name, _ in uses(r'"/proc\b') if name.startswith("drivers/block/")]
 
 
-@test(kernel=None)
-def no_private_members(log):
+def test_no_private_members():
     members = "|".join(map(re.escape, PRIVATE))
     found = uses(rf"(?:(?<=->)|(?<=\.))(?:{members})\b|\bmm->owner\b")
     assert {f"{'rxe' if '/rxe/' in name else name}: {member}"
@@ -84,8 +82,7 @@ def entries(file):
     return {text.partition("\n")[0]: text.strip() for text in file.read_text().split("\n\n")}
 
 
-@test(kernel=None)
-def maintainers(log):
+def test_maintainers():
     """Our three entries replace the tree's, also when installed twice, and name real files."""
     ours = {title: text for title, text in entries(TOP / "MAINTAINERS").items() if "\nF:\t" in text}
     with tempfile.TemporaryDirectory() as directory:
@@ -99,8 +96,7 @@ def maintainers(log):
             assert list(tree.glob(pattern.rstrip("/"))), pattern
 
 
-@test(kernel=None)
-def early_6_12_is_refused(log):
+def test_early_6_12_is_refused():
     """The script names the missing interface, and leaves the tree as it was."""
     with tempfile.TemporaryDirectory() as directory:
         tree = skeleton(Path(directory))

@@ -6,7 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness import TOP, build, test
+import pytest
+
+from harness import TOP, build
 from harness.host import BUILD, JOBS, Kernel, host_run, prepare, suite_version
 from harness.qemu import Hardware
 from harness.session import booted
@@ -23,8 +25,7 @@ def chosen(root, kernel, name):
                     "--show-depends", name).splitlines()[-1]
 
 
-@test(kernel=None)
-def takes_precedence(log):
+def test_takes_precedence():
     """Installed, ours answers to the names and to rdma link add's alias; removed, it does not."""
     kernel = Kernel.named("stock")
     build.suite_modules(kernel)
@@ -43,8 +44,7 @@ def takes_precedence(log):
         assert MAINLINE in chosen(root, kernel, "rdma-link-rxe")
 
 
-@test(kernel=None)
-def tools(log):
+def test_tools():
     """make install-tools gives working commands, and uninstall-tools leaves no file."""
     with tempfile.TemporaryDirectory(prefix="a prefix ") as prefix:
         host_run("make", "install-tools", f"PREFIX={prefix}")
@@ -89,8 +89,8 @@ def check_signatures(log, root, kernel):
         assert "Key was rejected by service" in refusal, refusal
 
 
-@test(kernel=None, on_request=True)
-def package(log):
+@pytest.mark.on_request
+def test_package(log):
     """The package, built from a clone, in a fresh Debian root."""
     kernel = Kernel.named("stock")
     with fresh_root() as root:
@@ -111,8 +111,8 @@ def check_installed(root, kernel, version):
     assert status.startswith(f"rxe-suite/{version.partition('-')[0]}, {kernel.release}"), status
 
 
-@test(kernel=None, on_request=True)
-def upgrade(log):
+@pytest.mark.on_request
+def test_upgrade(log):
     """Today's package over the last release's leaves nothing of that one."""
     kernel, release = Kernel.named("stock"), prepare("release", "stock")
     old = host_run("modinfo", "-F", "version", release / "rdma_rxe.ko").strip()
@@ -127,15 +127,15 @@ def upgrade(log):
         use_then_remove(log, root, kernel, "apt-get -y purge rxe-suite-dkms")
 
 
-@test(kernel=None, on_request=True)
-def lintian(log):
+@pytest.mark.on_request
+def test_lintian(log):
     with tempfile.TemporaryDirectory(prefix="a directory ") as directory:
         deb = host_run(TOP / "scripts/package/build-deb.sh", directory).strip()
         log(host_run("lintian", "--allow-root", "--fail-on", "error,warning", deb))
 
 
-@test(kernel=None, on_request=True)
-def rpm(log):
+@pytest.mark.on_request
+def test_rpm(log):
     """It has the deb's version and files, and its scripts install and remove the modules."""
     kernel, version = Kernel.named("stock"), suite_version()
     with fresh_root() as root:
@@ -155,8 +155,8 @@ def rpm(log):
         assert not list(root.glob("usr/*/rxe-suite*"))
 
 
-@test(kernel=None, on_request=True)
-def from_clone(log):
+@pytest.mark.on_request
+def test_from_clone(log):
     """make install from a clone, in a fresh Debian root."""
     kernel = Kernel.named("stock")
     make = f"make -j{JOBS} -C /root/rxe-suite KDIR=/lib/modules/{kernel.release}/build"

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Two guests, ours and mainline's, with scapy checking each ICRC that we send."""
-from harness import test
+import pytest
 
 from .icrc import ACKNOWLEDGE, RC_STREAMS, SEND, UD_SEND, checked_opcodes
 from .stock_tools import perftest, pingpong, rping
@@ -12,8 +12,9 @@ def server_and_client(net, role):
     return (net.a, net.b) if role == "server" else (net.b, net.a)
 
 
-@test(peer="mainline", cases=ROLES)
-def verbs(guest, peer, role):
+@pytest.mark.peer("mainline")
+@pytest.mark.parametrize("role", ROLES)
+def test_verbs(guest, peer, role):
     """Stock tools, with our end in this role."""
     net = guest.connect(peer)
     server, client = server_and_client(net, role)

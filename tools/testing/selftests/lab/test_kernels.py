@@ -6,7 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from harness import TOP, Failure, build, test
+import pytest
+
+from harness import TOP, Failure, build
 from harness.host import BUILD, Kernel, host_run
 from harness.qemu import Hardware
 from harness.session import booted
@@ -64,8 +66,7 @@ def probed(changes):
         return Headers(directory, changes).probe()
 
 
-@test(kernel=None)
-def a_probe_for_each_interface(log):
+def test_a_probe_for_each_interface():
     """A change on its own turns its probe, and no other."""
     unchanged = probed([])
     for change in CHANGES:
@@ -84,8 +85,8 @@ def affected_sources():
                 word for word in words if not word.startswith("IB_")), path.read_text())]
 
 
-@test(kernel=None, cases=MIXTURES)
-def mixture(log, changes):
+@pytest.mark.parametrize("changes", MIXTURES.values(), ids=MIXTURES)
+def test_mixture(log, changes):
     """The drivers compile without a warning against the interfaces of this release."""
     with tempfile.TemporaryDirectory() as directory:
         headers = Headers(directory, changes)
@@ -114,8 +115,8 @@ def without_guards():
     return Kernel(copy.name, copy)
 
 
-@test(kernel=None, on_request=True)
-def own_guards(log):
+@pytest.mark.on_request
+def test_own_guards(log):
     """6.2 to 6.4 have no linux/cleanup.h. The modules build with ours, and pass the demo."""
     kernel = without_guards()
     included = build.suite_modules(kernel)["rdma_rxe"].with_name(".main.o.cmd").read_text()
@@ -139,8 +140,7 @@ def planned(*options):
             return str(failure)
 
 
-@test(kernel=None)
-def missing_options(log):
+def test_missing_options():
     """The option is named, and only what needs it is left out."""
     assert "rxe/ drivers/infiniband/ulp/rtrs/ drivers/block/rnbd/." in planned()
     assert "*** rdma_rxe needs a kernel with CONFIG_INFINIBAND CONFIG_NET_UDP_TUNNEL." in \

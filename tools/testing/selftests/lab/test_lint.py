@@ -3,13 +3,15 @@
 import tempfile
 from pathlib import Path
 
-from harness import TOP, layers, test
+import pytest
+
+from harness import TOP, layers
 from harness.host import host_run
 
 
-@test(kernel=None,
-      cases=["licence", "checkpatch", "shellcheck", "flake8", "mypy", "sparse", "layers", "manual"])
-def lint(log, check):
+@pytest.mark.parametrize("check", ["licence", "checkpatch", "shellcheck", "flake8", "mypy",
+                                   "sparse", "layers", "manual"])
+def test_lint(log, check):
     # The other core has a test of its own.
     log(host_run("env", "JOBS=1", TOP / "scripts/lint.sh", "--only", check))
 
@@ -30,8 +32,7 @@ def made_up_module(calls):
         return layers.uses(objects)
 
 
-@test(kernel=None)
-def layers_can_fail(log):
+def test_layers_can_fail():
     """The check names a call that climbs, a file without a layer, and a circle."""
     calls = {"main": ["diag/why", "verbs/qp"], "diag/why": ["transport/qp"],
              "verbs/qp": ["transport/qp", "kernel"], "transport/qp": ["transport/rc/ack", "log"],

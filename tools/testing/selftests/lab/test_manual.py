@@ -2,11 +2,10 @@
 """The manual's commands, typed as they stand. test_service.py has the two-host page."""
 import re
 
-from harness import TOP, test
+from harness import TOP
 
 
-@test(peer="ours")
-def benchmark_between_hosts(guest, peer):
+def test_benchmark_between_hosts(guest, peer):
     """The benchmark's form for real hosts gives a figure for RDMA and for TCP."""
     net = guest.connect(peer)
     guest.start(["rdma-load", "serve", net.a.ip]).wait_for("serving")

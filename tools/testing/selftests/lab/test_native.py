@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The driver's ICRC as a host program, on CPUs that the guests do not have."""
-from harness import kernel_source, test
+import pytest
+
+from harness import kernel_source
 from harness.host import BUILD, TESTING, host_run
-from harness.outcome import Outcome
+from harness.kunit import Case
 
 ENGINES = ["library", "avx", "vpclmul"]
 
@@ -21,18 +23,18 @@ def verdicts(*command):
     return list(found.values())
 
 
-@test(kernel=None)
-def icrc(log):
+def test_icrc(log, report_cases):
     """KUnit's cases with each engine of this CPU, and the benchmark's check of its contenders."""
     directory = build("native")
     log(host_run(directory / "icrc-bench", "-r", "1"))
-    return [Outcome(f"native.icrc.{engine}", verdict,
-                    "the CPU lacks its instructions" if verdict == "skipped" else "")
-            for engine, verdict in zip(ENGINES, verdicts(directory / "icrc-test"))]
+    report_cases(Case(f"native.icrc.{engine}", verdict,
+                      "the CPU lacks its instructions" if verdict == "skipped" else "")
+                 for engine, verdict in zip(ENGINES, verdicts(directory / "icrc-test")))
 
 
-@test(kernel=None, on_request=True, cases=["aarch64", "s390x"])
-def cross(log, arch):
+@pytest.mark.on_request
+@pytest.mark.parametrize("arch", ["aarch64", "s390x"])
+def test_cross(arch):
     """With arm64's CRC instructions, and big-endian."""
     directory = build(f"native-{arch}", f"CROSS_COMPILE={arch}-linux-gnu-")
     assert verdicts(f"qemu-{arch}", directory / "icrc-test") == ["passed"] + 2 * ["skipped"]

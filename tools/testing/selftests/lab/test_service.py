@@ -4,7 +4,9 @@ import re
 import signal
 import socket
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 from harness.host import host_run
 
 from .debian_root import chroot, fresh_root
@@ -100,8 +102,8 @@ def install(root, log) -> None:
     log(chroot(root, "apt-get -y install /root/*.deb; systemctl enable systemd-networkd"))
 
 
-@test(kernel=None, on_request=True)
-def two_hosts(log):
+@pytest.mark.on_request
+def test_two_hosts(log):
     """Each command works, and prints what the page shows. A host boots when it is next needed."""
     with fresh_root() as root:
         install(root, log)

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Unmodified verbs tools."""
-from harness import test
+import pytest
 
 from .stock_tools import perftest, pingpong, rping
 
 
-@test(cases=["wire", "switch"])
-def pingpongs(guest, topology):
+@pytest.mark.parametrize("topology", ["wire", "switch"])
+def test_pingpongs(guest, topology):
     """RC, UC, UD and SRQ ping-pong and rping, in IPv4 and IPv6."""
     net = getattr(guest, topology)()
     for ipv6 in (False, True):
@@ -17,8 +17,9 @@ def pingpongs(guest, topology):
         rping(net.a, net.b, ipv6=ipv6)
 
 
-@test(cases=["send", "write", "read"], parallel=True)
-def perftests(guest, operation):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("operation", ["send", "write", "read"])
+def test_perftests(guest, operation):
     """Bandwidth and latency, connected by hand and by rdma_cm."""
     net = guest.wire()
     for rdma_cm in (False, True):

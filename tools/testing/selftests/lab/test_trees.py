@@ -4,7 +4,9 @@ import functools
 import re
 import shutil
 
-from harness import TOP, kernel_source, test
+import pytest
+
+from harness import TOP, kernel_source
 from harness.build import SUITE, module_name
 from harness.host import BUILD, JOBS, SYSTEM_PATH, TESTING, Kernel, host_run, prepare
 from harness.qemu import Hardware
@@ -77,16 +79,17 @@ def run_kunit(log, arch, configs, *arguments):
     return directory
 
 
-@test(kernel=None, on_request=True, cases={"full": [], "minimal": MINIMAL})
-def in_tree_modules(log, without):
+@pytest.mark.on_request
+@pytest.mark.parametrize("without", [[], MINIMAL], ids=["full", "minimal"])
+def test_in_tree_modules(without):
     """As modules, with and without the options that the suite can use."""
     wanted = as_modules("base.config", *([] if without else ["guest.config"]))
     check_modules(compile_drivers(f"modules-{len(without)}",
                                   wanted + [f"CONFIG_{name}=n" for name in without]))
 
 
-@test(kernel=None, on_request=True)
-def in_tree_built_in(log):
+@pytest.mark.on_request
+def test_in_tree_built_in(log):
     """kunit.py finds our suites, and the same kernel passes the demo's checks."""
     directory = run_kunit(log, "x86_64", ["base.config", "suite.config", "guest.config"],
                           f"--qemu_args=-L {prepare('qemu')}/usr/share/qemu")
@@ -100,15 +103,31 @@ def in_tree_built_in(log):
         guest.check_kernel_log()
 
 
-@test(kernel=None, on_request=True)
-def cross_arm64(log):
+@pytest.mark.on_request
+def test_in_tree_kselftest(log):
+    """The tree's drivers pass a test in a guest, and kselftest prints the result in KTAP."""
+    def kselftest(pattern):
+        log(out := host_run("make", "-s", "-C", tree(), f"O={directory}", "kselftest",
+                            "TARGETS=rxe-suite", f"T={pattern}", "KERNEL=stock"))
+        return out
+
+    directory = WORK.parent / "kselftest"
+    make(directory, "allnoconfig")
+    assert ("# KTAP version 1\n# 1..1\n# ok 1 verbs.conformance.suite[states]\n"
+            "ok 1 selftests: rxe-suite:") in kselftest("verbs.conformance.suite[states]")
+    assert "\nnot ok 1 selftests: rxe-suite:" in kselftest("no_such_test")
+    assert "\nTARGETS += rxe-suite\n" in (tree() / "tools/testing/selftests/Makefile").read_text()
+
+
+@pytest.mark.on_request
+def test_cross_arm64():
     """With 64 KiB pages."""
     wanted = as_modules("base.config", "guest.config") + ["CONFIG_ARM64_64K_PAGES=y"]
     check_modules(compile_drivers("arm64", wanted, "ARCH=arm64",
                                   "CROSS_COMPILE=aarch64-linux-gnu-"))
 
 
-@test(kernel=None, on_request=True)
-def cross_s390x(log):
+@pytest.mark.on_request
+def test_cross_s390x(log):
     """Big-endian, and KUnit passes there."""
     run_kunit(log, "s390", ["base.config", "suite.config"], "--cross_compile=s390x-linux-gnu-")

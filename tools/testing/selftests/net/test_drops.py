@@ -3,7 +3,8 @@
 import json
 from socket import IPPROTO_ESP, IPPROTO_TCP
 
-from harness import test
+import pytest
+
 from harness.topology import ip_batch
 
 from .load import serve, stream
@@ -22,8 +23,8 @@ def protect(net):
     net.a.guest.defer("ip xfrm policy flush; ip xfrm state flush")
 
 
-@test(cases={"192.0.2.x": 0, "198.51.100.x": 1})
-def under_ipsec(guest, index):
+@pytest.mark.parametrize("index", [0, 1], ids=["192.0.2.x", "198.51.100.x"])
+def test_under_ipsec(guest, index):
     """xfrm rewrites an skb in place, so one that was sent twice would crash it or leak."""
     net = guest.wire(index=index)
     protect(net)
@@ -43,8 +44,7 @@ def under_ipsec(guest, index):
             {packet.src, packet.dst} == {net.a.ip, net.b.ip}, repr(packet)
 
 
-@test()
-def by_policy(guest):
+def test_by_policy(guest):
     """A filter's drop looks like a full queue's. To wait for room would stall the whole QP."""
     net = guest.wire()
     guest.run(f"tc qdisc add dev {net.b.netdev} root fq_codel; "

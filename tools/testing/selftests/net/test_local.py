@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A device's traffic to itself stays out of the network, unless the shortcuts are turned off."""
-from harness import test
+import pytest
 
 from ..lab import stock_tools
 from ..lab.icrc import RC_STREAMS, checked_opcodes
@@ -26,8 +26,8 @@ def udp_datagrams(guest):
     return int(counts[1]) + int(counts[2])
 
 
-@test(cases=OBSTACLES)
-def past(guest, obstacle):
+@pytest.mark.parametrize("obstacle", OBSTACLES.values(), ids=OBSTACLES)
+def test_past(guest, obstacle):
     """rdma_cm connects and data moves, also on GID 0, and the stack sees no packet of it."""
     net = guest.host()
     guest.defer("ip xfrm policy flush")
@@ -44,8 +44,7 @@ def past(guest, obstacle):
     assert udp_datagrams(guest) == before
 
 
-@test()
-def counters(guest):
+def test_counters(guest):
     """Both links count the same for the same messages. RC's ACKs depend on timing."""
     net = guest.host()
     counted = []
@@ -59,8 +58,8 @@ def counters(guest):
     assert counted[0] == counted[1] and counted[0]["rcvd_pkts"] == 120, counted
 
 
-@test(cases=["ip", "ip6"])
-def capture(guest, family):
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_capture(guest, family):
     """tcpdump on lo sees a device's own traffic packet by packet, with right ICRCs."""
     net = guest.host()
     address = getattr(net.a, family)
@@ -74,8 +73,8 @@ def capture(guest, family):
     assert checked_opcodes(shown, net.a) >= RC_STREAMS
 
 
-@test(kernel="stock")
-def netem(guest):
+@pytest.mark.kernel("stock")
+def test_netem(guest):
     """A qdisc on lo impairs that traffic."""
     net = guest.host()
     serve(guest, net.a.ip)
@@ -90,8 +89,8 @@ def netem(guest):
     assert net.counters()["drop_bad_icrc"]
 
 
-@test(parallel=True)
-def switched_under_traffic(guest):
+@pytest.mark.machine(parallel=True)
+def test_switched_under_traffic(guest):
     """A connection changes links in mid-message, and loses nothing."""
     net = guest.host()
     serve(guest, net.a.ip)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Devices in containers."""
-from harness import test, wait_until
+from harness import wait_until
 
 from .util import Host, containers, roce_sockets, rping, start_traffic
 
@@ -9,8 +9,7 @@ def devices(guest):
     return sorted(guest.listdir("/sys/class/infiniband"))
 
 
-@test()
-def shared_mode(guest):
+def test_shared_mode(guest):
     """Two namespaces talk across their veth pair, and only they listen on the RoCE port."""
     a, b = containers(guest)
     before = a.packets("va")
@@ -23,8 +22,7 @@ def shared_mode(guest):
     assert roce_sockets(b)
 
 
-@test()
-def same_addresses(guest):
+def test_same_addresses(guest):
     """Two pairs of namespaces use the same addresses, without hearing each other."""
     a, b = containers(guest)
     c, d = containers(guest, "cd")
@@ -33,8 +31,7 @@ def same_addresses(guest):
     rping(a, b)
 
 
-@test()
-def packet_in_another_namespace(guest):
+def test_packet_in_another_namespace(guest):
     """A packet for a device's address does not reach it from where another host has that too."""
     a, b = containers(guest)
     c, d = containers(guest, "cd")
@@ -46,8 +43,7 @@ def packet_in_another_namespace(guest):
     assert a.counter("drop_bad_length") == b.counter("drop_bad_length") == 0
 
 
-@test()
-def exclusive_mode(guest):
+def test_exclusive_mode(guest):
     """Each namespace sees only the device that was moved into it."""
     guest.run("rdma system set netns exclusive")
     a, b = containers(guest)
@@ -63,8 +59,7 @@ def exclusive_mode(guest):
                not devices(guest), "the namespaces and their devices to go")
 
 
-@test()
-def deleted(guest):
+def test_deleted(guest):
     """A namespace is not kept alive by its device, and takes the device with it."""
     a, b = containers(guest)
     server, _ = start_traffic(a, b)
@@ -74,8 +69,7 @@ def deleted(guest):
     wait_until(lambda: not roce_sockets(b), "the sockets to close")
 
 
-@test()
-def netdev_moved(guest):
+def test_netdev_moved(guest):
     """A netdev that leaves its namespace loses its device, and can get a new one."""
     a, b = containers(guest)
     guest.run("ip netns add c; ip -n a link set va netns c")

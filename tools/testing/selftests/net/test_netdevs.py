@@ -3,7 +3,9 @@
 import re
 from contextlib import suppress
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.guest import MAX_GIDS
 
 from ..lab import stock_tools
@@ -20,8 +22,8 @@ STACKS = {
 }
 
 
-@test(cases=STACKS)
-def stacked(guest, stack):
+@pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
+def test_stacked(guest, stack):
     """rping runs between addresses on a netdev that lies over the veth."""
     make, owner = stack
     hosts = namespaces(guest, make + "; link set top up; address add {address} dev top")
@@ -33,8 +35,7 @@ def stacked(guest, stack):
     assert hosts[0].packets("top") > before + 10
 
 
-@test()
-def arrival_on_another_netdev(guest):
+def test_arrival_on_another_netdev(guest):
     """A macvlan's parent answers ARP for it too, and UDP takes what then arrives there."""
     a, b = hosts = namespaces(guest, "link add link {veth} name top up type macvlan;"
                                      "address add {address} dev top")
@@ -47,8 +48,8 @@ def arrival_on_another_netdev(guest):
     rping(a, b)
 
 
-@test(cases=["before", "after"])
-def vrf(guest, when):
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_vrf(guest, when):
     """The netdev joins a VRF before or after it gets its device. No sysctl helps."""
     hosts = namespaces(guest, "address add {address} dev {veth}; link add red up type vrf table 7")
     for host in hosts:
@@ -67,8 +68,9 @@ def vrf(guest, when):
     assert a.packets("va") > 30
 
 
-@test(kernel="debug", cases=["l2", "l3"])
-def ipvlan(guest, mode):
+@pytest.mark.kernel("debug")
+@pytest.mark.parametrize("mode", ["l2", "l3"])
+def test_ipvlan(guest, mode):
     """Two children of one parent have one MAC address, and a node GUID each."""
     guest.run("ip link add parent up type veth peer name other; ip link set other up")
     hosts = namespaces(guest)
@@ -80,8 +82,8 @@ def ipvlan(guest, mode):
     rping(*hosts)
 
 
-@test(cases=[1, 0])
-def default_gid_is_no_address(guest, shortcuts):
+@pytest.mark.parametrize("shortcuts", [1, 0])
+def test_default_gid_is_no_address(guest, shortcuts):
     """GID 0 comes from the MAC address, and is the device's own even if the netdev lacks it."""
     guest.run("""ip link add d0 type dummy; ip link set d0 addrgenmode none; ip link set d0 up
                  ip address add fe80::1234/64 dev d0 nodad
@@ -94,8 +96,8 @@ def default_gid_is_no_address(guest, shortcuts):
     assert "invalid data" not in server.wait().out
 
 
-@test(cases=["dummy", "lo", "macvlan"])
-def unknown_speed(guest, kind):
+@pytest.mark.parametrize("kind", ["dummy", "lo", "macvlan"])
+def test_unknown_speed(guest, kind):
     """Querying the port of a netdev that has no speed logs nothing."""
     guest.run("ip link add dummy up type dummy; ip link add link dummy name macv up type macvlan")
     guest.run(f"rdma link add rxe0 type rxe netdev {kind.removesuffix('lan')}")
@@ -103,8 +105,7 @@ def unknown_speed(guest, kind):
     assert "speed is unknown" not in guest.dmesg()
 
 
-@test()
-def bond(guest):
+def test_bond(guest):
     """A connection over a bond outlives the loss of the active link."""
     guest.load("bonding", "max_bonds=0")
     a, b = namespaces(guest)
@@ -125,8 +126,7 @@ def bond(guest):
     assert server.running and client.running
 
 
-@test()
-def refusals(guest):
+def test_refusals(guest):
     """A VLAN uses its parent's device, and a netdev has at most one."""
     net = guest.wire()
     guest.run(f"ip link add link {net.a.netdev} name tagged type vlan id 7")
@@ -135,8 +135,7 @@ def refusals(guest):
         assert result.status and error in result.err, result
 
 
-@test()
-def short_gid_table(guest):
+def test_short_gid_table(guest):
     """max_gids sets the length of new devices' tables, within its bounds."""
     for wrong in (0, 2, 1025, -1, "many"):
         with suppress(OSError):
@@ -150,8 +149,7 @@ def short_gid_table(guest):
     rping(a, b)
 
 
-@test()
-def mtu_changes(guest):
+def test_mtu_changes(guest):
     """The active MTU follows the netdev's, and new connections use it."""
     a, b = hosts = containers(guest)
     for mtu, active in ((9000, 4096), (700, 512), (1500, 1024)):
@@ -161,8 +159,7 @@ def mtu_changes(guest):
         rping(a, b)
 
 
-@test()
-def address_changes(guest):
+def test_address_changes(guest):
     """GIDs follow the addresses, and so does the name of the parent."""
     a, b = containers(guest)
     rping(a, b)
@@ -176,8 +173,8 @@ def address_changes(guest):
     rping(a, b)
 
 
-@test(cases=["own_end", "far_end"])
-def link_events(guest, case):
+@pytest.mark.parametrize("case", ["own_end", "far_end"])
+def test_link_events(guest, case):
     """Down and up raise port events, and rdma_cm connects again afterwards."""
     a, b = containers(guest)
     rping(a, b)
@@ -199,8 +196,8 @@ def link_events(guest, case):
     assert a.counter("link_downed") == 1
 
 
-@test(cmdline="ipv6.disable=1")
-def without_ipv6(guest):
+@pytest.mark.machine(cmdline="ipv6.disable=1")
+def test_without_ipv6(guest):
     """IPv4 works on a kernel whose IPv6 is switched off."""
     assert not guest.exists("/proc/net/if_inet6")
     net = guest.wire()
@@ -208,8 +205,8 @@ def without_ipv6(guest):
     stock_tools.rping(net.a, net.b)
 
 
-@test(cases={"ipv4": "4", "ipv6": "6"})
-def port_taken(guest, family):
+@pytest.mark.parametrize("family", ["4", "6"], ids=["ipv4", "ipv6"])
+def test_port_taken(guest, family):
     """Adding a link says that UDP port 4791 is in use, and works once it is free."""
     net = guest.wire(rdma=False)
     squatter = guest.start(["udp_squatter", family])

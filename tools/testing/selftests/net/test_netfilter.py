@@ -2,15 +2,16 @@
 """The provider under netfilter, where it is one more user of UDP."""
 import re
 
-from harness import test
+import pytest
+
 from harness.topology import PREFIXES, ip_batch
 
 from ..verbs import conformance
 from .util import Host, namespaces, rping
 
 
-@test(cases={"split": (), "whole_batches": ("gso",)})
-def nfqueue(guest, options):
+@pytest.mark.parametrize("options", [(), ("gso",)], ids=["split", "whole_batches"])
+def test_nfqueue(guest, options):
     """Every packet waits for a process's verdict."""
     net = guest.wire()
     guest.load("nfnetlink_queue")
@@ -23,8 +24,8 @@ def nfqueue(guest, options):
     assert judge.running and queued > 100, queued
 
 
-@test(kernel="debug")
-def bottom_halves_on(guest):
+@pytest.mark.kernel("debug")
+def test_bottom_halves_on(guest):
     """As after NFQUEUE on the kernels that leave them on, but with lockdep watching."""
     net = guest.wire()
     guest.load_test_module("net/late_hook")
@@ -36,8 +37,8 @@ def counted(host):
     return int(re.search(r"counter packets (\d+)", host.run("nft list ruleset").out)[1])
 
 
-@test(cases=["before", "after"])
-def nat_table(guest, when):
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_nat_table(guest, when):
     """A nat chain sees a flow's first packet only, whether it was made before the device or not."""
     rules = "nft add table ip t; nft add chain ip t in '{ type nat hook prerouting priority " \
             "-100; udp dport 4791 counter; udp dport 9 redirect; }'"
@@ -54,8 +55,8 @@ def nat_table(guest, when):
     assert 1 <= counted(a) <= 2 and a.counter("rcvd_pkts") > 50, counted(a)
 
 
-@test(cases=["ip", "ip6"])
-def forwarded(guest, family):
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_forwarded(guest, family):
     """A router that has a device itself does not let GRO merge the RoCE of other hosts."""
     ipv6 = family == "ip6"
     length = 64 if ipv6 else 24

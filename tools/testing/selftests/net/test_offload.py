@@ -2,10 +2,11 @@
 """What a NIC is left to do, and that the wire behind it is right."""
 import re
 
+import pytest
 from scapy.layers.inet import UDP
 from scapy.layers.l2 import Dot1Q
 
-from harness import test, wait_until
+from harness import wait_until
 from harness.topology import End, Net, force_across, ip_batch, make_end, wait_for_carrier
 
 from ..lab import stock_tools
@@ -36,25 +37,32 @@ def check_wire(guest, family, expected):
     assert not counters["drop_bad_icrc"] and not counters["batch_fallbacks"], counters
 
 
-@test(kernel="stock", cards="virtio_net", parallel=True, cases=["ip", "ip6"])
-def without_offloads(guest, family):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="virtio_net", parallel=True)
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_without_offloads(guest, family):
     check_wire(guest, family, SUMMED_BY_STACK)
 
 
-@test(kernel="stock", cards="e1000e", parallel=True, cases=["ip", "ip6"])
-def checksums(guest, family):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="e1000e", parallel=True)
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_checksums(guest, family):
     """A card that cannot cut a batch computes its packets' checksums."""
     check_wire(guest, family, SUMMED_BY_NIC)
 
 
-@test(kernel="stock", cards="igb", parallel=True)
-def segmentation_is_withheld(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="igb", parallel=True)
+def test_segmentation_is_withheld(guest):
     """A card that could cut an IPv4 batch gets packets. Linux 6.1 has the driver cut them."""
     check_wire(guest, "ip", SUMMED_BY_NIC if conformance.is_6_1(guest) else SUMMED_BY_STACK)
 
 
-@test(kernel="stock", cards="igb", parallel=True, cases={"ip": 1, "ip6": 0})
-def segmentation(guest, offload):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="igb", parallel=True)
+@pytest.mark.parametrize("offload", [1, 0], ids=["ip", "ip6"])
+def test_segmentation(guest, offload):
     """It gets IPv4 batches on request, and IPv6 ones always."""
     net = guest.card()
     target, source = (end.ip if offload else end.ip6 for end in net.ends)
@@ -89,8 +97,10 @@ def write_between(server, client, netdev):
     return kinds
 
 
-@test(kernel="stock", cards="igb", parallel=True, cases=ABOVE_A_CARD)
-def withheld_below(guest, commands):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="igb", parallel=True)
+@pytest.mark.parametrize("commands", ABOVE_A_CARD.values(), ids=ABOVE_A_CARD)
+def test_withheld_below(guest, commands):
     """These netdevs offer segmentation, and would pass the batch on."""
     ip_batch(guest, ["netns add box", "link set eth0 up", "link set eth1 up", *commands,
                      "address add 192.0.2.1/24 dev eth0"])
@@ -102,8 +112,8 @@ def withheld_below(guest, commands):
     assert kinds and WHOLE not in kinds and box.counter("sent_batches"), kinds
 
 
-@test(kernel="stock")
-def whole_between_containers(guest):
+@pytest.mark.kernel("stock")
+def test_whole_between_containers(guest):
     """With the destination in sight on the same bridge, no NIC can come between."""
     hosts = Host(guest, "a", "rxea", "192.0.2.1"), Host(guest, "b", "rxeb", "192.0.2.2")
     ip_batch(guest, ["link add sw up type bridge"])
@@ -114,8 +124,9 @@ def whole_between_containers(guest):
     assert WHOLE in write_between(*hosts, "porta")
 
 
-@test(kernel="stock", cards="igb", parallel=True)
-def flows_spread_over_queues(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="igb", parallel=True)
+def test_flows_spread_over_queues(guest):
     net = guest.card()
     serve(guest, net.a.ip)
 
@@ -132,8 +143,9 @@ def flows_spread_over_queues(guest):
     assert busy_queues("qps=32", "depth=32") == len(sent()) > 1
 
 
-@test(kernel="stock", cases=["write", "read", "send"])
-def peer_refuses_checksums(guest, operation):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("operation", ["write", "read", "send"])
+def test_peer_refuses_checksums(guest, operation):
     """Both directions are refused, so the ACKs too."""
     net = guest.switch()
     serve(guest, net.a.ip)
@@ -142,8 +154,9 @@ def peer_refuses_checksums(guest, operation):
     assert (net.a if operation == "read" else net.b).counters()["batch_fallbacks"]
 
 
-@test(kernel="stock", cases={"4:3": "4:3", "crossed": "3:5 4:3", "identity": "3:3"})
-def service_level_is_the_vlan_priority(guest, mapping):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("mapping", ["4:3", "3:5 4:3", "3:3"], ids=["4:3", "crossed", "identity"])
+def test_service_level_is_the_vlan_priority(guest, mapping):
     """rdma_cm has applied the egress map already, when it chose the SL."""
     net = guest.wire()
     tagged = Net(*(End(guest, end.dev, f"{end.netdev}.7", f"198.51.100.{side}")
@@ -158,8 +171,8 @@ def service_level_is_the_vlan_priority(guest, mapping):
             if UDP in frame and frame[UDP].dport == 4791} == {3}
 
 
-@test(kernel="stock")
-def icrc_over_veth(guest):
+@pytest.mark.kernel("stock")
+def test_icrc_over_veth(guest):
     """A batch that has crossed no wire is checked only on request."""
     net = guest.wire()
     serve(guest, net.a.ip)
@@ -171,8 +184,9 @@ def icrc_over_veth(guest):
     assert net.counters()["drop_bad_icrc"]
 
 
-@test(kernel="stock", cards="virtio_net", parallel=True)
-def icrc_behind_gro(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="virtio_net", parallel=True)
+def test_icrc_behind_gro(guest):
     """What GRO has merged is CHECKSUM_PARTIAL too, but it came over a wire."""
     net = guest.card()
     serve(guest, net.a.ip)
@@ -183,8 +197,8 @@ def icrc_behind_gro(guest):
     assert net.counters()["drop_bad_icrc"]
 
 
-@test(cases={"ip": (), "ip6": ("-6",)})
-def user_space_switch(guest, family):
+@pytest.mark.parametrize("family", [(), ("-6",)], ids=["ip", "ip6"])
+def test_user_space_switch(guest, family):
     """Behind a veth, a program forwards frames as they are. All of them must be finished."""
     net = Net(make_end(guest, 0, 1, "a0"), make_end(guest, 0, 2, "b0"))
     force_across(net, 0, 1500, [f"link add p{name} up type veth peer name {name}"

@@ -2,7 +2,9 @@
 """Removing a device never waits for its users, its peer or its queued packets."""
 import signal
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import containers, rping, start_traffic
 
@@ -13,8 +15,8 @@ REMOVALS = {
 }
 
 
-@test(cases=REMOVALS)
-def under_traffic(guest, removal):
+@pytest.mark.parametrize("removal", REMOVALS.values(), ids=REMOVALS)
+def test_under_traffic(guest, removal):
     """The device goes while stopped processes hold it and its packets wait in a qdisc."""
     a, b = containers(guest)
     processes = start_traffic(a, b)
@@ -29,8 +31,10 @@ def under_traffic(guest, removal):
     assert all(process.running for process in processes)
 
 
-@test(cases=REMOVALS, parallel=True, soak=True)
-def at_full_speed(guest, removal):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+@pytest.mark.parametrize("removal", REMOVALS.values(), ids=REMOVALS)
+def test_at_full_speed(guest, removal):
     """The device goes in the middle of traffic, and a new one works."""
     a, b = containers(guest)
     processes = start_traffic(a, b)

@@ -2,14 +2,12 @@
 """A host that restarts tells its peers nothing."""
 import signal
 
-from harness import test
 from harness.guest import Guest
 
 from .util import RPING_PORT, containers, start_traffic
 
 
-@test()
-def connects_again(guest: Guest) -> None:
+def test_connects_again(guest: Guest) -> None:
     """The server's CM refuses a QP number that it still has a connection to as stale."""
     server, client = containers(guest)
     old_server, old_client = start_traffic(server, client)

@@ -2,7 +2,9 @@
 """What the log and the trace say of each failure in the KUnit suite rxe_refusal."""
 import re
 
-from harness import kunit, test
+import pytest
+
+from harness import kunit
 
 # case: (kind of object, verb, error, detail)
 REFUSALS = {
@@ -35,15 +37,14 @@ def log_by_case(log):
     return dict(zip(parts[1::2], parts[0::2]))
 
 
-@test(kernel="debug")
-def kernel_consumers(guest):
+@pytest.mark.kernel("debug")
+def test_kernel_consumers(guest, report_cases):
     """The provider's KUnit cases. Each refusal leaves a line with its reason, and an event."""
     guest.dynamic_debug("module rdma_rxe +p")
     guest.dynamic_debug('module rdma_rxe format "call " -p')
     guest.trace(*{f"rxe:{verb}" for _, verb, _, _ in REFUSALS.values()},
                 "rxe:mr_alloc_failed", "rxe:mr_map_sg_failed")
-    outcomes = kunit.run_module(guest, "rdma_rxe_test")
-    assert not (failures := [each for each in outcomes if each.status == "failed"]), failures
+    report_cases(kunit.run_module(guest, "rdma_rxe_test"))
     logs, trace = log_by_case(guest.dmesg()), guest.read_trace()
     assert set(logs) == {*REFUSALS, "short_mapping"}, sorted(logs)
 
@@ -57,4 +58,3 @@ def kernel_consumers(guest):
     assert "failed" not in logs["short_mapping"], logs["short_mapping"]
     assert re.search(r"mr_map_sg_failed: rxe_kunit: mr#\d+: key=\w+ asked=2 mapped=1\n", trace)
     assert re.search(r"mr_alloc_failed: rxe_kunit: mr#0: key=0x0 result=-22\n", trace)
-    return outcomes

@@ -2,7 +2,9 @@
 """Every name that the last release's manual or mainline's interface shows is still there."""
 from pathlib import Path
 
-from harness import TOP, test
+import pytest
+
+from harness import TOP
 from harness.host import BUILD, prepare
 
 from .interface import offered, promised
@@ -14,15 +16,18 @@ def recorded():
     return set(RECORD.read_text().splitlines())
 
 
-@test(kernel="stock", provider=None)
-def is_kept(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+def test_is_kept(guest):
     """Today's tree and modules offer every line of the record."""
     missing = recorded() - offered(TOP, guest)
     assert not missing, "gone since the release:\n" + "\n".join(sorted(missing))
 
 
-@test(kernel="stock", provider=None, peer="release")
-def is_recorded(guest, peer):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+@pytest.mark.peer("release")
+def test_is_recorded(guest, peer):
     """The record is what the release's own tree and modules offer, and its manual shows."""
     top = prepare("release", "stock") / "src"
     lines = promised(top, offered(top, peer))

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A host on the last release talks to a host on today's modules."""
-from harness import test
+import pytest
 
 from ..lab.stock_tools import rping
 from ..rtrs.block import ROLES_AND_MODES, with_peer
 from ..verbs import conformance
 
 
-@test(peer="release", cases=["we_ask", "they_ask"])
-def verbs(guest, peer, role):
+@pytest.mark.peer("release")
+@pytest.mark.parametrize("role", ["we_ask", "they_ask"])
+def test_verbs(guest, peer, role):
     """Every operation on a clean link, then the reliable ones on a bad one."""
     net = guest.connect(peer)
     near, far = (net.a, net.b) if role == "we_ask" else (net.b, net.a)
@@ -20,7 +21,8 @@ def verbs(guest, peer, role):
     assert near.counters()["retransmitted_pkts"], "nothing was lost"
 
 
-@test(peer="release", cases=ROLES_AND_MODES)
-def rnbd(guest, peer, case):
+@pytest.mark.peer("release")
+@pytest.mark.parametrize("case", ROLES_AND_MODES.values(), ids=ROLES_AND_MODES)
+def test_rnbd(guest, peer, case):
     """As client and as server, with verified data and a failover."""
     with_peer(guest, peer, *case)

@@ -5,7 +5,9 @@ lab.install.upgrade covers what the package manager does.
 """
 import errno
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.host import prepare
 
 from ..rnbd.power import SERVER, FileServer, hosts
@@ -21,8 +23,8 @@ WRITER = """for ((count = 0; ; count++)); do
             done"""
 
 
-@test(kernel=None, on_request=True)
-def under_load(log):
+@pytest.mark.on_request
+def test_under_load(log):
     """A mounted file system loses no write. A client whose right went meanwhile is fenced."""
     old_tool = prepare("release", "stock") / "src/scripts/rnbdctl"
     with hosts(log, "release", FileServer) as (client, server):

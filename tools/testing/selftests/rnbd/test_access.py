@@ -4,13 +4,14 @@ import errno
 import socket
 import struct
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
 
 
-@test()
-def modes(guest):
+def test_modes(guest):
     """Readers are always welcome, a writer must be alone, and migration allows a second."""
     rig = Rig(guest)
     writer = rig.map(session="a")
@@ -34,8 +35,7 @@ def modes(guest):
     assert rig.map("/dev/ram0", "access_mode=migration", session="d").do("write") == 0
 
 
-@test()
-def partitions(guest):
+def test_partitions(guest):
     """A disk and its partition have one writer between them; two partitions have one each."""
     rig = Rig(guest)
     table = b"".join(struct.pack("<4xB3xII", 0x83, start, 1024) for start in (1024, 2048))
@@ -52,8 +52,8 @@ def partitions(guest):
         rig.map(f"{whole}p1", session="p1")
 
 
-@test(cases={"links_followed": False, "links_confined": True})
-def search_path(guest, confine):
+@pytest.mark.parametrize("confine", [False, True], ids=["links_followed", "links_confined"])
+def test_search_path(guest, confine):
     """Each session sees only its own directory."""
     guest.run("""mkdir -p a/disks b/disks; ln -s /dev/ram1 a/disks/out; ln -s node a/disks/in
                  mknod a/disks/node b 1 0""")
@@ -84,8 +84,8 @@ for target in itertools.cycle(["in", "out"]):
 """
 
 
-@test(parallel=True)
-def changing_link(guest):
+@pytest.mark.machine(parallel=True)
+def test_changing_link(guest):
     """A link that turns outwards between the server's check and its open gains nothing."""
     guest.run("mknod node b 1 0; mknod other b 1 2; ln -s node in; ln -s /dev/ram1 out; "
               "ln -s node disk")
@@ -105,8 +105,7 @@ def changing_link(guest):
         mapped += 1
 
 
-@test()
-def exclusive_open(guest):
+def test_exclusive_open(guest):
     """A device in use on the server is refused, and an exported one cannot be taken."""
     rig = Rig(guest, "exclusive_open=1")
     guest.run("mkdir mnt; mkfs.ext4 -q /dev/ram0 2M; mount /dev/ram0 mnt")
@@ -119,8 +118,7 @@ def exclusive_open(guest):
     assert guest.run("mount /dev/ram0 mnt", check=False).status
 
 
-@test()
-def allowed_clients(guest):
+def test_allowed_clients(guest):
     """Other addresses are refused, with an errno that says so."""
     rig = Rig(guest, "allowed_clients=198.51.100.0/24,2001:db8::1")
     with fails_with(errno.EACCES):
@@ -146,8 +144,7 @@ MAD = 14 + 20 + 8 + 12 + 8
 LOCAL_QPN, CLAIMED_IP = MAD + 24 + 32, MAD + 24 + 140 + 16
 
 
-@test()
-def claimed_address(guest):
+def test_claimed_address(guest):
     """A host that is not listed gains nothing by writing a listed address into its request."""
     from scapy.contrib.roce import BTH
     from scapy.layers.l2 import Ether

@@ -4,7 +4,7 @@ import errno
 import random
 import struct
 
-from harness import test
+import pytest
 
 from . import wire
 from .util import SERVER_DEVICES, Rig, first_bytes
@@ -35,8 +35,7 @@ class RawClient:
         return struct.unpack_from("<I", self.data(), 4)[0]
 
 
-@test()
-def malformed(guest):
+def test_malformed(guest):
     """Each bad message gets its errno and changes nothing; other sessions carry on."""
     rig = Rig(guest)
     bystander, client = rig.map("/dev/ram3"), RawClient(rig)
@@ -83,8 +82,7 @@ def malformed(guest):
     assert bystander.do("write") == 0
 
 
-@test()
-def tolerated(guest):
+def test_tolerated(guest):
     """What 32-bit clients send works, and no stale byte comes back."""
     rig = Rig(guest)
     client = RawClient(rig)
@@ -102,8 +100,7 @@ def tolerated(guest):
         assert reply[46:48] == b"ID" and reply[56:] == bytes(2048 - 56)
 
 
-@test()
-def ids_are_not_reused(guest):
+def test_ids_are_not_reused(guest):
     """I/O for a closed export never reaches the next one."""
     rig = Rig(guest)
     client = RawClient(rig)
@@ -116,8 +113,8 @@ def ids_are_not_reused(guest):
         assert client.send(WRITE, wire.io(stale, wire.OP_WRITE), 512) == errno.ENOTCONN
 
 
-@test(soak=True)
-def generated(guest):
+@pytest.mark.soak
+def test_generated(guest):
     """Mutated messages are all answered, and never change a read-only export."""
     guest.run("mknod rw b 1 0; mknod ro b 1 1; mknod other b 1 3")
     # No mutated path can lead to another device, and the other session bars writers.

@@ -4,7 +4,9 @@ import errno
 import random
 import struct
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.host import suite_version
 
 from . import wire
@@ -40,8 +42,7 @@ class MockServer:
         return self.rig.map(device, PORT, *extra)
 
 
-@test()
-def requests(guest):
+def test_requests(guest):
     """Every byte that the client sends is the protocol's, reserved ones included."""
     server = MockServer(guest)
     disk = server.map("some/disk")
@@ -65,8 +66,7 @@ def requests(guest):
     assert server.last(wire.CLOSE) == wire.close(7) and server.count(wire.SESS_INFO) == 1
 
 
-@test()
-def malformed(guest):
+def test_malformed(guest):
     """A bad reply fails the mapping, and no status makes I/O succeed or hang."""
     server = MockServer(guest)
     server.set(wire.SESS_INFO, "reply", wire.sess_info(kind=3))
@@ -90,8 +90,8 @@ def malformed(guest):
     disk.unmap()
 
 
-@test(soak=True)
-def generated(guest):
+@pytest.mark.soak
+def test_generated(guest):
     """Whatever limits a reply holds, the disk is refused or works."""
     server = MockServer(guest)
     server.map("first")
@@ -117,8 +117,7 @@ def generated(guest):
     assert mapped
 
 
-@test()
-def silence_times_out(guest):
+def test_silence_times_out(guest):
     """An unanswered OPEN fails after admin_timeout, and its path is reset."""
     server = MockServer(guest)
     disk = server.map("first")
@@ -134,8 +133,7 @@ def silence_times_out(guest):
     disk.wait_state("open")
 
 
-@test()
-def silence_is_killable(guest):
+def test_silence_is_killable(guest):
     """A killed mapping returns at once, and what it may have opened is closed later."""
     server = MockServer(guest)
     disk = server.map("first")
@@ -154,8 +152,7 @@ def silence_is_killable(guest):
     disk.unmap()
 
 
-@test()
-def leftover_bytes_are_no_identity(guest):
+def test_leftover_bytes_are_no_identity(guest):
     """A server that does not know DESCRIBE cannot show that unflushed writes have survived."""
     server = MockServer(guest)
     server.set(wire.OPEN, "reply", wire.open_reply()[:46] + b"IDleftover")

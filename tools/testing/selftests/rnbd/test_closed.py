@@ -2,7 +2,7 @@
 """A server offers no disk until somebody says so."""
 import errno
 
-from harness import test
+import pytest
 
 from ..rtrs.peer import Client, Peer, descriptor, read_header
 from ..rtrs.util import PORT
@@ -12,8 +12,7 @@ from .test_exports import EXPORTS_ONLY, serve_peer
 from .util import MAP_DEVICE, Rig, fails_with, find_disk
 
 
-@test(peer="ours")
-def other_host(guest, peer):
+def test_other_host(guest, peer):
     """Neither a bare modprobe nor a change at run time lets it in. dev_search_path does."""
     net = serve_peer(guest, peer)
     options = f"sessname=s path=ip:{net.a.ip} device_path=/dev/ram0"
@@ -49,8 +48,7 @@ def other_host(guest, peer):
     guest.wait_dmesg(f"to allow it: rnbdctl export a --client {net.b.ip}=rw")
 
 
-@test()
-def local_process(guest):
+def test_local_process(guest):
     """It has the same address as this kernel's client, which needs no set-up."""
     rig = Rig(guest, f"port_nr={PORT}")
     assert rig.map("/dev/ram1", f"dest_port={PORT}").do("write") == 0
@@ -62,8 +60,7 @@ def local_process(guest):
     guest.wait_dmesg('"peer": no disk is offered to other hosts')
 
 
-@test()
-def mounted(guest):
+def test_mounted(guest):
     """It can be read but not written, and a disk that has a writer cannot be mounted."""
     rig = Rig(guest, "dev_search_path=/")
     guest.run("mkdir mnt; mkfs.ext4 -q /dev/ram0 2M; mount /dev/ram0 mnt")
@@ -78,8 +75,8 @@ def mounted(guest):
     assert guest.run("mount /dev/ram0 mnt", check=False).status
 
 
-@test(kernel="stock")
-def stop(guest):
+@pytest.mark.kernel("stock")
+def test_stop(guest):
     """Also a server that has no export."""
     rig = Rig(guest, "dev_search_path=/")
     assert Tool(guest).changes("stop") == ["stop listener"]
@@ -87,8 +84,7 @@ def stop(guest):
         rig.map()
 
 
-@test()
-def zoned(guest):
+def test_zoned(guest):
     rig = Rig(guest)
     guest.load("null_blk", "zoned=1", "zone_size=1", "gb=1")
     with fails_with(errno.EOPNOTSUPP):

@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from harness import TOP, test, wait_until
+from harness import TOP, wait_until
 
 from .power import FileServer, Machine, boot
 from .site import commands, site, type_in
@@ -62,8 +62,7 @@ class Node(Machine):
         return " /mnt/shared " in self.guest.read("/proc/mounts")
 
 
-@test(kernel=None)
-def failover(log):
+def test_failover(log):
     """The node that has it freezes. The other gets every synced file, and keeps it out."""
     text = (TOP / "Documentation" / PAGE).read_text()
     resources = textwrap.dedent(re.search(r"  <resources>.*</resources>", text, re.S)[0])

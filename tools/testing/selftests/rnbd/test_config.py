@@ -5,7 +5,7 @@ import re
 import subprocess
 import tempfile
 
-from harness import TOP, test
+from harness import TOP
 
 from .table import RNBDCTL
 
@@ -62,8 +62,7 @@ def check(content: bytes):
     return result.returncode, json.loads(result.stdout)
 
 
-@test(kernel=None)
-def as_people_save_it(log):
+def test_as_people_save_it():
     keywords = r"(?m)^\[\w+|^\w+ =|=(rw|ro|none|migration)|= ro$|0b7c.*|db8|gid:|fe80"
     for name, content in {
             "plain": FILE.encode(),
@@ -87,16 +86,14 @@ def as_people_save_it(log):
         assert check(content) == (0, MEANING), name
 
 
-@test(kernel=None)
-def semicolon_in_a_path(log):
+def test_semicolon_in_a_path():
     """Version 1 has always read it as part of the name of a file that exists."""
     with tempfile.NamedTemporaryFile(suffix=" ; old disk") as image:
         _, output = check(f"[rnbd]\nversion = 1\n[export a]\ndevice = {image.name}".encode())
         assert output["exports"][0]["device"] == image.name
 
 
-@test(kernel=None)
-def wrong_lines(log):
+def test_wrong_lines():
     """Each is refused with its number, and a line that may be a secret is not repeated."""
     for line, text, saying in (
             (1, "hunter2", "expected [rnbd]"), (3, "version = 2", "reads version 1"),
@@ -129,8 +126,7 @@ def wrong_lines(log):
     assert ":1: the [rnbd] section is missing" in str(check(b""))
 
 
-@test(kernel=None)
-def command_line(log):
+def test_command_line():
     """Usage errors are JSON too, and the manual page has every command and option."""
     result = rnbdctl("--json", "map", "data", "server.example")
     assert result.returncode == 2 and "as a number" in str(json.loads(result.stdout)["errors"])

@@ -2,7 +2,9 @@
 """A mapping as the rest of the system sees it: its size, its limits and its names."""
 import errno
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from .table import Export
 from .util import Rig, first_bytes, remove_volume
@@ -10,8 +12,8 @@ from .util import Rig, first_bytes, remove_volume
 MIB = 1 << 20
 
 
-@test(cases=["export", "path"])
-def grows(guest, how):
+@pytest.mark.parametrize("how", ["export", "path"])
+def test_grows(guest, how):
     """With no command on the client, and no I/O. A capacity that was chosen stays until then."""
     rig = Rig(guest)
     nodes = [rig.loop(MIB, file=name) for name in "ab"]
@@ -27,8 +29,7 @@ def grows(guest, how):
     assert first_bytes(guest, nodes[0], 3 * MIB).endswith(b"w" * 4096)
 
 
-@test()
-def zeroes_without_support(guest):
+def test_zeroes_without_support(guest):
     """A loop device over tmpfs offers write-zeroes, and then refuses it."""
     rig = Rig(guest)
     disk = rig.map(rig.loop(8 * MIB))
@@ -40,8 +41,7 @@ def zeroes_without_support(guest):
     assert "rnbd" not in guest.dmesg() and disk.get("io_errors") == "0", guest.dmesg()
 
 
-@test()
-def topology(guest):
+def test_topology(guest):
     """It is that of the server's disk, and owes nothing to the size of RTRS's requests."""
     rig = Rig(guest)
     guest.load("dm_mod")
@@ -58,8 +58,9 @@ def links(guest, node: str) -> set[str]:
     return set(guest.run(["udevadm", "info", "--query=symlink", node]).out.split())
 
 
-@test(kernel="stock", fresh=True)
-def udev(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_udev(guest):
     """Beside Debian's own rules. The links follow mkfs, and outlast an outage."""
     rig = Rig(guest)
     serial = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw").get("uuid")

@@ -3,7 +3,9 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .state import STATE
 from .table import Tool
@@ -23,8 +25,7 @@ def write_unflushed(disk, server) -> None:
     assert disk.do("write") == 0
 
 
-@test()
-def cache_appears(guest):
+def test_cache_appears(guest):
     """A volume moves from a disk without a cache to one with, as under pvmove."""
     rig = Rig(guest)
     spy = rig.spy()
@@ -43,8 +44,7 @@ def cache_appears(guest):
     wait_until(is_cached, "the client to stop sending each write with FUA")
 
 
-@test()
-def flushed_when_idle(guest):
+def test_flushed_when_idle(guest):
     rig = Rig(guest)
     disk = rig.map(rig.spy())
     guest.write(f"{SPY}/verbose", 1)
@@ -53,8 +53,9 @@ def flushed_when_idle(guest):
     disk.wait("unflushed_writes", 0)
 
 
-@test(kernel="stock", cases=["connected", "away"])
-def failed_flush(guest, where):
+@pytest.mark.kernel("stock")
+@pytest.mark.parametrize("where", ["connected", "away"])
+def test_failed_flush(guest, where):
     """Nobody asked for the flush that failed, so the next one must not succeed."""
     rig = Rig(guest)
     disk = rig.map(rig.spy(), HOLD)
@@ -93,8 +94,8 @@ def release_flushes(server) -> None:
     server.write(f"{SPY}/stall", 0)
 
 
-@test(peer="mainline")
-def mainline_server(guest, peer):
+@pytest.mark.peer("mainline")
+def test_mainline_server(guest, peer):
     """It cannot tell an outage from a crash, so only a disk with nothing unflushed resumes."""
     route = connect(guest, peer)
     guest.write(MAP_DEVICE, f"sessname=s path={route} device_path=/dev/spy {HOLD}")
@@ -114,8 +115,9 @@ def mainline_server(guest, peer):
     assert disk.do("flush") == errno.EIO and disk.get("closed_reason") == "lost-writes"
 
 
-@test(peer="mainline", cases=["orderly", "crash"])
-def mainline_client(guest, peer, how):
+@pytest.mark.peer("mainline")
+@pytest.mark.parametrize("how", ["orderly", "crash"])
+def test_mainline_client(guest, peer, how):
     """It has no verifier, so the server keeps it out after a crash."""
     route = connect(peer, guest)
     options = f"sessname=s path={route} device_path=/dev/spy"

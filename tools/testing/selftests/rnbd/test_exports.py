@@ -3,7 +3,9 @@
 import errno
 import re
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from . import wire
 from .table import ROOT, Export
@@ -17,8 +19,7 @@ HOLD = "hold_time=3600"
 UUID = "0b7c2a6e-3f41-4d58-9c10-5a6b7c8d9e0f"
 
 
-@test()
-def settings(guest):
+def test_settings(guest):
     """Each file is documented, and a refused value changes nothing."""
     Rig(guest)
     export = Export(guest, "a")
@@ -53,8 +54,7 @@ def settings(guest):
         twin.set("enable", 1)
 
 
-@test()
-def nothing_else(guest):
+def test_nothing_else(guest):
     """The first export closes the way to all else, and its removal does not open it."""
     rig = Rig(guest)
     earlier = rig.map("/dev/ram1")
@@ -81,8 +81,7 @@ def nothing_else(guest):
     assert rig.map("/dev/ram2").do("read") == 0
 
 
-@test()
-def claimed(guest):
+def test_claimed(guest):
     """A disk is either mounted or exported, and exported once."""
     Rig(guest)
     guest.run("mkfs.ext4 -q /dev/ram0; mkdir mnt; mount /dev/ram0 mnt")
@@ -98,8 +97,7 @@ def claimed(guest):
     guest.run("mount /dev/ram0 mnt; umount mnt")
 
 
-@test()
-def rights(guest):
+def test_rights(guest):
     """Each mode needs its right, whatever the client sends."""
     rig = Rig(guest)
     export, client = Export(guest, "a", "/dev/ram0"), RawClient(rig)
@@ -128,8 +126,7 @@ def rights(guest):
     assert client.send(READ, wire.with_number(wire.LIST, 2**32 - 1), 296) == errno.ENOENT
 
 
-@test()
-def every_path_counts(guest):
+def test_every_path_counts(guest):
     """An address without the right can neither join a session nor stay in one."""
     rig = Rig(guest)
     export = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw,198.51.100.1 ro")
@@ -147,9 +144,12 @@ def every_path_counts(guest):
     assert disk.do("write") == errno.EIO
 
 
-@test(cases={"removed": "", "read_only": "192.0.2.1 ro",
-             "excepted": "192.0.2.0/24 rw,192.0.2.1 none"})
-def revoked(guest, rules):
+@pytest.mark.parametrize("rules", [
+    pytest.param("", id="removed"),
+    pytest.param("192.0.2.1 ro", id="read_only"),
+    pytest.param("192.0.2.0/24 rw,192.0.2.1 none", id="excepted"),
+])
+def test_revoked(guest, rules):
     """At once, and across reconnects. The session's other disks go on."""
     rig = Rig(guest)
     export = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw")
@@ -172,8 +172,7 @@ def revoked(guest, rules):
     assert disk.do("write") == 0
 
 
-@test()
-def revoked_while_away(guest):
+def test_revoked_while_away(guest):
     """What a failed node holds is never written."""
     rig = Rig(guest)
     export = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw")
@@ -188,8 +187,7 @@ def revoked_while_away(guest):
     assert first_bytes(guest, "/dev/ram0", 4096) == bytes(4096)
 
 
-@test()
-def revoking_waits_for_the_disk(guest):
+def test_revoking_waits_for_the_disk(guest):
     """So that no write of the old client lands after it. Other exports can be changed meanwhile."""
     rig = Rig(guest)
     export = Export(guest, "a", rig.spy(), "192.0.2.1 rw")
@@ -212,8 +210,8 @@ def revoking_waits_for_the_disk(guest):
     writer.wait()
 
 
-@test(cases=["same", "other-export", "other-disk"])
-def restarted(guest, case):
+@pytest.mark.parametrize("case", ["same", "other-export", "other-disk"])
+def test_restarted(guest, case):
     """The uuid vouches for a disk that was attached anew, but not against the evidence."""
     rig = Rig(guest)
     node = rig.loop(1 << 20)
@@ -235,8 +233,9 @@ def restarted(guest, case):
         (0, "none", b"w" * 512) if case == "same" else (errno.EIO, case, bytes(512)))
 
 
-@test(parallel=True, soak=True)
-def races(guest):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+def test_races(guest):
     """Exports come, change and go under mappings and I/O."""
     rig = Rig(guest)
     Export(guest, "keep", "/dev/ram1", "192.0.2.1 rw")
@@ -294,11 +293,11 @@ def check_other_client(guest, peer):
     assert first_bytes(guest, "/dev/ram0", 8192) == b"w" * 4096 + bytes(4096)
 
 
-@test(peer="mainline")
-def mainline_client(guest, peer):
+@pytest.mark.peer("mainline")
+def test_mainline_client(guest, peer):
     check_other_client(guest, peer)
 
 
-@test(peer="release")
-def release_client(guest, peer):
+@pytest.mark.peer("release")
+def test_release_client(guest, peer):
     check_other_client(guest, peer)

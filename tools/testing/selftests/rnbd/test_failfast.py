@@ -2,7 +2,9 @@
 """md and dm-multipath leave a dead server at once, while other users' I/O is held."""
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import Rig, first_bytes, remove_volume
 
@@ -31,8 +33,10 @@ def revive(rig, disk) -> None:
     disk.wait_state("open")
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, cases=["write", "flush"])
-def raid1(guest, first_op):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("first_op", ["write", "flush"])
+def test_raid1(guest, first_op):
     """md does not mark a flush as failfast. The leg rejoins with what its bitmap names."""
     guest.load("raid1")
     rig, first, second = legs(guest, ["/dev/ram0", "/dev/ram1"])
@@ -59,8 +63,9 @@ def raid1(guest, first_op):
     assert first_bytes(guest, "/dev/ram1", offset + 4096).endswith(b"w" * 4096)
 
 
-@test(kernel="stock", count_instructions=True, cpus=1)
-def multipath(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_multipath(guest):
     guest.load("dm_round_robin")
     rig, first, second = legs(guest, ["/dev/ram0"] * 2, "access_mode=migration")
     groups = " ".join(f"round-robin 0 1 1 {disk.node} 1" for disk in (second, first))

@@ -3,7 +3,9 @@
 import errno
 import struct
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import state, wire
 from .state import STATE
@@ -37,8 +39,8 @@ def take_over(rig, device):
     successor.unmap()
 
 
-@test(kernel="stock")
-def file_export(guest):
+@pytest.mark.kernel("stock")
+def test_file_export(guest):
     """Each apply attaches the file anew."""
     rig, tool = Rig(guest), Tool(guest)
     guest.load("loop")
@@ -55,8 +57,8 @@ def file_export(guest):
     expect_fence(rig, disk, writer, "/run/work/image")
 
 
-@test(cases=["same_path", "other_path", "export"])
-def across_reload(guest, name):
+@pytest.mark.parametrize("name", ["same_path", "other_path", "export"])
+def test_across_reload(guest, name):
     """The successor may know the disk by another name."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", HOLD)
@@ -73,8 +75,8 @@ def across_reload(guest, name):
     expect_fence(rig, disk, writer, "/dev/ram0")
 
 
-@test(cases=["stays", "leaves", "reload", "before_the_server_noticed"])
-def two_writers(guest, successor):
+@pytest.mark.parametrize("successor", ["stays", "leaves", "reload", "before_the_server_noticed"])
+def test_two_writers(guest, successor):
     """Of two that were connected together, the one that goes on writing fences the other."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", HOLD, MIGRATION)
@@ -95,8 +97,7 @@ def two_writers(guest, successor):
     assert successor == "leaves" or other.do("write") == 0
 
 
-@test()
-def two_writers_unnoticed(guest):
+def test_two_writers_unnoticed(guest):
     """The server may never have seen the first one go, and still have its handle."""
     rig = Rig(guest)
     client, resume = RawClient(rig), wire.resume(b"/dev/ram0", b"o" * 16)
@@ -109,8 +110,7 @@ def two_writers_unnoticed(guest):
     assert client.send(WRITE, wire.io(device, wire.OP_WRITE), 512) == errno.ENOTCONN
 
 
-@test()
-def two_writers_resume(guest):
+def test_two_writers_resume(guest):
     """An outage fences neither if the other has not written since it was last heard from."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", HOLD, MIGRATION)
@@ -124,8 +124,8 @@ def two_writers_resume(guest):
     assert other.do("write") == 0
 
 
-@test(cases=["narrowed", "while_stopped", "withdrawn"])
-def right_given_back(guest, how):
+@pytest.mark.parametrize("how", ["narrowed", "while_stopped", "withdrawn"])
+def test_right_given_back(guest, how):
     """The client was away, and never saw that it had lost the right."""
     rig = Rig(guest)
     export = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw")
@@ -143,9 +143,12 @@ def right_given_back(guest, how):
     assert disk.do("write") == 0
 
 
-@test(cases={"missing": "rm $1", "truncated": "truncate -s 511 $1",
-             "damaged": "printf x | dd of=$1 bs=1 seek=300 conv=notrunc"})
-def bad_state(guest, damage):
+@pytest.mark.parametrize("damage", [
+    pytest.param("rm $1", id="missing"),
+    pytest.param("truncate -s 511 $1", id="truncated"),
+    pytest.param("printf x | dd of=$1 bs=1 seek=300 conv=notrunc", id="damaged"),
+])
+def test_bad_state(guest, damage):
     """A reader needs none."""
     rig = Rig(guest, "state_file=/run/work/state")
     disk, reader = rig.map("/dev/ram0", HOLD), rig.map("/dev/ram1", HOLD, "access_mode=ro")
@@ -159,8 +162,7 @@ def bad_state(guest, damage):
     assert disk.do("write") == 0
 
 
-@test()
-def state_cannot_be_written(guest):
+def test_state_cannot_be_written(guest):
     """No successor is admitted while the file still names the old writer."""
     guest.run("mkdir lib; mount -t tmpfs none lib")
     guest.defer("umount lib")
@@ -183,8 +185,7 @@ def state_cannot_be_written(guest):
         disk.unmap()
 
 
-@test()
-def version_1(guest):
+def test_version_1(guest):
     """Every later release must read these records alike."""
     rig = Rig(guest)
     node = rig.loop(1 << 20).encode()
@@ -204,8 +205,7 @@ def version_1(guest):
     assert client.send(READ, wire.resume(b"/dev/ram2", later), 56) == errno.EPERM
 
 
-@test(peer="ours")
-def one_session_name(guest, peer):
+def test_one_session_name(guest, peer):
     """Two hosts with one name get two sessions, and are told. Neither has the other's claim."""
     net = serve_peer(guest, peer)
     guest.load("rnbd_client")
@@ -232,8 +232,8 @@ def one_session_name(guest, peer):
     peer.wait_dmesg('session "s": another client uses this session name')
 
 
-@test(peer="mainline")
-def mainline_client(guest, peer):
+@pytest.mark.peer("mainline")
+def test_mainline_client(guest, peer):
     """It reopens a disk as if its operator had asked, and is known by its RTRS session."""
     net = serve_peer(guest, peer)
     guest.load("rnbd_client")

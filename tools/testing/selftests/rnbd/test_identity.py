@@ -2,7 +2,9 @@
 """A device is opened again only if its disk is the same, and still its own."""
 import errno
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .table import ROOT, Export
 from .util import SERVER_DEVICES, SPY, Rig, fails_with, first_bytes, volume
@@ -29,8 +31,11 @@ def expect_refusal(rig, disk, writer, reason):
     wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test(cases={"other_data": "head -c 4M /dev/urandom >other", "snapshot": "cp backing other"})
-def swapped_under_a_file_system(guest, make_other):
+@pytest.mark.parametrize("make_other", [
+    pytest.param("head -c 4M /dev/urandom >other", id="other_data"),
+    pytest.param("cp backing other", id="snapshot"),
+])
+def test_swapped_under_a_file_system(guest, make_other):
     """A restart alone is not noticed. After a swap, not one byte reaches the other disk."""
     rig = Rig(guest)
     node = rig.loop(SIZE)
@@ -49,8 +54,8 @@ def swapped_under_a_file_system(guest, make_other):
     guest.run(["cmp", "before", other])
 
 
-@test(cases=["restored", "stale_copy"])
-def snapshot_on_the_same_disk(guest, how):
+@pytest.mark.parametrize("how", ["restored", "stale_copy"])
+def test_snapshot_on_the_same_disk(guest, how):
     """Its identity is unchanged, and the client's last write is all that it lacks."""
     rig = Rig(guest)
     node = volume(guest, "v", "/dev/ram0")
@@ -65,8 +70,7 @@ def snapshot_on_the_same_disk(guest, how):
     expect_refusal(rig, disk, disk.start("read", 32768), "other-disk")
 
 
-@test()
-def second_writer_is_no_evidence(guest):
+def test_second_writer_is_no_evidence(guest):
     """What it has overwritten during a migration does not make the disk another."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=3600")
@@ -80,8 +84,7 @@ def second_writer_is_no_evidence(guest):
         assert disk.do("read") == 0
 
 
-@test()
-def export_remembers_its_disk(guest):
+def test_export_remembers_its_disk(guest):
     """A path that has come to mean another volume is offered only under a new uuid."""
     Rig(guest)
     uuid = "0b7c2a6e-3f41-4d58-9c10-5a6b7c8d9e0f"
@@ -101,8 +104,7 @@ def export_remembers_its_disk(guest):
         guest.write(f"{ROOT}/exports/a/{attribute}", value)
 
 
-@test()
-def attached_anew(guest):
+def test_attached_anew(guest):
     """A loop device with a new sequence number is known by its file."""
     rig = Rig(guest)
     node = rig.loop(SIZE)
@@ -113,8 +115,7 @@ def attached_anew(guest):
     assert first_bytes(guest, node, 12288) == b"w" * 4096 + bytes(4096) + b"w" * 4096
 
 
-@test()
-def reload_needs_no_proc(guest):
+def test_reload_needs_no_proc(guest):
     """An empty disk without a name resumes only if the server knows that it has not rebooted."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=3600")
@@ -124,8 +125,8 @@ def reload_needs_no_proc(guest):
     assert disk.do("write") == 0, disk.get("closed_reason")
 
 
-@test(cases=["timed_out", "path_lost", "held_too_long"])
-def late_write(guest, how):
+@pytest.mark.parametrize("how", ["timed_out", "path_lost", "held_too_long"])
+def test_late_write(guest, how):
     """A failed write that lands after a read of its block does not make the disk another."""
     rig = Rig(guest)
     node, offset = rig.spy(), 1 << 20
@@ -156,8 +157,8 @@ def late_write(guest, how):
     assert disk.do("write", 8192) == 0, disk.get("closed_reason")
 
 
-@test(cases=["other_file", "nameless", "shrunk"])
-def replaced(guest, case):
+@pytest.mark.parametrize("case", ["other_file", "nameless", "shrunk"])
+def test_replaced(guest, case):
     """Another empty disk is refused, until the operator accepts it."""
     reason, size = "other-disk", SIZE
     rig = Rig(guest)
@@ -182,8 +183,7 @@ def replaced(guest, case):
     assert disk.do("write") == 0 and first_bytes(guest, other, 4096) == b"w" * 4096
 
 
-@test()
-def grown(guest):
+def test_grown(guest):
     rig = Rig(guest)
     node = rig.loop(SIZE)
     disk = map_link(rig, node)
@@ -194,8 +194,7 @@ def grown(guest):
     assert disk.do("write", 2 * SIZE - 4096) == 0
 
 
-@test()
-def block_size_changed(guest):
+def test_block_size_changed(guest):
     """Not even the operator can accept other blocks."""
     rig = Rig(guest)
     node = rig.loop(SIZE)
@@ -210,8 +209,8 @@ def block_size_changed(guest):
     assert disk.get("state") == "closed" and not rig.exports()
 
 
-@test(cases=["another_writer", "force_close"])
-def fenced(guest, how):
+@pytest.mark.parametrize("how", ["another_writer", "force_close"])
+def test_fenced(guest, how):
     """A client that has lost its disk replays nothing, however often it reconnects."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=3600")
@@ -234,8 +233,7 @@ def fenced(guest, how):
     assert disk.do("write") == 0
 
 
-@test()
-def reader_fences_nobody(guest):
+def test_reader_fences_nobody(guest):
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=3600")
     rig.drop_session()

@@ -3,13 +3,13 @@
 import errno
 import re
 
-from harness import test
+import pytest
 
 from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
-@test(kernel="debug")
-def fio_verify(guest):
+@pytest.mark.kernel("debug")
+def test_fio_verify(guest):
     """Mixed block sizes arrive untouched, in sessions of the default size."""
     rig = Rig(guest, rtrs=())
     disk = rig.map()
@@ -21,16 +21,17 @@ def fio_verify(guest):
 
 
 # Two CPUs would reorder packets, and mainline fails a registration that it retries.
-@test(kernel="7.3-rt", provider="mainline", cpus=1)
-def concurrent_softirqs(guest):
+@pytest.mark.kernel("7.3-rt")
+@pytest.mark.machine(cpus=1)
+@pytest.mark.provider("mainline")
+def test_concurrent_softirqs(guest):
     """irq_poll does not survive them. With another provider, RTRS itself must keep out of it."""
     disk = Rig(guest).map()
     guest.run(fio_command(disk.node, "--size=2M", "--bs=4k", "--loops=8"))
     guest.run(["cmp", "-n", "2M", disk.node, "/dev/ram0"])
 
 
-@test()
-def ext4(guest):
+def test_ext4(guest):
     """A file system is made, filled, unmapped, mapped again and checked."""
     rig = Rig(guest)
     backend = rig.loop(16 << 20)
@@ -47,8 +48,7 @@ def ext4(guest):
     guest.run(f"e2fsck -fn {disk.node}; mount {disk.node} mnt; diff -r files mnt/files")
 
 
-@test()
-def operations(guest):
+def test_operations(guest):
     """Each operation reaches the server's disk as itself, with its flags and priority."""
     rig = Rig(guest)
     disk = rig.map(rig.spy())
@@ -77,8 +77,7 @@ def operations(guest):
         assert first_bytes(guest, "/dev/spy", 32768) == b"w" * 8192 + middle * 16384 + b"w" * 8192
 
 
-@test()
-def backend_errors(guest):
+def test_backend_errors(guest):
     """The disk's errors reach the user, at a bounded cost in log lines."""
     rig = Rig(guest)
     disk = rig.map(rig.spy())
@@ -92,8 +91,7 @@ def backend_errors(guest):
     assert disk.do("write") == 0 and disk.get("state") == "open"
 
 
-@test()
-def poll_queues(guest):
+def test_poll_queues(guest):
     """Polled I/O uses the poll queues and completes with the right data."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "nr_poll_queues=-1")
@@ -109,8 +107,8 @@ def poll_queues(guest):
         rig.map("/dev/ram2", "nr_poll_queues=1", session="plain")
 
 
-@test(cases={"depth1": 1, "depth4": 4})
-def shared_permits(guest, depth):
+@pytest.mark.parametrize("depth", [1, 4], ids=["depth1", "depth4"])
+def test_shared_permits(guest, depth):
     """Devices share a short queue without errors, and mapping gets a turn meanwhile."""
     rig = Rig(guest, rtrs=(f"sess_queue_depth={depth}",))
     disks = [rig.map(f"/dev/ram{index}") for index in range(3)]
@@ -121,8 +119,7 @@ def shared_permits(guest, depth):
     assert endless.running and int(guest.read(f"{disks[0].dir}/stat").split()[4]) > 0
 
 
-@test()
-def partitions(guest):
+def test_partitions(guest):
     """A partition can be exported, and a mapped disk's partitions appear."""
     rig = Rig(guest)
     backend = rig.loop(4 << 20, "--partscan")
@@ -138,8 +135,7 @@ def partitions(guest):
     assert first_bytes(guest, backend, start + 4096) == bytes(start) + b"w" * 4096
 
 
-@test()
-def tracepoints(guest):
+def test_tracepoints(guest):
     """A request can be followed from the client to the server's disk and back."""
     rig = Rig(guest)
     guest.trace("rnbd")

@@ -3,13 +3,15 @@
 import errno
 import random
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import CLIENT_DEVICES, MAP_DEVICE, Rig, fails_with, fio_command, start_write
 
 
-@test(cases=["ram", "empty"])
-def cycles(guest, backend):
+@pytest.mark.parametrize("backend", ["ram", "empty"])
+def test_cycles(guest, backend):
     """100 mappings under one name, with no pause and no failure."""
     rig = Rig(guest, rtrs=("sess_queue_depth=4",))
     device, sectors = "/dev/ram0", 65536
@@ -28,8 +30,7 @@ def cycles(guest, backend):
     wait_until(lambda: not rig.exports(), "the last export to close")
 
 
-@test()
-def forced_unmap(guest):
+def test_forced_unmap(guest):
     """Dirty data is written out, and the disk's number is kept until its last user leaves."""
     rig = Rig(guest)
     disk = rig.map()
@@ -46,8 +47,7 @@ def forced_unmap(guest):
     assert rig.map("/dev/ram2").name == "rnbd0"
 
 
-@test()
-def concurrent_mappings(guest):
+def test_concurrent_mappings(guest):
     """Writers that race to make one session share it, and one path is mapped once."""
     rig = Rig(guest)
     writers = [rig.start_map(f"/dev/ram{index % 4}") for index in range(8)]
@@ -57,8 +57,9 @@ def concurrent_mappings(guest):
     wait_until(lambda: not rig.exports(), "unloading to close the exports")
 
 
-@test(parallel=True, soak=True)
-def unmap_races(guest):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+def test_unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
     rig = Rig(guest)
     rng = random.Random(guest.seed)
@@ -78,8 +79,9 @@ def unmap_races(guest):
         wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test(cases=["normal", "force"], count_instructions=True, cpus=1)
-def unmap_is_prompt(guest, how):
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("how", ["normal", "force"])
+def test_unmap_is_prompt(guest, how):
     """It takes under 5 s, although the server is silent and a reconnect is waiting for it."""
     rig = Rig(guest)
     disk = rig.map()
@@ -94,8 +96,8 @@ def unmap_is_prompt(guest, how):
     assert not guest.exists(disk.dir) and not guest.listdir("/sys/class/rtrs-client")
 
 
-@test(cases=["client_device", "server_device", "server_module"])
-def removal_under_io(guest, victim):
+@pytest.mark.parametrize("victim", ["client_device", "server_device", "server_module"])
+def test_removal_under_io(guest, victim):
     """I/O fails instead of hanging, and the disk can still be unmapped."""
     rig = Rig(guest)
     disk = rig.map()
@@ -109,8 +111,7 @@ def removal_under_io(guest, victim):
     disk.unmap()
 
 
-@test()
-def removed_backend(guest):
+def test_removed_backend(guest):
     """The server's disk goes away under its export: here, it is a mapping itself."""
     rig = Rig(guest)
     lower = rig.map()

@@ -2,7 +2,9 @@
 """RNBD when memory is short."""
 import errno
 
-from harness import Failure, test, wait_until
+import pytest
+
+from harness import Failure, wait_until
 from harness.faults import EVERY_MODULE, Allocator, module_text
 
 from ..rtrs.block import DISK, map_disk
@@ -14,8 +16,9 @@ from .util import CLIENT_DEVICES, Rig, fio_command
 PLENTY = 1000000
 
 
-@test(kernel="debug", soak=True)
-def failed_allocations(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+def test_failed_allocations(guest):
     """Each allocation of loading and of mapping fails in turn, and leaves nothing behind."""
     failslab = Allocator(guest, "failslab", 6)
     rig = Rig(guest, rtrs=("sess_queue_depth=2",))
@@ -54,8 +57,8 @@ def failed_allocations(guest):
         assert refusals >= 4, (module, refusals)
 
 
-@test(kernel="debug")
-def state_file(guest):
+@pytest.mark.kernel("debug")
+def test_state_file(guest):
     """Whoever first needs the file hears that memory is short, and not that a disk has failed."""
     failslab = Allocator(guest, "failslab", 6)
     rig = Rig(guest, "state_file=/run/work/state")
@@ -73,8 +76,9 @@ def state_file(guest):
     assert rig.map("a").do("write") == 0
 
 
-@test(kernel="debug", soak=True)
-def io_needs_no_memory(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+def test_io_needs_no_memory(guest):
     """Verified I/O goes on while every allocation of RNBD's and every tenth other one fails."""
     failslab = Allocator(guest, "failslab", 6)
     rig = Rig(guest)
@@ -88,8 +92,10 @@ def io_needs_no_memory(guest):
     assert "no path left" not in guest.dmesg()
 
 
-@test(kernel="stock", memory=512, soak=True)
-def memory_pressure(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(memory=512)
+@pytest.mark.soak
+def test_memory_pressure(guest):
     """A process larger than the free memory swaps to a mapping, and reads its pages back."""
     rig = Rig(guest)
     # brd would allocate as it is written to.
@@ -103,8 +109,10 @@ def memory_pressure(guest):
     assert "no path left" not in guest.dmesg()
 
 
-@test(kernel="stock", peer="ours", memory=512, soak=True)
-def reconnects_under_memory_pressure(guest, peer):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(memory=512)
+@pytest.mark.soak
+def test_reconnects_under_memory_pressure(guest, peer):
     """The swap device's server restarts, while a process takes all the memory that is free."""
     net = guest.connect(peer)
     peer.load("brd", "rd_nr=1", "rd_size=32768")

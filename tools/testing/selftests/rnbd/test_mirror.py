@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Iterator
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..lab.small_system import SmallSystem
 from .power import FileServer, boot
@@ -16,8 +18,8 @@ PAGE = "admin-guide/blockdev/mirror.rst"
 SECTORS = 128 * 2048
 
 
-@test(kernel="stock")
-def lvm(guest):
+@pytest.mark.kernel("stock")
+def test_lvm(guest):
     """Debian's lvm.conf, as it is, takes a whole disk and a partition."""
     rig = Rig(guest)
     whole, parted = (rig.map(rig.loop(16 << 20, file=name)) for name in ("whole", "parted"))
@@ -76,8 +78,8 @@ def built(log) -> Iterator[Mirror]:
         assert left.out == right.out and int(left.out.split()[1]) == (SECTORS - offset) * 512
 
 
-@test(kernel=None, on_request=True)
-def lost_server(log):
+@pytest.mark.on_request
+def test_lost_server(log):
     """The manual's mirror outlives a power cut of either server, and copies only the changes."""
     def go_on(leg: str) -> None:
         before = mirror.written(leg)
@@ -103,8 +105,8 @@ def lost_server(log):
         assert "err= 0" in load.wait(check=False).out
 
 
-@test(kernel=None, on_request=True)
-def at_boot(log):
+@pytest.mark.on_request
+def test_at_boot(log):
     """It is mounted with both servers, and with one. The other rejoins by itself."""
     with built(log) as mirror:
         client, right = mirror.client, mirror.servers["right"]

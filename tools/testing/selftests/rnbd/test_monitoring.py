@@ -3,7 +3,9 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.host import suite_version
 
 from . import wire
@@ -16,8 +18,8 @@ FILE = ("[export a]\ndevice = /dev/ram0\nclients = 0.0.0.0/0=rw\n"
         "[map a]\npaths = 192.0.2.1@192.0.2.2, 198.51.100.1@198.51.100.2\nsession = s\n")
 
 
-@test(kernel="stock")
-def health(guest):
+@pytest.mark.kernel("stock")
+def test_health(guest):
     """Each level, with its reason in one line."""
     rig, tool = Rig(guest), Tool(guest)
     guest.wire(index=1)
@@ -51,8 +53,8 @@ def samples(page: str) -> dict[str, float]:
     return {name: float(value) for name, value in re.findall(r"(?m)^rnbd_(\S+) (\S+)$", page)}
 
 
-@test(kernel="stock")
-def metrics(guest):
+@pytest.mark.kernel("stock")
+def test_metrics(guest):
     """promtool accepts them, node_exporter serves them, and they count what was done."""
     rig, tool = Rig(guest), Tool(guest)
     for index, name in enumerate("abc"):
@@ -103,8 +105,8 @@ def metrics(guest):
     assert samples(tool.text("metrics"))['client_fenced{mapping="a"}'] == 1
 
 
-@test(kernel="stock")
-def recent_latency(guest):
+@pytest.mark.kernel("stock")
+def test_recent_latency(guest):
     """A slow request shows in the status, and is forgotten. The status has both versions."""
     rig, tool = Rig(guest), Tool(guest)
     disk = rig.map(rig.spy())
@@ -120,8 +122,7 @@ def recent_latency(guest):
     assert re.search(rf"192.0.2.1 +- +{version}\n", text) and "This host runs rnbd_server" in text
 
 
-@test()
-def odd_versions(guest):
+def test_odd_versions(guest):
     """What a peer gives as its version is shown only if it is a plain word."""
     server = MockServer(guest)
     client = RawClient(server.rig)

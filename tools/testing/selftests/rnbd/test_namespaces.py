@@ -2,7 +2,9 @@
 """Clients and listeners in network namespaces."""
 import errno
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..net.util import containers
 from .table import ROOT, Export, Tool
@@ -33,8 +35,7 @@ def devices(guest) -> list[str]:
     return sorted(guest.listdir("/sys/class/infiniband"))
 
 
-@test()
-def same_addresses(guest):
+def test_same_addresses(guest):
     """Each of two pairs stays on its own link, whoever reconnects it, and then lets go."""
     pairs = {"one": pair(guest, "ab"), "two": pair(guest, "cd")}
     load(guest)
@@ -69,8 +70,8 @@ def same_addresses(guest):
     wait_until(lambda: not devices(guest), "the namespaces and their devices to go")
 
 
-@test(kernel="stock")
-def manual(guest):
+@pytest.mark.kernel("stock")
+def test_manual(guest):
     """rnbdctl listens and maps where it runs. A scope is looked up in the session's namespace."""
     server, client = pair(guest, "ab")
     load(guest)

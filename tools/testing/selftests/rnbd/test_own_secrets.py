@@ -5,7 +5,9 @@ import hmac
 import re
 import struct
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..rtrs import peer as rtrs
 from . import wire
@@ -28,8 +30,7 @@ def second_wire(guest):
     return net, f"ip:{net.a.ip}@ip:{net.b.ip}"
 
 
-@test()
-def each_its_own(guest):
+def test_each_its_own(guest):
     """Neither gets in with the other's secret or the shared one, and each is revoked alone."""
     rig = Rig(guest)
     for name, secret in (("a", SECRET), ("b", OTHER), ("all", b"shared by all the others")):
@@ -68,8 +69,8 @@ def each_its_own(guest):
     assert first_bytes(guest, "/dev/ram0", 8192) == b"w" * 4096 + bytes(4096)
 
 
-@test(kernel="stock")
-def rnbdctl(guest):
+@pytest.mark.kernel("stock")
+def test_rnbdctl(guest):
     """The setting reaches the kernel and the file, and is taken away again."""
     Rig(guest)
     tool = Tool(guest)
@@ -117,8 +118,7 @@ class Stranger:
         return con
 
 
-@test(peer="ours")
-def joining_path(guest, peer):
+def test_joining_path(guest, peer):
     """A path that was there before the secret is closed, and a later one must prove the key."""
     net = serve_peer(guest, peer)
     for host in (guest, peer):
@@ -145,8 +145,7 @@ def joining_path(guest, peer):
     assert stranger.join(key) is not None and find_disk(peer, "a", "s").do("write") == 0
 
 
-@test()
-def two_paths(guest):
+def test_two_paths(guest):
     """Both come back with a proof: after the open, a failover, and a restart of the server."""
     rig, export = protected(guest)
     export.set("clients", "0.0.0.0/0 rw")
@@ -169,8 +168,7 @@ def two_paths(guest):
     guest.run(fio_command(disk.node, "--size=1M"))
 
 
-@test(peer="ours")
-def false_server(guest, peer):
+def test_false_server(guest, peer):
     """A host that answers for an address of the server gets no path in its session."""
     net = serve_peer(guest, peer)
     for host in (guest, peer):
@@ -193,8 +191,8 @@ def false_server(guest, peer):
     assert len(peer.listdir("/sys/class/rtrs-client/s/paths")) == 1
 
 
-@test(peer="release")
-def release_peers(guest, peer):
+@pytest.mark.peer("release")
+def test_release_peers(guest, peer):
     """Its client is told why it gets no secret of its own. Shared ones work both ways."""
     net = serve_peer(guest, peer)
     for host in (guest, peer):

@@ -4,7 +4,9 @@ import errno
 import os
 import random
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .power import SERVER, FileServer, hosts
 from .power_torture import PowerTorture
@@ -19,8 +21,7 @@ def seed(log) -> int:
     return value
 
 
-@test(kernel=None)
-def short(log):
+def test_short(log):
     """Each kind of event, with two power cuts."""
     with hosts(log, "ours") as (client, server):
         torture = PowerTorture(client, server, seed(log))
@@ -31,8 +32,7 @@ def short(log):
         torture.finish()
 
 
-@test(kernel=None)
-def resumes(log):
+def test_resumes(log):
     """After an orderly reboot under load, and after a cut that finds the disk idle."""
     with hosts(log, "ours") as (client, server):
         torture = PowerTorture(client, server, seed(log))
@@ -41,8 +41,7 @@ def resumes(log):
         torture.finish()
 
 
-@test(kernel=None)
-def file_export(log):
+def test_file_export(log):
     """Through rnbdctl, a cut that takes acknowledged writes fails the next flush."""
     with hosts(log, "ours", FileServer) as (client, server):
         server.power_on()
@@ -79,8 +78,8 @@ def file_export(log):
         client.run(f"cmp -n 8192 <(cat block block) {busy.node}")
 
 
-@test(kernel=None, on_request=True)
-def long(log):
+@pytest.mark.on_request
+def test_long(log):
     """Events that a seed draws, until the power has been cut CUTS times, by default 200."""
     with hosts(log, "ours") as (client, server):
         torture = PowerTorture(client, server, seed(log))

@@ -3,14 +3,15 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..rtrs.util import drop_connection
 from .util import SPY, Rig, fails_with, fio_command, first_bytes
 
 
-@test()
-def link_loss(guest):
+def test_link_loss(guest):
     """Without a hold time I/O fails at once; the device returns by itself, with uevents."""
     rig = Rig(guest)
     monitor = guest.start(["disk_uevents"])
@@ -33,8 +34,8 @@ def link_loss(guest):
     assert events == ["add", "online", "offline", "online", "remove"], events
 
 
-@test(soak=True)
-def hold_through_outages(guest):
+@pytest.mark.soak
+def test_hold_through_outages(guest):
     """With a hold time, verified I/O sees nothing of a path that comes and goes."""
     rig = Rig(guest)
     disk = rig.map("/dev/ram0", "hold_time=600")
@@ -52,8 +53,7 @@ def hold_through_outages(guest):
     assert "I/O error" not in guest.dmesg()
 
 
-@test()
-def hold_ends(guest):
+def test_hold_ends(guest):
     """Held I/O fails when the time is over, and not before."""
     rig = Rig(guest)
     disk = rig.map()
@@ -68,8 +68,7 @@ def hold_ends(guest):
     assert disk.do("write") == 0
 
 
-@test()
-def unmap_while_holding(guest):
+def test_unmap_while_holding(guest):
     """Neither a device's held I/O nor its neighbour's delays unmapping."""
     rig = Rig(guest)
     disk, neighbour = rig.map("/dev/ram0", "hold_time=3600"), rig.map("/dev/ram1")
@@ -84,8 +83,7 @@ def unmap_while_holding(guest):
     assert writer.wait(check=False).status == errno.EIO
 
 
-@test()
-def reopen_is_retried(guest):
+def test_reopen_is_retried(guest):
     """A device that the server gets late is opened late. Its new write cache loses no flush."""
     rig = Rig(guest)
     guest.run(["ln", "-s", rig.spy(), "disk"])
@@ -105,8 +103,9 @@ def reopen_is_retried(guest):
     assert re.search(r"spy: WRITE 0\+8 fua", guest.dmesg()), guest.dmesg()
 
 
-@test(kernel="stock", soak=True)
-def cut_without_retry_grace(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.soak
+def test_cut_without_retry_grace(guest):
     """A card gives up after its seven retries. The only path still outlasts a cut of 10 s."""
     guest.write("/sys/module/rdma_rxe/parameters/retry_grace", 0)
     rig = Rig(guest)
@@ -121,8 +120,7 @@ def cut_without_retry_grace(guest):
     assert guest.read(f"{rig.client_path()}/stats/reconnects") == "0 0\n"
 
 
-@test()
-def one_connection_lost(guest):
+def test_one_connection_lost(guest):
     """A path is left in the usual time although only one of its I/O connections is silent."""
     rig = Rig(guest)
     disk = rig.map()
@@ -132,8 +130,7 @@ def one_connection_lost(guest):
     assert guest.wait_dmesg(r"192.0.2.2: silent for (\d+) ms")[1] == "3000"
 
 
-@test()
-def late_request_takes_another_path(guest):
+def test_late_request_takes_another_path(guest):
     """A timeout that comes before the failover fails nothing, if the path is to blame."""
     rig = Rig(guest)
     guest.write("/sys/module/rtrs_core/parameters/failover_timeout_ms", 12000)

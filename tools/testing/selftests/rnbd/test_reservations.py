@@ -4,7 +4,9 @@ import errno
 import random
 import struct
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from . import state, wire
 from .power import SERVER, FileServer, hosts
@@ -56,8 +58,8 @@ def restart(guest, export, script: str = ":"):
     return share(guest)
 
 
-@test(soak=True)
-def model(guest):
+@pytest.mark.soak
+def test_model(guest):
     """After each drawn command, both clients may read and write what the model says."""
     rig, export, disks = cluster(guest)
     rng, model, disks = random.Random(guest.seed), Model(), dict(zip("st", disks))
@@ -103,8 +105,8 @@ def model(guest):
     assert types == set(range(7))
 
 
-@test(cases=["preempt", "abort"])
-def io_in_flight(guest, action):
+@pytest.mark.parametrize("action", ["preempt", "abort"])
+def test_io_in_flight(guest, action):
     """A preempt returns only when the disk has finished what its victim had sent."""
     rig = Rig(guest)
     rig, export, (victim, winner) = cluster(guest, rig.spy(), rig)
@@ -121,8 +123,7 @@ def io_in_flight(guest, action):
     assert "generation 3" in export.get("reservation") and victim.do("flush") == 0
 
 
-@test()
-def who_may(guest):
+def test_who_may(guest):
     """The right, the mode and the address all count, and a closed disk says so."""
     rig, export, (first, second) = cluster(guest)
     register([first, second], EXCLUSIVE_ACCESS)
@@ -146,8 +147,7 @@ def who_may(guest):
     assert command(second, "clear", 0, 2) == PATH_FAILED
 
 
-@test()
-def outages(guest):
+def test_outages(guest):
     """A registered writer resumes whatever the other has done. A preempted one does not."""
     rig, export, (first, second) = cluster(guest)
     register([first, second], REG_ONLY)
@@ -164,8 +164,7 @@ def outages(guest):
     assert first.get("closed_reason") == "fenced"
 
 
-@test()
-def stored_record(guest):
+def test_stored_record(guest):
     """Every later release must read this record alike. If it is damaged, no sharer resumes."""
     rig = Rig(guest)
     guest.write(state.STATE, state.reservation(b"a", WRITE_EXCLUSIVE, 1, (0xa1, b"s", rig.net.a.ip),
@@ -179,8 +178,7 @@ def stored_record(guest):
         disk.wait("closed_reason", "fenced")
 
 
-@test()
-def bad_peers(guest):
+def test_bad_peers(guest):
     """A repeated command runs once, and neither side takes what the other must not send."""
     server = MockServer(guest)
     disk = server.map()
@@ -205,8 +203,8 @@ def bad_peers(guest):
     assert export.get("reservation") == "generation 1\ntype none\nholder 0x0\nkeys 0x5"
 
 
-@test(kernel="stock")
-def fence_agent(guest):
+@pytest.mark.kernel("stock")
+def test_fence_agent(guest):
     """Of two nodes that fence each other the first wins, and the loser can be let back in."""
     rig, export, (alice, bob) = cluster(guest)
 
@@ -225,8 +223,7 @@ def fence_agent(guest):
     assert agent(alice, "on", "alice").status == 0 and alice.do("write") == 0
 
 
-@test(kernel=None)
-def power_cut(log):
+def test_power_cut(log):
     """A preempt that has returned is in force after the server has lost its power."""
     with hosts(log, "ours", FileServer) as (client, server):
         server.power_on()
@@ -247,8 +244,8 @@ def power_cut(log):
         assert victim.do("write") == errno.EBADE and victim.do("read") == 0
 
 
-@test(kernel="debug")
-def read_by_the_kernel(guest):
+@pytest.mark.kernel("debug")
+def test_read_by_the_kernel(guest):
     """The SCSI target reads keys and the reservation through operations that have no ioctl."""
     rig, export, disks = cluster(guest)
     guest.load_test_module("rnbd/pr_reader")

@@ -3,7 +3,9 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import wire
 from .table import CONFIG, EXPORTS, Export, Tool
@@ -20,8 +22,8 @@ def disk_of(tool, name: str) -> Disk:
     return Disk(tool.guest, device.removeprefix("/dev/"))
 
 
-@test(kernel="stock")
-def life_of_a_disk(guest):
+@pytest.mark.kernel("stock")
+def test_life_of_a_disk(guest):
     """From export to unexport, with what each error advises, and the file's comments kept."""
     rig, tool = Rig(guest), Tool(guest)
     guest.load("loop")
@@ -86,8 +88,8 @@ def life_of_a_disk(guest):
     assert not guest.run(["losetup", "--list"]).out
 
 
-@test(kernel="stock")
-def apply(guest):
+@pytest.mark.kernel("stock")
+def test_apply(guest):
     """It changes the difference alone, and a wrong file changes nothing."""
     rig, tool = Rig(guest), Tool(guest)
     guest.wire(index=1)
@@ -143,8 +145,8 @@ def apply(guest):
     assert guest.exists(by_hand.dir) and not guest.exists(disk.dir)
 
 
-@test(kernel="stock")
-def files(guest):
+@pytest.mark.kernel("stock")
+def test_files(guest):
     """A file's own bytes are served, past the page cache, and its deletion is reported."""
     rig, tool = Rig(guest), Tool(guest)
     guest.run("mkfs.ext4 -q /dev/ram0; mkdir fs mnt; mount /dev/ram0 fs")
@@ -162,8 +164,8 @@ def files(guest):
     assert "a: its file has been deleted" in tool.text("status")
 
 
-@test(kernel="stock")
-def killed_while_revoking(guest):
+@pytest.mark.kernel("stock")
+def test_killed_while_revoking(guest):
     """The right does not return, and an edit keeps the file's owner and comments."""
     rig, tool = Rig(guest), Tool(guest)
     tool.write(f"[export a]\ndevice = {rig.spy()} ; Old.\nclients = 192.0.2.7=ro,\n"
@@ -183,8 +185,8 @@ def killed_while_revoking(guest):
     assert "a: the file gives it other clients" in tool.text("status")
 
 
-@test(kernel="stock")
-def keep_going(guest):
+@pytest.mark.kernel("stock")
+def test_keep_going(guest):
     """A wrong section spoils only itself, and what it has set up stays."""
     Rig(guest)
     tool = Tool(guest)
@@ -195,8 +197,8 @@ def keep_going(guest):
     assert guest.listdir(EXPORTS) == ["a", "b"]
 
 
-@test(kernel="stock")
-def retry(guest):
+@pytest.mark.kernel("stock")
+def test_retry(guest):
     """A mapping starts on the path that works, and the rest follows when it can."""
     Rig(guest)
     tool = Tool(guest)
@@ -212,8 +214,7 @@ def retry(guest):
     assert len(tool("status")["mappings"][0]["paths"]) == 2
 
 
-@test()
-def bad_lists(guest):
+def test_bad_lists(guest):
     """A server's list cannot go on for ever, or put other text before the reader."""
     server = MockServer(guest)
     script = f"exec 3<>/dev/discover-rnbd; echo sessname=d path={server.rig.path} " \
@@ -230,8 +231,10 @@ def bad_lists(guest):
         assert not result.out and "Protocol error" in result.err, result
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, timeout=1800)
-def two_hundred(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.timeout(1800)
+def test_two_hundred(guest):
     """Four times the exports and mappings take at most five times the instructions."""
     tool = Tool(guest)
     guest.load("brd", "rd_nr=200", "rd_size=64")
@@ -283,11 +286,13 @@ def check_other_server(guest, peer):
     assert tool.changes("unmap", "ram0") == ["remove mapping ram0"]
 
 
-@test(kernel="stock", peer="mainline")
-def mainline_server(guest, peer):
+@pytest.mark.kernel("stock")
+@pytest.mark.peer("mainline")
+def test_mainline_server(guest, peer):
     check_other_server(guest, peer)
 
 
-@test(kernel="stock", peer="release")
-def release_server(guest, peer):
+@pytest.mark.kernel("stock")
+@pytest.mark.peer("release")
+def test_release_server(guest, peer):
     check_other_server(guest, peer)

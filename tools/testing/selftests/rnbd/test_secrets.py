@@ -3,7 +3,9 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import wire
 from .table import Export
@@ -30,8 +32,7 @@ def protected(guest):
     return rig, Export(guest, "a", "/dev/ram0", "192.0.2.1 rw", key="rnbd:a")
 
 
-@test()
-def both_ways(guest):
+def test_both_ways(guest):
     """Each side refuses the other without the secret, and nothing shows it."""
     rig, export = protected(guest)
     guest.trace("rnbd", "rtrs")
@@ -67,8 +68,7 @@ def challenge(client) -> bytes:
     return client.data()[4:]
 
 
-@test()
-def replayed_client(guest):
+def test_replayed_client(guest):
     """The proofs are the documented ones, and each is good for one open of one kind."""
     rig, export = protected(guest)
     client = RawClient(rig)
@@ -97,8 +97,7 @@ def replayed_client(guest):
     assert not rig.exports()
 
 
-@test()
-def replayed_server(guest):
+def test_replayed_server(guest):
     """A server's proof from an earlier exchange is refused, and so is the client's own."""
     server = MockServer(guest)
     add_key(guest, "a", SECRET)
@@ -117,8 +116,7 @@ def replayed_server(guest):
     guest.wait_dmesg("the server has not proved that it has the secret")
 
 
-@test()
-def rotated(guest):
+def test_rotated(guest):
     """A first secret closes who has proved none. A new one interrupts nobody."""
     rig = Rig(guest)
     add_key(guest, "a", SECRET)
@@ -149,8 +147,8 @@ def rotated(guest):
         rig.map("a", "key=rnbd:copy")
 
 
-@test(peer="mainline")
-def mainline_peers(guest, peer):
+@pytest.mark.peer("mainline")
+def test_mainline_peers(guest, peer):
     """Neither its client nor its server can prove a secret."""
     net = serve_peer(guest, peer)
     add_key(guest, "a", SECRET)

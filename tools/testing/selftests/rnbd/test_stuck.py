@@ -2,7 +2,9 @@
 """A disk that stops answering delays its own I/O alone, and every wait for it can be ended."""
 import errno
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import SERVER_DEVICES, SPY, Rig, fails_with, fio_command, first_bytes
 
@@ -21,8 +23,8 @@ def never_reconnected(rig):
     return rig.guest.read(f"{rig.client_path()}/stats/reconnects") == "0 0\n"
 
 
-@test(cases=["read", "write"])
-def failover(guest, op):
+@pytest.mark.parametrize("op", ["read", "write"])
+def test_failover(guest, op):
     """Of what follows a failover, only a write to the same blocks waits for the stuck one."""
     rig = Rig(guest)
     disk, neighbour = rig.map(rig.spy()), rig.map("/dev/ram0")
@@ -39,8 +41,8 @@ def failover(guest, op):
     wait_until(lambda: not number(guest, f"{session}/stale_requests"), "the old path to end")
 
 
-@test(cases=["read", "write"])
-def io_timeout(guest, op):
+@pytest.mark.parametrize("op", ["read", "write"])
+def test_io_timeout(guest, op):
     """The late request fails, and nothing else does. No newer write can overtake it."""
     rig = Rig(guest)
     disk, neighbour = rig.map(rig.spy()), rig.map("/dev/ram0")
@@ -62,8 +64,7 @@ def io_timeout(guest, op):
     assert first_bytes(guest, "/dev/spy", 4096) == b"w" * 4096
 
 
-@test()
-def full_queue(guest):
+def test_full_queue(guest):
     """It cannot take every permit: another disk can still be mapped, used and unmapped."""
     rig = Rig(guest)
     disk = rig.map(rig.spy())
@@ -78,8 +79,8 @@ def full_queue(guest):
     assert never_reconnected(rig)
 
 
-@test(cases=["alone", "with_neighbour"])
-def forced_unmap(guest, company):
+@pytest.mark.parametrize("company", ["alone", "with_neighbour"])
+def test_forced_unmap(guest, company):
     """The client does not wait for the disk, and the server admits no new writer yet."""
     rig = Rig(guest)
     disk = rig.map(rig.spy())
@@ -99,8 +100,8 @@ def forced_unmap(guest, company):
     assert rig.map("/dev/spy", session="next").do("write") == 0
 
 
-@test(cases=["waited_for", "killed"])
-def force_close(guest, fate):
+@pytest.mark.parametrize("fate", ["waited_for", "killed"])
+def test_force_close(guest, fate):
     """It takes effect at once, and returns when the I/O has ended. The writer can be killed."""
     rig = Rig(guest)
     disk = rig.map(rig.spy())
@@ -118,8 +119,7 @@ def force_close(guest, fate):
     wait_until(lambda: rig.exports() == ["ram0"], "the export to close")
 
 
-@test()
-def unloading_is_refused(guest):
+def test_unloading_is_refused(guest):
     rig = Rig(guest)
     disk, neighbour = rig.map(rig.spy()), rig.map("/dev/ram0")
     writer = rig.stall_spy(disk)
@@ -131,8 +131,8 @@ def unloading_is_refused(guest):
     wait_until(lambda: not guest.run("rmmod rnbd_server", check=False).status, "it to unload")
 
 
-@test(kernel="stock")
-def parked_paths(guest):
+@pytest.mark.kernel("stock")
+def test_parked_paths(guest):
     """More closed paths wait for the disk than a workqueue runs items, and new clients get in."""
     rig = Rig(guest, rtrs=("sess_queue_depth=4", "max_chunk_size=8192"))
     disk = rig.map(rig.spy())

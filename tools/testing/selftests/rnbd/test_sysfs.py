@@ -4,7 +4,9 @@ import errno
 import random
 import re
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 from harness.host import suite_version
 
 from .util import CLIENT_DEVICES, MAP_DEVICE, SERVER_DEVICES, Rig, fails_with
@@ -37,8 +39,7 @@ SERVER_FILES = {
 EXPORT = f"{SERVER_DEVICES}/ram0/sessions/s"
 
 
-@test()
-def texts(guest):
+def test_texts(guest):
     """Each file has its mode and text, and an entry in Documentation/ABI."""
     rig = Rig(guest)
     disk = rig.map()
@@ -63,8 +64,7 @@ def texts(guest):
     wait_until(lambda: not rig.exports(), "the export to close")
 
 
-@test()
-def options(guest):
+def test_options(guest):
     """Any order and spacing works; anything else is refused with the option's name."""
     rig = Rig(guest, "port_nr=4000")
     path6 = f"ip:{rig.net.a.ip6},ip:{rig.net.b.ip6}"
@@ -103,8 +103,7 @@ def options(guest):
     assert len(guest.listdir(CLIENT_DEVICES)) == 2
 
 
-@test()
-def longest_names(guest):
+def test_longest_names(guest):
     """A session name and a path of 254 bytes each are kept whole."""
     rig = Rig(guest)
     session, device = "s" * 254, "/dev/ram0".rjust(254, "/")
@@ -113,8 +112,7 @@ def longest_names(guest):
     assert guest.read(f"{SERVER_DEVICES}/ram0/sessions/{session}/mapping_path") == f"{device}\n"
 
 
-@test()
-def resize(guest):
+def test_resize(guest):
     """The capacity follows what is written, up to the server's real size."""
     rig = Rig(guest)
     backend = rig.loop(1 << 20)
@@ -134,8 +132,7 @@ def resize(guest):
         disk.set("resize", 8)
 
 
-@test()
-def force_close(guest):
+def test_force_close(guest):
     """The client learns of it from its next I/O, and remap_device mends it."""
     rig = Rig(guest)
     disk, neighbour = rig.map(), rig.map("/dev/ram1")
@@ -156,8 +153,8 @@ def force_close(guest):
     assert disk.get("state") == "open" and disk.do("write") == 0
 
 
-@test(soak=True)
-def generated_text(guest):
+@pytest.mark.soak
+def test_generated_text(guest):
     """Damaged text is refused by every file, and changes nothing."""
     rig = Rig(guest)
     disk = rig.map()

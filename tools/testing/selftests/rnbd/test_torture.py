@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """An acknowledged write is on the right disk, in the right place, and stays there."""
-from harness import test
+import pytest
 
 from .torture import Torture
 
@@ -14,30 +14,37 @@ def across(client, server):
     return Torture(client, server, [client.connect(server, index=index) for index in (0, 1)])
 
 
-@test(soak=True, timeout=1500)
-def ours(guest):
+@pytest.mark.soak
+@pytest.mark.timeout(1500)
+def test_ours(guest):
     """Our client and our server."""
     Torture(guest, guest, [guest.wire(index=index) for index in (0, 1)]).run()
 
 
-@test(peer="mainline", soak=True, timeout=1500)
-def mainline_server(guest, peer):
+@pytest.mark.peer("mainline")
+@pytest.mark.soak
+@pytest.mark.timeout(1500)
+def test_mainline_server(guest, peer):
     across(guest, peer).run()
 
 
-@test(peer="release", soak=True, timeout=1500)
-def release_server(guest, peer):
+@pytest.mark.peer("release")
+@pytest.mark.soak
+@pytest.mark.timeout(1500)
+def test_release_server(guest, peer):
     across(guest, peer).run()
 
 
-@test(peer="mainline", soak=True, timeout=1500)
-def mainline_client(guest, peer):
+@pytest.mark.peer("mainline")
+@pytest.mark.soak
+@pytest.mark.timeout(1500)
+def test_mainline_client(guest, peer):
     """It takes half a minute over each path that it loses."""
     across(peer, guest).run()
 
 
-@test(peer="mainline")
-def shared_chunks(guest, peer):
+@pytest.mark.peer("mainline")
+def test_shared_chunks(guest, peer):
     """Mainline's server has one buffer for an id, which a queued write is still to be made from."""
     torture = across(guest, peer)
     for event in ("flap", "time_out"):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The server's units, under a systemd that has no others. lab/test_service.py boots hosts."""
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from .table import EXPORTS, RNBDCTL, ROOT, remove_all
 from .util import Rig
@@ -31,8 +33,9 @@ class Manager:
         return self("show", "--value", "-p", name, unit).out.strip()
 
 
-@test(kernel="stock", fresh=True)
-def server(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_server(guest):
     """It fails when it has failed, and the exports that work stay until it is stopped."""
     rig, systemctl = Rig(guest), Manager(guest)
 
@@ -70,8 +73,9 @@ def server(guest):
     assert times == sorted(times) and not systemctl.get("StatusText", "rnbd-client"), times
 
 
-@test(kernel="stock", fresh=True)
-def metrics_timer(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_metrics_timer(guest):
     """It writes the metrics where node_exporter looks, and then renews them."""
     rig, systemctl = Rig(guest), Manager(guest)
     page = "/var/lib/prometheus/node-exporter/rnbd.prom"

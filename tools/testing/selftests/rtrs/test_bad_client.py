@@ -7,7 +7,9 @@ import itertools
 import random
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import peer as wire
 from .peer import Client, Peer, descriptor, imm, read_header, user_message, write_header
@@ -31,8 +33,7 @@ def fresh_clients(peer):
         yield Client(peer, f"peer{number}".encode(), session=number)
 
 
-@test()
-def connect_requests(guest):
+def test_connect_requests(guest):
     """Each bad connect request gets its errno, and each bad info request a closed path."""
     with server_with_bystander(guest) as (user, peer):
         def error(**fields):
@@ -71,8 +72,7 @@ def connect_requests(guest):
         guest.wait_dmesg(r"line\?break ip:")
 
 
-@test()
-def requests(guest):
+def test_requests(guest):
     """A malformed request closes its path and never reaches the user."""
     with server_with_bystander(guest) as (user, peer):
         clients = fresh_clients(peer)
@@ -134,8 +134,7 @@ def requests(guest):
         assert all(addr < 1 << 33 for addr, _ in victim.chunks), "a kernel address has leaked"
 
 
-@test()
-def stale_key(guest):
+def test_stale_key(guest):
     """With always_invalidate, a key is dead once its request has arrived."""
     with server_with_bystander(guest) as (user, peer):
         client = Client(peer)
@@ -147,8 +146,9 @@ def stale_key(guest):
         assert client.response() is None and user["served"] == 1
 
 
-@test(kernel="debug", soak=True)
-def generated(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+def test_generated(guest):
     """Mutated connect requests and request headers get an answer or a closed path."""
     rng = random.Random(guest.seed)
 
@@ -181,8 +181,7 @@ def generated(guest):
             user.do("release")
 
 
-@test()
-def zombie(guest):
+def test_zombie(guest):
     """A path without an info request is reaped, and a connected one is not."""
     with server_with_bystander(guest) as (user, peer):
         assert guest.read("/sys/module/rtrs_server/parameters/setup_timeout_ms") == "30000\n"
@@ -199,8 +198,7 @@ def zombie(guest):
             assert client.response() == (0, 0)
 
 
-@test()
-def newer_attempt(guest):
+def test_newer_attempt(guest):
     """A newer reconnect count, modulo 2^16, replaces the path at once; an older does not."""
     with server_with_bystander(guest) as (user, peer):
         zombie, _ = peer.connect(attempt=0xFFFE, cons=2)
@@ -214,8 +212,8 @@ def newer_attempt(guest):
         assert Path(guest, f"ip:{peer.end.ip}@ip:{peer.other.ip}", "peer", SERVER).requests == 1
 
 
-@test(cases=["same_id", "fence", "reconnect"])
-def resent_request_waits(guest, how):
+@pytest.mark.parametrize("how", ["same_id", "fence", "reconnect"])
+def test_resent_request_waits(guest, how):
     """However the server learns that a path was left, its running request ends first."""
     with server_with_bystander(guest) as (user, peer):
         second = guest.wire(index=1)
@@ -237,8 +235,7 @@ def resent_request_waits(guest, how):
         assert other.response() == (chunk, 0)
 
 
-@test()
-def limits(guest):
+def test_limits(guest):
     """Each limit refuses with its own errno, which reaches the client's caller."""
     net = guest.wire()
     user = User(guest, "max_sessions=1")
@@ -274,8 +271,9 @@ def free_kib(guest):
     return int(re.search(r"MemFree: +(\d+)", guest.read("/proc/meminfo"))[1]) + 4 * in_lists
 
 
-@test(kernel="stock", memory=512)
-def memory_and_flood(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(memory=512)
+def test_memory_and_flood(guest):
     """At the defaults: what a session costs and when, and what a flood of them can take."""
     net = guest.wire()
     user = User(guest, depth=512)

@@ -5,7 +5,9 @@ import errno
 import random
 import struct
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import peer as wire
 from .peer import Peer, Server, connect_reply, descriptor, imm, info_response
@@ -38,8 +40,7 @@ class Setting:
         opening.wait()
 
 
-@test()
-def connect_replies(guest):
+def test_connect_replies(guest):
     """A reject's errno is returned if it is one, and a bad accept is ECONNRESET."""
     s = Setting(guest)
     rejects = [(connect_reply(error=error), seen) for error, seen in (
@@ -66,8 +67,7 @@ def connect_replies(guest):
     assert not guest.listdir(CLIENT) and not resources(guest)
 
 
-@test()
-def info_responses(guest):
+def test_info_responses(guest):
     """Descriptors must cover the chunks exactly."""
     s = Setting(guest)
 
@@ -89,8 +89,7 @@ def key(chunk, kind=wire.RKEY_RSP):
     return struct.pack("<HHI", kind, chunk, 1)
 
 
-@test()
-def responses(guest):
+def test_responses(guest):
     """A malformed response closes the path, and its request fails once."""
     s = Setting(guest)
 
@@ -121,8 +120,8 @@ def responses(guest):
     assert s.user["completed"] == len(cases)
 
 
-@test(cases=["second_response", "late_write", "overlong_write"])
-def read_buffer(guest, case):
+@pytest.mark.parametrize("case", ["second_response", "late_write", "overlong_write"])
+def test_read_buffer(guest, case):
     """A read's buffer is open to the server for its length, until its response."""
     s = Setting(guest)
     s.open()
@@ -147,8 +146,7 @@ def read_buffer(guest, case):
     assert s.user["completed"] == 1
 
 
-@test()
-def reconnects(guest):
+def test_reconnects(guest):
     """The same UUIDs with a rising count; a hung attempt is left; a new depth ends it."""
     s = Setting(guest)
     guest.trace("rtrs:rtrs_clt_path_state")
@@ -166,8 +164,9 @@ def reconnects(guest):
     assert s.path.numbers("stats/reconnects") == [0, 2]
 
 
-@test(kernel="debug", soak=True)
-def generated(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+def test_generated(guest):
     """Random immediates and key messages never complete a request twice, or not at all."""
     rng = random.Random(guest.seed)
     s = Setting(guest)

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """RTRS under RNBD and fio --verify: two paths, a bad network, and mainline's modules."""
 
-from harness import Skip, build_external, kernel_source, test, wait_until
+import pytest
+
+from harness import build_external, kernel_source, wait_until
 from harness.build import built_modules
 
 from ..rnbd.util import MAP_DEVICE, fio_command
@@ -10,8 +12,7 @@ from .block import (DISK, MIXED, ROLES_AND_MODES, map_disk, same_on_both_sides, 
 from .util import CLIENT, Path, route
 
 
-@test()
-def two_paths(guest):
+def test_two_paths(guest):
     """Each path in turn is cut, silenced, removed and added."""
     nets = [guest.wire(index=i) for i in (0, 1)]
     serve(guest)
@@ -35,8 +36,7 @@ def two_paths(guest):
     same_on_both_sides(guest, guest)
 
 
-@test()
-def server_reload(guest):
+def test_server_reload(guest):
     """With a hold time, I/O on two paths outlasts a reload of the server's modules."""
     nets = [guest.wire(index=i) for i in (0, 1)]
     serve(guest)
@@ -51,8 +51,7 @@ def server_reload(guest):
             path.wait_for_traffic(100)
 
 
-@test()
-def bad_network(guest):
+def test_bad_network(guest):
     """Loss, reordering, duplication and corruption, without one reconnect."""
     net = guest.switch()
     serve(guest)
@@ -70,17 +69,18 @@ def bad_network(guest):
     same_on_both_sides(guest, guest)
 
 
-@test(peer="mainline", cases=ROLES_AND_MODES)
-def mainline_peer(guest, peer, case):
+@pytest.mark.peer("mainline")
+@pytest.mark.parametrize("case", ROLES_AND_MODES.values(), ids=ROLES_AND_MODES)
+def test_mainline_peer(guest, peer, case):
     """As client and as server to mainline's stack."""
     with_peer(guest, peer, *case)
 
 
-@test(kernel="stock")
-def under_mainline_rnbd(guest):
+@pytest.mark.kernel("stock")
+def test_under_mainline_rnbd(guest):
     """Mainline's RNBD, compiled against our headers, runs on our RTRS."""
     if not guest.kernel.release.startswith("6.12."):
-        raise Skip("mainline's RNBD is built from the 6.12 source, for 6.12 only")
+        pytest.skip("mainline's RNBD is built from the 6.12 source, for 6.12 only")
     built = built_modules(build_external(
         guest.kernel, "mainline-rnbd", {".": kernel_source() / "drivers/block/rnbd"},
         "CONFIG_BLK_DEV_RNBD_CLIENT=m", "CONFIG_BLK_DEV_RNBD_SERVER=m"))
@@ -103,8 +103,8 @@ def under_mainline_rnbd(guest):
     guest.unload("rnbd_client", "rnbd_server")
 
 
-@test(peer="ours", soak=True)
-def paused_peer(guest, peer):
+@pytest.mark.soak
+def test_paused_peer(guest, peer):
     """A server that is paused for 20 s keeps its one path, and no I/O fails."""
     net = guest.connect(peer)
     serve(peer)

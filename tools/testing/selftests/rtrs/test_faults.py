@@ -5,7 +5,9 @@ import contextlib
 import random
 import re
 
-from harness import kunit, test, wait_until
+import pytest
+
+from harness import kunit, wait_until
 from harness.faults import Allocator, module_text
 
 from .util import CLIENT, SERVER, User, resources, route, set_parameter
@@ -27,8 +29,10 @@ while (1) {
 """
 
 
-@test(kernel="debug", timeout=3000, soak=True)
-def allocation_failures(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+@pytest.mark.timeout(3000)
+def test_allocation_failures(guest):
     """Each allocation of a connect fails in turn: RTRS's own, and in a soak the core's too."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=1)
@@ -64,22 +68,24 @@ def allocation_failures(guest):
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
 
 
-@test(kernel="debug")
-def device_failures(guest):
+@pytest.mark.kernel("debug")
+def test_device_failures(guest, report_cases):
     """RTRS's KUnit cases. The failures that only they can provoke each have a trace event."""
     guest.load("rtrs_core")
     guest.trace("rtrs")
-    outcomes = kunit.run_module(guest, "rtrs_kunit")
+    report_cases(kunit.run_module(guest, "rtrs_kunit"))
     trace, log = guest.read_trace(), guest.dmesg()
     assert "rtrs_dma_map_failed: kunit: asked=0 mapped=0\n" in trace
     assert "rtrs_mr_dereg_failed: kunit: rkey=0x1234 err=-16\n" in trace
     assert "rtrs_mr_translate_failed: kunit: id=2 status=-14\n" in trace
     assert "cannot map 0 segments" in log and "key 0x1234: -EBUSY" in log
-    return outcomes
 
 
-@test(kernel="debug", timeout=3000, parallel=True, soak=True)
-def teardown_races(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+@pytest.mark.timeout(3000)
+def test_teardown_races(guest):
     """Operators, device removal, closing and unloading, all at once under traffic."""
     rng = random.Random(guest.seed)
     nets = [guest.wire(index=i) for i in (0, 1)]
@@ -119,8 +125,10 @@ def slab_kib(guest):
     return int(re.search(r"SUnreclaim: +(\d+)", guest.read("/proc/meminfo"))[1])
 
 
-@test(kernel="stock", timeout=7200, soak=True)
-def churn(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.soak
+@pytest.mark.timeout(7200)
+def test_churn(guest):
     """One name is opened again as soon as it is closed, and nothing piles up."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=4)

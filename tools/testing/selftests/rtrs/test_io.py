@@ -4,7 +4,9 @@
 import errno
 import signal
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import KEY_MODES, PORT, SERVER, Path, User, fails, resources, route, set_parameter
 
@@ -19,8 +21,8 @@ def every_shape(user):
     user.do("io", admin=1, count=8, depth=4)
 
 
-@test(cases=KEY_MODES)
-def data(guest, mode):
+@pytest.mark.parametrize("mode", KEY_MODES.values(), ids=KEY_MODES)
+def test_data(guest, mode):
     """Sizes around each limit; then enough requests to wrap the keys and the queues."""
     net = guest.wire()
     user = User(guest, mode)
@@ -37,8 +39,10 @@ def data(guest, mode):
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
 
 
-@test(kernel="stock", provider="mainline", cases=KEY_MODES)
-def on_mainline_provider(guest, mode):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider("mainline")
+@pytest.mark.parametrize("mode", KEY_MODES.values(), ids=KEY_MODES)
+def test_on_mainline_provider(guest, mode):
     """RTRS needs nothing that only our provider has."""
     net = guest.wire()
     # veth reorders when a sender changes CPU. That provider then retransmits, and in
@@ -53,8 +57,7 @@ def on_mainline_provider(guest, mode):
     assert path.numbers("stats/reconnects") == [1, 0]
 
 
-@test()
-def beyond_the_send_queue(guest):
+def test_beyond_the_send_queue(guest):
     """More requests and responses at once than a send queue holds wait their turn."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=700)
@@ -69,8 +72,7 @@ def beyond_the_send_queue(guest):
     assert path.numbers("stats/reconnects") == [0, 0]
 
 
-@test()
-def large_chunks(guest):
+def test_large_chunks(guest):
     """The largest request follows the server's chunk size."""
     user = User(guest, "max_chunk_size=1048576", depth=2)
     user.open(route(guest.wire(), ipv6=True))
@@ -79,8 +81,7 @@ def large_chunks(guest):
         user.do("io", size=user["max_io_size"], reads=reads)
 
 
-@test()
-def gaps(guest):
+def test_gaps(guest):
     """SG_GAPS takes any segments. Forced to MEM_REG, the same request is refused and traced."""
     net = guest.wire()
     user = User(guest)
@@ -100,8 +101,7 @@ def gaps(guest):
     assert 0 < guest.dmesg().count("could register only 1 of 20 segments") < 30
 
 
-@test()
-def errors(guest):
+def test_errors(guest):
     """What the caller gets for each kind of bad request, and for each status."""
     net = guest.wire()
     user = User(guest)
@@ -132,8 +132,7 @@ def errors(guest):
     assert (user["down"], user["up"]) == (1, 0)
 
 
-@test()
-def permits(guest):
+def test_permits(guest):
     """With every permit taken: no wait, a killable wait and a plain one."""
     user = User(guest, depth=1)
     user.open(route(guest.wire()))
@@ -158,8 +157,7 @@ def permits(guest):
     assert user["served"] == 2
 
 
-@test()
-def polled(guest):
+def test_polled(guest):
     """Polled requests use the poll queue's connection, also on a path that is added later."""
     first, second = guest.wire(), guest.wire(index=1)
     user = User(guest)
@@ -173,8 +171,7 @@ def polled(guest):
     assert route(second) in lines[-1]
 
 
-@test()
-def expiry_and_close(guest):
+def test_expiry_and_close(guest):
     """A request that the server sits on can be given up, and does not hold up a close."""
     net = guest.wire()
     user = User(guest)
@@ -200,8 +197,7 @@ def expiry_and_close(guest):
     user.wait("sessions", 0)
 
 
-@test()
-def several_servers(guest):
+def test_several_servers(guest):
     """Two ports at once, and a port in use is reported."""
     net = guest.wire()
     user = User(guest)

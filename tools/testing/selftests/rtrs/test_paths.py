@@ -4,7 +4,9 @@
 import errno
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .peer import FENCE
 from .util import CLIENT, PORT, SERVER, Path, User, fails, resources, route, set_parameter
@@ -22,8 +24,7 @@ def shares(user, paths, **options):
     return [path.requests - n for path, n in zip(paths, before)]
 
 
-@test()
-def policies(guest):
+def test_policies(guest):
     """Round robin alternates, min-inflight avoids the busy path, min-latency the slow one."""
     user, nets, paths = two_paths(guest)
     policy = f"{CLIENT}/s/mpath_policy"
@@ -53,8 +54,7 @@ def policies(guest):
         nets[slow].netem(None)
 
 
-@test()
-def failover(guest):
+def test_failover(guest):
     """A path is cut, silenced, closed by the server and removed; no request fails."""
     user, nets, paths = two_paths(guest)
     guest.write(f"{CLIENT}/s/mpath_policy", "round-robin")
@@ -85,8 +85,7 @@ def failover(guest):
     assert user["down"] == 0
 
 
-@test()
-def late_request_is_fenced(guest):
+def test_late_request_is_fenced(guest):
     """A write that is delayed on a path that the client has left never runs."""
     user, nets, paths = two_paths(guest, attempts=0)
     set_parameter(guest, "rtrs_core", "failover_timeout_ms", 600000)
@@ -101,8 +100,8 @@ def late_request_is_fenced(guest):
     assert user["served"] == 1
 
 
-@test(kernel="stock")
-def every_lost_path_is_fenced(guest):
+@pytest.mark.kernel("stock")
+def test_every_lost_path_is_fenced(guest):
     """An idle connection's next request follows a fence for each, although 40 were lost."""
     idle, flapping = guest.switch(), guest.wire(index=1)
     user = User(guest, depth=2)
@@ -118,8 +117,7 @@ def every_lost_path_is_fenced(guest):
     assert sum(word >> 28 == FENCE for word in words) == 40
 
 
-@test()
-def last_path(guest):
+def test_last_path(guest):
     """The last path outlasts the failover timeout, falls at its own, and comes back."""
     net = guest.wire()
     user = User(guest)
@@ -137,8 +135,7 @@ def last_path(guest):
     user.do("io")
 
 
-@test()
-def attempts_run_out(guest):
+def test_attempts_run_out(guest):
     """max_reconnect_attempts: 0 never tries, and a limit ends; reconnect starts afresh."""
     net = guest.wire()
     user = User(guest)
@@ -170,8 +167,7 @@ def attempts_run_out(guest):
     user.do("io")
 
 
-@test()
-def server_forgot_the_session(guest):
+def test_server_forgot_the_session(guest):
     """A path that looks connected is dropped once another learns that the session is gone."""
     user, nets, paths = two_paths(guest)
     set_parameter(guest, "rtrs_core", "failover_timeout_ms", 600000)
@@ -187,8 +183,7 @@ def server_forgot_the_session(guest):
     user.do("io")
 
 
-@test()
-def addresses(guest):
+def test_addresses(guest):
     """IPv4 and IPv6 between the same ports are two paths; and what cannot connect says why."""
     net = guest.wire()
     user = User(guest)
@@ -212,8 +207,8 @@ def addresses(guest):
     assert len(guest.listdir(f"{CLIENT}/s/paths")) == 2
 
 
-@test(cases=["client", "server"])
-def device_removal(guest, side):
+@pytest.mark.parametrize("side", ["client", "server"])
+def test_device_removal(guest, side):
     """Removing a device moves its requests; only the client's own removal ends the retries."""
     user, nets, paths = two_paths(guest)
     end = nets[0].a if side == "client" else nets[0].b
@@ -232,8 +227,8 @@ def device_removal(guest, side):
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
 
 
-@test(kernel="stock")
-def iwarp_is_refused(guest):
+@pytest.mark.kernel("stock")
+def test_iwarp_is_refused(guest):
     """It has no immediate data, so the first request would fail."""
     net = guest.wire(rdma=False)
     guest.load("siw")

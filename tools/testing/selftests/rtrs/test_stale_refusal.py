@@ -3,7 +3,9 @@
 
 import errno
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import PORT, User, resources, route
 
@@ -20,8 +22,7 @@ def refused_open(guest):
     return net, user, opening
 
 
-@test()
-def is_retried(guest):
+def test_is_retried(guest):
     """The session opens once the refusals end, even if it is never to reconnect."""
     net, user, opening = refused_open(guest)
     # No request may arrive while nobody listens.
@@ -33,8 +34,8 @@ def is_retried(guest):
     user.do("io")
 
 
-@test(cases=["by_itself", "killed"])
-def ends(guest, how):
+@pytest.mark.parametrize("how", ["by_itself", "killed"])
+def test_ends(guest, how):
     """Refusals without end fail the open, which leaves nothing behind."""
     _, _, opening = refused_open(guest)
     if how == "killed":

@@ -6,7 +6,9 @@ import errno
 import random
 import re
 
-from harness import TOP, Failure, test
+import pytest
+
+from harness import TOP, Failure
 
 from .util import CLIENT, SERVER, Path, User, fails, route
 
@@ -26,8 +28,7 @@ def documented(side):
     return set(re.findall(rf"^What:\s+/sys/class/rtrs-{side}/<session>/(\S+)", text, re.M))
 
 
-@test()
-def text(guest):
+def test_text(guest):
     net = guest.wire()
     user = User(guest)
     events = guest.start(["stdbuf", "-oL", "udevadm", "monitor", "--kernel"])
@@ -78,8 +79,8 @@ def text(guest):
             assert seen == content if isinstance(content, str) else content.fullmatch(seen), seen
 
 
-@test(soak=True)
-def writes(guest):
+@pytest.mark.soak
+def test_writes(guest):
     """What each file takes, and that generated text is refused and changes nothing."""
     net = guest.wire()
     user = User(guest)
@@ -127,8 +128,8 @@ def writes(guest):
     assert (path.read("state"), path.read("cur_latency")) == ("disconnected\n", "0 ns\n")
 
 
-@test(provider=None)
-def parameters(guest):
+@pytest.mark.provider(None)
+def test_parameters(guest):
     """The defaults; and a bad value fails the load, with the reason."""
     for values, reason in ((["max_chunk_size=4096"], "max_chunk_size must be a power of two"),
                            (["max_chunk_size=12288"], "max_chunk_size must be a power of two"),

@@ -2,7 +2,8 @@
 """rxe capture, judged by tshark."""
 import json
 
-from harness import test
+import pytest
+
 from harness.host import host_run
 from harness.topology import Capture
 
@@ -34,8 +35,8 @@ def capture(guest, *command):
     return frames
 
 
-@test(cases=["host", "wire"])
-def each_packet_once(guest, topology):
+@pytest.mark.parametrize("topology", ["host", "wire"])
+def test_each_packet_once(guest, topology):
     """Ten messages of three packets, within one device and between two."""
     net = getattr(guest, topology)()
     guest.write("/sys/class/infiniband/rxe0/batching", int(topology == "host"))
@@ -47,8 +48,8 @@ def each_packet_once(guest, topology):
     assert checked_opcodes(Capture(guest.share / "out.pcap"), net.a) >= {SEND_FIRST, SEND_MIDDLE}
 
 
-@test(kernel="stock")
-def batches_of_a_peer(guest):
+@pytest.mark.kernel("stock")
+def test_batches_of_a_peer(guest):
     """A device that is not captured goes on sending batches, which are cut up in the file."""
     net = guest.wire()
     path = guest.share / "out.pcap"
@@ -59,8 +60,7 @@ def batches_of_a_peer(guest):
     assert max(frames)[0] == 1082 and SEND_MIDDLE in checked_opcodes(Capture(path), net.a)
 
 
-@test()
-def namespaces_and_errors(guest):
+def test_namespaces_and_errors(guest):
     """Both ends of a pair, over IPv6; the command's status; and what is refused."""
     rxe(guest, "up", "--pair")
     pingpong = "ibv_rc_pingpong -e -g 0 -n 5 -d"

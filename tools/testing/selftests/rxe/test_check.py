@@ -2,7 +2,7 @@
 """rxe check, on faulty programs and on correct ones that look faulty."""
 import re
 
-from harness import test
+import pytest
 
 from .checked import FOUND_ERRORS, MISUSE, check, findings, programs
 from .util import RXE
@@ -74,8 +74,8 @@ def judge(result, report, least_faulty, least_correct):
     assert f" send_changed {place_of('the post')}\n" in posted, posted
 
 
-@test(kernel="stock")
-def programs_on_ours(guest):
+@pytest.mark.kernel("stock")
+def test_programs_on_ours(guest):
     """For an ordinary user, and with the worst case."""
     net = guest.host()
     guest.run("chmod 666 /dev/infiniband/*; chmod 777 . /tmp")
@@ -84,15 +84,17 @@ def programs_on_ours(guest):
     assert report["runs"][0]["worst_case"] and set(EXPECTED) <= set(outcomes(result, report))
 
 
-@test(kernel="stock", provider="mainline")
-def programs_on_mainline(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider("mainline")
+def test_programs_on_mainline(guest):
     result, report = check(guest, "--", programs(), guest.host().a.ip, "rxe")
     judge(result, report, 67, 36)
     assert not report["runs"][0]["worst_case"]
 
 
-@test(kernel="stock", provider=None)
-def programs_on_siw(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+def test_programs_on_siw(guest):
     end = guest.host(rdma=False).a
     guest.load("siw")
     guest.run(["rdma", "link", "add", "siw0", "type", "siw", "netdev", end.netdev])
@@ -100,8 +102,8 @@ def programs_on_siw(guest):
     judge(*check(guest, "--", programs(), end.ip, "siw"), 50, 22)
 
 
-@test(kernel="stock")
-def address_sanitizer(guest):
+@pytest.mark.kernel("stock")
+def test_address_sanitizer(guest):
     """An early read or write is caught at its line, and correct programs pass."""
     correct = ("reused_after_completion", "fenced_forward", "reply_into_the_request",
                "destroyed_with_requests")
@@ -115,8 +117,8 @@ def address_sanitizer(guest):
         result.err, result.err
 
 
-@test(count_instructions=True, cpus=1)
-def worst_case(guest):
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_worst_case(guest):
     """Programs that count on an order fail with a seed, and only then; the data stays whole."""
     command = ["--", programs(), guest.host().a.ip, "rxe"]
     racy = ("last_byte_of_a_packet", "last_byte_of_a_message")

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from harness import test
+import pytest
+
 from harness.host import host_run
 
 from .checked import check, findings
@@ -59,8 +60,10 @@ CLIENTS = {
 }
 
 
-@test(kernel="stock", cases=list(CLIENTS), parallel=True, memory=2048)
-def no_false_alarm(guest, name):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True, memory=2048)
+@pytest.mark.parametrize("name", list(CLIENTS))
+def test_no_false_alarm(guest, name):
     net, lines = guest.host(), CLIENTS[name]
     if "mpi" in name:
         host_run(f"mpicc.{name}", "-O2", "-Wall", "-Werror", "-o", guest.share / name,
@@ -74,8 +77,10 @@ def no_false_alarm(guest, name):
     assert "mpi" not in name or result.out.count("has 0 wrong") == 2, result.out
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, on_request=True)
-def cost(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.on_request
+def test_cost(guest):
     """Instructions for a message of 4 KiB. The guest's clock counts them, and waits count too."""
     net = guest.host()
     pairs = [f"ib_{name}_bw -F -x 1 -s 4096 -n 5000 --report_gbits -N"

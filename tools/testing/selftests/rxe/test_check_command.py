@@ -8,7 +8,9 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import TOP, test
+import pytest
+
+from harness import TOP
 from harness.host import host_run, locked
 
 from .checked import (FOUND_ERRORS, check, check_command, check_library, check_log, findings,
@@ -27,8 +29,7 @@ def rxe_check(directory, *words, **variables):
     return result
 
 
-@test(kernel=None)
-def statuses_and_reports(log):
+def test_statuses_and_reports():
     with tempfile.TemporaryDirectory() as directory:
         result = rxe_check(directory, "--", "sh", "-c", 'echo "$1"; exit 7', "-", "a b")
         assert (result.returncode, result.stdout) == (7, "a b\n"), result
@@ -48,8 +49,7 @@ def statuses_and_reports(log):
         assert result.returncode == 124 and not Path("/proc", result.stdout.strip()).exists()
 
 
-@test(kernel=None)
-def suppression_files(log):
+def test_suppression_files():
     """However a file was saved, it gives the same result, or the cause."""
     with tempfile.TemporaryDirectory() as directory:
         for content, status, complaint in (
@@ -66,8 +66,7 @@ def suppression_files(log):
             assert result.returncode == status and complaint in result.stderr, (content, result)
 
 
-@test(kernel=None)
-def refusals(log):
+def test_refusals():
     """None of these runs the command."""
     with tempfile.TemporaryDirectory(prefix="a space") as directory:
         for words, variables, status, complaint in (
@@ -83,8 +82,7 @@ def refusals(log):
             assert complaint in result.stderr, result
 
 
-@test(kernel=None)
-def library_and_manual(log):
+def test_library_and_manual():
     """The library compiles without a warning, and it, the command and the manual agree."""
     with locked("checked") as directory:
         check_library.compile_to(directory / "warnings.so", "-Wall", "-Wextra", "-Werror",
@@ -107,8 +105,8 @@ def test_faulty(rxe_check):
 """
 
 
-@test(kernel="stock")
-def with_real_findings(guest):
+@pytest.mark.kernel("stock")
+def test_with_real_findings(guest):
     """Suppressions by function and by file, and the fixture for pytest."""
     ip = guest.host().a.ip
     guest.write("/run/work/known", "buffer_freed:send_free*\nbad_pd:faulty.c\nbad_key:no_such\n")

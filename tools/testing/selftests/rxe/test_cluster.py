@@ -4,7 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.host import host_run
 
 from ..lab import stock_tools
@@ -29,8 +31,7 @@ def compile_allreduce(mpi, path):
              Path(__file__).parent / "extra/allreduce.c")
 
 
-@test()
-def own_device(guest):
+def test_own_device(guest):
     """A node has its name, sees one device however it is entered, and can reach any other."""
     guest.host()
     assert up(guest, 3) == ["rxe-a", "rxe-b", "rxe-c"]
@@ -60,9 +61,11 @@ def own_device(guest):
     refused(guest, ["exec", "a", "--", "true"], 1, "there is no cluster")
 
 
-@test(kernel="stock", parallel=True, memory=3072, timeout=1800, cases={
-    "mpich": ("mpich", 8), "openmpi": ("openmpi", 3)})
-def allreduce(guest, case):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True, memory=3072)
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("case", [("mpich", 8), ("openmpi", 3)], ids=["mpich", "openmpi"])
+def test_allreduce(guest, case):
     """With no option but the number of ranks, each runs on its own node and uses its device."""
     mpi, count = case
     compile_allreduce(mpi, guest.share / "allreduce")
@@ -77,8 +80,8 @@ def allreduce(guest, case):
         assert min(moved) >= 65536, (node, moved)
 
 
-@test(kernel="stock")
-def partition(guest):
+@pytest.mark.kernel("stock")
+def test_partition(guest):
     """A connection stalls across it, is explained, and goes on when it is healed."""
     up(guest, 3)
     guest.write("/sys/module/rdma_rxe/parameters/retry_grace", -1)
@@ -109,8 +112,8 @@ def partition(guest):
     refused(guest, ["fault", "partition", "a", "b", "c"], 1, "no node on the other side")
 
 
-@test(kernel="stock")
-def shape(guest):
+@pytest.mark.kernel("stock")
+def test_shape(guest):
     """Only lower bounds are judged, which no load on the host can break."""
     up(guest, 3)
 

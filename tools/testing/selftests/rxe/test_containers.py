@@ -3,7 +3,9 @@
 import re
 import shutil
 
-from harness import TOP, Skip, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from .util import RXE, refused, rxe
 
@@ -28,7 +30,7 @@ PERFTEST = "ib_write_bw -R -F -n 20"
 
 def set_up(guest):
     if not shutil.which("podman"):
-        raise Skip("podman is not installed; scripts/setup.sh containers")
+        pytest.skip("podman is not installed; scripts/setup.sh containers")
     guest.run(SET_UP)
     for name, text in CONFIGURATION.items():
         guest.write(f"/etc/containers/{name}", text)
@@ -38,8 +40,11 @@ def until_it_works(command):
     return f"until {command}; do sleep 1; done"
 
 
-@test(kernel="stock", cases=["shared", "exclusive"], fresh=True, parallel=True)
-def on_a_bridge(guest, mode):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.fresh
+@pytest.mark.parametrize("mode", ["shared", "exclusive"])
+def test_on_a_bridge(guest, mode):
     """Each gets one device, and only that; it goes with its container, however that ends."""
     set_up(guest)
     guest.run(["rdma", "system", "set", "netns", mode])
@@ -69,8 +74,10 @@ def on_a_bridge(guest, mode):
                      check=False).status
 
 
-@test(kernel="stock", fresh=True, parallel=True)
-def rootless(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.fresh
+def test_rootless(guest):
     """It gets the host's device. The kernel does not let it add one."""
     set_up(guest)
     address = rxe(guest, "up")["devices"][0]["address"]

@@ -6,7 +6,9 @@ import re
 import signal
 from contextlib import contextmanager
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import (FAULTS, GENERAL_ERR, RETRY_EXC_ERR, RXE, WR_FLUSH_ERR, completions, end, refused,
                    rxe, start, values)
@@ -41,8 +43,8 @@ def events(out, side):
     return sorted(re.findall(rf"^{side}: event=(.*)", out, re.M))
 
 
-@test(cases=["host", "wire"])
-def packets(guest, topology):
+@pytest.mark.parametrize("topology", ["host", "wire"])
+def test_packets(guest, topology):
     """Datagrams show what happens to each packet, and RC delivers every byte in spite of it."""
     net = getattr(guest, topology)()
     devices = net.a.dev, net.b.dev
@@ -74,8 +76,7 @@ def packets(guest, topology):
         assert net.counters()[counter] > before, text
 
 
-@test()
-def seeds(guest):
+def test_seeds(guest):
     """The same seed loses the same packets, and another seed others."""
     guest.host()
     first, again, other = (arrived(under(guest, f"drop ppm=300000 seed={seed}", "datagrams")[0])
@@ -83,8 +84,7 @@ def seeds(guest):
     assert first == again != other and 20 <= len(first) <= 36, (first, again, other)
 
 
-@test()
-def seed_in_two_processes(guest):
+def test_seed_in_two_processes(guest):
     """Each loses other packets, and again the same ones under the same seed."""
     guest.host()
     runs = []
@@ -94,8 +94,8 @@ def seed_in_two_processes(guest):
     assert runs[0] == runs[1] and runs[0][0] != runs[0][1], runs
 
 
-@test(cases={"sent": [], "incoming": ["--incoming"]})
-def connection_set_up(guest, options):
+@pytest.mark.parametrize("options", [[], ["--incoming"]], ids=["sent", "incoming"])
+def test_connection_set_up(guest, options):
     """A command's fault hits the messages of its rdma_cm connections, and no other's."""
     net = guest.host()
     guest.start(f"exec rping -s -P -a {net.a.ip}")
@@ -111,8 +111,7 @@ def connection_set_up(guest, options):
         [{"nth": 1, "qp": 1}]
 
 
-@test()
-def requests(guest):
+def test_requests(guest):
     """Completion errors and events, on the Nth request."""
     guest.host()
     out, _ = under(guest, "error nth=4 status=RETRY_EXC_ERR", "messages")
@@ -137,8 +136,7 @@ def requests(guest):
     assert values(guest.run("buggy messages").out)["good"] == 10
 
 
-@test()
-def events_at_once(guest):
+def test_events_at_once(guest):
     """They hit an idle program, with every QP of a CQ or an SRQ, and no other program."""
     guest.host()
     bystander = start(guest, "messages_on_request", until="connected")
@@ -160,8 +158,7 @@ def events_at_once(guest):
     bystander.wait_for("^good=10")
 
 
-@test()
-def objects(guest):
+def test_objects(guest):
     """The Nth of each kind is refused, with the chosen errno, and nothing else is."""
     guest.host()
     for kind in ("context", "pd", "cq", "mr", "qp", "mw", "srq", "ah"):
@@ -172,8 +169,7 @@ def objects(guest):
         assert [each for each in results[8:] if each[1] != "0"] == [(kind, str(errno.ENOSPC))], out
 
 
-@test()
-def one_command(guest):
+def test_one_command(guest):
     """The fault reaches the command's children and nobody else, and ends however that ends."""
     guest.host()
     bystander = start(guest, "messages_on_request", until="connected")
@@ -202,8 +198,7 @@ def one_command(guest):
         wait_until(lambda: not guest.read(FAULTS), "the rule to go")
 
 
-@test()
-def standing_rules(guest):
+def test_standing_rules(guest):
     """By process, by QP and by device; listing and clearing; and unloading with rules in place."""
     guest.wire()
     first, second = (start(guest, "messages_on_request", "rxe0", "rxe1", until="connected")
@@ -224,8 +219,8 @@ def standing_rules(guest):
     start(guest, "unpolled_cq")
 
 
-@test(kernel="stock")
-def wrong_arguments(guest):
+@pytest.mark.kernel("stock")
+def test_wrong_arguments(guest):
     """Each gets its error, and changes nothing."""
     guest.wire()
     start(guest, "messages", "rxe0", "rxe1")

@@ -3,7 +3,9 @@
 import re
 import textwrap
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 from harness.host import host_run
 
 from ..doctor.test_manual import shape
@@ -14,8 +16,9 @@ COMMAND = re.compile(r"^  # (.*)\n((?:  (?!#).*\n)*)", re.M)
 QUESTIONS = ("rxe why", "dmesg")
 
 
-@test(kernel="stock", parallel=True)
-def testing_programs(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+def test_testing_programs(guest):
     """Each command works, and prints the lines that the page shows."""
     page = (TOP / "Documentation/admin-guide/testing-programs.rst").read_text()
     guest.write("/run/work/pingpong", textwrap.dedent(re.search(r"  #!/bin/sh\n(.+\n)+", page)[0]))
@@ -42,4 +45,4 @@ def testing_programs(guest):
         elif command.startswith(QUESTIONS):
             wait_until(lambda: not missing(command, shown), f"the answer to {command}")
         else:
-            assert shown and not (lacking := missing(command, shown)), (command, lacking)
+            assert shown and not missing(command, shown), command

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """rxe up --persist, under a systemd that has no other units."""
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from .util import RXE, refused, rxe
 
@@ -9,8 +11,9 @@ ENVIRONMENT = ["env", "XDG_RUNTIME_DIR=/run/work", f"SYSTEMD_UNIT_PATH={UNITS}"]
 NETDEV = "x-1.a@b"
 
 
-@test(kernel="stock", fresh=True)
-def boot(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_boot(guest):
     """The devices come back with their names and addresses, one when its netdev appears."""
     def add_netdev():
         guest.run(["ip", "link", "add", NETDEV, "up", "type", "dummy"])

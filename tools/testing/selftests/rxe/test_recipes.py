@@ -4,7 +4,9 @@ import re
 import textwrap
 from pathlib import Path
 
-from harness import TOP, test
+import pytest
+
+from harness import TOP
 from harness.host import prepare
 
 from .test_cluster import compile_allreduce
@@ -23,9 +25,13 @@ def scripts():
             if title != "Recipes"}
 
 
-@test(kernel="stock", parallel=True, fresh=True, timeout=1200,
-      cases={title.split()[0].lower(): title for title in RECIPES})
-def recipe(guest, title):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.fresh
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("title", [
+    pytest.param(title, id=title.split()[0].lower()) for title in RECIPES])
+def test_recipe(guest, title):
     """It prints its result, and the data has gone through a device."""
     assert list(scripts()) == list(RECIPES)
     if title == "MPI":

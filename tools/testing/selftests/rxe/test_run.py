@@ -10,7 +10,9 @@ import tempfile
 import termios
 from pathlib import Path
 
-from harness import build, test
+import pytest
+
+from harness import build
 from harness.host import suite_version
 
 from .util import RETRY_EXC_ERR, RXE, completions, values
@@ -21,8 +23,7 @@ def rxe_run(directory, *words, **variables):
                           stdin=subprocess.DEVNULL, capture_output=True, timeout=1800)
 
 
-@test(kernel=None)
-def own_directory(log):
+def test_own_directory():
     """The user's tools, variables and files go in; bytes, files and the status come out."""
     with tempfile.TemporaryDirectory(prefix="a dir, 'with' $signs=") as directory:
         tool = Path(directory, "tool")
@@ -41,8 +42,7 @@ def own_directory(log):
         assert sorted(os.listdir(directory)) == ["messages", "result", "tool"]
 
 
-@test(kernel=None)
-def fault_and_profile(log):
+def test_fault_and_profile():
     buggy = build.programs() / "bin/buggy"
     with tempfile.TemporaryDirectory() as directory:
         result = rxe_run(directory, "--strict", "error", "--nth=4", "--status=RETRY_EXC_ERR", "--",
@@ -52,8 +52,7 @@ def fault_and_profile(log):
         assert result.returncode == 66 and b"error: send_buffer_changed" in result.stderr, result
 
 
-@test(kernel=None)
-def interrupted(log):
+def test_interrupted():
     """Output comes while the command runs, and a signal ends the guest."""
     with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
             [RXE, "run", "--", "sh", "-c", "echo running; exec sleep inf"], cwd=directory,
@@ -67,8 +66,7 @@ def interrupted(log):
         assert children and not any(Path("/proc", pid).exists() for pid in children)
 
 
-@test(kernel=None)
-def wrong_arguments(log):
+def test_wrong_arguments():
     for directory, words, status, complaint in (
             ("/tmp", "", 2, "after --"), ("/tmp", "-- nope", 1, "no program nope"),
             ("/tmp", "lose -- true", 2, "invalid choice"), ("/", "-- true", 1, "all of /"),
@@ -78,8 +76,7 @@ def wrong_arguments(log):
         assert result.returncode == status and complaint in result.stderr.decode(), result
 
 
-@test(kernel=None)
-def input_and_user(log):
+def test_input_and_user():
     """A user namespace makes this an ordinary user, whose command gets every byte and the end."""
     data = os.urandom(300000)
     with tempfile.TemporaryDirectory() as directory:
@@ -92,8 +89,8 @@ def input_and_user(log):
         assert not result.returncode and Path(directory, "copy").read_bytes() == data
 
 
-@test(kernel=None, cases=["timeout", "signal"])
-def hang(log, how):
+@pytest.mark.parametrize("how", ["timeout", "signal"])
+def test_hang(how):
     """It says why while the command still hangs, also if the whole process group is signalled."""
     with tempfile.TemporaryDirectory() as directory, subprocess.Popen(
             [RXE, "run", *["--timeout=15"] * (how == "timeout"), "--",
@@ -107,8 +104,7 @@ def hang(log, how):
         assert "which was not armed" in said and "IBV_WC_RDMA_WRITE, 8 bytes, not polled" in said
 
 
-@test(kernel=None)
-def terminal(log):
+def test_terminal():
     """A shell has job control and the window's size, and Ctrl-C on a hang gets it explained."""
     ours, theirs = os.openpty()
     seen = b""
@@ -148,8 +144,7 @@ def terminal(log):
             os.close(theirs)
 
 
-@test(kernel=None)
-def checked_on_a_node(log):
+def test_checked_on_a_node():
     """The checker follows the command to another node, and its finding fails the run."""
     with tempfile.TemporaryDirectory() as directory:
         result = rxe_run(directory, "--check", "--nodes=2", "--", "rxe", "rsh", "b",

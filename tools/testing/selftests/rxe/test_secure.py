@@ -4,7 +4,9 @@ import json
 import re
 import signal
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from ..consumers.test_kernel import NFS_RDMA_PORT, NFSD, NQN, export_directory, serve_nvme
 from ..lab.small_system import SmallSystem
@@ -65,8 +67,8 @@ def check_capture(capture, least: int) -> None:
     assert sum(map(len, encrypted)) >= least
 
 
-@test(kernel="stock", peer="ours")
-def rnbd(guest, peer):
+@pytest.mark.kernel("stock")
+def test_rnbd(guest, peer):
     """A disk that requires it gets it, shows it, and goes through new keys under load."""
     net = serve_peer(guest, peer)
     server, client = Host(net.a), Host(net.b)
@@ -105,8 +107,8 @@ def rnbd(guest, peer):
     assert health.status == 2 and "requires encryption" in health.out, health
 
 
-@test(kernel="stock", peer="ours")
-def never_in_the_clear(guest, peer):
+@pytest.mark.kernel("stock")
+def test_never_in_the_clear(guest, peer):
     """Not with a wrong key, a dead daemon or another address, and each says why."""
     net = serve_peer(guest, peer)
     server, client, tool = Host(net.a), Host(net.b), Tool(peer)
@@ -199,8 +201,8 @@ def use_nfs(net) -> None:
     assert server.read("/run/work/export/data") == client.read("/run/work/data")
 
 
-@test(kernel="stock", peer="ours")
-def certificates(guest, peer):
+@pytest.mark.kernel("stock")
+def test_certificates(guest, peer):
     """With a prefix as the peer, and for verbs programs, NVMe and NFS."""
     net = guest.connect(peer)
     first, second = Host(net.a), Host(net.b)
@@ -223,8 +225,9 @@ def certificates(guest, peer):
     assert b"rdma-ping" not in capture.path.read_bytes()
 
 
-@test(kernel="stock", fresh=True)
-def boot(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_boot(guest):
     """The units bring the blocks and the daemon back, and the blocks need no daemon."""
     def reboot() -> None:
         system.halt()

@@ -3,7 +3,7 @@
 import errno
 import re
 
-from harness import test
+import pytest
 
 from ..consumers import test_clients, test_kernel, test_pyverbs
 from ..lab import stock_tools
@@ -34,8 +34,8 @@ CARD = """hca_id:\tmlx5_0
 """
 
 
-@test(count_instructions=True, cpus=1)
-def mistakes(guest):
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_mistakes(guest):
     """Each is forgiven by default, and shows under the profile."""
     guest.host()
     for strict in (0, 1):
@@ -46,8 +46,7 @@ def mistakes(guest):
                 (name, strict, out)
 
 
-@test()
-def limits(guest):
+def test_limits(guest):
     """A card's limits are advertised and enforced, without the profile too; off restores ours."""
     guest.wire()
     before = rxe(guest, "strict")["devices"]
@@ -76,16 +75,18 @@ def perftest(guest):
 
 
 CORRECT = {
-    "rdma_core": lambda guest: test_pyverbs.suite(guest, "local"),
+    "rdma_core": lambda guest: test_pyverbs.test_suite(guest, "local"),
     "perftest": perftest,
-    "ucx": lambda guest: test_clients.ucx_perftest(guest, "tag_bw"),
-    "nvme": test_kernel.nvme,
-    "rnbd": test_io.fio_verify,
+    "ucx": lambda guest: test_clients.test_ucx_perftest(guest, "tag_bw"),
+    "nvme": test_kernel.test_nvme,
+    "rnbd": test_io.test_fio_verify,
 }
 
 
-@test(kernel="stock", cases=CORRECT, parallel=True)
-def correct_programs(guest, run):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("run", CORRECT.values(), ids=CORRECT)
+def test_correct_programs(guest, run):
     """Other tests, on devices that are strict and have a ConnectX's limits."""
     check_origin = guest.check_origin
     changed = set()

@@ -2,7 +2,9 @@
 """rxe up and rxe down."""
 import re
 
-from harness import TOP, build, test, wait_until
+import pytest
+
+from harness import TOP, build, wait_until
 from harness.host import host_run
 
 from ..lab import stock_tools
@@ -22,8 +24,9 @@ def run_advice(guest, out):
     assert "20 iters" in listener.wait().out
 
 
-@test(kernel="stock", parallel=True)
-def private(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(parallel=True)
+def test_private(guest):
     """Programs work with their defaults, and down leaves what was there before."""
     before = state(guest)
     out = guest.run([RXE, "up"]).out
@@ -54,8 +57,9 @@ def private(guest):
     assert state(guest) == before and rxe(guest, "down") == {"removed": []}
 
 
-@test(cases=["shared", "exclusive"], fresh=True)
-def pair(guest, mode):
+@pytest.mark.fresh
+@pytest.mark.parametrize("mode", ["shared", "exclusive"])
+def test_pair(guest, mode):
     """Two namespaces, in both modes of the RDMA core."""
     guest.run(["rdma", "system", "set", "netns", mode])
     before = state(guest)
@@ -67,8 +71,7 @@ def pair(guest, mode):
     assert state(guest) == before
 
 
-@test()
-def existing_netdev(guest):
+def test_existing_netdev(guest):
     """Its addresses change only on request, and what others have made stays."""
     guest.run("""ip link add x0 up type veth peer name x1; ip link set x1 up
                  ip address add 192.0.2.1/24 dev x0; ip link add y0 type veth peer name y1""")
@@ -98,8 +101,9 @@ def existing_netdev(guest):
     assert state(guest) == before
 
 
-@test(kernel="stock", provider=None)
-def modules(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+def test_modules(guest):
     """It loads ours and unloads it again, and does not take mainline's for it."""
     refused(guest, ["why"], 1, "rdma_rxe is not loaded")
     guest.defer("rm /etc/modprobe.d/rxe.conf")
@@ -119,8 +123,7 @@ def modules(guest):
     assert not guest.is_loaded("rdma_rxe")
 
 
-@test(kernel=None)
-def manual_page_and_completion(log):
+def test_manual_page_and_completion():
     """Both know every command and option."""
     def complete(*words):
         script = f'. {TOP}/scripts/system/rxe.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); ' \

@@ -3,7 +3,9 @@
 import json
 import re
 
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from ..lab import stock_tools
 from .util import RXE, end, refused, rxe, sentences, start, values
@@ -35,8 +37,7 @@ def as_user(uid):
     return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
 
 
-@test()
-def mistakes(guest):
+def test_mistakes(guest):
     """Each is put in the names of verbs.h, and the correct programs beside them are left out."""
     guest.host()
     programs = {name: start(guest, name, until="(done|posted)")
@@ -75,8 +76,8 @@ def mistakes(guest):
     assert [each["pending"] for each in history["completions"]] == [True], history
 
 
-@test(kernel="stock")
-def many_alike(guest):
+@pytest.mark.kernel("stock")
+def test_many_alike(guest):
     """2,000 QPs that are stuck for one cause make one line."""
     guest.host()
     start(guest, "many_stuck")
@@ -85,8 +86,7 @@ def many_alike(guest):
     assert len(lines) == 1 and lines[0].endswith("is wrong (and 1,999 more like it)"), lines[:5]
 
 
-@test()
-def ordinary_user(guest):
+def test_ordinary_user(guest):
     """A user sees that user's own processes, and of another user's no line and no address."""
     guest.host()
     guest.run(f'chmod 666 /dev/infiniband/*; cp -r {RXE} {RXE}_suite "$(command -v buggy)" .')
@@ -112,8 +112,8 @@ def ordinary_user(guest):
     refused(guest, ["why", "--qp=9999"], 1, "no qp 9999")
 
 
-@test(kernel="stock")
-def connections(guest):
+@pytest.mark.kernel("stock")
+def test_connections(guest):
     """Nothing listens; a host has no device; NAT; and a switch with a smaller MTU."""
     guest.defer([RXE, "down"])
     rxe(guest, "up", "--nodes=3")

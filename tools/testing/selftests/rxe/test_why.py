@@ -2,7 +2,9 @@
 """rxe why and rxe top, on programs that have the mistakes."""
 import re
 
-from harness import TOP, test, wait_until
+import pytest
+
+from harness import TOP, wait_until
 
 from ..net.util import Host
 from .util import (LOC_LEN_ERR, LOC_PROT_ERR, REM_ACCESS_ERR, REM_INV_REQ_ERR, RETRY_EXC_ERR, RXE,
@@ -54,8 +56,7 @@ EXPECTED = {
 }
 
 
-@test()
-def mistakes(guest):
+def test_mistakes(guest):
     """Each gets its sentence, with nothing switched on beforehand, and a correct program none."""
     guest.host()
     guest.write("/sys/module/rdma_rxe/parameters/retry_grace", -1)
@@ -83,8 +84,7 @@ def mistakes(guest):
                                             line) for line in lines[2:]), lines
 
 
-@test()
-def logged_once(guest):
+def test_logged_once(guest):
     """A QP that stands still says why, once, and is remembered when its process is killed."""
     guest.host()
     guest.write("/sys/module/rdma_rxe/parameters/retry_grace", -1)
@@ -118,8 +118,8 @@ OBSTACLES = {
 }
 
 
-@test(cases=OBSTACLES)
-def network(guest, obstacle):
+@pytest.mark.parametrize("obstacle", OBSTACLES.values(), ids=OBSTACLES)
+def test_network(guest, obstacle):
     """What is in the way of a correct program, while it waits and after it has given up."""
     command, cause, text = obstacle
     guest.wire()
@@ -137,8 +137,7 @@ def network(guest, obstacle):
         [(RETRY_EXC_ERR, "no_answer" if "input" in command else cause)]
 
 
-@test(peer="ours")
-def other_host(guest, peer):
+def test_other_host(guest, peer):
     """Each host tells what it can know."""
     net = guest.connect(peer)
 
@@ -156,8 +155,7 @@ def other_host(guest, peer):
     assert there["cause"] == "mtu_mismatch", there
 
 
-@test()
-def unrelated_namespace(guest):
+def test_unrelated_namespace(guest):
     """A container that has the peer's address, but gets none of the packets, stays out of it."""
     net = guest.wire()
     guest.write("/sys/module/rdma_rxe/parameters/retry_grace", 0)
@@ -174,8 +172,7 @@ def unrelated_namespace(guest):
     assert "stranger" not in guest.run([RXE, "why"]).out
 
 
-@test()
-def mtu_above_netdev(guest):
+def test_mtu_above_netdev(guest):
     """The first request that cannot be sent fails, with both MTUs. Within a device it can be."""
     guest.wire()
     out = guest.run("buggy mtu_above_netdev rxe0 rxe1").out
@@ -184,8 +181,7 @@ def mtu_above_netdev(guest):
     assert completions(guest.run("buggy mtu_above_netdev rxe0").out) == [(0, 0), (0, 0)]
 
 
-@test()
-def remote_side_first(guest):
+def test_remote_side_first(guest):
     """With a bad local key an atomic is still executed, and a READ is still refused."""
     guest.wire()
     out = guest.run("buggy bad_local_key rxe0 rxe1").out
@@ -194,16 +190,14 @@ def remote_side_first(guest):
         [(REM_ACCESS_ERR, "bad_key")]
 
 
-@test(kernel=None)
-def table_is_complete(log):
+def test_table_is_complete():
     """The manual has each cause, with the driver's number."""
     header = (TOP / "drivers/infiniband/sw/rxe/reason.h").read_text()
     causes = [name.lower() for name in re.findall(r"^\tRXE_CAUSE_(\w+),", header, re.M)]
     assert vendor_errs() == {name: number for number, name in enumerate(causes) if number}
 
 
-@test()
-def top(guest):
+def test_top(guest):
     """Rates, retransmissions and round trips, of a process with an awkward name too."""
     guest.host()
     guest.run(["sh", "-c", 'cp "$(command -v buggy)" "$1"', "-", "a b\n\\=\033"])

@@ -3,7 +3,8 @@
 import json
 import re
 
-from harness import test
+import pytest
+
 from harness.host import TESTING, host_run
 
 from .test_protocol import build
@@ -36,8 +37,7 @@ def stream(settings):
     return json.loads(host_run(build("sim", "sim-fast"), "stream", *settings.split()))
 
 
-@test(kernel=None)
-def drawn_paths(log):
+def test_drawn_paths(log):
     """A sample of them stays near the figures that the manual gives for a thousand."""
     results = json.loads(host_run(TESTING / "sim/paths.py", "1", str(PATHS), "--json", "--jobs=1",
                                   "--program", build("sim", "sim-fast")))
@@ -48,8 +48,8 @@ def drawn_paths(log):
         assert len(missed) <= allowed * PATHS, (name, limit, missed)
 
 
-@test(kernel=None, cases=CROWDS)
-def crowd(log, settings):
+@pytest.mark.parametrize("settings", CROWDS.values(), ids=CROWDS)
+def test_crowd(log, settings):
     """Flows of one round trip share a link evenly, and none starves."""
     for read in (0, 1):
         shares = stream(f"{settings} read={read}")["bytes"]
@@ -58,8 +58,7 @@ def crowd(log, settings):
         assert jain >= 0.85 and min(shares) >= 0.1 * sum(shares) / len(shares), (jain, shares)
 
 
-@test(kernel=None)
-def replays_only_to_the_end(log):
+def test_replays_only_to_the_end(log):
     """A responder that drops a repeated READ which stops short costs little."""
     ours, strict = (stream(f"loss=10000 read=1 responder={kind}")["bytes"][0]
                     for kind in (0, TO_THE_END))
@@ -67,8 +66,7 @@ def replays_only_to_the_end(log):
     assert strict >= 0.7 * ours
 
 
-@test(kernel=None)
-def long_reads_are_not_repeated_in_a_storm(log):
+def test_long_reads_are_not_repeated_in_a_storm(log):
     """One flow's READs reach 1 MiB before its first loss, and its responder has a long queue."""
     for seed in range(8):
         run = stream(f"seed={seed} mbit=1000 card_mbit=1000 rtt_us=150 queue=100 flows=6 kib=1024 "
@@ -77,8 +75,7 @@ def long_reads_are_not_repeated_in_a_storm(log):
         assert sum(run["bytes"]) >= 0.8 * 1024 * run["packets"], (seed, run)
 
 
-@test(kernel=None)
-def long_round_trips(log):
+def test_long_round_trips(log):
     """The first probes come before any answer can, and must not leave the window small."""
     for ms in (20, 30, 45, 52, 70, 80, 100, 140, 200, 300):
         run = stream(f"rtt_us={1000 * ms} mbit=10000 kib=1024 depth=4 warm_up_us={20000 * ms} "
@@ -87,8 +84,7 @@ def long_round_trips(log):
         assert run["bytes"][0] >= 0.9 * 4 * (4 << 20), (ms, run)
 
 
-@test(kernel=None)
-def heavy_loss(log):
+def test_heavy_loss(log):
     """No connection falls below TCP, at 15% loss with one message at a time."""
     path = "rtt_us=2000 loss=150000 kib=16 depth=1 measure_us=5000000"
     ours, tcp = (sorted(stream(f"{path} seed={seed} tcp_every={every}")["bytes"][0]
@@ -97,8 +93,10 @@ def heavy_loss(log):
     assert ours[0] >= tcp[-1]
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, cases=REAL_PATHS)
-def yardstick_is_like_linux(guest, case):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("case", REAL_PATHS.values(), ids=REAL_PATHS)
+def test_yardstick_is_like_linux(guest, case):
     """The simulator's TCP has the goodput of the guest's, and drops as much at a bottleneck."""
     settings, netem = case
     flows = int(dict(word.split("=") for word in settings.split()).get("flows", 1))

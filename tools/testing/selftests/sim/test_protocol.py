@@ -3,7 +3,9 @@
 import re
 import subprocess
 
-from harness import TOP, test
+import pytest
+
+from harness import TOP
 from harness.host import TESTING, host_run, locked
 
 DRIVER = TOP / "drivers/infiniband/sw/rxe"
@@ -87,14 +89,12 @@ def build(name, program="sim", *variables):
         return directory / program
 
 
-@test(kernel=None)
-def seeds(log):
+def test_seeds(log):
     """Under ASan and UBSan. A failure names its seed, for "make sim SEED=N"."""
     log(host_run(build("sim"), "seeds", "1", str(SEEDS)))
 
 
-@test(kernel=None)
-def a_seed_repeats(log):
+def test_a_seed_repeats():
     """Exactly, with and without the sanitizers; and another seed is another run."""
     ladder = host_run(build("sim"), "ladder", "7")
     assert "->" in ladder and "completes message" in ladder, ladder
@@ -102,8 +102,8 @@ def a_seed_repeats(log):
     assert ladder != host_run(build("sim"), "ladder", "8")
 
 
-@test(kernel=None, cases=BUGS)
-def planted_bug(log, bug):
+@pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
+def test_planted_bug(log, bug):
     """The simulator notices."""
     file, right, wrong, complaint = bug
     with locked("sim-bugs") as directory:

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Packets keep their order through a real driver, its qdisc and the receiver's GRO."""
-from harness import test
+import pytest
 
 # Each size ends in a packet that a batch has no room for, or fills batches with many messages.
 STREAMS = (("write", 65536), ("read", 65536), ("send", 65536), ("write", 4096), ("write", 64))
@@ -22,14 +22,16 @@ def check_order(guest, net):
         assert counters[name] == 0, (name, counters)
 
 
-@test(kernel="stock", cards="virtio_net", parallel=True)
-def in_order(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="virtio_net", parallel=True)
+def test_in_order(guest):
     """On two CPUs, with the default qdisc."""
     check_order(guest, guest.card())
 
 
-@test(kernel="stock", cards="virtio_net", parallel=True)
-def in_order_when_bunched(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(cards="virtio_net", parallel=True)
+def test_in_order_when_bunched(guest):
     """Packets that were sent many milliseconds apart reach GRO together."""
     net = guest.card()
     for end in net.ends:

@@ -3,7 +3,9 @@
 
 Those that misbehave or race always run under the sanitizers.
 """
-from harness import build, test
+import pytest
+
+from harness import build
 from harness.topology import GIDS
 
 from ..rxe.util import refused
@@ -25,8 +27,7 @@ ON_ONE = {
 }
 
 
-@test()
-def data(guest):
+def test_data(guest):
     """Bytes compared for every operation around packet and batch boundaries."""
     net = guest.wire(mtu=9000)
     conformance.run(guest, between(net), *MOVES_DATA)
@@ -34,8 +35,8 @@ def data(guest):
     assert net.a.counters()["sent_batches"] and net.b.counters()["rcvd_batches"]
 
 
-@test(cases=["ipv6", "one_device", "one_device_ipv6"])
-def data_elsewhere(guest, case):
+@pytest.mark.parametrize("case", ["ipv6", "one_device", "one_device_ipv6"])
+def test_data_elsewhere(guest, case):
     """The same over IPv6, and between QPs of one device."""
     net = guest.wire(mtu=9000)
     options = ("-a", net.a.dev) if "one_device" in case else between(net)
@@ -49,8 +50,10 @@ def one_device(guest, link):
     return between(net)
 
 
-@test(parallel=True, cases={f"{link}-{part}": (link, part) for link in LINKS for part in ON_ONE})
-def on_one_device(guest, case):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("case", [
+    pytest.param((link, part), id=f"{link}-{part}") for link in LINKS for part in ON_ONE])
+def test_on_one_device(guest, case):
     """Every suite that needs no second device, over each link that a device has to itself."""
     link, part = case
     options = one_device(guest, link)
@@ -63,8 +66,10 @@ def on_one_device(guest, case):
     conformance.run(guest, options, *ON_ONE[part], *left_out)
 
 
-@test(provider=None, kernel="stock", timeout=1800)
-def without_diagnostics(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.provider(None)
+@pytest.mark.timeout(1800)
+def test_without_diagnostics(guest):
     """The module builds with DIAG=0, has no debugfs directory, and conforms over both links."""
     guest.insmod(build.provider_without_diagnostics(guest.kernel), f"max_gids={GIDS}")
     assert not guest.exists("/sys/kernel/debug/rdma_rxe")
@@ -79,8 +84,7 @@ def without_diagnostics(guest):
                     f"!{RHYTHM}")
 
 
-@test()
-def data_checked_by_icrc(guest):
+def test_data_checked_by_icrc(guest):
     """Over veth, a receiver takes batches on trust unless it is told not to."""
     net = guest.wire(mtu=9000)
     for end in net.ends:
@@ -90,8 +94,7 @@ def data_checked_by_icrc(guest):
     assert counters["rcvd_batches"] and not counters["drop_bad_icrc"], counters
 
 
-@test(peer="ours")
-def multicast_between_hosts(guest, peer):
+def test_multicast_between_hosts(guest, peer):
     """A group's datagram reaches a member in another guest, in IPv4 and IPv6."""
     net = guest.connect(peer)
     # The NIC's filter follows a join at a time of its own, and a datagram is sent only once.
@@ -102,42 +105,43 @@ def multicast_between_hosts(guest, peer):
         conformance.run(guest, options + family, "datagram/multicast_reaches_the_far_end")
 
 
-@test(parallel=True,
-      cases=["errors", "queues", "states", "regions", "windows", "observe"])
-def suite(guest, name):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.parametrize("name", ["errors", "queues", "states", "regions", "windows", "observe"])
+def test_suite(guest, name):
     """Suites that need two devices."""
     conformance.run(guest, between(guest.wire()), f"{name}/*")
 
 
-@test(kernel="debug", cases=["isolation", "scribble", "races"], parallel=True, soak=True)
-def hardening(guest, name):
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["isolation", "scribble", "races"])
+def test_hardening(guest, name):
     """A process that misbehaves, or races with itself."""
     conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
 
 
-@test()
-def diagnostics(guest):
+def test_diagnostics(guest):
     """Each failure has its errno or status, error line, detail line and trace event."""
     net = guest.wire()
     guest.dynamic_debug("module rdma_rxe +p")
     conformance.run(guest, between(net), "diagnostics/*")
 
 
-@test()
-def paging(guest):
+def test_paging(guest):
     """On-demand paging, explicit and implicit."""
     conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),
                     "paging/*", "!*/timed/*")
 
 
-@test(kernel="stock", count_instructions=True, cpus=12)
-def invalidation(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=12)
+def test_invalidation(guest):
     """Streams on the other CPUs do not keep a process from changing its mappings."""
     conformance.run(guest, (*between(guest.wire()), "-P", "1"), "paging/timed/*")
 
 
-@test()
-def memory(guest):
+def test_memory(guest):
     """Whatever a process can map, pinned and on demand. test_persistent.py has DAX."""
     left_out = ["!*/dax"]
     if not guest.exists("/sys/kernel/mm/transparent_hugepage"):
@@ -146,26 +150,28 @@ def memory(guest):
     conformance.run(guest, between(guest.wire()), "memory/*", *left_out)
 
 
-@test(cases=["responder", "requester", "drops", "congestion"])
-def scripted(guest, name):
+@pytest.mark.parametrize("name", ["responder", "requester", "drops", "congestion"])
+def test_scripted(guest, name):
     """Suites that face the scripted peer."""
     conformance.run(guest, scripted_peer(guest), f"{name}/*", f"!{RHYTHM}", f"!{HOLDING}")
 
 
-@test(kernel="stock", count_instructions=True, cpus=1)
-def prompt_acks(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_prompt_acks(guest):
     """An ACK is not delayed if it was asked for, or if messages are few."""
     conformance.run(guest, (*scripted_peer(guest), "-P", "5"), RHYTHM)
 
 
-@test(kernel="stock", count_instructions=True, cpus=1)
-def held_packets(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_held_packets(guest):
     """They are bounded and quickly found, and no QP takes the share of those that come later."""
     conformance.run(guest, (*scripted_peer(guest), "-P", "5"), HOLDING)
 
 
-@test(kernel="stock")
-def no_case_goes_missing(guest):
+@pytest.mark.kernel("stock")
+def test_no_case_goes_missing(guest):
     """A glob that matches nothing is a failure, and so is a skip that the kernel does not force."""
     options = scripted_peer(guest)
     for glob, complaint in (("responder/renamed", "no case matches responder/renamed"),
@@ -182,60 +188,65 @@ def no_case_goes_missing(guest):
     assert guest.skipped.pop(flush) == "the kernel has no FLUSH"
 
 
-@test(kernel="debug", cases=["violation", "deregister", "mutate"], soak=True)
-def hostile_peer(guest, name):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+@pytest.mark.parametrize("name", ["violation", "deregister", "mutate"])
+def test_hostile_peer(guest, name):
     """A scripted peer that breaks the rules, or falls silent at the worst moment."""
     conformance.run(guest, scripted_peer(guest), f"{name}/*")
 
 
-@test()
-def scripted_ipv6(guest):
+def test_scripted_ipv6(guest):
     """What depends on the IP version, against the scripted peer."""
     conformance.run(guest, (*scripted_peer(guest), "-6"), "requester/wire_format/*",
                     "responder/*batch*", "drops/*icrc", "drops/*stranger", "drops/*destination",
                     "congestion/mark_*", "congestion/ecn_*", "mutate/in_batches/*")
 
 
-@test()
-def independence(guest):
+def test_independence(guest):
     """An idle QP has no timer, and no QP starves another."""
     conformance.run(guest, between(guest.wire()), "scale/idle_qp_has_*", "scale/glutton_*")
 
 
-@test(kernel="stock")
-def idle_qp_memory(guest):
+@pytest.mark.kernel("stock")
+def test_idle_qp_memory(guest):
     """An idle QP takes at most 4 KiB."""
     conformance.run(guest, between(guest.wire()), "scale/idle_qp_costs_*")
 
 
-@test(kernel="debug", soak=True)
-def allocation(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.soak
+def test_allocation(guest):
     """Each allocation of each verb fails in turn, and then some on the data path."""
     conformance.run(guest, between(guest.wire()), "allocation/*")
 
 
-@test(kernel="debug", parallel=True, on_request=True)
-def lock_statistics(guest):
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(parallel=True)
+@pytest.mark.on_request
+def test_lock_statistics(guest):
     """Two QPs on two CPUs share no lock."""
     conformance.run(guest, between(guest.wire()), "scale/two_cpus_*")
 
 
-@test(kernel="stock", soak=True)
-def churn(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.soak
+def test_churn(guest):
     """Connections leave no object and no slab behind. KASAN's quarantine would hide that."""
     conformance.run(guest, between(guest.wire()), "churn/cycles_*")
 
 
-@test(kernel="stock", memory=512, soak=True)
-def small_guest(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(memory=512)
+@pytest.mark.soak
+def test_small_guest(guest):
     """Refusals are quick and floods are bounded when memory is short."""
     conformance.run(guest, between(guest.wire()) + scripted_peer(guest),
                     "limits/queue_larger_than_memory", "limits/rings_*", "limits/locked_memory",
                     "mutate/junk_flood_*", "churn/request_flood_*")
 
 
-@test()
-def limits(guest):
+def test_limits(guest):
     """Advertised limits, cgroup charging, and a flood of connection requests."""
     # Undo the harness's saving.
     guest.unload("rdma_rxe")

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """We never overrun a queue on the sender's own netdev, whatever the service."""
-from harness import test
+import pytest
 
 # In Mbit/s: well below what the guest can send, so that the queue fills.
 RATE = 400
@@ -29,13 +29,17 @@ def check_nothing_lost(guest, queue, burst):
     assert statistics["overlimits"], "the shaper never held a packet back"
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, cases=BURSTS)
-def pfifo(guest, burst):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("burst", BURSTS.values(), ids=BURSTS)
+def test_pfifo(guest, burst):
     """A queue that drops what does not fit."""
     check_nothing_lost(guest, "pfifo limit 1000", burst)
 
 
-@test(kernel="stock", count_instructions=True, cpus=1, cases=BURSTS)
-def fq_codel(guest, burst):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("burst", BURSTS.values(), ids=BURSTS)
+def test_fq_codel(guest, burst):
     """A queue that drops what has waited too long, and does not tell the sender."""
     check_nothing_lost(guest, "fq_codel", burst)

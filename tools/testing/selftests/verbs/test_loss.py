@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Data stays right over a network that drops, duplicates, delays, reorders and corrupts."""
-from harness import test
+import pytest
 
 from . import conformance
 from .conformance import between
@@ -31,16 +31,16 @@ def check_cost(guest, net, fault, most, *globs):
     assert extra <= most, f"recovery added {extra:.1%}, more than {most:.0%}"
 
 
-@test()
-def one_percent(guest):
+def test_one_percent(guest):
     """Every RC operation around the packet and batch boundaries, with 1% of packets lost."""
     net = guest.switch()
     check_cost(guest, net, "loss 1%", 0.05, "data/mtu_1024/rc_*", "data/psn_wrap/rc_*")
     assert net.a.counters()["retransmitted_pkts"], "nothing was lost"
 
 
-@test(cases=FAULTS, soak=True)
-def model(guest, case):
+@pytest.mark.soak
+@pytest.mark.parametrize("case", FAULTS.values(), ids=FAULTS)
+def test_model(guest, case):
     """Random mixes of all operations agree with the model."""
     net = guest.switch()
     check_cost(guest, net, *case, "model/mix/everything", "model/mix/atomics")
@@ -48,16 +48,16 @@ def model(guest, case):
     assert far["duplicate_request"] + far["out_of_seq_request"], "the faults had no effect"
 
 
-@test()
-def lost_batches(guest):
+def test_lost_batches(guest):
     """On a wire, a loss takes a whole batch."""
     net = guest.wire()
     check_cost(guest, net, "loss 5%", 0.60, "model/mix/everything")
     assert net.a.counters()["retransmitted_pkts"], "nothing was lost"
 
 
-@test(kernel="stock", count_instructions=True, cpus=1)
-def clean_link(guest):
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_clean_link(guest):
     """Without loss nothing is sent twice. The guest's clock stops when the host is busy."""
     for net in (guest.wire(), guest.switch(index=1)):
         conformance.run(guest, between(net), "model/mix/classic", "data/megabyte/rc_[rs]e??")

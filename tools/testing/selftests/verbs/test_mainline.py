@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The data and model cases between our provider and mainline's, in two guests."""
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 
 from . import conformance
 from .conformance import through_server
@@ -9,8 +11,9 @@ ROLES = ["we_ask", "they_ask"]
 EVERY_OPERATION = ("data/psn_wrap/*", "model/mix/everything")
 
 
-@test(peer="mainline", cases=ROLES)
-def operations(guest, peer, role):
+@pytest.mark.peer("mainline")
+@pytest.mark.parametrize("role", ROLES)
+def test_operations(guest, peer, role):
     """RC, UC and UD, atomics, ATOMIC WRITE, FLUSH and invalidation of windows."""
     net = guest.connect(peer)
     if role == "we_ask":
@@ -19,15 +22,15 @@ def operations(guest, peer, role):
         conformance.run(peer, (*through_server(net.b, net.a), "-N"), *EVERY_OPERATION)
 
 
-@test(peer="mainline")
-def fences(guest, peer):
+@pytest.mark.peer("mainline")
+def test_fences(guest, peer):
     """Mainline never sends a fenced request again, whoever answers; so here it cannot time out."""
     net = guest.connect(peer)
     conformance.run(peer, (*through_server(net.b, net.a), "-t", "0"), "model/mix/classic")
 
 
-@test(peer="mainline")
-def faults(guest, peer):
+@pytest.mark.peer("mainline")
+def test_faults(guest, peer):
     """Loss, duplication, reordering and corruption, with mainline as the responder."""
     net = guest.connect(peer)
     guest.run(["ethtool", "-K", net.a.netdev, "tx-udp-segmentation", "off"])
@@ -37,11 +40,15 @@ def faults(guest, peer):
     assert net.a.counters()["retransmitted_pkts"] and net.b.counters()["duplicate_request"]
 
 
-@test(peer="mainline", soak=True, cases={
-    "single": ("data/mtu_1024/rc_send", "data/mtu_1024/rc_write", "data/mtu_1024/rc_read",
-               "data/megabyte/rc_read"),
-    "mixed": ("model/mix/short", "model/mix/no_reads", "model/mix/atomics")})
-def asks_again(guest, peer, globs):
+@pytest.mark.peer("mainline")
+@pytest.mark.soak
+@pytest.mark.parametrize("globs", [
+    pytest.param(("data/mtu_1024/rc_send", "data/mtu_1024/rc_write", "data/mtu_1024/rc_read",
+                  "data/megabyte/rc_read"),
+                 id="single"),
+    pytest.param(("model/mix/short", "model/mix/no_reads", "model/mix/atomics"), id="mixed"),
+])
+def test_asks_again(guest, peer, globs):
     """Mainline asks, READs too, and 1% is lost each way. It resends on NAKs and on timeouts."""
     net = guest.connect(peer)
     # netem would take a whole batch.
@@ -53,8 +60,9 @@ def asks_again(guest, peer, globs):
     assert theirs["completer_retry_err"] > theirs["rcvd_seq_err"], theirs
 
 
-@test(peer="mainline", soak=True)
-def long_reads_again(guest, peer):
+@pytest.mark.peer("mainline")
+@pytest.mark.soak
+def test_long_reads_again(guest, peer):
     """Only requests are lost. Whoever answers, mainline can fail a READ that loses a response
     in mid-message while an earlier loss is having it answered twice."""
     net = guest.connect(peer)
@@ -63,8 +71,9 @@ def long_reads_again(guest, peer):
     assert net.b.counters()["rcvd_seq_err"]
 
 
-@test(peer="mainline", soak=True)
-def paused_peer(guest, peer):
+@pytest.mark.peer("mainline")
+@pytest.mark.soak
+def test_paused_peer(guest, peer):
     """A connection outlasts a peer that stands still for 20 seconds."""
     net = guest.connect(peer)
     traffic = conformance.start(guest, through_server(net.a, net.b), "model/background/*")

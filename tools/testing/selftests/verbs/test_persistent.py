@@ -2,7 +2,7 @@
 """FLUSH to an emulated NVDIMM."""
 import uuid
 
-from harness import test, wait_until
+from harness import wait_until
 from harness.host import Kernel
 from harness.qemu import Hardware
 from harness.session import booted
@@ -26,8 +26,7 @@ def make_dax_device(guest):
     return "/dev/dax0.0"
 
 
-@test(kernel=None)
-def flush(log):
+def test_flush(log):
     """A range and a whole region are flushed, and ordinary memory is refused. DAX is paged."""
     with booted(Hardware(Kernel.named("stock"), extra=NVDIMM, parallel=False), log) as guest:
         guest.begin("ours", 600)

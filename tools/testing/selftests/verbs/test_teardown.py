@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """An operator removes things while a process holds the devices and traffic runs."""
-from harness import test, wait_until
+import pytest
+
+from harness import wait_until
 from harness.guest import MAX_GIDS
 
 from ..consumers import qperf
@@ -28,16 +30,18 @@ def remove(guest, traffic, command):
     traffic.wait(check=False)
 
 
-@test(cases=REMOVALS, parallel=True, soak=True)
-def under_traffic(guest, command):
+@pytest.mark.machine(parallel=True)
+@pytest.mark.soak
+@pytest.mark.parametrize("command", REMOVALS.values(), ids=REMOVALS)
+def test_under_traffic(guest, command):
     """Removal returns although the process never lets go."""
     net = guest.wire()
     traffic = conformance.start(guest, between(net), "races/background/*")
     remove(guest, traffic, command)
 
 
-@test(soak=True)
-def stuck_packets(guest):
+@pytest.mark.soak
+def test_stuck_packets(guest):
     """Packets that sit in a qdisc hold neither their QP, nor the device, nor the module."""
     net = guest.wire()
     net.netem("delay 250s")
@@ -47,8 +51,9 @@ def stuck_packets(guest):
     net.netem(None)
 
 
-@test(cases=REMOVALS, count_instructions=True, cpus=1)
-def is_prompt(guest, command):
+@pytest.mark.machine(count_instructions=True, cpus=1)
+@pytest.mark.parametrize("command", REMOVALS.values(), ids=REMOVALS)
+def test_is_prompt(guest, command):
     """Each removal takes under 5 s, with traffic in one direction stuck in a qdisc."""
     guest.write(MAX_GIDS, 1024)
     net = guest.wire()
@@ -61,14 +66,13 @@ def is_prompt(guest, command):
     assert guest.seconds_for(script) < PROMPT_SECONDS
 
 
-@test(count_instructions=True, cpus=1)
-def verbs_are_prompt(guest):
+@pytest.mark.machine(count_instructions=True, cpus=1)
+def test_verbs_are_prompt(guest):
     """Destroying, deregistering and resizing under traffic take under 5 s."""
     conformance.run(guest, (*between(guest.wire()), "-P", str(PROMPT_SECONDS)), "races/re*")
 
 
-@test()
-def qperf_ends_and_is_killed(guest):
+def test_qperf_ends_and_is_killed(guest):
     """qperf deregisters its buffer with work outstanding, or dies holding it."""
     net = guest.wire()
     idle = guest.run(["rdma", "resource"]).out
