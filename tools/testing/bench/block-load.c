@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Random direct I/O that sleeps instead of spinning. It overwrites the start of the device. */
+/* Random direct I/O that sleeps instead of spinning. It overwrites the start of each device. */
 #include <err.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
@@ -11,30 +11,51 @@
 
 #include "lib/measure.h"
 
-#define DEPTH 16
 #define BLOCKS 64
+#define MAX_DEPTH 128
 #define MAX_SIZE (1 << 20)
+#define LIMIT_MS 60000
 
-static struct iocb requests[DEPTH];
+static const char usage[] =
+	"usage: block-load read|write DEVICE[,DEVICE...] [NAME=NUMBER...]\n"
+	"size            of a request, rounded down to 4 KiB (4096)\n"
+	"depth           requests in flight, which are divided among the devices (16)\n"
+	"paced           1 to run once for each line of input (0)\n"
+	"warmup, ms      milliseconds before and of the run (30, 200)";
+
+static uint32_t size = 4096, depth = 16, paced, warmup_ms = 30, duration_ms = 200;
+
+static const struct setting settings[] = {
+	{ "size", &size, 4096, MAX_SIZE },
+	{ "depth", &depth, 1, MAX_DEPTH },
+	{ "paced", &paced, 0, 1 },
+	{ "warmup", &warmup_ms, 0, LIMIT_MS / 2 },
+	{ "ms", &duration_ms, 1, LIMIT_MS / 2 },
+	{}
+};
+
+static struct iocb requests[MAX_DEPTH];
 static aio_context_t aio;
-static size_t size;
+static int disks[MAX_DEPTH], disk_count;
+/* The blocks are divided among the devices too, so that more devices need no longer set-up. */
+static int blocks_per_disk;
 
 static void submit(struct iocb *iocb)
 {
-	iocb->aio_offset = rand() % BLOCKS * size;
+	iocb->aio_offset = rand() % blocks_per_disk * size;
 	if (syscall(SYS_io_submit, aio, 1, &iocb) != 1)
 		err(1, "io_submit");
 }
 
 static void run(void *unused, uint64_t until_ns)
 {
-	struct io_event events[DEPTH];
-	int in_flight = DEPTH;
+	struct io_event events[MAX_DEPTH];
+	int in_flight = depth;
 
-	for (int i = 0; i < DEPTH; i++)
+	for (int i = 0; i < depth; i++)
 		submit(&requests[i]);
 	while (in_flight) {
-		long count = syscall(SYS_io_getevents, aio, 1, DEPTH, events, NULL);
+		long count = syscall(SYS_io_getevents, aio, 1, depth, events, NULL);
 		bool more = clock_ns() < until_ns;
 
 		if (count < 0)
@@ -67,48 +88,71 @@ static void prepare(int index, int fd, bool write)
 }
 
 /* Compare what each request last read, or wrote, with the pattern. */
-static void verify(int fd, bool write)
+static void verify(bool write)
 {
-	for (int i = 0; i < DEPTH; i++) {
+	for (int i = 0; i < depth; i++) {
 		char *buffer = (char *)(uintptr_t)requests[i].aio_buf;
 
 		if (write) {
 			memset(buffer, 0, size);
-			if (pread(fd, buffer, size, requests[i].aio_offset) != size)
+			if (pread(requests[i].aio_fildes, buffer, size,
+				  requests[i].aio_offset) != size)
 				err(1, "read");
 		}
 		check_pattern(buffer, size);
 	}
 }
 
-int main(int argc, char **argv)
+static void open_disks(char *paths)
 {
-	struct workload workload = { .run = run, .warmup_ms = 30, .limit_ms = 60000 };
-	char *block;
-	bool write;
-	int fd;
+	while (paths) {
+		const char *path = strsep(&paths, ",");
 
-	if (argc != 5 || (strcmp(argv[2], "read") && strcmp(argv[2], "write")))
-		errx(2, "usage: block-load DEVICE read|write SIZE MILLISECONDS");
-	write = !strcmp(argv[2], "write");
-	size = parse_number("SIZE", argv[3], 4096, MAX_SIZE) / 4096 * 4096;
-	workload.duration_ms = parse_number("MILLISECONDS", argv[4], 1, workload.limit_ms / 2);
-	fd = open(argv[1], O_RDWR | O_DIRECT | O_EXCL);
-	if (fd < 0 || syscall(SYS_io_setup, DEPTH, &aio))
-		err(1, "%s", argv[1]);
+		if (disk_count == depth)
+			errx(2, "depth must be at least the number of devices");
+		disks[disk_count] = open(path, O_RDWR | O_DIRECT | O_EXCL);
+		if (disks[disk_count++] < 0)
+			err(1, "%s", path);
+	}
+	blocks_per_disk = (BLOCKS + disk_count - 1) / disk_count;
+}
 
-	/* The destination starts as zeroes, and the source as the pattern. */
-	block = allocate(size);
+/* The destination starts as zeroes, and the source as the pattern. */
+static void fill_disks(bool write)
+{
+	char *block = allocate(size);
+
 	if (!write)
 		fill_pattern(block, size);
-	for (int i = 0; i < BLOCKS; i++)
-		if (pwrite(fd, block, size, i * size) != size)
-			err(1, "write");
-	for (int i = 0; i < DEPTH; i++)
-		prepare(i, fd, write);
+	for (int disk = 0; disk < disk_count; disk++)
+		for (int i = 0; i < blocks_per_disk; i++)
+			if (pwrite(disks[disk], block, size, i * size) != size)
+				err(1, "write");
+}
+
+int main(int argc, char **argv)
+{
+	static const char * const operations[] = { "read", "write", NULL };
+	struct workload workload;
+	bool write;
+
+	if (argc < 3)
+		errx(2, "%s", usage);
+	write = parse_choice(argv[1], operations, usage);
+	parse_settings(argv + 3, settings, usage);
+	size -= size % 4096;
+	open_disks(argv[2]);
+	check(syscall(SYS_io_setup, depth, &aio), "io_setup");
+	fill_disks(write);
+	for (int i = 0; i < depth; i++)
+		prepare(i, disks[i % disk_count], write);
 
 	mlockall(MCL_CURRENT);
+	workload = (struct workload){
+		.run = run, .paced = paced,
+		.warmup_ms = warmup_ms, .duration_ms = duration_ms, .limit_ms = LIMIT_MS,
+	};
 	measure(&workload, "block");
-	verify(fd, write);
+	verify(write);
 	return 0;
 }

@@ -15,6 +15,8 @@ BOTTLENECK = f"{DELAY} rate {BOTTLENECK_MBIT}mbit limit 200"
 INCAST_MBIT = 100
 REORDER_US = 200
 FRESH = 16
+# This is selected like a contender. It runs ours and TCP in turns, and times the emulator.
+TIME = "time"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class Case:
     by_wall_clock: bool = False
     # Too noisy for the manual, and run only when it is named.
     on_request: bool = False
+    disks: int = 1
+    # The number of CPUs that are online, if by_wall_clock is set.
+    cpus: int = 2
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        """The contenders, and TIME for the cases whose cost is compared with TCP's."""
+        timed = self.group in (*FAMILIES["messages"], "blocks") or \
+            self.settings.get("clients") == 64
+        return (*self.contenders, TIME) if timed else self.contenders
 
 
 def rivals(operation: str) -> tuple[str, ...]:
@@ -244,6 +256,20 @@ def scale() -> list[Case]:
             for name, settings in variants.items()]
 
 
+def disks() -> list[Case]:
+    """The total depth is fixed, so that only the number of disks differs between the cases."""
+    return [Case(f"disks-{count}-{operation}", "disks", operation, 4 * KIB, ("ours", "nvme-tcp"),
+                 {"depth": 100}, disks=count, base=f"disks-1-{operation}")
+            for operation in ("read", "write") for count in (1, 10, 100)]
+
+
+def cpus() -> list[Case]:
+    return [Case(f"cpus-{count}-write-{size_name(size)}", "cpus", "write", size, ("ours", "tcp"),
+                 {"rdma": 2, "window": 1, "warmup": 300, "ms": 2000}, by_wall_clock=True,
+                 cpus=count, base=f"cpus-1-write-{size_name(size)}")
+            for size in (64 * KIB, 4 * KIB) for count in (1, 2)]
+
+
 def recovery() -> list[Case]:
     return [Case(name, "recovery", name, 0, ("ours",), by_wall_clock=True)
             for name in ("leave-port-down", "leave-silence", "back-port-up", "back-heard")]
@@ -258,7 +284,7 @@ def perftest() -> list[Case]:
 CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *encrypted_blocks(),
          *registration(), *requests(), *loss(),
          *loss_beside_tcp(), *reordering(), *long_path(), *lossy_path(), *bottleneck(),
-         *fairness(), *incast(), *local_queue(), *scale(), *deregistration(), *spinning(), *order(),
-         *stalls(), *recovery(), *perftest()]
+         *fairness(), *incast(), *local_queue(), *scale(), *disks(), *cpus(),
+         *deregistration(), *spinning(), *order(), *stalls(), *recovery(), *perftest()]
 # Groups that can be named together.
 FAMILIES = {"messages": ("host", "wire", "switch", "cards")}

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Turns samples into figures."""
+import statistics
 from typing import Callable, Optional
 
 from .cases import BOTTLENECK_MBIT, CASES, INCAST_MBIT, Case
@@ -69,9 +70,24 @@ def gain(results: Results, case: Case, contender: str) -> float:
 
 def over_tcp(results: Results, case: Case, contender: str) -> float:
     rival = "nvme-tcp" if "nvme-tcp" in case.contenders else "tcp"
-    theirs = at_base(cost, results, case, rival) if case.base else \
-        yardstick(cost, results, case, rival)
+    theirs = yardstick(cost, results, case, rival) if rival in case.contenders else \
+        at_base(cost, results, case, rival)
     return yardstick(cost, results, case, contender) / theirs
+
+
+def time_over_tcp(results: Results, case: Case, contender: str) -> float:
+    """Divide each of our turns by TCP's next one. The median ignores a disturbed pair."""
+    times = [sample.ns / sample.messages for sample in results[case.name][contender]]
+    return statistics.median(ours / tcp for ours, tcp in zip(times[::2], times[1::2]))
+
+
+def total_rate(results: Results, case: Case, contender: str) -> float:
+    """Return thousands of messages a second, summed over the flows."""
+    return sum(1e6 * sample.messages / sample.ns for sample in results[case.name][contender])
+
+
+def speedup(results: Results, case: Case, contender: str) -> float:
+    return total_rate(results, case, contender) / at_base(total_rate, results, case, contender)
 
 
 def multiple(results: Results, case: Case, contender: str) -> float:

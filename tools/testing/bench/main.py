@@ -15,16 +15,17 @@ from harness.guest import Guest
 from harness.host import BUILD, TOP, Kernel, host_run, prepare
 from harness.qemu import Hardware
 from harness.session import booted
+from harness.topology import Net
 
-from . import measure, page, report, stalls
-from .cases import CASES, FAMILIES, Case
-from .figures import mbit
+from . import measure, page, report, stalls, turns
+from .cases import CASES, FAMILIES, TIME, Case
+from .figures import mbit, time_over_tcp
 from .profile import Profiler
 from .sample import Results, Sample, parse_samples
 
 OUTPUT = BUILD / "bench"
-CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.contenders))
-MATRICES = ("requests", "local-queue")
+CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.runs))
+MATRICES = ("requests", "local-queue", "cpus")
 
 # A case and a contender.
 Run = tuple[Case, str]
@@ -36,7 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     add("patterns", nargs="*", metavar="CASE", help="a case's name, a glob, or a group")
     add("-l", "--list", action="store_true", help="list the cases and their groups")
     add("-v", "--verbose", action="store_true", help="show commands and our counters")
-    add("--only", action="append", choices=CONTENDERS, help="measure this contender; repeatable")
+    add("--only", action="append", choices=CONTENDERS,
+        help=f"measure this contender, or with '{TIME}' the column time/TCP; repeatable")
     add("--set", action="append", default=[], metavar="NAME=NUMBER",
         help="change size, or another setting of the load generator, in every case")
     add("--profile", nargs="?", type=int, const=40, metavar="LINES",
@@ -79,12 +81,17 @@ def logger(options: argparse.Namespace) -> Callable[[str], None]:
     return log
 
 
+def is_wanted(contender: str, options: argparse.Namespace) -> bool:
+    """The profiler slows the emulator down, so nothing is timed beside it."""
+    return contender in (options.only or CONTENDERS) and not (contender == TIME and options.profile)
+
+
 def runs_of(cases: list[Case], options: argparse.Namespace) -> list[Run]:
     """The cases of a matrix take less time than their network, so they come by contender."""
     runs = []
     for group, members in itertools.groupby(cases, lambda case: case.group):
-        found = [(case, contender) for case in members for contender in case.contenders
-                 if not options.only or contender in options.only]
+        found = [(case, contender) for case in members for contender in case.runs
+                 if is_wanted(contender, options)]
         if group in MATRICES:
             found.sort(key=lambda run: CONTENDERS.index(run[1]))
         runs += found
@@ -104,6 +111,9 @@ def record(results: Results, run: Run, samples: list[Sample], options: argparse.
     figures = [f"{report.number(sample.ns / 1000 / max(sample.messages, 1))} us"
                for sample in samples if sample.ns]
     figures += [f"{name} {value:g}" for name, value in samples[0].figures.items()]
+    if contender == TIME:
+        figures = [f"{report.number(time_over_tcp(results, case, TIME))} of TCP's",
+                   *(figures if options.verbose else ())]
     print(f"{case.name} {contender}: {', '.join(figures)}", flush=True)
     if options.verbose:
         print({name: count for name, count in samples[0].counters.items() if count})
@@ -115,16 +125,35 @@ def failure(run: Run, error: Exception) -> str:
     return name
 
 
-def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace,
-             profiler: Optional[Profiler], results: Results) -> None:
-    """Take runs from the list while they share a network. One that fails stays on it."""
+@dataclasses.dataclass
+class Plugins:
+    profiler: Optional[Profiler] = None
+    timer: Optional[turns.CpuTimer] = None
+
+    def qemu_options(self) -> tuple[str, ...]:
+        return tuple(word for plugin in (self.profiler, self.timer) if plugin
+                     for word in plugin.qemu_options)
+
+
+def sample_run(guest: Guest, net: Net, run: Run, plugins: Plugins) -> list[Sample]:
+    case, contender = run
+    if contender == TIME:
+        assert plugins.timer
+        return turns.alternate(guest, net, case, plugins.timer)
+    samples = measure.measure(guest, net, case, contender)
+    if plugins.profiler and case.card:
+        samples[0].ns = plugins.profiler.instructions()
+    if plugins.profiler and case.group != "registration":
+        plugins.profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
+    return samples
+
+
+def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace, plugins: Plugins,
+             results: Results) -> None:
+    """Take runs from the list while they share a network. One that fails stays on the list."""
     net, more = measure.network(guest, *runs[0]), True
     while more:
-        samples = measure.measure(guest, net, *runs[0])
-        if profiler and runs[0][0].card:
-            samples[0].ns = profiler.instructions()
-        if profiler and runs[0][0].group != "registration":
-            profiler.show(guest, max(1, sum(sample.messages for sample in samples)))
+        samples = sample_run(guest, net, runs[0], plugins)
         more = len(runs) > 1 and shares_network(runs[0], runs[1])
         if more:
             guest.check_kernel_log()
@@ -134,15 +163,16 @@ def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace,
         record(results, runs.pop(0), samples, options)
 
 
-def run_in_guest(hardware: Hardware, cases: list[Case], options: argparse.Namespace,
-                 profiler: Optional[Profiler], results: Results) -> list[str]:
+def run_in_guest(hardware: Hardware, runs: list[Run], options: argparse.Namespace,
+                 plugins: Plugins, results: Results) -> list[str]:
     """Return the runs that failed. After one does, the rest get a new guest."""
-    runs, failed = runs_of(cases, options), []
+    hardware = dataclasses.replace(hardware, extra=plugins.qemu_options())
+    failed = []
     while runs:
         try:
             with booted(hardware, logger(options)) as guest:
                 while runs:
-                    run_next(guest, runs, options, profiler, results)
+                    run_next(guest, runs, options, plugins, results)
         except (Failure, OSError) as error:
             failed.append(failure(runs.pop(0), error))
     return failed
@@ -169,6 +199,25 @@ def load() -> Results:
             for case, runs in json.loads(path.read_text()).items()} if path.exists() else {}
 
 
+def run_counted(kernel: Kernel, cases: list[Case], options: argparse.Namespace,
+                results: Results) -> list[str]:
+    """Boot one guest for each kind of card. The profiler needs another than the timed runs."""
+    guests: dict[tuple[Optional[str], bool], list[Run]] = {}
+    for case, contender in runs_of(cases, options):
+        profiled = bool(options.profile or case.card) and contender != TIME
+        guests.setdefault((case.card, profiled), []).append((case, contender))
+    failed = []
+    for (card, profiled), runs in guests.items():
+        timed = any(contender == TIME for _, contender in runs)
+        plugins = Plugins(Profiler(OUTPUT, options.profile) if profiled else None,
+                          turns.CpuTimer(OUTPUT) if timed else None)
+        # The watchdogs are off, because the guest's clock races ahead while it waits for the host.
+        hardware = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog",
+                            count_instructions=True, cards=card)
+        failed += run_in_guest(hardware, runs, options, plugins, results)
+    return failed
+
+
 def run_emulated(cases: list[Case], options: argparse.Namespace, results: Results) -> list[str]:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     kernel = Kernel.named("stock")
@@ -178,15 +227,9 @@ def run_emulated(cases: list[Case], options: argparse.Namespace, results: Result
     counted = [case for case in cases if not case.by_wall_clock]
     paired = [case for case in cases if case.topology == "connect"]
     timed = [case for case in cases if case not in counted + paired]
-    failed = []
-    for card in dict.fromkeys(case.card for case in counted):
-        profiler = Profiler(OUTPUT, options.profile) if options.profile or card else None
-        # While the guest waits for the host, its clock races ahead.
-        counting = Hardware(kernel, 3072, 1, "sysctl.kernel.hung_task_timeout_secs=0 nowatchdog",
-                            True, extra=profiler.qemu_options if profiler else (), cards=card)
-        failed += run_in_guest(counting, [case for case in counted if case.card == card], options,
-                               profiler, results)
-    failed += run_in_guest(Hardware(kernel, cards="virtio_net"), timed, options, None, results)
+    failed = run_counted(kernel, counted, options, results)
+    failed += run_in_guest(Hardware(kernel, cards="virtio_net"), runs_of(timed, options), options,
+                           Plugins(), results)
     return failed + run_in_pairs(paired, options, results)
 
 

@@ -4,13 +4,15 @@ import itertools
 import math
 import re
 import secrets
+from dataclasses import replace
 
 from harness import Failure, wait_until
 from harness.guest import Guest
+from harness.process import Process
 from harness.topology import Net, ip_batch, wait_for_carrier
 
 from . import recovery, registration
-from .cases import BOTTLENECK_MBIT, DELAY, MIB, REORDER_US, ROCE, Case
+from .cases import BOTTLENECK_MBIT, DELAY, MIB, REORDER_US, ROCE, TIME, Case
 from .sample import Sample, parse_samples
 
 NVMET = "/sys/kernel/config/nvmet"
@@ -30,7 +32,8 @@ def load_arguments(case: Case, contender: str, source: str, target: str) -> list
 
 
 def network(guest: Guest, case: Case, contender: str) -> Net:
-    provider = {"ours": "ours", "mem-reg": "ours", "mainline": "mainline"}.get(contender)
+    provider = {"ours": "ours", "mem-reg": "ours", TIME: "ours",
+                "mainline": "mainline"}.get(contender)
     guest.begin(provider, timeout=1800)
     net: Net = getattr(guest, case.topology)(case.mtu, rdma=bool(provider))
     if contender == "siw":
@@ -87,10 +90,16 @@ def mark_instead_of_dropping(guest: Guest, net: Net) -> None:
                   f"bandwidth {BOTTLENECK_MBIT}mbit")
 
 
-def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+def serve(guest: Guest, net: Net, case: Case) -> tuple[Process, str, str]:
+    """Return the server, the client's address and the server's."""
     target, source = (str(end.ip6) if case.ipv6 else end.ip for end in (net.a, net.b))
     server = guest.start(["rdma-load", "serve", target])
     server.wait_for("serving")
+    return server, source, target
+
+
+def messages(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    server, source, target = serve(guest, net, case)
     command = ["rdma-load", *load_arguments(case, contender, source, target)]
     try:
         return [sample for _ in range(case.connections)
@@ -106,10 +115,23 @@ def incast(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     return samples
 
 
+def cpus(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
+    """A CPU is taken offline, because QEMU and the kernel run cheaper code in a one-CPU guest."""
+    online = "/sys/devices/system/cpu/cpu1/online"
+    guest.write(online, case.cpus - 1)
+    samples = messages(guest, net, case, contender)
+    guest.kill_processes()
+    guest.write(online, 1)
+    return samples
+
+
+def generator(program: str, net: Net, case: Case, **settings: int) -> list[str]:
+    """Return the command of a load generator that is both client and server."""
+    return [program, case.operation, net.b.ip, net.a.ip, *words({**settings, **case.settings})]
+
+
 def generate(program: str, guest: Guest, net: Net, case: Case, **settings: int) -> list[Sample]:
-    """For the load generators that play both ends."""
-    return parse_samples(guest.run([program, case.operation, net.b.ip, net.a.ip,
-                                    *words({**settings, **case.settings})], timeout=1800).out)
+    return parse_samples(guest.run(generator(program, net, case, **settings), timeout=1800).out)
 
 
 def requests(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
@@ -131,23 +153,26 @@ def local_queue(guest: Guest, net: Net, case: Case, contender: str) -> list[Samp
     return samples
 
 
-def map_rnbd(guest: Guest, net: Net, contender: str) -> str:
+def map_rnbd(guest: Guest, net: Net, contender: str, disks: list[str]) -> list[str]:
     for name in ("rtrs_core", "rtrs_server", "rtrs_client", "rnbd_server", "rnbd_client"):
         guest.load(name, origin=contender)
-    guest.write("/sys/class/rnbd-client/ctl/map_device",
-                f"sessname=bench path=ip:{net.b.ip},ip:{net.a.ip} device_path=/dev/ram0")
-    return "/dev/rnbd0"
+    for disk in disks:
+        guest.write("/sys/class/rnbd-client/ctl/map_device",
+                    f"sessname=bench path=ip:{net.b.ip},ip:{net.a.ip} device_path={disk}")
+    return [f"/dev/rnbd{index}" for index in range(len(disks))]
 
 
-def connect_nvme(guest: Guest, net: Net) -> str:
+def connect_nvme(guest: Guest, net: Net, disks: list[str]) -> list[str]:
     guest.load("nvmet_tcp")
     guest.load("nvme_tcp")
     subsystem, port = f"{NVMET}/subsystems/bench", f"{NVMET}/ports/1"
-    guest.run(["mkdir", subsystem, f"{subsystem}/namespaces/1", port])
-    guest.defer(f"rm {port}/subsystems/bench; rmdir {port} {subsystem}/namespaces/1 {subsystem}")
+    namespaces = [f"{subsystem}/namespaces/{index + 1}" for index in range(len(disks))]
+    guest.run(["mkdir", subsystem, *namespaces, port])
+    guest.defer(f"rm {port}/subsystems/bench; rmdir {port} {subsystem}/namespaces/* {subsystem}")
+    for namespace, disk in zip(namespaces, disks):
+        guest.write(f"{namespace}/device_path", disk)
+        guest.write(f"{namespace}/enable", 1)
     for path, value in ((f"{subsystem}/attr_allow_any_host", "1"),
-                        (f"{subsystem}/namespaces/1/device_path", "/dev/ram0"),
-                        (f"{subsystem}/namespaces/1/enable", "1"),
                         (f"{port}/addr_trtype", "tcp"), (f"{port}/addr_adrfam", "ipv4"),
                         (f"{port}/addr_traddr", net.a.ip), (f"{port}/addr_trsvcid", "4420")):
         guest.write(path, value)
@@ -155,18 +180,41 @@ def connect_nvme(guest: Guest, net: Net) -> str:
     guest.write("/dev/nvme-fabrics", f"transport=tcp,nqn=bench,traddr={net.a.ip},trsvcid=4420,"
                                      f"host_traddr={net.b.ip}")
     guest.defer("echo 1 | tee /sys/class/nvme/nvme*/delete_controller")
-    return "/dev/" + wait_until(lambda: next((name for name in guest.listdir("/dev")
-                                              if re.fullmatch(r"nvme\d+n1", name)), None),
-                                "the NVMe namespace")
+
+    def devices() -> list[str]:
+        return [f"/dev/{name}" for name in guest.listdir("/dev")
+                if re.fullmatch(r"nvme\d+n\d+", name)]
+
+    wait_until(lambda: len(devices()) == len(disks), "the NVMe namespaces", 600)
+    return devices()
+
+
+def attach_disks(guest: Guest, net: Net, case: Case, contender: str, first: int = 0) -> list[str]:
+    """Export RAM disks from number first on, and return the command that loads their clients."""
+    guest.load("brd", *([f"rd_nr={case.disks}"] if case.disks > 1 else []))
+    disks = [f"/dev/ram{first + index}" for index in range(case.disks)]
+    devices = connect_nvme(guest, net, disks) if contender == "nvme-tcp" else \
+        map_rnbd(guest, net, contender, disks)
+    return ["block-load", case.operation, ",".join(devices),
+            *words({"size": case.size, **case.settings})]
 
 
 def blocks(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
-    guest.load("brd")
-    if contender == "nvme-tcp":
-        device = connect_nvme(guest, net)
-    else:
-        device = map_rnbd(guest, net, contender)
-    return parse_samples(guest.run(["block-load", device, case.operation, case.size, 200]).out)
+    return parse_samples(guest.run(attach_disks(guest, net, case, contender)).out)
+
+
+def paired_commands(guest: Guest, net: Net, case: Case,
+                    settings: dict[str, int]) -> list[list[str]]:
+    """Set up ours and TCP side by side, and return the command of each one's load."""
+    case = replace(case, settings={**case.settings, **settings})
+    if case.group == "blocks":
+        return [attach_disks(guest, net, case, contender, first)
+                for first, contender in enumerate(("ours", "nvme-tcp"))]
+    if case.group == "requests":
+        return [generator("request-load", net, case, tcp=tcp) for tcp in (0, 1)]
+    _, source, target = serve(guest, net, case)
+    return [["rdma-load", *load_arguments(case, contender, source, target)]
+            for contender in ("ours", "tcp")]
 
 
 def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
@@ -189,7 +237,7 @@ def perftest(guest: Guest, net: Net, case: Case) -> list[Sample]:
 
 
 LOADS = {"blocks": blocks, "incast": incast, "requests": requests, "local-queue": local_queue,
-         "deregistration": deregistration}
+         "deregistration": deregistration, "disks": blocks, "cpus": cpus}
 
 
 def measure(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:

@@ -20,7 +20,7 @@ TABLE = re.compile(r"^(=+ +=[= ]*)\n(?:.+\n)+", re.M)
 
 def parse(text: str) -> Cells:
     """Refuse a cell that the tables have no place for, because publishing would drop it."""
-    allowed = {case.name: (*report.columns(case), report.RESENT) for case in CASES}
+    allowed = {case.name: report.columns(case) for case in CASES}
     cells: Cells = {}
     for table in TABLE.finditer(text):
         starts = [rule.start() for rule in re.finditer("=+", table[1])]

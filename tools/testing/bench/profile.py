@@ -10,18 +10,25 @@ from harness.host import TESTING, host_run
 from harness.qemu import option
 
 
-class Profiler:
+class Plugin:
+    """Builds plugin/NAME.c, and names the file that it writes."""
+
+    def __init__(self, directory: Path, name: str) -> None:
+        library = directory / f"{name}.so"
+        host_run("cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library,
+                 TESTING / f"bench/plugin/{name}.c")
+        self.output = directory / f"{name}.counts"
+        self.qemu_options = ("-plugin", f"{option(library)},out={option(self.output)}")
+
+
+class Profiler(Plugin):
     def __init__(self, directory: Path, lines: Optional[int]) -> None:
-        plugin = directory / "profile.so"
-        host_run("cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", plugin,
-                 TESTING / "bench/plugin/profile.c")
-        self._counts = directory / "profile.counts"
+        super().__init__(directory, "profile")
         self._lines = lines
-        self.qemu_options = ("-plugin", f"{option(plugin)},out={option(self._counts)}")
 
     def instructions(self) -> int:
         """In the last run. Unlike the guest's clock, this leaves idle time out."""
-        return sum(map(int, self._counts.read_text().split()[1::2]))
+        return sum(map(int, self.output.read_text().split()[1::2]))
 
     def show(self, guest: Guest, messages: float) -> None:
         """Call this while the modules that were measured are still loaded."""
@@ -33,7 +40,7 @@ class Profiler:
         symbols.insert(0, (0, "(userspace) [user]"))
         functions: collections.Counter[str] = collections.Counter()
         modules: collections.Counter[str] = collections.Counter()
-        for address, count in map(str.split, self._counts.read_text().splitlines()):
+        for address, count in map(str.split, self.output.read_text().splitlines()):
             name = symbols[bisect.bisect(symbols, (int(address, 16) + 1, "")) - 1][1]
             functions[name] += int(count)
             modules[name.partition(" ")[2] or "[kernel]"] += int(count)

@@ -4,11 +4,11 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Optional
 
-from .cases import BOTTLENECK_MBIT, CASES, FRESH, INCAST_MBIT, Case
+from .cases import BOTTLENECK_MBIT, CASES, FRESH, INCAST_MBIT, TIME, Case
 from .figures import (Figure, computed, cost, counted, dropped_share, gain, goodput, goodput_of,
                       growth, is_finished, jain_index, link_share, multiple, over_tcp, rate,
-                      reported, seconds, share_of_base, share_of_rate, slowest_share, tcp_share,
-                      worst_goodput)
+                      reported, seconds, share_of_base, share_of_rate, slowest_share, speedup,
+                      tcp_share, time_over_tcp, total_rate, worst_goodput)
 from .sample import Results
 from .stalls import OUTCOMES
 
@@ -16,6 +16,7 @@ from .stalls import OUTCOMES
 Cells = dict[str, dict[str, str]]
 # This column has its own table, which lists only the cases where it is not zero.
 RESENT = "retransmitted"
+TIME_RATIO = "time/TCP"
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ TABLES = {
                          counts=tuple(map(reported, ("lost", "drops", "faults")))),
     "scale": Table("Thousands of instructions per 1 KiB write", (cost,),
                    derived={"growth, %": growth}),
+    "disks": Table("Thousands of instructions per 4 KiB request, by the number of busy disks",
+                   (cost,), derived={"ours/TCP": over_tcp, "growth, %": growth}),
+    "cpus": Table("Two independent flows on one and two emulated CPUs: thousands of messages a "
+                  "second / multiple of one CPU's", (total_rate, speedup)),
     "deregistration": Table("Thousands of instructions to register and deregister a page", (cost,),
                             derived={"multiple": multiple}),
     "spinning": Table("Microseconds per 1 MiB READ, for a process that spins on its CQ", (cost,),
@@ -114,7 +119,10 @@ def cells_of(results: Results, earlier: Optional[Results] = None) -> Cells:
     cells: Cells = {}
     for case in CASES:
         table, runs = TABLES[case.group], results.get(case.name, {})
-        row = {contender: cell(table, known, case, contender) for contender in runs}
+        row = {contender: cell(table, known, case, contender)
+               for contender in case.contenders if contender in runs}
+        if TIME in runs:
+            row[TIME_RATIO] = number(time_over_tcp(results, case, TIME))
         for heading, function in table.derived.items():
             value = computed(function, known, case, "ours")
             # A new run of the base case changes this ratio too.
@@ -130,7 +138,7 @@ def cells_of(results: Results, earlier: Optional[Results] = None) -> Cells:
 
 
 def columns(case: Case) -> list[str]:
-    return [*case.contenders, *TABLES[case.group].derived]
+    return [*case.contenders, *TABLES[case.group].derived, TIME_RATIO, RESENT]
 
 
 def layout(rows: list[list[str]]) -> str:
@@ -146,7 +154,7 @@ def tables(cells: Cells) -> str:
     for group, table in TABLES.items():
         if cases := [case for case in CASES if case.group == group and case.name in cells]:
             contenders = dict.fromkeys(name for case in cases for name in case.contenders)
-            headings = [name for name in (*contenders, *table.derived)
+            headings = [name for name in (*contenders, *table.derived, TIME_RATIO)
                         if any(name in cells[case.name] for case in cases)]
             parts.append(f"{textwrap.fill(table.title, 90)}:\n\n" + layout([
                 ["case", *headings],
@@ -164,7 +172,8 @@ def tables(cells: Cells) -> str:
 
 def headlines(cells: Cells) -> str:
     cases = {case.name: case for case in CASES}
-    ratios = list(TABLES["wire"].derived)
+    ratios = [heading for heading in ("ours/TCP", TIME_RATIO)
+              if any(heading in cells.get(name, {}) for name in HEADLINES.values())]
     return layout([["", "ours", "mainline", "TCP", *ratios],
                    *([label, *(cells.get(name, {}).get(heading, "")
                                for heading in (*cases[name].contenders[:3], *ratios))]

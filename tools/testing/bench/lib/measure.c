@@ -162,12 +162,10 @@ static void *watch_window(void *argument)
 	return NULL;
 }
 
-void measure(const struct workload *workload, const char *label)
+static void measure_once(const struct workload *workload)
 {
 	pthread_t thread;
 
-	result_label = label;
-	signal(SIGALRM, give_up);
 	if (workload->warmup_ms)
 		run_for(workload, workload->warmup_ms);
 	if (workload->windowed)
@@ -177,4 +175,17 @@ void measure(const struct workload *workload, const char *label)
 	if (workload->windowed)
 		pthread_join(thread, NULL);
 	report(true);
+}
+
+void measure(const struct workload *workload, const char *label)
+{
+	result_label = label;
+	signal(SIGALRM, give_up);
+	if (!workload->paced) {
+		measure_once(workload);
+		return;
+	}
+	dprintf(STDERR_FILENO, "ready\n");
+	while (getchar() == '\n')
+		measure_once(workload);
 }

@@ -49,6 +49,8 @@ struct workload {
 	/* Count only what completes in duration_ms, which begin lead_ms into the run. */
 	bool windowed;
 	uint64_t lead_ms;
+	/* Print "ready" to stderr, and then do both runs again for each line of input. */
+	bool paced;
 };
 
 /* The workload counts here what has completed. */

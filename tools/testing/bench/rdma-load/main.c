@@ -27,11 +27,12 @@ static const char usage[] =
 	"window          1 to count for ms from the last flow's start, not to the end (0)\n"
 	"stagger         milliseconds between their starts (0)\n"
 	"spin, realtime  1 for a client that spins on its CQ, and for SCHED_FIFO (0, 0)\n"
+	"paced           1 to run once for each line of input (0)\n"
 	"warmup, ms, limit   milliseconds before, of and at most for the run (20, 200, 60000)";
 
 static struct job job = { .size = 65536, .depth = 64, .signal = 16, .qps = 1, .mrs = 1 };
 static uint32_t rdma_flows = 1, tcp_flows, warmup_ms = 20, duration_ms = 200, limit_ms = 60000;
-static uint32_t window, stagger_ms, spin, realtime;
+static uint32_t window, stagger_ms, spin, realtime, paced;
 
 static const struct setting settings[] = {
 	{ "size", &job.size, 1, MAX_SIZE },
@@ -46,6 +47,7 @@ static const struct setting settings[] = {
 	{ "stagger", &stagger_ms, 0, MAX_MS },
 	{ "spin", &spin, 0, 1 },
 	{ "realtime", &realtime, 0, 1 },
+	{ "paced", &paced, 0, 1 },
 	{ "warmup", &warmup_ms, 0, MAX_MS },
 	{ "ms", &duration_ms, 1, MAX_MS },
 	{ "limit", &limit_ms, 1, MAX_MS },
@@ -139,7 +141,7 @@ static void run_flow(const char *from, const char *to, int index, int barrier[2]
 {
 	struct workload workload = {
 		.warmup_ms = warmup_ms, .duration_ms = duration_ms, .limit_ms = limit_ms,
-		.windowed = window,
+		.windowed = window, .paced = paced,
 		.lead_ms = (uint64_t)stagger_ms * (rdma_flows + tcp_flows - 1 - index),
 	};
 	struct flow flow = { .socket = bound_socket(from, NULL), .spins = spin };

@@ -19,15 +19,17 @@ static const char usage[] =
 	"usage: request-load unsignalled|signalled|awaited FROM TO [NAME=NUMBER...]\n"
 	"clients, think  how many, and their microseconds between requests (1, 0)\n"
 	"tcp             1 for TCP instead of RC (0)\n"
+	"paced           1 to run once for each line of input (0)\n"
 	"warmup, ms, limit   milliseconds before, of and at most for the run (20, 100, 5000)";
 
 static struct job job = { .clients = 1 };
-static uint32_t think_us, tcp, warmup_ms = 20, duration_ms = 100, limit_ms = 5000;
+static uint32_t think_us, tcp, paced, warmup_ms = 20, duration_ms = 100, limit_ms = 5000;
 
 static const struct setting settings[] = {
 	{ "clients", &job.clients, 1, MAX_CLIENTS },
 	{ "think", &think_us, 0, 1000000 },
 	{ "tcp", &tcp, 0, 1 },
+	{ "paced", &paced, 0, 1 },
 	{ "warmup", &warmup_ms, 0, MAX_MS },
 	{ "ms", &duration_ms, 1, MAX_MS },
 	{ "limit", &limit_ms, 1, MAX_MS },
@@ -130,7 +132,7 @@ int main(int argc, char **argv)
 	mlockall(MCL_CURRENT);
 
 	workload = (struct workload){
-		.run = run,
+		.run = run, .paced = paced,
 		.warmup_ms = warmup_ms, .duration_ms = duration_ms, .limit_ms = limit_ms,
 	};
 	measure(&workload, transport->name);
