@@ -43,7 +43,8 @@ In QEMU guests; these install the Debian 12 packages that they need
                    PATHS=100 paths beside TCP, or with SEED=N one's packets
   make soak        the long forms of the tests, again and again for MINUTES=30
   make coverage    line coverage of each module
-  make bench       ours against mainline, siw and TCP
+  make bench       ours against mainline, siw and TCP; with HOSTS="A B", between
+                   two real hosts through ssh
   make bench-native   the ICRC and the copy on this CPU, with no guest
   make test-install   the packages, "make install" and the CI set-ups, in fresh Debian
                    roots (as root)
@@ -131,9 +132,19 @@ coverage:
 	@$(setup) test
 	@$(run) --coverage
 
+# HOSTS must be on the command line: an inherited variable must not make us log in anywhere.
+ifeq ($(origin HOSTS),command line)
+# Without "value", make would expand a $ in these when it exports them.
+override HOSTS := $(value HOSTS)
+override ADDRESSES := $(value ADDRESSES)
+export HOSTS ADDRESSES
+bench:
+	@set -f; tools/testing/benchmark --hosts="$$HOSTS" --addresses="$$ADDRESSES" $$T
+else
 bench:
 	@$(setup) test
 	@set -f; tools/testing/benchmark $$T
+endif
 
 bench-native:
 	@$(setup) test

@@ -5,29 +5,27 @@ import dataclasses
 import fnmatch
 import itertools
 import json
-import os
-import shutil
 import sys
 from typing import Callable, Optional
 
 from harness import Failure, build
 from harness.guest import Guest
-from harness.host import BUILD, TOP, Kernel, host_run, prepare
+from harness.host import BUILD, TOP, Kernel, prepare
 from harness.qemu import Hardware
 from harness.session import booted
 from harness.topology import Net
 
-from . import measure, page, report, stalls, turns
+from . import hosts, measure, page, report, stalls, turns
 from .cases import CASES, FAMILIES, TIME, Case
-from .figures import mbit, time_over_tcp
+from .figures import time_over_tcp
 from .profile import Profiler
-from .sample import Results, Sample, parse_samples
+from .sample import Results, Sample
 
 OUTPUT = BUILD / "bench"
 CONTENDERS = list(dict.fromkeys(name for case in CASES for name in case.runs))
+# The cases of these groups are short, so they share one network for each contender.
 MATRICES = ("requests", "local-queue", "cpus")
 
-# A case and a contender.
 Run = tuple[Case, str]
 
 
@@ -47,11 +45,17 @@ def parse_arguments() -> argparse.Namespace:
     add("--publish", action="store_true",
         help="put the measured cells in the manual and the README, and keep the others")
     add("--report", action="store_true", help="measure nothing, and use the earlier results")
-    add("--serve", metavar="ADDRESS", help="be the server of a run between two hosts")
-    add("--between", nargs=2, metavar=("FROM", "TO"), help="be its client; both are IP addresses")
+    add("--hosts", metavar='"SERVER CLIENT"', help="measure between two real hosts, through ssh")
+    add("--addresses", metavar='"SERVER CLIENT"',
+        help="their IP addresses on the network to measure, if ssh uses another")
     options = parser.parse_args()
     if options.publish and options.set:
         parser.error("figures measured with --set cannot be published")
+    if options.hosts is not None and (options.publish or options.report or options.keep or
+                                      options.profile):
+        parser.error("--hosts only prints a table")
+    if options.addresses and options.hosts is None:
+        parser.error("--addresses needs --hosts")
     return options
 
 
@@ -87,7 +91,7 @@ def is_wanted(contender: str, options: argparse.Namespace) -> bool:
 
 
 def runs_of(cases: list[Case], options: argparse.Namespace) -> list[Run]:
-    """The cases of a matrix take less time than their network, so they come by contender."""
+    """Sort the runs of a matrix by contender, so that neighbours can share a network."""
     runs = []
     for group, members in itertools.groupby(cases, lambda case: case.group):
         found = [(case, contender) for case in members for contender in case.runs
@@ -165,7 +169,7 @@ def run_next(guest: Guest, runs: list[Run], options: argparse.Namespace, plugins
 
 def run_in_guest(hardware: Hardware, runs: list[Run], options: argparse.Namespace,
                  plugins: Plugins, results: Results) -> list[str]:
-    """Return the runs that failed. After one does, the rest get a new guest."""
+    """Return the names of the runs that failed. A new guest is booted after each failure."""
     hardware = dataclasses.replace(hardware, extra=plugins.qemu_options())
     failed = []
     while runs:
@@ -201,7 +205,7 @@ def load() -> Results:
 
 def run_counted(kernel: Kernel, cases: list[Case], options: argparse.Namespace,
                 results: Results) -> list[str]:
-    """Boot one guest for each kind of card. The profiler needs another than the timed runs."""
+    """Boot one guest for each kind of card. Timed runs never share a guest with the profiler."""
     guests: dict[tuple[Optional[str], bool], list[Run]] = {}
     for case, contender in runs_of(cases, options):
         profiled = bool(options.profile or case.card) and contender != TIME
@@ -244,41 +248,14 @@ def show(results: Results, publish: bool) -> None:
         print("The manual and the README have these figures now")
 
 
-def load_generator() -> str:
-    """The one on the path, as in a guest; otherwise it is built."""
-    return shutil.which("rdma-load") or str(build.programs() / "bin/rdma-load")
-
-
-def run_between_hosts(cases: list[Case], source: str, target: str) -> None:
-    """On whichever provider and network these addresses have, by the wall clock."""
-    rows = [["case", "RDMA us", "RDMA Mbit/s", "TCP us", "TCP Mbit/s"]]
-    for case in cases:
-        if case.group in ("wire", "scale") and (case.topology, case.mtu) == ("wire", 1500):
-            case = dataclasses.replace(case, settings={"ms": 2000, **case.settings})
-            rows.append([case.name, "", "", "", ""])
-            for column, contender in ((1, "ours"), (3, "tcp")):
-                if contender in case.contenders:
-                    sample, = parse_samples(host_run(
-                        load_generator(),
-                        *measure.load_arguments(case, contender, source, target)))
-                    rows[-1][column:column + 2] = map(report.number, (
-                        sample.ns / 1000 / max(sample.messages, 1), mbit(case, sample)))
-            print(" ".join(rows[-1]), file=sys.stderr)
-    if len(rows) == 1:
-        raise Failure("those cases need an emulated network; choose from wire and scale")
-    print(report.layout(rows))
-
-
 def main() -> None:
     options = parse_arguments()
     try:
         cases = select(options.patterns, options.set)
         if options.list:
             print(report.layout([["case", "group"], *([case.name, case.group] for case in cases)]))
-        elif options.serve:
-            os.execl(load_generator(), "rdma-load", "serve", options.serve)
-        elif options.between:
-            run_between_hosts(cases, *options.between)
+        elif options.hosts is not None:
+            hosts.run(options.hosts, options.addresses, cases, options.only or [])
         elif options.report:
             show(load(), options.publish)
         else:
