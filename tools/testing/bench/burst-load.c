@@ -121,7 +121,7 @@ static void run(void *context, uint64_t until_ns)
 		completed++;
 }
 
-/* Counts a fault, and names the first. */
+/* Counts an error. Only the first one is printed. */
 static bool holds(bool condition, const char *fault)
 {
 	if (!condition && !faults++)
@@ -179,7 +179,7 @@ int main(int argc, char **argv)
 	service = parse_choice(argv[1], services, usage);
 	parse_settings(argv + 4, settings, usage);
 	prepare(argv[2], argv[3]);
-	/* A page fault on a library would have an emulated guest wait for its host. */
+	/* Lock the libraries in memory: a page fault would make the guest wait for its host. */
 	mlockall(MCL_CURRENT);
 
 	measure(&(struct workload){ .run = run, .limit_ms = limit_ms }, "rdma");

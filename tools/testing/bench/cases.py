@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What is measured, and on whom."""
+"""The benchmark's cases, and the contenders that run each."""
 from dataclasses import dataclass, field
 from typing import Any, Optional
 
@@ -26,30 +26,30 @@ class Case:
     operation: str
     size: int
     contenders: tuple[str, ...]
-    # Settings of the load generator.
+    # These are passed to the load generator.
     settings: dict[str, int] = field(default_factory=dict)
     topology: str = "wire"
     mtu: int = 1500
-    # The driver of the card topology's NICs, and whether they may cut TCP's segments.
+    # The driver of the NICs in the card topology, and whether TSO is on.
     card: Optional[str] = None
     tso: bool = False
     ipv6: bool = False
     netem: Optional[str] = None
-    # 1% of packets take this many times REORDER_US more than the others.
+    # 1% of packets get an extra delay of shift * REORDER_US, which may be negative.
     shift: int = 0
-    # A rate in Mbit/s and a qdisc, on the sender's own netdev.
+    # The rate in Mbit/s and the qdisc to set on the sender's netdev.
     shaper: Optional[tuple[int, str]] = None
     ecn: bool = False
-    # It is run so many times, each on a fresh connection.
+    # How many times the case runs, each time on a new connection.
     connections: int = 1
     ipsec: bool = False
     gapped: bool = False
     new_keys: bool = True
-    # The case that this one's figure is a share or a multiple of.
+    # The case that this one's ratios are relative to.
     base: Optional[str] = None
-    # On two CPUs, in a guest that does not count instructions.
+    # The case runs in a two-CPU guest that does not count instructions.
     by_wall_clock: bool = False
-    # Too noisy for the manual, and run only when it is named.
+    # The case is too noisy to publish, and runs only when it is named.
     on_request: bool = False
     disks: int = 1
     # The number of CPUs that are online, if by_wall_clock is set.
@@ -64,7 +64,7 @@ class Case:
 
 
 def rivals(operation: str) -> tuple[str, ...]:
-    """TCP has nothing like a READ."""
+    """TCP has no equivalent of a READ, so it does not run those cases."""
     return ROCE if operation == "read" else ROCE_AND_TCP
 
 
@@ -74,7 +74,7 @@ def size_name(size: int) -> str:
 
 def message(group: str, operation: str, size: int, suffix: str = "",
             settings: Optional[dict[str, int]] = None, **path: Any) -> Case:
-    """A READ is compared with TCP's one way of moving data."""
+    """A READ is compared with TCP's figure in the WRITE case of the same size."""
     name = f"{size_name(size)}{suffix}"
     with_siw = ("siw",) if group == "wire" else ()
     return Case(f"{operation}-{name}", group, operation, size, (*rivals(operation), *with_siw),
@@ -226,7 +226,7 @@ def spinning() -> list[Case]:
 
 
 def stalls() -> list[Case]:
-    """Reordering makes mainline fail many runs before they can stall, so one case has none."""
+    """One case has no reordering, which makes mainline fail many runs before they can stall."""
     faults = "loss 2% duplicate 1% delay 500us"
     return [Case(f"stalls-{name}", "stalls", "mixed", 0, ROCE, {"last": 200, "fences": fences},
                  "connect", netem=f"{faults} reorder {percent}%", by_wall_clock=True)
@@ -265,7 +265,7 @@ def disks() -> list[Case]:
 
 def cpus() -> list[Case]:
     return [Case(f"cpus-{count}-write-{size_name(size)}", "cpus", "write", size, ("ours", "tcp"),
-                 {"rdma": 2, "window": 1, "warmup": 300, "ms": 2000}, by_wall_clock=True,
+                 {"rdma": 2, "window": 1, "warmup": 300, "ms": 1500}, by_wall_clock=True,
                  cpus=count, base=f"cpus-1-write-{size_name(size)}")
             for size in (64 * KIB, 4 * KIB) for count in (1, 2)]
 
@@ -286,5 +286,5 @@ CASES = [*host(), *wire(), *switch(), *cards(), *blocks(), *encrypted_blocks(),
          *loss_beside_tcp(), *reordering(), *long_path(), *lossy_path(), *bottleneck(),
          *fairness(), *incast(), *local_queue(), *scale(), *disks(), *cpus(),
          *deregistration(), *spinning(), *order(), *stalls(), *recovery(), *perftest()]
-# Groups that can be named together.
+# Each of these names selects several groups.
 FAMILIES = {"messages": ("host", "wire", "switch", "cards")}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The chart: the cost of each case beside TCP's, and goodput under loss."""
+"""Draws the chart of costs relative to TCP, and of goodput under loss."""
 from pathlib import Path
 from typing import Any, Optional
 

@@ -10,7 +10,7 @@ Figure = Callable[[Results, Case, str], float]
 
 
 def cost(results: Results, case: Case, contender: str) -> float:
-    """Thousands of instructions, or microseconds, per message."""
+    """Return thousands of instructions per message, or microseconds by the wall clock."""
     sample = results[case.name][contender][0]
     return sample.ns / 1000 / sample.messages
 
@@ -32,7 +32,7 @@ def worst_goodput(results: Results, case: Case, contender: str) -> float:
 
 
 class Unfinished(Exception):
-    """A run that was stopped may have been stuck, which makes anything look good beside it."""
+    """A run hit its time limit. It may have stalled, so no ratio may be based on it."""
 
 
 def yardstick(function: Figure, results: Results, case: Case, contender: str) -> float:
@@ -95,7 +95,7 @@ def multiple(results: Results, case: Case, contender: str) -> float:
 
 
 def rate(results: Results, case: Case, contender: str) -> float:
-    """Thousands of messages a second."""
+    """Return thousands of messages a second."""
     return 1000 / cost(results, case, contender)
 
 
@@ -108,7 +108,7 @@ def counted(name: str) -> Figure:
 
 
 def link_share(results: Results, case: Case, contender: str) -> float:
-    """The flows were counted over the same window."""
+    """The rates can be added, because all flows were counted over the same interval."""
     return 100 * sum(mbit(case, sample) for sample in results[case.name][contender]) / INCAST_MBIT
 
 
@@ -130,13 +130,13 @@ def goodput_of(transport: str) -> Figure:
 
 
 def tcp_share(results: Results, case: Case, contender: str) -> float:
-    """Loss keeps TCP from an equal share even when it is alone, and then that is its due."""
-    due = min(BOTTLENECK_MBIT / 2, yardstick(goodput, results, case, "tcp"))
-    return 100 * goodput_of("tcp")(results, case, contender) / due
+    """TCP's fair share is half the link, or its goodput alone if loss makes that less."""
+    fair = min(BOTTLENECK_MBIT / 2, yardstick(goodput, results, case, "tcp"))
+    return 100 * goodput_of("tcp")(results, case, contender) / fair
 
 
 def computed(function: Figure, results: Results, case: Case, contender: str) -> Optional[float]:
-    """None if a run that it needs was not selected, failed, or gives no measure."""
+    """Return None if a run that the figure needs is missing, unfinished or empty."""
     try:
         return function(results, case, contender)
     except (KeyError, ZeroDivisionError, Unfinished):

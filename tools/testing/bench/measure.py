@@ -59,7 +59,7 @@ def network(guest: Guest, case: Case, contender: str) -> Net:
 
 
 def encrypt(guest: Guest, net: Net) -> None:
-    """With the mode and the cipher that "rxe secure" negotiates, for RoCE and TCP alike."""
+    """Put RoCE and TCP under ESP, with the mode and cipher that "rxe secure" negotiates."""
     guest.load("aesni_intel")
     guest.defer("ip xfrm policy flush; ip xfrm state flush")
     for here, there in itertools.permutations(net.ends):
@@ -144,7 +144,7 @@ def deregistration(guest: Guest, net: Net, case: Case, contender: str) -> list[S
 
 def local_queue(guest: Guest, net: Net, case: Case, contender: str) -> list[Sample]:
     if contender == "mainline":
-        # It warns when READ responses go missing. That row is a result too.
+        # Mainline warns when READ responses are lost. The row should still be measured.
         guest.allow_log(r"WARNING: .* rxe_completer\+")
     before = net.b.queue_statistics()
     samples = generate("burst-load", guest, net, case, size=case.size)
@@ -190,7 +190,7 @@ def connect_nvme(guest: Guest, net: Net, disks: list[str]) -> list[str]:
 
 
 def attach_disks(guest: Guest, net: Net, case: Case, contender: str, first: int = 0) -> list[str]:
-    """Export RAM disks from number first on, and return the command that loads their clients."""
+    """Export RAM disks from number first on, attach them, and return block-load's command."""
     guest.load("brd", *([f"rd_nr={case.disks}"] if case.disks > 1 else []))
     disks = [f"/dev/ram{first + index}" for index in range(case.disks)]
     devices = connect_nvme(guest, net, disks) if contender == "nvme-tcp" else \

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Instructions per message in each kernel function, from plugin/profile.c."""
+"""Builds the QEMU plugins, and shows the instructions per message in each kernel function."""
 import bisect
 import collections
 from pathlib import Path
@@ -27,7 +27,7 @@ class Profiler(Plugin):
         self._lines = lines
 
     def instructions(self) -> int:
-        """In the last run. Unlike the guest's clock, this leaves idle time out."""
+        """Return the last run's count. Unlike the guest's clock, it excludes idle time."""
         return sum(map(int, self.output.read_text().split()[1::2]))
 
     def show(self, guest: Guest, messages: float) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How long RTRS takes to leave one of two paths, and to get it back."""
+"""Measures how long RTRS takes to fail over from one of two paths, and to reconnect it."""
 from harness import wait_until
 from harness.guest import Guest
 from harness.topology import Net
@@ -8,7 +8,7 @@ from .cases import Case
 from .registration import CONTROL
 
 SESSION = "/sys/class/rtrs-client/bench"
-# Seconds. The attempts to reconnect have backed off fully by the end of the longest.
+# These are seconds. In the longest outage, the reconnect delay reaches its maximum.
 OUTAGES = (0, 4, 13)
 
 
@@ -30,7 +30,7 @@ def worst_seconds(guest: Guest, net: Net, case: Case) -> float:
         return guest.read(f"{SESSION}/paths/{routes[0]}/state") == "connected\n"
 
     times = []
-    mending = case.operation.startswith("back")
+    times_return = case.operation.startswith("back")
     for outage in OUTAGES:
         guest.write(CONTROL, "io count=8 depth=8")
         start = guest.uptime()
@@ -38,9 +38,9 @@ def worst_seconds(guest: Guest, net: Net, case: Case) -> float:
         guest.write(CONTROL, "io count=8 depth=8")
         left = guest.uptime() - start
         wait_until(lambda: not connected(), "the path to be left")
-        guest.run(["sleep", outage if mending else 0])
+        guest.run(["sleep", outage if times_return else 0])
         start = guest.uptime()
         set_working(True)
         wait_until(connected, "the path to come back")
-        times.append(guest.uptime() - start if mending else left)
+        times.append(guest.uptime() - start if times_return else left)
     return max(times)

@@ -84,7 +84,7 @@ int main(int argc, char **argv)
 	parse_settings(argv + 4, settings, usage);
 	near = port_open(argv[2]);
 	far = port_open(argv[3]);
-	/* A page fault on a library would have an emulated guest wait for its host. */
+	/* Lock the libraries in memory: a page fault would make the guest wait for its host. */
 	mlockall(MCL_CURRENT);
 	create_qps();
 

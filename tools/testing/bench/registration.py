@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""MEM_REG against SG_GAPS, measured at the RTRS API: RNBD never hands RTRS a gap."""
+"""Compares MEM_REG with SG_GAPS. It uses the RTRS API, because RNBD's buffers have no gaps."""
 from harness.guest import Guest
 from harness.topology import Net
 

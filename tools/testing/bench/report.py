@@ -22,10 +22,10 @@ TIME_RATIO = "time/TCP"
 @dataclass(frozen=True)
 class Table:
     title: str
-    # A contender's cell has the figures, and then the counts.
+    # A contender's cell shows the figures and then the counts, which are whole numbers.
     figures: tuple[Figure, ...] = ()
     counts: tuple[Figure, ...] = ()
-    # More columns, of ours alone, by their headings.
+    # These extra columns are computed for ours only. The keys are their headings.
     derived: dict[str, Figure] = field(default_factory=dict)
 
 
@@ -36,7 +36,7 @@ def costs(title: str) -> Table:
 TABLES = {
     "host": costs("message, with both ends on one device"),
     "wire": costs("message, over a veth pair"),
-    "switch": costs("message, cut into packets and through a bridge"),
+    "switch": costs("message, segmented and through a bridge"),
     "cards": costs("message, between two network cards"),
     "blocks": costs("block request"),
     "registration": Table("Thousands of instructions per 32 KiB at the RTRS API, "
@@ -47,7 +47,7 @@ TABLES = {
                   (share_of_base,)),
     "loss-beside-tcp": Table(
         f"Beside a TCP flow on a lossy {BOTTLENECK_MBIT} Mbit/s link: RDMA's Mbit/s / TCP's / "
-        "TCP's in percent of its due", (goodput_of("rdma"), goodput_of("tcp"), tcp_share)),
+        "TCP's in percent of its fair share", (goodput_of("rdma"), goodput_of("tcp"), tcp_share)),
     "reordering": Table("Percent of own in-order goodput, with 1% of packets early or late",
                         (share_of_base,)),
     "long-path": Table(f"Mbit/s of the worst of {FRESH} connections, over a round trip of 20 ms",
@@ -84,7 +84,7 @@ TABLES = {
                           derived={"gain": gain}),
 }
 
-# The README's rows.
+# The README's table shows these cases, under these labels.
 HEADLINES = {
     "one host, 64 KiB RDMA WRITE": "write-64k-host",
     "one host, 64 B ping-pong": "ping-64-host",
@@ -112,7 +112,7 @@ def cell(table: Table, results: Results, case: Case, contender: str) -> str:
 
 
 def cells_of(results: Results, earlier: Optional[Results] = None) -> Cells:
-    """The cells that these results decide. Ratios take any run that they lack from earlier."""
+    """Return the cells that the results change. A ratio takes a missing run from earlier."""
     earlier = earlier or {}
     known = {name: {**earlier.get(name, {}), **results.get(name, {})}
              for name in (*earlier, *results)}
@@ -142,7 +142,7 @@ def columns(case: Case) -> list[str]:
 
 
 def layout(rows: list[list[str]]) -> str:
-    """A simple table of reStructuredText, which reads well on a terminal too."""
+    """Format a reStructuredText simple table, which also reads well on a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows)]
     rule = ["=" * width for width in widths]
     return "".join("  ".join([cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])])

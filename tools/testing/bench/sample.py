@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What a run gives, and reading it from a load generator's output."""
+"""The result of a run, and the parser of a load generator's output."""
 import re
 from dataclasses import dataclass, field
 
@@ -13,14 +13,14 @@ class Sample:
     messages: float
     ns: float
     finished: bool = True
-    # These are of the whole run, and only its first flow has them.
+    # The fields below describe the whole run, and are set only in its first sample.
     counters: dict[str, int] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     # Whether --set changed the case.
     adjusted: bool = False
 
 
-# By case, then by contender.
+# The keys are the case's name and then the contender's.
 Results = dict[str, dict[str, list[Sample]]]
 
 

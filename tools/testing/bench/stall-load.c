@@ -189,7 +189,7 @@ static void *respond(void *socket)
 	}
 	qp_connect(&port, run.qp, run.peer.gid, ntohl(run.peer.qpn));
 	greet(&run, 0);
-	/* A requester that did not finish just hangs up. */
+	/* A requester that did not finish closes the connection and sends nothing. */
 	if (hear(&run, &right, 1)) {
 		right = data_is_right(&run, false);
 		tell(&run, &right, 1);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""How the runs of a mainline requester end on a bad network, with a responder in another guest."""
+"""Counts how a mainline requester's runs end on a lossy network. The responder is a guest too."""
 import re
 from contextlib import closing
 from typing import Callable
@@ -14,15 +14,15 @@ from .sample import Sample
 
 OUTCOMES = ("completed", "stalled", "failed", "corrupt", "crashed")
 NEEDS = Needs("stock", "mainline", 1536, 2, "", parallel=False, count_instructions=False)
-# Seconds without the end of any run, after which the requester's kernel counts as hung.
+# The requester's kernel counts as hung if no run ends for this many seconds.
 PATIENCE = 90
 
 
 def ask(responder: Guest, requester: Guest, case: Case, first: int) -> dict[int, str]:
-    """Returns the last word on each run that began before the end, or before a crash."""
+    """Return the last reported state of each run that began."""
     net = responder.connect(requester)
     if responder.provider == "ours":
-        # netem would take a whole batch, where it takes one of mainline's packets.
+        # With batching, netem would drop a whole batch of ours but one packet of mainline's.
         responder.write(f"/sys/class/infiniband/{net.a.dev}/batching", 0)
     net.netem(case.netem)
     server = responder.start(["stall-load", "serve", net.a.ip])
@@ -33,7 +33,7 @@ def ask(responder: Guest, requester: Guest, case: Case, first: int) -> dict[int,
         for run in range(first, settings["last"] + 1):
             client.wait_for(f"^run {run} (?!began)", PATIENCE)
     except Failure as error:
-        # Only a requester's kernel that has died or hung is an outcome.
+        # A crash or hang of the requester's kernel is a result. A program's exit is an error.
         if not client.running or not server.running:
             raise Failure(f"{error}\n{server.err}") from None
         requester.log(requester.post_mortem(hung=False))
@@ -52,9 +52,9 @@ def measure(case: Case, contender: str, log: Callable[[str], None]) -> list[Samp
             rig.boot()
             rig.begin(contender, timeout=3600, seed=0, soak=0)
             responder, requester = rig.guests
-            if not (news := ask(responder, requester, case, first)):
+            if not (states := ask(responder, requester, case, first)):
                 raise Failure("no run began")
-            ends.update(news)
+            ends.update(states)
     outcomes = [word.replace("began", "crashed") for word in ends.values()]
     return [Sample("rdma", len(outcomes), 0,
                    figures={name: outcomes.count(name) for name in OUTCOMES})]

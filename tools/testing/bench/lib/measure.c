@@ -101,7 +101,7 @@ char *allocate(size_t size)
 	return data;
 }
 
-/* Never zero, and with a period that no page or packet size shares. */
+/* The pattern has no zeroes, and its period divides no page or packet size. */
 static char pattern(size_t offset)
 {
 	return 1 + offset % 251;
@@ -148,7 +148,7 @@ static void run_for(const struct workload *workload, uint64_t duration_ms)
 	workload->run(workload->context, start_ns + duration_ms * NS_PER_MS);
 }
 
-/* On a thread, since a signal would cut the workload's system calls short. */
+/* This runs in a thread, because a timer signal would interrupt the workload's system calls. */
 static void *watch_window(void *argument)
 {
 	const struct workload *workload = argument;

@@ -8,7 +8,7 @@
 #include "port.h"
 
 #define ACK_TIMEOUT 14		/* 67 ms, as perftest sets */
-#define RNR_TIMER 12		/* 0.64 ms, likewise */
+#define RNR_TIMER 12		/* 0.64 ms, as perftest sets */
 #define READS_IN_FLIGHT 16
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 

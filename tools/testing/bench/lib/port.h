@@ -18,7 +18,7 @@ struct port {
 	enum ibv_mtu mtu;
 };
 
-/* On the RoCE device that has this IPv4 address. */
+/* Open the RoCE device that has this IPv4 address. */
 struct port port_open(const char *address);
 struct ibv_mr *port_register(const struct port *port, void *buffer, size_t size);
 struct ibv_ah_attr port_path(const struct port *port, union ibv_gid remote);
@@ -32,7 +32,7 @@ void check_completion(const struct ibv_wc *wc);
 
 struct ibv_qp *qp_create(const struct port *port, enum ibv_qp_type type, struct ibv_cq *send_cq,
 			 struct ibv_cq *recv_cq, uint32_t sends, uint32_t receives);
-/* Takes it to RTS. A UD QP ignores the remote end. */
+/* Moves the QP to RTS. A UD QP ignores the remote end. */
 void qp_connect(const struct port *port, struct ibv_qp *qp, union ibv_gid remote, uint32_t qpn);
 void qp_send(struct ibv_qp *qp, struct ibv_send_wr *wr);
 void qp_receive(struct ibv_qp *qp, uint64_t id, struct ibv_sge sge);

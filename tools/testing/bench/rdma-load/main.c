@@ -54,7 +54,7 @@ static const struct setting settings[] = {
 	{}
 };
 
-/* The server checks what a client sent in the same way. */
+/* The server calls this too, on the job that a client has sent. */
 static void check_job(void)
 {
 	for (const struct setting *setting = settings; setting->name; setting++)
@@ -159,7 +159,7 @@ static void run_flow(const char *from, const char *to, int index, int barrier[2]
 		send_word(&flow, *word);
 	transport->connect(&flow, &workload);
 
-	/* The pipe ends when every flow has connected. */
+	/* The read returns EOF once every flow has connected and closed its end. */
 	close(barrier[1]);
 	if (read(barrier[0], &nothing, 1))
 		err(1, "barrier");

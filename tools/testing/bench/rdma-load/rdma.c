@@ -124,14 +124,14 @@ static void post(const struct flow *flow)
 	check(ibv_post_send(ids[posted++ % job->qps]->qp, &wr, &bad), "ibv_post_send");
 }
 
-/* Sleep until the CQ has an event; false if the TCP connection spoke instead. */
+/* Sleep until the CQ has an event. Return false if the TCP connection is readable instead. */
 static bool sleep_on_cq(const struct flow *flow, bool server)
 {
 	struct pollfd fds[] = { { channel->fd, POLLIN }, { flow->socket, POLLIN } };
 	struct ibv_cq *event_cq;
 	void *context;
 
-	/* A pinging server is woken by the message that ends it, and saves this call. */
+	/* A ping server skips poll(), because an empty SEND tells it to stop. */
 	if (server && flow->job.operation != OP_PING && (poll(fds, 2, -1) < 0 || !fds[0].revents))
 		return false;
 	check(ibv_get_cq_event(channel, &event_cq, &context), "ibv_get_cq_event");
@@ -150,7 +150,10 @@ static int poll_cq(struct ibv_wc *wcs, int room)
 	return count;
 }
 
-/* Spins only on request, so that an instruction count is the work done. 0 ends a server. */
+/*
+ * Return the number of completions, or 0 when a server should stop. This sleeps unless
+ * told to spin, so that waiting adds nothing to the instruction count.
+ */
 static int reap(const struct flow *flow, bool server, struct ibv_wc *wcs, int room)
 {
 	int count;
@@ -188,7 +191,7 @@ static void begin(const struct flow *flow)
 {
 	ids = need(calloc(flow->job.qps, sizeof(*ids)), "calloc");
 	events = need(rdma_create_event_channel(), "rdma_create_event_channel");
-	/* A page fault on a library would have an emulated guest wait for its host. */
+	/* Lock the libraries in memory: a page fault would make the guest wait for its host. */
 	mlockall(MCL_CURRENT);
 }
 
@@ -308,7 +311,7 @@ static void rdma_finish(struct flow *flow)
 		check(ibv_post_send(ids[0]->qp, &empty, &bad), "ibv_post_send");
 	if (flow->job.operation == OP_READ || flow->job.operation == OP_PING)
 		check_pattern(flow->sink, flow->job.size);
-	/* The server answers if its data is right, and then waits to be dismissed. */
+	/* The server answers if its data is right, and exits on the next word. */
 	send_word(flow, 0);
 	receive_word(flow);
 	send_word(flow, 0);

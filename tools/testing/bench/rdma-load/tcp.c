@@ -6,7 +6,7 @@
 
 #include "load.h"
 
-/* A message's first byte says what follows; the others are the pattern. */
+/* A message's first byte tells the server whether to answer. The rest is the pattern. */
 enum { MORE = 1, ANSWER, ANSWER_AND_END };
 
 void send_bytes(const struct flow *flow, const void *data, size_t size)

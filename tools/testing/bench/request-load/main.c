@@ -128,7 +128,7 @@ int main(int argc, char **argv)
 	start_thread(transport->serve, 0);
 	for (uint32_t i = 0; i < job.clients; i++)
 		start_thread(run_client, i);
-	/* A page fault on a library would have an emulated guest wait for its host. */
+	/* Lock the libraries in memory: a page fault would make the guest wait for its host. */
 	mlockall(MCL_CURRENT);
 
 	workload = (struct workload){

@@ -7,7 +7,7 @@
 
 #define SENDS 64
 #define RECEIVES 2
-/* Even "unsignalled" must learn that the send queue has room. */
+/* "unsignalled" still signals some sends, to free the slots of the send queue. */
 #define SIGNAL_EVERY 16
 
 struct end {
@@ -27,7 +27,7 @@ static void expect_message(struct end *end)
 		   (struct ibv_sge){ (uintptr_t)end->inbox, MESSAGE_SIZE, end->lkey });
 }
 
-/* Returns the end whose inbox has been filled. */
+/* Returns the end that has received a message. */
 static struct end *receive_message(struct ibv_cq *cq)
 {
 	struct ibv_wc wc;

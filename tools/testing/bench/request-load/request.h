@@ -7,7 +7,7 @@
 #define MESSAGE_SIZE 64
 #define MAX_CLIENTS 256
 
-/* What both ends do about their sends' completions. */
+/* This says how both ends signal and wait for their send completions. */
 enum signalling { UNSIGNALLED, SIGNALLED, AWAITED };
 
 struct job {
@@ -20,9 +20,9 @@ struct job {
 struct transport {
 	const char *name;
 	void (*connect)(const struct job *job);
-	/* The server's thread, which echoes every request. */
+	/* This is the server's thread, which echoes every request. */
 	void *(*serve)(void *unused);
-	/* On a client's thread. The reply replaces the message. */
+	/* A client's thread calls this. The reply overwrites the message. */
 	void (*call)(uint32_t client, char *message);
 };
 

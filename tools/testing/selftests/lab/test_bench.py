@@ -59,13 +59,29 @@ def test_incast():
 
 
 def test_share_of_tcp():
-    """TCP is due half the link, 191 messages a second, or what it gets alone if that is less."""
+    """TCP's fair share is half the link, 191 messages a second, or less if it gets less alone."""
     def share(beside, alone):
         runs = {"ours": second(100) + second(beside, transport="tcp"),
                 "tcp": second(alone, transport="tcp")}
         return row("loss1-beside-tcp", {"loss1-beside-tcp": runs}).split()[4]
 
     assert (share(96, 350), share(21, 40)) == ("50.3", "52.5")
+
+
+def test_time_ratio():
+    """It is the median over pairs of turns, so a slow spell or one slow turn does not move it."""
+    turns = [Sample("", messages, ns) for ours, tcp in ((30, 40), (90, 120), (300, 40))
+             for messages, ns in ((10, ours), (20, tcp))]
+    assert row("read-64k", {"read-64k": {"time": turns}}) == "1.50"
+
+
+def test_growth():
+    disks = {"disks-1-read": {"ours": second(10000), "nvme-tcp": second(10000)},
+             "disks-100-read": {"ours": second(8000), "nvme-tcp": second(4000)}}
+    assert row("disks-100-read", disks) == "125 250 0.50 25.0"
+    cpus = {"cpus-1-write-4k": {"ours": second(1000) + second(1000)},
+            "cpus-2-write-4k": {"ours": second(1500) + second(2100)}}
+    assert row("cpus-2-write-4k", cpus) == "3.60 / 1.80"
 
 
 def test_readme_repeats_the_page():
