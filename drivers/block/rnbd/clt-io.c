@@ -23,6 +23,7 @@
  * @start: when the request was last sent, from ktime_get_ns()
  * @refused: RTRS did not accept the request, so @err is not from the server
  * @sampled: result of rnbd_clt_sample_start()
+ * @waiting: the request is counted in the device's waiting requests
  * @failfast: the request fails in an outage instead of being held
  * @cached: the request is a write that may stay in the server's volatile cache
  * @flush_mark: for a flush, the number of such writes completed when it was sent
@@ -41,7 +42,6 @@ struct rnbd_clt_io {
 	u64 start;
 	bool refused;
 	bool sampled;
-	/* The request is counted in rnbd_clt_device.waiting. */
 	bool waiting;
 	bool failfast;
 	bool cached;
