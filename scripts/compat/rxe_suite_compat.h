@@ -109,6 +109,20 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #include <net/ipv6.h>
 #include <net/udp.h>
 
+static inline int rxe_compat_has_peer(struct net_device *ndev, struct netdev_nested_priv *priv)
+{
+	return !!ndev->netdev_ops->ndo_get_peer_dev;
+}
+
+/* A NIC can still compute the checksums of the segments. What is behind a veth may not. */
+static inline netdev_features_t rxe_compat_segment_features(struct net_device *ndev)
+{
+	if (rxe_compat_has_peer(ndev, NULL) ||
+	    netdev_walk_all_lower_dev_rcu(ndev, rxe_compat_has_peer, NULL))
+		return 0;
+	return NETIF_F_SG | NETIF_F_HW_CSUM;
+}
+
 /* Returns the first failure, as ip_finish_output_gso() does. */
 static inline int rxe_compat_local_out(int (*out)(struct net *, struct sock *, struct sk_buff *),
 				       struct net *net, struct sock *sk, struct sk_buff *batch)
@@ -120,7 +134,7 @@ static inline int rxe_compat_local_out(int (*out)(struct net *, struct sock *, s
 		return out(net, sk, batch);
 
 	batch->ip_summed = CHECKSUM_PARTIAL;
-	segments = skb_gso_segment(batch, 0);
+	segments = skb_gso_segment(batch, rxe_compat_segment_features(skb_dst(batch)->dev));
 	if (IS_ERR_OR_NULL(segments)) {
 		kfree_skb(batch);
 		return -ENOBUFS;

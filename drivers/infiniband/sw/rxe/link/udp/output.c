@@ -15,39 +15,33 @@
 #include "link/link.h"
 #include "link/udp/output.h"
 
-/* The offloads that must be done in software. Each level includes those before it. */
-enum software_work {
-	NO_WORK,
-	SEGMENTATION,
-	CHECKSUMS,
-};
-
 /*
- * Returns what must be done in software before an skb enters @ndev. This looks at the lower devices
- * too, because a VLAN, macvlan, bond or bridge offers its offloads whatever lies below it.
- * @ipv4_batch is true if the skb is an IPv4 batch that no device above @ndev has segmented.
+ * Returns true if an skb must be segmented and checksummed in software before it enters @ndev. This
+ * looks at the lower devices too, because a VLAN, macvlan, bond or bridge offers its offloads
+ * whatever lies below it. @ipv4_batch is true if the skb is an IPv4 batch that no device above
+ * @ndev has segmented.
  */
-static enum software_work work_before(struct net_device *ndev, const struct in6_addr *daddr,
-				      bool ipv4_batch)
+static bool must_avoid_offloads(struct net_device *ndev, const struct in6_addr *daddr,
+				bool ipv4_batch)
 {
 	struct list_head *iter = &ndev->adj_list.lower;
-	enum software_work work = NO_WORK;
 	struct net_device *lower, *peer;
 
 	if (!(ndev->features & NETIF_F_CSUM_MASK) || rxe_netdev_is_loopback(ndev))
-		return NO_WORK;
+		return false;
 	peer = rxe_netdev_peer(ndev);
 	if (peer)
-		return rxe_address_behind(daddr, peer) ? NO_WORK : CHECKSUMS;
+		return !rxe_address_behind(daddr, peer);
 
 	ipv4_batch &= !!(ndev->features & NETIF_F_GSO_UDP_L4);
 	lower = netdev_next_lower_dev_rcu(ndev, &iter);
 	if (!lower)
-		return ipv4_batch ? SEGMENTATION : NO_WORK;
+		return ipv4_batch;
 	/* The stack nests no more than MAX_NEST_DEV deep. */
-	for (; lower && work != CHECKSUMS; lower = netdev_next_lower_dev_rcu(ndev, &iter))
-		work = max(work, work_before(lower, daddr, ipv4_batch));
-	return work;
+	for (; lower; lower = netdev_next_lower_dev_rcu(ndev, &iter))
+		if (must_avoid_offloads(lower, daddr, ipv4_batch))
+			return true;
+	return false;
 }
 
 /* Returns an skb priority that a VLAN netdev maps to @sl, the priority wanted in the VLAN tag. */
@@ -91,7 +85,7 @@ int rxe_output(const struct rxe_tx *tx, struct sk_buff *skb)
 {
 	u32 hash = rxe_flow_hash(&tx->path, tx->source_port);
 	const struct rxe_route *route = &tx->udp.route;
-	enum software_work work = NO_WORK;
+	bool in_software = false;
 
 	guard(rcu)();
 	skb_dst_set_noref(skb, route->dst);
@@ -101,14 +95,14 @@ int rxe_output(const struct rxe_tx *tx, struct sk_buff *skb)
 	skb_shinfo(skb)->tskey = hash;
 
 	if (skb->ip_summed == CHECKSUM_PARTIAL && !READ_ONCE(tx->owner->dev->batch_offload))
-		work = work_before(route->dst->dev, &tx->path.daddr,
-				   route->ipv4 && skb_is_gso(skb));
-	if (work && !skb_is_gso(skb)) {
+		in_software = must_avoid_offloads(route->dst->dev, &tx->path.daddr,
+						  route->ipv4 && skb_is_gso(skb));
+	if (in_software && !skb_is_gso(skb)) {
 		if (skb_checksum_help(skb)) {
 			kfree_skb(skb);
 			return -ENOBUFS;
 		}
-	} else if (work) {
+	} else if (in_software) {
 		/* The stack then segments it at the first netdev, and computes the checksums. */
 		skb->ip_summed = CHECKSUM_NONE;
 	}
