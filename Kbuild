@@ -37,7 +37,8 @@ subdir-ccflags-y += -idirafter $(src)/scripts/compat/include
 subdir-ccflags-y += -include $(obj)/probes.h
 # guard() declares a variable after statements, which older kernels warn about.
 subdir-ccflags-y += -Wno-declaration-after-statement
-$(obj)/drivers/block/rnbd: KBUILD_SUBDIR_CCFLAGS += -DRXE_SUITE_BLOCK
+# Only RNBD needs the block layer's part of the compatibility header.
+$(obj)/drivers/block/rnbd: private KBUILD_CFLAGS += -DRXE_SUITE_BLOCK
 
 # No header shows an option that is off. This one exists only for real-time kernels.
 ifneq ($(shell grep -s 'CONFIG_PREEMPT_RT_NEEDS_BH_LOCK is not set' $(objtree)/.config),)
