@@ -33,7 +33,9 @@ def check_wire(guest, family, expected):
     assert checked_opcodes(capture, net.a) | checked_opcodes(capture, net.b) >= RC_STREAMS
     assert expected in kinds and WHOLE not in kinds, kinds
     counters = net.counters()
-    assert counters["sent_batches"] and counters["rcvd_batches"], counters
+    # The GRO of Linux 6.1 does not compare IPv4 IDs, so there the driver must refuse it.
+    merges = family != "ip" or not conformance.is_6_1(guest)
+    assert counters["sent_batches"] and bool(counters["rcvd_batches"]) == merges, counters
     assert not counters["drop_bad_icrc"] and not counters["batch_fallbacks"], counters
 
 
