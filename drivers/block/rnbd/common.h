@@ -48,10 +48,10 @@ static inline int rnbd_parse_access_name(const char *name)
 /* Returns true if @name can appear in a list, a log message or a symlink without quoting. */
 static inline bool rnbd_is_plain_name(const char *name)
 {
-	size_t len = strnlen(name, RNBD_NAME_SIZE);
+	size_t len;
 
-	for (size_t i = 0; i < len; i++)
-		if (!isascii(name[i]) || !(isalnum(name[i]) || strchr("+-.:_", name[i])))
+	for (len = 0; len < RNBD_NAME_SIZE && name[len]; len++)
+		if (!isascii(name[len]) || !(isalnum(name[len]) || strchr("+-.:_", name[len])))
 			return false;
 	return len && len < RNBD_NAME_SIZE;
 }
