@@ -100,6 +100,13 @@ static u64 wire_time(u32 len, u32 mbit)
 	return ((len + OVERHEAD) * 8000 + mbit / 2) / mbit;
 }
 
+/* OVERHEAD covers the BTH, but not the extended headers that follow it. */
+static u32 packet_len(const struct rxe_packet *pkt)
+{
+	return pkt->len + max_t(u32, rxe_opcodes[pkt->opcode].headers_len, RXE_BTH_LEN) -
+	       RXE_BTH_LEN;
+}
+
 u64 packet_time(void)
 {
 	return wire_time(MTU, network.mbit);
@@ -304,7 +311,7 @@ static void enqueue(struct packet *packet)
 	}
 	packet->marked = network.mark_above && waiting >= network.mark_above * slot &&
 			 packet->pkt.len;
-	link->free_at = now + waiting + wire_time(packet->pkt.len, network.mbit);
+	link->free_at = now + waiting + wire_time(packet_len(&packet->pkt), network.mbit);
 	if (now < network.heal_at)
 		travel_with_faults(link, packet);
 	else
@@ -333,7 +340,7 @@ void host_send(struct host *host, const struct rxe_packet *pkt)
 		enqueue(packet);
 		return;
 	}
-	time = wire_time(pkt->len, network.card_mbit);
+	time = wire_time(packet_len(pkt), network.card_mbit);
 	host->card_free_at = max(host->card_free_at, now) + time;
 	/* An exact beat would win every free place in a full queue. */
 	packet->due = host->card_free_at - random_below(time);

@@ -80,6 +80,7 @@ static void start_flow(struct flow *flow, u32 index)
 		.handshake_rtt = rtt + packet_time(),
 		.start_at = now + path.stagger_us * US * random_below(1024) / 1024 +
 			    random_below(16 * packet_time()),
+		.from_responder = path.read,
 	};
 	bool is_tcp = path.tcp_every && !((index + 1) % path.tcp_every);
 	struct host *sender = is_tcp ? tcp_start(&tcp, index) :

@@ -470,7 +470,9 @@ struct host *tcp_start(const struct tcp_settings *settings, u32 index)
 	restart_timers(tcp);
 
 	tcp->sender = (struct host){ .peer = &tcp->receiver, .flow = index };
-	tcp->receiver = (struct host){ .peer = &tcp->sender, .flow = index, .responds = true };
+	tcp->receiver = (struct host){ .peer = &tcp->sender, .flow = index };
+	tcp->sender.responds = settings->from_responder;
+	tcp->receiver.responds = !settings->from_responder;
 	host_init(&tcp->sender, &sender_ops);
 	host_init(&tcp->receiver, &receiver_ops);
 	host_wake_at(&tcp->sender, settings->start_at);

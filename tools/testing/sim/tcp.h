@@ -12,6 +12,7 @@ struct tcp_settings {
 	u64 min_rto;
 	u64 handshake_rtt;
 	u64 start_at;
+	bool from_responder;	/* the data takes the direction of READ responses */
 };
 
 /* Returns the sender, whose peer is the receiver. */
