@@ -169,8 +169,10 @@ def long_path() -> list[Case]:
 
 
 def lossy_path() -> list[Case]:
+    """Bytes bound the cost of a fast connection, and time that of a slow one."""
     return [Case(f"lossy-{percent}%-{rtt_us}us-{name}", "lossy-path", "write", size, ROCE_AND_TCP,
-                 {"warmup": 0, "depth": depth, "signal": 1, "ms": 250 * percent}, "switch",
+                 {"warmup": 0, "depth": depth, "signal": 1, "messages": 2 * MIB // size,
+                  "ms": 1000, "limit": 10000}, "switch",
                  netem=f"delay {rtt_us // 2}us limit 100000 loss {percent}%", connections=FRESH)
             for name, size, depth in (("stream", 64 * KIB, 4), ("single", 16 * KIB, 1))
             for rtt_us in (200, 2000) for percent in (1, 5, 10, 15)]

@@ -31,6 +31,8 @@ struct flow {
 	struct job job;
 	int socket;
 	bool spins;
+	/* The client stops sending after this many messages, even if it has time left. */
+	uint32_t max_messages;
 	char *source;
 	char *sink;
 };

@@ -28,11 +28,12 @@ static const char usage[] =
 	"stagger         milliseconds between their starts (0)\n"
 	"spin, realtime  1 for a client that spins on its CQ, and for SCHED_FIFO (0, 0)\n"
 	"paced           1 to run once for each line of input (0)\n"
+	"messages        to send at most, if ms has not ended the run by then (no limit)\n"
 	"warmup, ms, limit   milliseconds before, of and at most for the run (20, 200, 60000)";
 
 static struct job job = { .size = 65536, .depth = 64, .signal = 16, .qps = 1, .mrs = 1 };
 static uint32_t rdma_flows = 1, tcp_flows, warmup_ms = 20, duration_ms = 200, limit_ms = 60000;
-static uint32_t window, stagger_ms, spin, realtime, paced;
+static uint32_t window, stagger_ms, spin, realtime, paced, max_messages = UINT32_MAX;
 
 static const struct setting settings[] = {
 	{ "size", &job.size, 1, MAX_SIZE },
@@ -48,6 +49,7 @@ static const struct setting settings[] = {
 	{ "spin", &spin, 0, 1 },
 	{ "realtime", &realtime, 0, 1 },
 	{ "paced", &paced, 0, 1 },
+	{ "messages", &max_messages, 1, UINT32_MAX },
 	{ "warmup", &warmup_ms, 0, MAX_MS },
 	{ "ms", &duration_ms, 1, MAX_MS },
 	{ "limit", &limit_ms, 1, MAX_MS },
@@ -66,6 +68,8 @@ static void check_job(void)
 		errx(2, "stagger needs warmup=0 and window=1");
 	if (job.depth % job.signal)
 		errx(2, "depth must be a multiple of signal");
+	if (max_messages != UINT32_MAX && (job.signal > 1 || job.operation == OP_PING))
+		errx(2, "messages needs signal=1, and write, read or send");
 	if (job.qps > 1 && (job.signal > 1 || job.operation > OP_READ))
 		errx(2, "several QPs need signal=1, and write or read");
 }
@@ -144,7 +148,9 @@ static void run_flow(const char *from, const char *to, int index, int barrier[2]
 		.windowed = window, .paced = paced,
 		.lead_ms = (uint64_t)stagger_ms * (rdma_flows + tcp_flows - 1 - index),
 	};
-	struct flow flow = { .socket = bound_socket(from, NULL), .spins = spin };
+	struct flow flow = {
+		.socket = bound_socket(from, NULL), .spins = spin, .max_messages = max_messages,
+	};
 	const struct transport *transport = begin_flow(&flow);
 	struct addrinfo *server = resolve(to, PORT);
 	int unsent = 2 * job.size;

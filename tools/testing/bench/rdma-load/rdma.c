@@ -250,11 +250,13 @@ static void run_stream(void *context, uint64_t until_ns)
 
 	do {
 		if (clock_ns() < until_ns)
-			while (posted - first - completed < job->depth)
+			while (posted - first - completed < job->depth &&
+			       posted - first < flow->max_messages)
 				post(flow);
 		if (posted - first > completed)
 			completed += reap(flow, false, wcs, 16) * job->signal;
-	} while (posted - first > completed || clock_ns() < until_ns);
+	} while (posted - first > completed ||
+		 (clock_ns() < until_ns && completed < flow->max_messages));
 }
 
 static void run_ping(void *context, uint64_t until_ns)

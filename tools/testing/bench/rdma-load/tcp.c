@@ -73,7 +73,7 @@ static void tcp_run(void *context, uint64_t until_ns)
 	do {
 		for (int i = 0; i < flow->job.signal; i++)
 			send_message(flow, one_at_a_time ? ANSWER : MORE);
-	} while (clock_ns() < until_ns);
+	} while (clock_ns() < until_ns && completed + 1 < flow->max_messages);
 	send_message(flow, ANSWER);
 }
 
