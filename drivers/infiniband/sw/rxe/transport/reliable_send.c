@@ -275,7 +275,7 @@ void rxe_rc_receive_response(struct rxe_qp *qp, struct rxe_packet *pkt, const st
 	/* An ACK gets its mark from the requests in whose batch it rides. */
 	if (unlikely(pkt->opcode == RXE_OPCODE_CNP ||
 		     (rxe_rx_is_marked(rx) && pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)))
-		rxe_requester_marked(&sender->rc);
+		rxe_requester_marked(&sender->rc, sender->half.now);
 	if (unlikely(pkt->opcode == RXE_OPCODE_CNP)) {
 		rxe_count(qp->id.dev, RXE_RCVD_CNPS, 1);
 		return;

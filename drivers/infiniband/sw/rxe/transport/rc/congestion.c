@@ -7,6 +7,7 @@
  * fall to one packet, not two, since programs open many more QPs than sockets.
  */
 #include <linux/bits.h>
+#include <linux/limits.h>
 #include <linux/math64.h>
 
 #include "transport/rc/congestion.h"
@@ -37,7 +38,7 @@ void rxe_congestion_end_round(struct rxe_congestion *cc, u32 rtt)
 {
 	u32 last = cc->last_round_rtt;
 
-	if (rxe_congestion_was_seen(cc))
+	if (cc->cubic.ssthresh != U32_MAX)
 		return;
 	cc->last_round_rtt = rtt;
 	if (!cc->css_baseline_rtt) {
@@ -137,7 +138,8 @@ void rxe_congestion_reduce(struct rxe_congestion *cc)
 	/* Fast convergence: a flow that peaks lower than last time leaves room for others. */
 	cubic->w_max = times(cubic->cwnd, cubic->cwnd < cubic->w_max ? (ONE + BETA) / 2 : ONE);
 	cubic->cwnd_prior = cubic->cwnd;
-	cubic->ssthresh = max(times(cubic->cwnd, BETA), ONE);
+	/* Rounding down, as Linux does, matters where flows have only a few packets each. */
+	cubic->ssthresh = max(times(cubic->cwnd, BETA) / ONE, 1U) * ONE;
 	cubic->cwnd = cubic->ssthresh;
 	cubic->w_est = 0;
 }

@@ -3,8 +3,6 @@
 #ifndef RXE_RC_CONGESTION_H
 #define RXE_RC_CONGESTION_H
 
-#include <linux/limits.h>
-
 #include "transport/rc/rtt.h"
 
 #define RXE_INITIAL_WINDOW	16
@@ -54,11 +52,6 @@ static inline u32 rxe_congestion_window(const struct rxe_congestion *cc)
 static inline bool rxe_in_slow_start(const struct rxe_congestion *cc)
 {
 	return cc->cubic.cwnd < cc->cubic.ssthresh;
-}
-
-static inline bool rxe_congestion_was_seen(const struct rxe_congestion *cc)
-{
-	return cc->cubic.ssthresh != U32_MAX;
 }
 
 #endif /* RXE_RC_CONGESTION_H */

@@ -23,8 +23,6 @@
 #define MAX_DOUBLINGS		16
 #define MAX_ROUNDS		4
 #define KARN_DOUBLINGS		2
-/* While a path has lost nothing lately, silence more likely means a busy peer. */
-#define LOSS_MEMORY_NS		(2 * NSEC_PER_SEC)
 #define MIN_PROBE_NS		(100 * NSEC_PER_USEC)
 #define MIN_RTO_NS		(25 * NSEC_PER_MSEC)
 #define MAX_PROBES		2
@@ -63,7 +61,7 @@ static bool may_probe(const struct rxe_requester *req)
 
 static u64 probe_wait(const struct rxe_requester *req, u64 now)
 {
-	bool soon = req->rtt.srtt && now < req->lossy_until && may_probe(req);
+	bool soon = req->rtt.srtt && now < req->congested_until && may_probe(req);
 	u64 wait = max(req->rtt.srtt * 5ULL / 4, rxe_rtt_rto(&req->rtt));
 
 	wait = clamp_t(u64, wait, soon ? MIN_PROBE_NS : MIN_RTO_NS, MAX_BACKOFF_NS);
@@ -109,9 +107,6 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	/* An answer could be to either copy. */
 	req->sample_at = 0;
 	req->pace_at = 0;
-	/* What goes back N is all sent after the last reduction, so its loss is a new event. */
-	if (state == RXE_REQUESTER_GO_BACK)
-		req->recovery_point = req->una;
 	/*
 	 * What was sent behind a NAK's gap is not acknowledged, but leaves the network meanwhile.
 	 * Only one more window may follow it, since its own losses cannot be known yet.
@@ -142,7 +137,7 @@ bool rxe_recovery_reduce_window(struct rxe_requester *req)
 static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 {
 	req->ops->lost(req);
-	req->lossy_until = now + LOSS_MEMORY_NS;
+	req->congested_until = now + RXE_CONGESTION_MEMORY_NS;
 	if (!data || !rxe_recovery_reduce_window(req)) {
 		rxe_congestion_forbid_undo(&req->cc);
 		if (req->state != RXE_REQUESTER_OPEN) {
@@ -224,9 +219,6 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 	/* News of a gap in the first flight has taken a round trip, too. */
 	if (!req->rtt.srtt && req->sample_at)
 		finish_sample(req, now);
-	/* The loss of a retransmission is a further congestion event. */
-	if (rxe_psn_before(req->una, req->rtx_end))
-		req->recovery_point = req->una;
 
 	declare_loss(req, !nak || !oldest->reads || oldest->end_psn - oldest->first_psn == 1, now);
 	if (nak && req->quirks & RXE_QUIRK_GOES_BACK_N)
@@ -274,7 +266,7 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 	} else if (req->rtx_high == req->rtx_end && req->rtt.min_rtt) {
 		/* Nothing else was outstanding, so either this packet or its ACK was lost. */
 		declare_loss(req, false, now);
-	} else if (now >= req->lossy_until && req->una != req->rtx_end &&
+	} else if (now >= req->congested_until && req->una != req->rtx_end &&
 		   rxe_congestion_window(&req->cc) == 1) {
 		/* More than the probe has arrived, so the timeout was for a busy peer. */
 		rxe_congestion_undo(&req->cc);

@@ -5,6 +5,9 @@
 
 #include "transport/rc/requester.h"
 
+/* A path counts as congested for this long after a loss or an ECN mark. */
+#define RXE_CONGESTION_MEMORY_NS	(2 * NSEC_PER_SEC)
+
 void rxe_recovery_restart_timers(struct rxe_requester *req, u64 now);
 void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now);
 bool rxe_recovery_reduce_window(struct rxe_requester *req);

@@ -27,6 +27,7 @@ void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_op
 		.rtx_psn = psn,
 		.rtx_end = psn,
 		.recovery_point = psn,
+		.marked_psn = psn,
 		.lost_at = RXE_NEVER,
 	};
 	rxe_congestion_init(&req->cc);
@@ -115,8 +116,13 @@ void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u6
 }
 
 /* A CNP has come, or a marked read response: it is our window that paces those. */
-void rxe_requester_marked(struct rxe_requester *req)
+void rxe_requester_marked(struct rxe_requester *req, u64 now)
 {
+	/* A QP that only answers READs gets CNPs too, and they say nothing about its window. */
+	if (req->marked_psn == req->nxt)
+		return;
+	req->marked_psn = req->nxt;
+	req->congested_until = now + RXE_CONGESTION_MEMORY_NS;
 	rxe_recovery_reduce_window(req);
 }
 
@@ -136,9 +142,9 @@ static u32 burst_length(const struct rxe_requester *req)
 {
 	u32 window = rxe_congestion_window(&req->cc);
 
-	if (likely(!rxe_congestion_was_seen(&req->cc) && !rxe_path_is_long(req)))
+	if (likely(!req->paced))
 		return clamp(window / 2, 1U, MAX_BURST);
-	return max(window / 16, clamp(window / 4, 1U, SHORT_BURST));
+	return max(window / 64, clamp(window / 4, 1U, SHORT_BURST));
 }
 
 /* Ends @segment where the next AckReq is due. The one that fills the window always asks. */
@@ -157,6 +163,17 @@ static void choose_ack_req(const struct rxe_requester *req, struct rxe_segment *
 			     req->state != RXE_REQUESTER_OPEN));
 }
 
+/*
+ * The pacing rate, in percent of one window per round trip. The rates outside recovery are those
+ * of Linux's tcp_update_pacing_rate(). In recovery no ACKs limit the rate, so there is no margin.
+ */
+static u32 pacing_percent(const struct rxe_requester *req)
+{
+	if (req->state != RXE_REQUESTER_OPEN)
+		return rxe_in_slow_start(&req->cc) ? 200 : 100;
+	return req->cc.cubic.cwnd < req->cc.cubic.ssthresh / 2 ? 200 : 120;
+}
+
 /* Returns how much of @segment has left. */
 static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment *segment, u64 now)
 {
@@ -167,11 +184,11 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
 			rxe_recovery_restart_timers(req, now);
 		req->asked = rxe_psn_max(req->asked, segment->psn + sent);
 	}
-	/* No ACKs come from behind a gap, so a recovery spreads its window over a round trip. */
-	if (unlikely(req->state != RXE_REQUESTER_OPEN))
+	/* A sender that has fallen behind may catch up by 1/16 of a round trip. */
+	if (unlikely(req->paced || req->state != RXE_REQUESTER_OPEN))
 		req->pace_at = max(req->pace_at, now - req->rtt.srtt / 16) +
-			       div_u64((u64)req->rtt.srtt * sent, rxe_congestion_window(&req->cc) *
-				       (rxe_in_slow_start(&req->cc) ? 2 : 1));
+			       div_u64(100ULL * req->rtt.srtt * sent,
+				       pacing_percent(req) * rxe_congestion_window(&req->cc));
 	return sent;
 }
 
@@ -291,7 +308,12 @@ static bool send_new_segment(struct rxe_requester *req, struct rxe_request *requ
 	struct rxe_segment segment = { request, req->nxt, request->end_psn - req->nxt };
 	u32 sent, room = min(window_room(req), RXE_MAX_WINDOW - (req->nxt - req->una));
 
-	if (!room || now < req->pace_at)
+	if (!room)
+		return false;
+	/* Pacing does not delay the rest of a message that fits the window: that adds latency. */
+	if (unlikely(now < req->pace_at) && (req->state != RXE_REQUESTER_OPEN ||
+					     req->nxt == request->first_psn ||
+					     segment.count > room))
 		return false;
 	if (!request->reads)
 		choose_ack_req(req, &segment, room);
@@ -356,6 +378,7 @@ u64 rxe_requester_run(struct rxe_requester *req, u64 now)
 	if (unlikely(req->state == RXE_REQUESTER_ERROR))
 		return RXE_NEVER;
 
+	req->paced = now < req->congested_until || rxe_path_is_long(req);
 	if (likely(req->state == RXE_REQUESTER_OPEN) ||
 	    (retransmit(req, now) && req->state <= RXE_REQUESTER_GO_BACK))
 		send_new_requests(req, now);

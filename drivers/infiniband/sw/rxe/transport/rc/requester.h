@@ -148,7 +148,7 @@ struct rxe_requester {
 	u64 progress_at;
 	u64 probe_at;			/* also ends an RNR wait */
 	u64 timeout_at;
-	u64 lossy_until;
+	u64 congested_until;
 	u8 retries;			/* these three count since the last progress */
 	u8 rnr_retries;
 	u8 probes;
@@ -156,7 +156,9 @@ struct rxe_requester {
 
 	u64 sample_at;			/* 0 unless the round trip to @sample_psn is being timed */
 	u32 sample_psn;
-	u64 pace_at;
+	u64 pace_at;			/* when the next segment may be sent */
+	u32 marked_psn;			/* @nxt at the last ECN mark */
+	bool paced;			/* the path is long, or has been congested lately */
 	struct rxe_rtt rtt;
 	struct rxe_congestion cc;
 };
@@ -164,7 +166,7 @@ struct rxe_requester {
 void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_ops *ops,
 			struct list_head *requests, struct rxe_ooo_queue *ooo, u32 psn);
 void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u64 now);
-void rxe_requester_marked(struct rxe_requester *req);
+void rxe_requester_marked(struct rxe_requester *req, u64 now);
 u64 rxe_requester_run(struct rxe_requester *req, u64 now);
 
 static inline void rxe_requester_configure(struct rxe_requester *req,
