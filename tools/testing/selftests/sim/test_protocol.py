@@ -40,7 +40,7 @@ BUGS = {
         "rc/responder.c", "return resp->quirks & RXE_QUIRK_STOPS_AT_EARLY_ACK;", "return false;",
         "ahead of what mainline"),
     "page_fault_is_met_with_silence": (
-        "rc/responder.c", "resp->fault_nak_at ?: now + FAULT_PATIENCE_NS", "RXE_NEVER",
+        "rc/responder.c", "resp->fault_nak_at ?: now + FAULT_NAK_DELAY_NS", "RXE_NEVER",
         "out of retries on a faultless network"),
     "ack_completes_a_read": (
         "rc/scoreboard.c", "if (!request->reads && req->una != end)", "if (req->una != end)",

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The RC service: the protocol core of rc/, on a QP's queues, memory and flows. */
+/* The RC operations of struct rxe_service. They connect rc/ to a QP's queues, memory and link. */
 #ifndef RXE_TRANSPORT_RELIABLE_H
 #define RXE_TRANSPORT_RELIABLE_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The ops of the RC responder. */
+/* The RC responder's operations, which execute requests and send responses for a QP. */
 #include "transport/execute.h"
 #include "transport/recv_queue.h"
 #include "transport/reliable.h"
@@ -16,7 +16,7 @@ static enum rxe_verdict rc_execute_request(struct rxe_responder *resp, struct rx
 {
 	struct rxe_qp *qp = responder_qp(resp);
 
-	/* A CQ may have overflowed meanwhile. The flush will follow. */
+	/* A CQ overflow may have failed the QP during this run. It is flushed afterwards. */
 	if (unlikely(!rxe_qp_receives(qp)))
 		return RXE_STALLED;
 	if (rxe_is_strict(qp) && !rxe_strict_admits(qp, pkt))
@@ -88,7 +88,7 @@ static bool rc_send_acknowledge(struct rxe_responder *resp, u8 syndrome, u32 psn
 		.syndrome = syndrome,
 		.msn = msn & RXE_PSN_MASK,
 	};
-	/* If it says nothing new, the last may have been refused for its UDP checksum. */
+	/* Repeat an ACK without a UDP checksum, in case the peer drops packets with one. */
 	bool repeated = !rxe_psn_before(recv->acknowledged_psn, psn);
 
 	recv->acknowledged_psn = psn;
@@ -108,7 +108,7 @@ static void rc_fail_responder(struct rxe_responder *resp, enum rxe_verdict verdi
 		rxe_record_cause(&qp->receiver.half.cursor.who, RXE_CAUSE_TOO_MANY_READS, 0,
 				 "too many reads and atomics; max_dest_rd_atomic is %u",
 				 qp->attr.max_dest_rd_atomic);
-	/* The NAK leaves before the program can learn of the error, and end the QP. */
+	/* Send the NAK before the program can see the error and destroy the QP. */
 	rxe_tx_flush(&qp->receiver.half.tx);
 	if (rxe_qp_fail(qp, &qp->receiver.half))
 		rxe_receive_report(qp, verdict);
@@ -153,7 +153,7 @@ void rxe_rc_resume_receiver(struct rxe_qp *qp)
 	rxe_responder_resume(&qp->receiver.rc, qp->receiver.half.now);
 }
 
-/* A message whose key has gone fails now: the rest may never come. */
+/* Fails a partly received message whose key was revoked, since the rest may never arrive. */
 static void fail_message_without_key(struct rxe_qp *qp)
 {
 	struct rxe_receiver *recv = &qp->receiver;

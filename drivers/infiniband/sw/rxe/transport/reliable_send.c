@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The ops of the RC requester. */
+/* The RC requester's operations, which fetch, send and complete the WQEs of a QP. */
 #include <linux/moduleparam.h>
 
 #include "memory/payload.h"
@@ -48,7 +48,7 @@ static struct rxe_request *rc_fetch_wqe(struct rxe_requester *req, u32 psn)
 
 static u32 rc_reads_posted(struct rxe_requester *req)
 {
-	return rxe_sq_reads_posted(requester_qp(req), 2 * RXE_MAX_CUTS);
+	return rxe_sq_reads_posted(requester_qp(req), 2 * RXE_MAX_READ_PARTS);
 }
 
 static bool rc_run_local_wqe(struct rxe_requester *req, struct rxe_request *request)
@@ -57,8 +57,8 @@ static bool rc_run_local_wqe(struct rxe_requester *req, struct rxe_request *requ
 }
 
 /*
- * Mainline drops a FLUSH that has the standard's ICRC. So it gets one with its own as well,
- * and so does a peer that has never answered, when the first has met silence.
+ * Mainline drops a FLUSH that has the standard ICRC, so it also gets a copy with the ICRC that it
+ * expects. A peer that has never answered may be mainline, and gets that copy on retransmission.
  */
 static bool needs_mainline_flush(const struct rxe_qp *qp, const struct rxe_segment *segment)
 {
@@ -121,7 +121,7 @@ static void rc_place_responses(struct rxe_requester *req, struct rxe_request *re
 			rxe_wqe_fail(wqe, IB_WC_BAD_RESP_ERR);
 			return;
 		}
-		/* Within a run and a WQE, each response goes on where the last one ended. */
+		/* Within a run and a WQE, the cursor is already at the right offset. */
 		if (!cursor->region)
 			rxe_cursor_seek(cursor, qp->pd, wqe->sge, wqe->num_sge, offset,
 					IB_ACCESS_LOCAL_WRITE);
@@ -149,8 +149,8 @@ static bool rc_complete_wqe(struct rxe_requester *req, struct rxe_request *reque
 	return rxe_qp_sends(qp);
 }
 
-/* This is all that the wire tells. The diagnostics may know more. */
-static void blame_peer(struct rxe_qp *qp, enum rxe_requester_error error, u32 opcode)
+/* Records the cause that the packets show. The diagnostics may replace it with a better one. */
+static void record_peer_failure(struct rxe_qp *qp, enum rxe_requester_error error, u32 opcode)
 {
 	struct rxe_reason *reason = rxe_reason_of(&qp->sender.half.debug);
 
@@ -192,7 +192,7 @@ static void rc_fail_wqe(struct rxe_requester *req, struct rxe_request *request,
 			RXE_NAK_INVALID_REQUEST + error - RXE_REMOTE_INVALID_REQUEST);
 	}
 	if (error != RXE_REQUEST_FAILED && rxe_qp_state(qp) != IB_QPS_ERR)
-		blame_peer(qp, error, wqe->opcode);
+		record_peer_failure(qp, error, wqe->opcode);
 	if (rxe_qp_fail(qp, &qp->sender.half))
 		rxe_sq_blame(qp, wqe, statuses[error] ?: wqe->status);
 }
@@ -284,7 +284,7 @@ void rxe_rc_receive_response(struct rxe_qp *qp, struct rxe_packet *pkt, const st
 	rxe_requester_receive(&sender->rc, pkt, sender->half.now);
 }
 
-/* A WQE whose key has gone fails now: the peer may never make it run again. */
+/* Fails a waiting WQE whose key was revoked, since it may never be sent again and notice. */
 static void fail_wqe_without_key(struct rxe_qp *qp)
 {
 	struct rxe_requester_status status = rxe_requester_status(&qp->sender.rc);
@@ -293,7 +293,7 @@ static void fail_wqe_without_key(struct rxe_qp *qp)
 	list_for_each_entry(wqe, &qp->sender.wqes, request.node) {
 		if (wqe->status || wqe->bad_key)
 			continue;
-		/* One that has asked for no ACK has probably arrived, and its consumer may know. */
+		/* A WQE sent without AckReq may have arrived, so its key can be revoked. */
 		if (rxe_psn_within(wqe->request.end_psn - 1, status.asked_psn, status.next_psn) ||
 		    !rxe_sges_lost_key(&qp->sender.half, wqe->sge, wqe->num_sge))
 			continue;

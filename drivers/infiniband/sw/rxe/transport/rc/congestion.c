@@ -2,9 +2,9 @@
 /*
  * CUBIC (RFC 9438), with HyStart++ (RFC 9406) for the first slow start.
  *
- * The RFC counts in TCP's segments. On Ethernet one carries 1448 bytes where a RoCE packet
- * carries 1024, so growth is scaled by that ratio, to keep up with TCP in bytes. The window may
- * fall to one packet, not two, since programs open many more QPs than sockets.
+ * The RFC counts in TCP segments. On Ethernet a segment carries 1448 bytes and a RoCE packet
+ * 1024, so growth is scaled by that ratio to match TCP's in bytes. The window may fall to one
+ * packet instead of two, because programs open many more QPs than sockets.
  */
 #include <linux/bits.h>
 #include <linux/limits.h>
@@ -18,7 +18,7 @@
 #define BETA			(ONE * 7 / 10)
 /* This is 3 * (1 - BETA) / (1 + BETA) segments. */
 #define ALPHA			(SEGMENT * 9 / 17)
-/* C is 0.4 segments. This is its reciprocal, for milliseconds. */
+/* The reciprocal of C, which is 0.4 segments, for times in milliseconds. */
 #define ONE_OVER_C		((u32)(2500000000U / SEGMENT))
 #define MAX_OFFSET_MS		BIT(15)
 
@@ -33,7 +33,11 @@ void rxe_congestion_init(struct rxe_congestion *cc)
 	*cc = (struct rxe_congestion){ { .cwnd = RXE_INITIAL_WINDOW * ONE, .ssthresh = U32_MAX } };
 }
 
-/* The requester times one packet in each round trip, and that stands for the round's minimum. */
+/**
+ * rxe_congestion_end_round() - give HyStart++ the RTT of the round that has ended
+ * @cc: the congestion state
+ * @rtt: the round's only sample, in nanoseconds, which is used as its minimum
+ */
 void rxe_congestion_end_round(struct rxe_congestion *cc, u32 rtt)
 {
 	u32 last = cc->last_round_rtt;
@@ -54,12 +58,12 @@ void rxe_congestion_end_round(struct rxe_congestion *cc, u32 rtt)
 	}
 }
 
-static u32 times(u32 window, u32 factor)
+static u32 scale_window(u32 window, u32 factor)
 {
 	return (u64)window * factor >> RXE_CWND_SHIFT;
 }
 
-/* C * t^3, as a window. */
+/* Returns C * t^3, in the fixed-point unit of the window. */
 static u64 cubic_offset(u64 t_ms)
 {
 	t_ms = min_t(u64, t_ms, MAX_OFFSET_MS);
@@ -93,18 +97,24 @@ static void avoid_congestion(struct rxe_cubic *cubic, u32 acked, u32 srtt)
 {
 	u32 share = div_u64((u64)acked * ONE * ONE, cubic->cwnd), target;
 
-	cubic->w_est += times(cubic->w_est < cubic->cwnd_prior ? ALPHA : SEGMENT, share);
+	cubic->w_est += scale_window(cubic->w_est < cubic->cwnd_prior ? ALPHA : SEGMENT, share);
 	if (w_cubic(cubic, cubic->t_ns) < cubic->w_est) {
 		cubic->cwnd = max(cubic->cwnd, cubic->w_est);
 		return;
 	}
 	target = clamp_t(u64, w_cubic(cubic, cubic->t_ns + srtt), cubic->cwnd, cubic->cwnd / 2 * 3);
-	cubic->cwnd += times(target - cubic->cwnd, min(share, ONE));
+	cubic->cwnd += scale_window(target - cubic->cwnd, min(share, ONE));
 }
 
-/*
- * @acked of the @flight outstanding PSNs have been acknowledged. The window grows only while at
- * least half of it is used, as in RFC 7661, and only that time counts for the cubic function.
+/**
+ * rxe_congestion_acked() - grow the window for newly acknowledged PSNs
+ * @cc: the congestion state
+ * @acked: the number of those PSNs
+ * @flight: the number of PSNs that were outstanding before
+ * @srtt: the smoothed RTT
+ * @now: the current time
+ *
+ * The window grows, and the cubic function's clock runs, only while half of the window is in use.
  */
 void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 srtt, u64 now)
 {
@@ -128,7 +138,7 @@ void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 
 	cubic->cwnd = min(cubic->cwnd, MAX_CWND);
 }
 
-/* For a loss or an ECN mark. The caller reports one for each window. */
+/* Multiplicative decrease for a loss or an ECN mark. Call it at most once per window. */
 void rxe_congestion_reduce(struct rxe_congestion *cc)
 {
 	struct rxe_cubic *cubic = &cc->cubic;
@@ -136,15 +146,16 @@ void rxe_congestion_reduce(struct rxe_congestion *cc)
 	cc->undo = *cubic;
 	cc->css_baseline_rtt = 0;
 	/* Fast convergence: a flow that peaks lower than last time leaves room for others. */
-	cubic->w_max = times(cubic->cwnd, cubic->cwnd < cubic->w_max ? (ONE + BETA) / 2 : ONE);
+	cubic->w_max = cubic->cwnd < cubic->w_max ? scale_window(cubic->cwnd, (ONE + BETA) / 2) :
+						    cubic->cwnd;
 	cubic->cwnd_prior = cubic->cwnd;
 	/* Rounding down, as Linux does, matters where flows have only a few packets each. */
-	cubic->ssthresh = max(times(cubic->cwnd, BETA) / ONE, 1U) * ONE;
+	cubic->ssthresh = max(scale_window(cubic->cwnd, BETA) / ONE, 1U) * ONE;
 	cubic->cwnd = cubic->ssthresh;
 	cubic->w_est = 0;
 }
 
-/* The caller has reduced the window for this loss. Slow start will lead back to that. */
+/* Restarts slow start from one packet. The caller has already reduced ssthresh. */
 void rxe_congestion_timed_out(struct rxe_congestion *cc)
 {
 	cc->cubic.cwnd = ONE;
@@ -152,7 +163,7 @@ void rxe_congestion_timed_out(struct rxe_congestion *cc)
 	cc->cubic.w_est = 0;
 }
 
-/* The last loss was only reordering. */
+/* Reverts the last reduction, whose loss has turned out to be spurious. */
 void rxe_congestion_undo(struct rxe_congestion *cc)
 {
 	if (cc->undo.cwnd > cc->cubic.cwnd)

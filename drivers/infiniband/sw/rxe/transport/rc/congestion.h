@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The congestion window, in PSNs: request packets and read responses alike. */
+/* The congestion window. It counts PSNs, so it covers both requests and READ responses. */
 #ifndef RXE_RC_CONGESTION_H
 #define RXE_RC_CONGESTION_H
 
@@ -7,10 +7,10 @@
 
 #define RXE_INITIAL_WINDOW	16
 #define RXE_MAX_WINDOW		4096
-/* Windows have a fraction of so many bits. */
+/* Windows are fixed-point numbers with this many fractional bits. */
 #define RXE_CWND_SHIFT		16
 
-/* The variables of RFC 9438, under its names. */
+/* The variables of RFC 9438, with the names that it gives them. */
 struct rxe_cubic {
 	u32 cwnd;
 	u32 ssthresh;
@@ -21,14 +21,21 @@ struct rxe_cubic {
 	u64 t_ns;
 };
 
+/**
+ * struct rxe_congestion - the congestion control state of one requester
+ * @cubic: the current CUBIC state
+ * @undo: @cubic before the last reduction; its cwnd is 0 if that cannot be undone
+ * @acked_at: the time of the last acknowledgment
+ * @last_round_rtt: the RTT of the previous round of the first slow start
+ * @css_baseline_rtt: the RTT that began Conservative Slow Start, or 0 outside that phase
+ * @css_rounds: the rounds spent in Conservative Slow Start
+ */
 struct rxe_congestion {
 	struct rxe_cubic cubic;
-	struct rxe_cubic undo;	/* as it was before the last reduction */
+	struct rxe_cubic undo;
 	u64 acked_at;
-
-	/* HyStart++. */
 	u32 last_round_rtt;
-	u32 css_baseline_rtt;	/* 0 outside conservative slow start */
+	u32 css_baseline_rtt;
 	u8 css_rounds;
 };
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Keeping early packets in order. */
+/* The out-of-order queue. */
 #include <linux/time64.h>
 
 #include "transport/rc/ooo.h"
 #include "wire/psn.h"
 
-/* Their sender may be dead, or a page fault may never end. An RC peer will send them again. */
+/* A stalled queue expires, because its sender may be dead. A live RC peer will retransmit. */
 #define LIFE_NS		(4ULL * NSEC_PER_SEC)
 
 static int compare_order(const void *order, const struct rb_node *node)
@@ -18,7 +18,15 @@ static bool is_earlier(struct rb_node *a, const struct rb_node *b)
 	return compare_order(&rb_entry(a, struct rxe_ooo_entry, node)->order, b) < 0;
 }
 
-/* Consumes the range @pkt, whose first packet has @order. Returns how many it has added. */
+/**
+ * rxe_ooo_add() - queue copies of a range of packets, except those already queued
+ * @queue: the queue
+ * @pkt: the range, which is consumed
+ * @order: the sort key of its first packet
+ * @now: the current time
+ *
+ * Return: the number of packets added.
+ */
 u32 rxe_ooo_add(struct rxe_ooo_queue *queue, struct rxe_packet *pkt, u32 order, u64 now)
 {
 	u32 before = queue->count;
@@ -50,7 +58,7 @@ void rxe_ooo_remove_first(struct rxe_ooo_queue *queue, u64 now)
 	queue->ops->free(queue, entry);
 }
 
-/* Returns how many there were. */
+/* Frees all entries, and returns their number. */
 u32 rxe_ooo_clear(struct rxe_ooo_queue *queue)
 {
 	u32 count = queue->count;

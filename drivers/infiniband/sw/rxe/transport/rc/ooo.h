@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The out-of-order queue: copies of packets that cannot be used yet, because they lie
- * beyond a gap or behind a page fault. Its owner makes and frees the copies, and may
- * refuse one, which is loss.
+ * The out-of-order queue holds copies of packets that cannot be used yet, because an earlier
+ * packet is missing or a page fault is being served.
  */
 #ifndef RXE_RC_OOO_H
 #define RXE_RC_OOO_H
@@ -11,25 +10,42 @@
 
 #include "wire/packet.h"
 
+/**
+ * struct rxe_ooo_entry - one queued packet
+ * @node: links the entry into its queue
+ * @order: the sort key, which for RC is the PSN
+ * @pkt: the copy of the packet
+ */
 struct rxe_ooo_entry {
 	struct rb_node node;
-	u32 order;		/* for RC, the PSN */
+	u32 order;
 	struct rxe_packet pkt;
 };
 
 struct rxe_ooo_queue;
 
+/**
+ * struct rxe_ooo_ops - how the owner of a queue allocates its entries
+ * @copy: copies the first packet of a range; it may return NULL, and the packet is then lost
+ * @free: frees an entry that has left the queue
+ */
 struct rxe_ooo_ops {
-	/* Copies the first packet of the range @pkt. */
 	struct rxe_ooo_entry *(*copy)(struct rxe_ooo_queue *queue, const struct rxe_packet *pkt);
 	void (*free)(struct rxe_ooo_queue *queue, struct rxe_ooo_entry *entry);
 };
 
+/**
+ * struct rxe_ooo_queue - the out-of-order queue of one half of a QP
+ * @ops: the owner's allocator
+ * @entries: the packets, sorted by their order
+ * @count: the number of entries
+ * @used_at: when an entry was last removed, or the first was added
+ */
 struct rxe_ooo_queue {
 	const struct rxe_ooo_ops *ops;
 	struct rb_root_cached entries;
 	u32 count;
-	u64 used_at;			/* when an entry last was, or the first came */
+	u64 used_at;
 };
 
 u32 rxe_ooo_add(struct rxe_ooo_queue *queue, struct rxe_packet *pkt, u32 order, u64 now);

@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The habits of mainline's rdma_rxe that need an answer, and how a peer is known to have them. */
+/* Workarounds for a peer that runs mainline's rdma_rxe, and how such a peer is recognised. */
 #ifndef RXE_RC_QUIRKS_H
 #define RXE_RC_QUIRKS_H
 
 #include "wire/packet.h"
 
 enum rxe_quirk {
-	/* Its responder acknowledges only when asked, so every message asks. */
+	/* Its responder acknowledges only when asked, so every message sets AckReq. */
 	RXE_QUIRK_ACKS_ON_REQUEST	= BIT(0),
 	/*
-	 * Its requester can stop for good when an ACK is ahead of what it is sending again. So
-	 * from a NAK until the gap fills nothing of its is kept, its duplicates are acknowledged
-	 * with their own PSN, and it gets no ACK that it has not asked for.
+	 * Its requester can stall for ever if an ACK is ahead of what it is resending. So we
+	 * discard its out-of-order packets after a NAK, acknowledge each duplicate with that
+	 * duplicate's PSN, and send an ACK only when it asks for one.
 	 */
 	RXE_QUIRK_STOPS_AT_EARLY_ACK	= BIT(1),
 	/* It drops a FLUSH that has the standard's ICRC; see wire/icrc.c. */
 	RXE_QUIRK_FLUSH_ICRC		= BIT(2),
-	/* Its responder keeps nothing beyond a gap, so its NAK asks for all the rest. */
+	/* Its responder discards all packets after a gap, so a NAK means go-back-N. */
 	RXE_QUIRK_GOES_BACK_N		= BIT(3),
 	RXE_MAINLINE_QUIRKS		= GENMASK(3, 0),
 };

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Loss recovery, with the standard's packets only.
+ * Loss recovery, using only the packets that the standard defines.
  *
- * A PSN is lost when a NAK, a later response or the answer to a retransmission shows it to be
- * missing, and a reorder window has passed. Silence draws a probe, as in RFC 8985.
+ * A PSN counts as lost once a NAK, a later response or the answer to a retransmission shows
+ * that it is missing, and the reorder window has passed. If nothing arrives at all, a tail-loss
+ * probe resends the oldest packet.
  *
- * Only the oldest gap can be known, so it alone is sent again. A peer that kept what followed
- * acknowledges all of that, or names its next gap. One that acknowledges the repair alone has
- * nothing more, and gets the rest again.
+ * RC has no selective ACK, so only the oldest gap is known. Resending it is called a repair. A
+ * responder that queued the later packets then acknowledges them all, or NAKs its next gap. If
+ * it acknowledges only the repair, it queued nothing, and the requester goes back N.
  */
 #include "transport/rc/quirks.h"
 #include "transport/rc/recovery.h"
@@ -15,7 +16,7 @@
 #include "transport/rc/scoreboard.h"
 
 #define RNR_RETRY_FOR_EVER	7
-/* Programs ask for timeouts that suit hardware. A software peer is scheduled. */
+/* Programs choose timeouts for hardware, but a software peer may have to wait for a CPU. */
 #define MIN_TIMEOUT_NS		(16 * NSEC_PER_MSEC)
 /* Within the grace time, thousands of QPs may be retrying to one dead host. */
 #define MIN_GRACE_TIMEOUT_NS	(64 * NSEC_PER_MSEC)
@@ -38,7 +39,7 @@ static void restart_timeout(struct rxe_requester *req, u64 now)
 {
 	u64 least = clamp_t(u64, rxe_rtt_rto(&req->rtt), MIN_TIMEOUT_NS, MAX_BACKOFF_NS);
 
-	/* Karn's algorithm: if only what was sent twice has been answered, give the next longer. */
+	/* Karn's algorithm: keep the back-off until a packet is answered on its first try. */
 	if (!req->probes)
 		least = backed_off(least, req->probe_backoff);
 	if (req->retries > req->attr.retry_cnt)
@@ -48,9 +49,9 @@ static void restart_timeout(struct rxe_requester *req, u64 now)
 }
 
 /*
- * Whether silence now would still be met with a probe, and not count as a retransmission
- * timeout. Where many QPs overload a queue, their windows are small, and only timeouts make them
- * slow down further. So each try at the oldest packet needs two packets of window.
+ * Whether the next expiry of the probe timer sends a tail-loss probe, or is a retransmission
+ * timeout. When many QPs overload a queue their windows are tiny, and only timeouts slow them
+ * further. So each transmission of the oldest packet requires two packets of window.
  */
 static bool may_probe(const struct rxe_requester *req)
 {
@@ -61,6 +62,7 @@ static bool may_probe(const struct rxe_requester *req)
 
 static u64 probe_wait(const struct rxe_requester *req, u64 now)
 {
+	/* On a path without recent loss, silence more likely means that the peer is busy. */
 	bool soon = req->rtt.srtt && now < req->congested_until && may_probe(req);
 	u64 wait = max(req->rtt.srtt * 5ULL / 4, rxe_rtt_rto(&req->rtt));
 
@@ -73,7 +75,7 @@ static void restart_probe(struct rxe_requester *req, u64 now)
 	req->probe_at = now + probe_wait(req, now);
 }
 
-/* The peer has been heard from, or has only now been given something to answer. */
+/* Call this on progress, and when the first packet that needs an answer is sent. */
 void rxe_recovery_restart_timers(struct rxe_requester *req, u64 now)
 {
 	req->progress_at = now;
@@ -104,12 +106,12 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	req->rtx_high = req->nxt;
 	req->rtx_at = 0;
 	req->lost_at = RXE_NEVER;
-	/* An answer could be to either copy. */
+	/* An RTT sample would be ambiguous now, since either copy may be answered. */
 	req->sample_at = 0;
 	req->pace_at = 0;
 	/*
-	 * What was sent behind a NAK's gap is not acknowledged, but leaves the network meanwhile.
-	 * Only one more window may follow it, since its own losses cannot be known yet.
+	 * Packets sent after a NAK's gap leave the network without being acknowledged, so take
+	 * them out of the pipe. Do it once per recovery, because they may have been lost too.
 	 */
 	if (state == RXE_REQUESTER_GO_BACK || (state == RXE_REQUESTER_RECOVERY && req->nak &&
 					       !req->rounds))
@@ -120,7 +122,10 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	req->ops->repairing(req, req->una, count, reason);
 }
 
-/* Returns false if the window has been reduced since the oldest outstanding PSN was sent. */
+/*
+ * Reduces the window once per recovery. Returns false, and does nothing, if it has been reduced
+ * since the oldest outstanding PSN was first sent.
+ */
 bool rxe_recovery_reduce_window(struct rxe_requester *req)
 {
 	if (rxe_psn_before(req->una, req->recovery_point))
@@ -131,8 +136,8 @@ bool rxe_recovery_reduce_window(struct rxe_requester *req)
 }
 
 /*
- * The first loss in a window begins a recovery, and the others are further rounds of it. Only a
- * loss of @data reduces the window: a lost ACK or READ request says little about its path.
+ * The first loss in a window begins a recovery, and later ones are further rounds of it. Only
+ * a loss of @data reduces the window: ACKs and READ requests travel in the other direction.
  */
 static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 {
@@ -150,7 +155,7 @@ static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 		req->reo_wnd_steps = 0;
 }
 
-/* What was sent again had only been late. */
+/* The resent packet was only late, so widen the reorder window and undo the reduction. */
 void rxe_recovery_was_spurious(struct rxe_requester *req)
 {
 	req->sent_twice = false;
@@ -172,8 +177,8 @@ static u32 response_gap(const struct rxe_requester *req)
 }
 
 /*
- * A NAK does not say how long its gap is, and a window may have many. So the repairs of one
- * window begin with a single packet, and then grow fourfold until they are the whole window.
+ * A NAK does not say how long its gap is, and a window may have many gaps. So the first repair
+ * of a recovery is one packet, and later ones grow fourfold until they cover the whole window.
  */
 static u32 repair_length(const struct rxe_requester *req)
 {
@@ -192,7 +197,7 @@ static u32 repair_length(const struct rxe_requester *req)
 	return min(count, window);
 }
 
-/* Far more than the wait for a probe means that this host has stood still. */
+/* The result is capped, because a much longer time means that this host was paused. */
 static u64 round_trip_since(const struct rxe_requester *req, u64 sent_at, u64 now)
 {
 	return min(now - sent_at, 2 * probe_wait(req, now));
@@ -206,7 +211,7 @@ static void finish_sample(struct rxe_requester *req, u64 now)
 	rxe_congestion_end_round(&req->cc, rtt);
 	req->sample_at = 0;
 	req->probe_backoff = 0;
-	req->quick_answers = 0;
+	req->early_answers = 0;
 }
 
 static void repair_gap(struct rxe_requester *req, u64 now)
@@ -216,7 +221,7 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 
 	if (nak && !spend_retry(req, now))
 		return;
-	/* News of a gap in the first flight has taken a round trip, too. */
+	/* If the first window has a gap, the report of that gap is the first RTT sample. */
 	if (!req->rtt.srtt && req->sample_at)
 		finish_sample(req, now);
 
@@ -228,7 +233,7 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 			     nak ? "sequence NAK" : "missing response", now);
 }
 
-/* The repair has arrived, the peer names no gap, and what was sent before it has not. */
+/* The peer has acknowledged the repair, but neither the later packets nor a further gap. */
 static void repair_tail(struct rxe_requester *req, u64 now)
 {
 	if (req->state != RXE_REQUESTER_RNR_RETRY)
@@ -238,12 +243,12 @@ static void repair_tail(struct rxe_requester *req, u64 now)
 }
 
 /*
- * An answer that comes this soon after a retransmission is to the first copy, unless the round
- * trip has become shorter than any that was timed. So each such answer halves the limit.
+ * An answer that comes well within min_rtt of a retransmission is for the first copy. But
+ * min_rtt may be too high, so each such answer halves the limit until the next RTT sample.
  */
 static bool answers_first_copy(const struct rxe_requester *req, u64 now)
 {
-	return req->rtx_at && now - req->rtx_at < req->rtt.min_rtt / 4 * 3 >> req->quick_answers;
+	return req->rtx_at && now - req->rtx_at < req->rtt.min_rtt / 4 * 3 >> req->early_answers;
 }
 
 /* The first packet of a repair has been acknowledged. */
@@ -255,10 +260,10 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 		rxe_rtt_sample(&req->rtt, round_trip_since(req, req->rtx_at, now), false);
 
 	if (first_copy) {
-		req->quick_answers = min(req->quick_answers + 1, MAX_DOUBLINGS);
+		req->early_answers = min(req->early_answers + 1, MAX_DOUBLINGS);
 		if (req->state == RXE_REQUESTER_RECOVERY)
 			rxe_recovery_was_spurious(req);
-		/* So the rest may be on its way too. */
+		/* The rest of the repair is probably not needed either. */
 		if (req->state != RXE_REQUESTER_GO_BACK)
 			req->rtx_end = req->rtx_start;
 	} else if (req->state != RXE_REQUESTER_PROBE) {
@@ -268,21 +273,21 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 		declare_loss(req, false, now);
 	} else if (now >= req->congested_until && req->una != req->rtx_end &&
 		   rxe_congestion_window(&req->cc) == 1) {
-		/* More than the probe has arrived, so the timeout was for a busy peer. */
+		/* More than the probe was acknowledged, so the timeout was spurious. */
 		rxe_congestion_undo(&req->cc);
 	}
-	/* A probe may ask for several responses, which come together or not at all. */
+	/* A READ probe may ask for several responses. Do not wait for the missing ones. */
 	if (req->state == RXE_REQUESTER_PROBE)
 		req->rtx_end = rxe_psn_min(req->rtx_end, req->una);
 	req->rtx_at = 0;
 }
 
-/* Keeps the scoreboard's PSNs comparable, however far the connection goes. */
-static void drag_scoreboard(struct rxe_requester *req)
+/* PSNs are compared by their difference, so none may fall far behind @una. */
+static void raise_psns_to_una(struct rxe_requester *req)
 {
 	req->fack = rxe_psn_max(req->fack, req->una);
 	req->asked = rxe_psn_max(req->asked, req->una);
-	req->split = rxe_psn_max(req->split, req->una);
+	req->short_read_end = rxe_psn_max(req->short_read_end, req->una);
 	req->recovery_point = rxe_psn_max(req->recovery_point, req->una);
 	req->rtx_psn = rxe_psn_max(req->rtx_psn, req->una);
 	if (req->state == RXE_REQUESTER_OPEN)
@@ -304,21 +309,21 @@ static void note_progress(struct rxe_requester *req, u64 now)
 		if (req->rtx_at)
 			repair_answered(req, now);
 	}
-	/* The window grows for what was sent after its last reduction, and in slow start. */
+	/* Outside slow start, only packets sent after the last reduction grow the window. */
 	from = rxe_in_slow_start(&req->cc) ? req->last_una : req->recovery_point;
 	if (rxe_psn_before(from, req->una))
 		rxe_congestion_acked(&req->cc, req->una - from, req->nxt - req->last_una,
 				     req->rtt.srtt, now);
 	if (req->state != RXE_REQUESTER_OPEN && !rxe_psn_before(req->una, req->rtx_high))
 		req->state = RXE_REQUESTER_OPEN;
-	drag_scoreboard(req);
+	raise_psns_to_una(req);
 	req->probe_backoff = min_t(u8, req->probe_backoff, KARN_DOUBLINGS);
 	req->rnr_retries = 0;
 	req->lost_at = RXE_NEVER;
 	rxe_recovery_restart_timers(req, now);
 }
 
-/* The peer had no receive for the oldest unacknowledged packet. */
+/* Handles an RNR NAK for the oldest unacknowledged packet. */
 void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now)
 {
 	if (req->una != req->last_una)
@@ -343,10 +348,10 @@ void rxe_recovery_not_ready(struct rxe_requester *req, u8 syndrome, u64 now)
 	req->probe_at = now + rxe_rnr_delay_us(syndrome) * NSEC_PER_USEC;
 }
 
-/* How long the rest of a window may lag behind the answer to a repair. */
+/* How long to wait for the rest of a window to be acknowledged after its repair is. */
 static u64 tail_wait(const struct rxe_requester *req)
 {
-	if (req->una != req->rtx_end || !(req->news & RXE_NEWS_ACK) || !req->rtt.min_rtt)
+	if (req->una != req->rtx_end || !(req->events & RXE_SAW_ACK) || !req->rtt.min_rtt)
 		return req->rtt.srtt;
 	return req->state == RXE_REQUESTER_RNR_RETRY ? 0 : req->rtt.min_rtt / 4;
 }
@@ -359,30 +364,30 @@ static void arm_loss_timer(struct rxe_requester *req, u64 now)
 	if (open || !rxe_psn_before(req->una, req->rtx_end)) {
 		if (open && !rxe_has_gap(req))
 			return;
-		/* A gap that is older than an answered repair has had a whole round trip. */
+		/* A gap older than an answered repair has already lasted a round trip. */
 		if (rxe_has_gap(req))
 			wait = open || req->rtx_end == req->rtx_start ? reorder_window(req) : 0;
 		else
 			wait = tail_wait(req);
-	} else if (req->news & RXE_NEWS_GAP && rxe_has_gap(req) && req->rtx_psn != req->una &&
+	} else if (req->events & RXE_SAW_GAP && rxe_has_gap(req) && req->rtx_psn != req->una &&
 		   !answers_first_copy(req, now) &&
 		   (!req->nak || req->state == RXE_REQUESTER_GO_BACK)) {
 		/*
-		 * Part of the repair is lost; other NAKs may have crossed it. The next must not
-		 * overtake it, or a long READ would be asked for again by each of its responses.
+		 * Part of the repair was lost. Let pacing finish it before the next one begins, or
+		 * every response of a long READ would cause that READ to be requested again.
 		 */
 		wait = max(reorder_window(req), req->pace_at - min(req->pace_at, now));
 	} else {
 		return;
 	}
-	/* A probe that came first would mend only one packet at a time. */
+	/* Expire before the probe timer, whose repairs are only one packet long. */
 	req->lost_at = min(req->lost_at, now + min_t(u64, wait, MAX_BACKOFF_NS / 2));
 }
 
-/* Sends the oldest packet again. A timeout does the same, and leaves a window of one packet. */
+/* Resends the oldest packet. If no probe is allowed, this is a timeout and resets the window. */
 static void send_probe(struct rxe_requester *req, const char *reason, u64 now)
 {
-	/* The silence may be of our own making: not every peer acknowledges unasked. */
+	/* The peer may be one that acknowledges only packets with AckReq. */
 	if (req->asked != req->nxt)
 		req->ack_all = true;
 	req->probe_backoff = min(req->probe_backoff + 1, MAX_DOUBLINGS);
@@ -400,7 +405,7 @@ static u64 probe_deadline(const struct rxe_requester *req)
 	return req->probe_at + (rxe_nothing_asked(req) ? RXE_ACK_DELAY_NS : 0);
 }
 
-/* Draws the conclusions from the latest responses, and from the time. */
+/* Updates the window and the timers from the latest responses, and starts any due repair. */
 void rxe_recovery_update(struct rxe_requester *req, u64 now)
 {
 	if (req->una != req->last_una)
@@ -416,7 +421,7 @@ void rxe_recovery_update(struct rxe_requester *req, u64 now)
 		return;
 	}
 	if (unlikely(req->stalled)) {
-		/* The delay is ours, not the peer's. */
+		/* The response has arrived and waits for a local page fault, so nothing is lost. */
 		req->lost_at = RXE_NEVER;
 		rxe_recovery_restart_timers(req, now);
 		return;
@@ -439,6 +444,7 @@ void rxe_recovery_update(struct rxe_requester *req, u64 now)
 	}
 }
 
+/* Returns when rxe_recovery_update() must be called next, or RXE_NEVER. */
 u64 rxe_recovery_deadline(const struct rxe_requester *req)
 {
 	if (req->una == req->nxt)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Private to the requester: what to send again, when, and when to give up. */
+/* Private to the requester: loss detection, retransmission timers and retry counts. */
 #ifndef RXE_RC_RECOVERY_H
 #define RXE_RC_RECOVERY_H
 

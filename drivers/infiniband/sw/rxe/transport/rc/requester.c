@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The requester's events, and what it sends within its window. */
+/* The RC requester: receiving responses, and sending within the window and the pacing rate. */
 #include <linux/math64.h>
 
 #include "transport/rc/quirks.h"
@@ -10,6 +10,7 @@
 #define SHORT_BURST	8U
 #define SHORT_READ	16U
 
+/* Resets @req to send from @psn on. The other arguments are kept in its fields of those names. */
 void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_ops *ops,
 			struct list_head *requests, struct rxe_ooo_queue *ooo, u32 psn)
 {
@@ -23,7 +24,7 @@ void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_op
 		.asked = psn,
 		.nxt = psn,
 		.last_una = psn,
-		.split = psn,
+		.short_read_end = psn,
 		.rtx_psn = psn,
 		.rtx_end = psn,
 		.recovery_point = psn,
@@ -33,7 +34,7 @@ void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_op
 	rxe_congestion_init(&req->cc);
 }
 
-/* In the middle of a READ, mainline names the request's first PSN, which may be long past. */
+/* A NAK from mainline in mid-READ carries the request's first PSN, which may be before @una. */
 static bool receive_fatal_nak(struct rxe_requester *req, u8 syndrome, u32 psn)
 {
 	struct rxe_request *request;
@@ -51,7 +52,7 @@ static bool receive_fatal_nak(struct rxe_requester *req, u8 syndrome, u32 psn)
 
 static void receive_ack(struct rxe_requester *req, u8 syndrome, u32 psn, u64 now)
 {
-	req->news |= RXE_NEWS_ACK;
+	req->events |= RXE_SAW_ACK;
 	if (likely((syndrome & RXE_AETH_KIND) == RXE_AETH_ACK)) {
 		rxe_scoreboard_advance(req, psn + 1);
 	} else if ((syndrome & RXE_AETH_KIND) == RXE_AETH_RNR) {
@@ -62,27 +63,32 @@ static void receive_ack(struct rxe_requester *req, u8 syndrome, u32 psn, u64 now
 		req->ops->count(req, RXE_RCVD_SEQ_ERR, psn, 1);
 		if (rxe_scoreboard_advance(req, psn) && req->acked == psn && !req->nak) {
 			req->nak = true;
-			req->news |= RXE_NEWS_GAP;
+			req->events |= RXE_SAW_GAP;
 		}
 	} else {
 		req->ops->count(req, RXE_DROP_BAD_OPCODE, psn, 1);
 	}
 }
 
-/* Skips the packets of @pkt that answer nothing outstanding. */
+/* Skips the leading packets of @pkt whose PSNs are not outstanding. */
 static void skip_stale_responses(struct rxe_requester *req, struct rxe_packet *pkt, bool is_ack)
 {
 	u32 count = rxe_psn_before(pkt->psn, req->una) ? min(pkt->count, req->una - pkt->psn) :
 							 pkt->count;
 
-	/* Both copies of a response have come, which tells what a DSACK does. */
+	/* Both copies of a response have arrived, so the repair was spurious. Compare DSACK. */
 	if (!is_ack && pkt->psn == req->rtx_start && req->sent_twice)
 		rxe_recovery_was_spurious(req);
 	req->ops->count(req, RXE_DROP_STALE_RESPONSE, pkt->psn, count);
 	rxe_packet_skip(pkt, count);
 }
 
-/* @pkt is a range of responses, which this uses up. */
+/**
+ * rxe_requester_receive() - process a range of ACKs, NAKs or responses
+ * @req: the requester
+ * @pkt: the range, which is consumed
+ * @now: the current time
+ */
 void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u64 now)
 {
 	bool is_ack = !(pkt->traits & (RXE_HAS_PAYLOAD | RXE_HAS_ATOMIC_ACK));
@@ -115,7 +121,11 @@ void rxe_requester_receive(struct rxe_requester *req, struct rxe_packet *pkt, u6
 		rxe_scoreboard_use_queued(req, now);
 }
 
-/* A CNP has come, or a marked read response: it is our window that paces those. */
+/**
+ * rxe_requester_marked() - react to a CNP, or to a READ response with an ECN mark
+ * @req: the requester, whose window also limits the READ responses
+ * @now: the current time
+ */
 void rxe_requester_marked(struct rxe_requester *req, u64 now)
 {
 	/* A QP that only answers READs gets CNPs too, and they say nothing about its window. */
@@ -135,8 +145,8 @@ static u32 window_room(const struct rxe_requester *req)
 }
 
 /*
- * How many PSNs one ACK, or one READ request, should release. They leave back to back. Few ACKs
- * are cheaper, but on a long or a congested path such a burst must fit a short queue.
+ * The number of PSNs that one ACK or one READ request releases back to back. Long bursts save
+ * CPU time, but on a long or congested path they have to fit into a short queue.
  */
 static u32 burst_length(const struct rxe_requester *req)
 {
@@ -147,16 +157,16 @@ static u32 burst_length(const struct rxe_requester *req)
 	return max(window / 64, clamp(window / 4, 1U, SHORT_BURST));
 }
 
-/* Ends @segment where the next AckReq is due. The one that fills the window always asks. */
+/* Ends @segment where the next AckReq is due. A segment that fills the window sets it too. */
 static void choose_ack_req(const struct rxe_requester *req, struct rxe_segment *segment, u32 room)
 {
 	const struct rxe_request *request = segment->request;
 	u32 interval = burst_length(req);
 	u32 unasked = segment->psn - rxe_psn_min(req->asked, segment->psn);
-	u32 limit = min(room, interval - min(interval, unasked) ?: 1);
+	u32 limit = min(room, unasked < interval ? interval - unasked : 1);
 
 	segment->count = min(segment->count, limit);
-	/* Nobody waits for an unsignaled message, and a packet costs far more than its bytes. */
+	/* An ACK is expensive, so an unsignaled message normally does not ask for one. */
 	segment->ack_req = segment->count == limit ||
 			   (segment->psn + segment->count == request->end_psn &&
 			    (request->urgent || req->ack_all || !req->rtt.min_rtt ||
@@ -174,7 +184,7 @@ static u32 pacing_percent(const struct rxe_requester *req)
 	return req->cc.cubic.cwnd < req->cc.cubic.ssthresh / 2 ? 200 : 120;
 }
 
-/* Returns how much of @segment has left. */
+/* Returns how many PSNs of @segment were sent. */
 static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment *segment, u64 now)
 {
 	u32 sent = req->ops->transmit(req, segment);
@@ -193,35 +203,35 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
 }
 
 /*
- * How much of @segment a READ may ask for again; 0 if it must wait.
+ * Returns how many PSNs of @segment a repeated READ may request, or 0 if it must wait.
  *
- * A responder replays only what lies within one request that it has executed, and some (hfi1,
- * qib) only up to that request's end. So this asks up to the end whenever that costs little.
- * If the first request never arrived, a shorter one is executed in its place. Its end is
- * therefore kept until it is answered, and only the oldest READ is ever split in this way.
+ * A responder replays only a range within one request that it has executed, and some (hfi1 and
+ * qib) only a range that reaches the end of that request. So request up to the end if that is
+ * cheap. If the original request was lost, the responder executes the shorter one in its place.
+ * So remember where that one ends until it is answered, and shorten only the oldest READ.
  */
 static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment *segment)
 {
 	u32 psn = segment->psn, whole = rxe_read_end(req, segment->request, psn) - psn;
-	bool split = req->split != req->una;
+	bool shortened = req->short_read_end != req->una;
 
-	/* Probes try each length that may be the right one. Some paths pass only single packets. */
+	/* Successive probes try each possible length, since any of them may be refused. */
 	if (req->state == RXE_REQUESTER_PROBE) {
 		if (req->probes % 3 == 2)
 			return whole;
-		if (req->probes % 3 == 1 && split)
-			return req->split - psn;
+		if (req->probes % 3 == 1 && shortened)
+			return req->short_read_end - psn;
 		return req->probes % 3 == 1 && whole <= SHORT_READ ? whole : 1;
 	}
-	if (split)
-		return rxe_psn_before(psn, req->split) ? req->split - psn : 0;
+	if (shortened)
+		return rxe_psn_before(psn, req->short_read_end) ? req->short_read_end - psn : 0;
 	if (whole <= max3(segment->count, SHORT_READ, rxe_congestion_window(&req->cc) / 8))
 		return whole;
 	if (rxe_psn_before(psn, req->acked))
 		return segment->count;
 	if (psn != req->una)
 		return 0;
-	req->split = psn + segment->count;
+	req->short_read_end = psn + segment->count;
 	return segment->count;
 }
 
@@ -258,7 +268,7 @@ static bool retransmit(struct rxe_requester *req, u64 now)
 		} else if (going_back) {
 			choose_ack_req(req, &segment, room);
 		} else {
-			/* An answer from within a repair would name its next packet as a gap. */
+			/* AckReq in mid-repair would make the peer NAK the next packet. */
 			segment.count = min(segment.count, burst_length(req));
 			segment.ack_req = segment.count == room ||
 					  (segment.psn + segment.count == request->end_psn &&
@@ -279,9 +289,10 @@ static bool retransmit(struct rxe_requester *req, u64 now)
 }
 
 /*
- * A responder sends as fast as it can, and gets no ACKs. So a long READ is asked for in parts
- * that fit the window. The responder may have fewer resources than max_rd_atomic, so no more
- * parts are outstanding than the program itself has had READs at once.
+ * READ responses are not acknowledged, so the responder sends them as fast as it can. A long
+ * READ is therefore requested in parts that fit the window. The responder may have fewer
+ * resources than max_rd_atomic, so the parts in flight are limited to the number of READs that
+ * the program itself has had posted at once. Returns false if the next part has to wait.
  */
 static bool choose_read_part(struct rxe_requester *req, struct rxe_segment *segment, u32 room)
 {
@@ -290,16 +301,16 @@ static bool choose_read_part(struct rxe_requester *req, struct rxe_segment *segm
 
 	if (depth < limit && (segment->count > part || req->num_reads >= depth))
 		depth = max(depth,
-			    req->ops->reads_posted(req) + 1 + req->num_reads - req->num_cuts);
+			    req->ops->reads_posted(req) + 1 + req->num_reads - req->num_parts);
 	depth = min(depth, limit);
 	req->read_depth = depth;
 
-	part = max(part, DIV_ROUND_UP(window, min(depth, RXE_MAX_CUTS)));
+	part = max(part, DIV_ROUND_UP(window, min(depth, RXE_MAX_READ_PARTS)));
 	if (segment->count >= 2 * part || segment->count > window)
 		segment->count = part;
 	segment->ack_req = true;
 	/* Rounding to the nearest part keeps the window full on average. */
-	return req->num_reads < depth && req->num_cuts < RXE_MAX_CUTS &&
+	return req->num_reads < depth && req->num_parts < RXE_MAX_READ_PARTS &&
 	       segment->count <= min(2 * room, RXE_MAX_WINDOW - (req->nxt - req->una));
 }
 
@@ -329,8 +340,9 @@ static bool send_new_segment(struct rxe_requester *req, struct rxe_request *requ
 
 	req->num_reads += request->reads;
 	if (request->reads && req->nxt != request->end_psn)
-		req->cuts[(req->oldest_cut + req->num_cuts++) % RXE_MAX_CUTS] = req->nxt;
-	/* What lies behind a gap is acknowledged late. */
+		req->part_ends[(req->oldest_part + req->num_parts++) % RXE_MAX_READ_PARTS] =
+			req->nxt;
+	/* Do not time a packet that follows a gap, because its ACK will be delayed. */
 	if (segment.ack_req && !req->sample_at && !rxe_has_gap(req)) {
 		req->sample_at = now;
 		req->sample_psn = request->reads ? segment.psn : req->nxt - 1;
@@ -342,7 +354,7 @@ static bool run_local_request(struct rxe_requester *req, struct rxe_request *req
 {
 	bool done = req->ops->run_local(req, request);
 
-	/* It has no packet that could ask for the ACK that it waits behind. */
+	/* A local operation sends no packet, so it cannot ask for the ACK that it waits for. */
 	if (req->asked != req->nxt && (request->urgent || !done))
 		req->ack_all = true;
 	return done;
@@ -365,7 +377,13 @@ static void send_new_requests(struct rxe_requester *req, u64 now)
 	}
 }
 
-/* Does what is due. Returns when more will be, unless a response or a request comes first. */
+/**
+ * rxe_requester_run() - handle expired timers, and send what the window allows
+ * @req: the requester
+ * @now: the current time
+ *
+ * Return: when to call this again if no response or request comes first, or RXE_NEVER.
+ */
 u64 rxe_requester_run(struct rxe_requester *req, u64 now)
 {
 	u64 deadline;
@@ -374,7 +392,7 @@ u64 rxe_requester_run(struct rxe_requester *req, u64 now)
 		rxe_scoreboard_use_queued(req, now);
 	if (likely(req->state != RXE_REQUESTER_ERROR))
 		rxe_recovery_update(req, now);
-	req->news = 0;
+	req->events = 0;
 	if (unlikely(req->state == RXE_REQUESTER_ERROR))
 		return RXE_NEVER;
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The RC requester: what is sent when, what the responses say, and when to give up.
+ * The RC requester decides what to send, processes the responses, and gives up when it must.
  *
- * Its owner calls rxe_requester_receive() for each range of responses, then
- * rxe_requester_run(), and that again for new requests and at the deadline which it
- * returns. The requester acts through its ops. Its fields are its own.
+ * Its owner calls rxe_requester_receive() for each range of responses, and then
+ * rxe_requester_run(). It also calls rxe_requester_run() for new requests, and at the deadline
+ * that the last call returned. Times are in nanoseconds.
  */
 #ifndef RXE_RC_REQUESTER_H
 #define RXE_RC_REQUESTER_H
@@ -15,34 +15,51 @@
 #include "transport/rc/congestion.h"
 #include "transport/rc/ooo.h"
 
-#define RXE_MAX_CUTS	32
+#define RXE_MAX_READ_PARTS	32
 
-/* A WQE, as far as the protocol cares. One that takes no PSN is a local operation. */
+/**
+ * struct rxe_request - the part of a send WQE that the protocol needs
+ * @node: links it into the list of outstanding requests
+ * @first_psn: its first PSN
+ * @end_psn: the PSN after its last; equal to @first_psn for a local operation
+ * @reads: it is a READ, an atomic or a FLUSH, which only its own response completes
+ * @fenced: it must wait for all earlier READs and atomics
+ * @urgent: the consumer is waiting for its completion, so it asks for an ACK
+ * @failed: it has failed locally; the owner may set this in any op
+ */
 struct rxe_request {
 	struct list_head node;
 	u32 first_psn;
 	u32 end_psn;
-	bool reads;		/* a READ, an atomic or a FLUSH, which no ACK completes */
+	bool reads;
 	bool fenced;
-	bool urgent;		/* somebody waits for its completion */
-	bool failed;		/* the owner may set this in any op */
+	bool urgent;
+	bool failed;
 };
 
-/* Consecutive PSNs of one request: its packets, or the responses that one packet asks for. */
+/**
+ * struct rxe_segment - consecutive PSNs of one request, to be sent together
+ * @request: the request
+ * @psn: the first PSN
+ * @count: the number of packets, or of responses that one READ request asks for
+ * @ack_req: set AckReq on the last packet
+ * @retransmission: these PSNs have been sent before
+ * @begins_repair: this is the first segment of a repair
+ */
 struct rxe_segment {
 	struct rxe_request *request;
 	u32 psn;
 	u32 count;
-	bool ack_req;		/* on the last packet */
+	bool ack_req;
 	bool retransmission;
 	bool begins_repair;
 };
 
 enum rxe_requester_error {
-	RXE_REQUEST_FAILED,	/* as the owner said */
+	RXE_REQUEST_FAILED,	/* the owner has set the request's failed flag */
 	RXE_RETRY_EXCEEDED,
 	RXE_RNR_RETRY_EXCEEDED,
-	/* In the order of their NAK codes. */
+	/* These are in the order of their NAK codes. */
 	RXE_REMOTE_INVALID_REQUEST,
 	RXE_REMOTE_ACCESS_ERROR,
 	RXE_REMOTE_OPERATION_ERROR,
@@ -50,32 +67,41 @@ enum rxe_requester_error {
 
 struct rxe_requester;
 
-/* After one has done less than it was asked, the owner will run the requester again. */
+/**
+ * struct rxe_requester_ops - what the requester needs from its owner
+ * @fetch: appends the next request to the list, starting at the given PSN; NULL if there is none
+ * @reads_posted: counts the READs and atomics that are not yet fetched, up to the next fence
+ * @run_local: executes a local operation; returns false if it has to wait
+ * @transmit: sends a segment; returns how many of its PSNs were sent or requested
+ * @place: copies at most the given number of responses to memory, and skips them in the range
+ * @complete: completes and unlinks the oldest request; returns false if the QP has failed
+ * @fail: moves the QP to the error state, because of the given request
+ * @in_grace: tells whether to keep retrying although retry_cnt is used up
+ * @delivered: reports how many more request packets have been acknowledged
+ * @lost: reports a loss
+ * @repairing: reports the start of a repair, for tracing
+ * @count: adds to a device counter
+ *
+ * If an op does less than it was asked to, the owner must run the requester again later.
+ */
 struct rxe_requester_ops {
-	/* Appends the next request to the list, with PSNs from @psn on. NULL if there is none. */
 	struct rxe_request *(*fetch)(struct rxe_requester *req, u32 psn);
-	/* How many READs and atomics are posted behind those on the list, before any fence. */
 	u32 (*reads_posted)(struct rxe_requester *req);
 	bool (*run_local)(struct rxe_requester *req, struct rxe_request *request);
-	/* Returns how many of the PSNs have been sent, or asked for. */
 	u32 (*transmit)(struct rxe_requester *req, const struct rxe_segment *segment);
-	/* Skips the responses of @pkt that it places, which are at most @limit. */
 	void (*place)(struct rxe_requester *req, struct rxe_request *request,
 		      struct rxe_packet *pkt, u32 limit);
-	/* Takes the oldest request off the list. Returns false if the QP has failed. */
 	bool (*complete)(struct rxe_requester *req, struct rxe_request *request);
 	void (*fail)(struct rxe_requester *req, struct rxe_request *request,
 		     enum rxe_requester_error error);
-	/* Whether to go on after @silent_ns without progress, although the retries are spent. */
 	bool (*in_grace)(struct rxe_requester *req, u64 silent_ns);
-	/* @count more request packets have been acknowledged. */
 	void (*delivered)(struct rxe_requester *req, u32 count);
 	void (*lost)(struct rxe_requester *req);
 	void (*repairing)(struct rxe_requester *req, u32 psn, u32 count, const char *reason);
 	void (*count)(struct rxe_requester *req, enum rxe_counter counter, u32 psn, u32 packets);
 };
 
-/* The QP's attributes of these names. */
+/* Copies of the fields of struct ib_qp_attr that have the same names. */
 struct rxe_requester_attr {
 	u8 timeout;
 	u8 retry_cnt;
@@ -85,80 +111,90 @@ struct rxe_requester_attr {
 
 enum rxe_requester_state {
 	RXE_REQUESTER_OPEN,
-	RXE_REQUESTER_RECOVERY,		/* a gap is being sent again */
-	RXE_REQUESTER_PROBE,		/* after silence, the oldest packet is being sent again */
-	RXE_REQUESTER_GO_BACK,		/* all that is outstanding is being sent again */
-	RXE_REQUESTER_RNR_WAIT,
-	RXE_REQUESTER_RNR_RETRY,	/* the refused packet is sent again, alone */
+	RXE_REQUESTER_RECOVERY,		/* resending a gap */
+	RXE_REQUESTER_PROBE,		/* tail-loss probe or timeout: resending the oldest PSN */
+	RXE_REQUESTER_GO_BACK,		/* resending everything that is outstanding */
+	RXE_REQUESTER_RNR_WAIT,		/* waiting for the timer of an RNR NAK */
+	RXE_REQUESTER_RNR_RETRY,	/* resending only the packet that got the RNR NAK */
 	RXE_REQUESTER_ERROR,
 };
 
-/* What the responses since the last run have said. */
-enum rxe_requester_news {
-	RXE_NEWS_ACK	= BIT(0),
-	RXE_NEWS_GAP	= BIT(1),
+/* What the responses since the last run contained. */
+enum rxe_requester_event {
+	RXE_SAW_ACK	= BIT(0),
+	RXE_SAW_GAP	= BIT(1),
 };
 
+/**
+ * struct rxe_requester - the protocol state of the send half of an RC QP
+ * @ops: the owner's operations
+ * @requests: the owner's list of outstanding requests, oldest first
+ * @ooo: the owner's queue for responses that arrive out of order
+ * @quirks: the enum rxe_quirk bits of the peer's responder
+ */
 struct rxe_requester {
 	const struct rxe_requester_ops *ops;
-	struct list_head *requests;	/* oldest first */
+	struct list_head *requests;
 	struct rxe_ooo_queue *ooo;
-	struct rxe_request *unsent;	/* the newest, until all of it has been sent once */
+	u8 quirks;
+
+	/* private: */
+	u8 events;			/* enum rxe_requester_event */
+	bool stalled;			/* the next response is queued behind a page fault */
+	bool ack_all;			/* set AckReq on every message */
 	struct rxe_requester_attr attr;
+	struct rxe_request *unsent;	/* the newest request, until it is fully sent */
 	enum rxe_requester_state state;
-	u8 quirks;			/* the responder's */
-	u8 news;
-	bool stalled;			/* the next response is here, and waits for its page */
-	bool ack_all;			/* leaving AckReq off a message would cost time */
 
 	/* The scoreboard. All of its PSNs lie from @una to @nxt. */
-	u32 una;			/* the oldest that is not acknowledged, or not answered */
-	u32 acked;			/* the peer has executed those before this */
-	u32 fack;			/* those before this have left the network */
-	u32 asked;			/* the last packet before this asked for an answer */
-	u32 nxt;			/* never sent */
+	u32 una;			/* the oldest PSN that lacks its ACK or response */
+	u32 acked;			/* the peer has executed the PSNs before this */
+	u32 fack;			/* the PSNs before this have left the network */
+	u32 asked;			/* the PSN after the last packet with AckReq */
+	u32 nxt;			/* the first PSN that has never been sent */
 	u32 last_una;			/* @una at the last run */
-	bool nak;			/* the peer says that it lacks @acked */
+	bool nak;			/* a sequence NAK for @acked has arrived */
 
-	/* Outstanding reads and atomics. A long READ is several, and has cuts between them. */
-	u8 num_reads;
+	/* Outstanding READs and atomics. A long READ is requested in several parts. */
+	u8 num_reads;			/* each part counts as one */
 	u8 read_depth;			/* the most that the program has had posted at once */
-	u8 oldest_cut;
-	u8 num_cuts;
-	u32 split;			/* the oldest has been asked for again, only up to here */
-	u16 cuts[RXE_MAX_CUTS];		/* the low bits of their PSNs */
+	u8 oldest_part;			/* the head of the ring @part_ends */
+	u8 num_parts;			/* its length; a READ's last part is not in it */
+	u32 short_read_end;		/* the oldest READ was requested again only up to here */
+	u16 part_ends[RXE_MAX_READ_PARTS];	/* the low 16 bits of each PSN */
 
-	/* The repair under way. */
+	/* The current repair, which resends the PSNs from @rtx_start to @rtx_end. */
 	u32 rtx_start;
-	u32 rtx_psn;			/* how far it has been sent */
+	u32 rtx_psn;			/* the next PSN to resend */
 	u32 rtx_end;
-	u32 rtx_high;			/* @nxt when it began */
-	u64 rtx_at;			/* when its first packet left; 0 once that is answered */
-	u32 recovery_point;		/* losses before this have had their reduction */
-	u8 rounds;			/* repairs since it was set */
-	bool sent_twice;		/* its first PSN has been asked for twice, and no more */
+	u32 rtx_high;			/* @nxt when the repair began */
+	u64 rtx_at;			/* when its first packet was sent; 0 once answered */
+	u32 recovery_point;		/* losses before this PSN do not reduce the window */
+	u8 rounds;			/* further repairs in this recovery */
+	bool sent_twice;		/* @rtx_start has been requested exactly twice */
 
 	/* The reorder window. */
-	u8 reo_wnd_steps;
-	u8 quick_answers;		/* to repairs, since the last exact sample */
-	u8 reo_persist;			/* recoveries until they are forgotten */
-	u64 lost_at;			/* when what is missing counts as lost */
+	u8 reo_wnd_steps;		/* its length, in quarters of min_rtt */
+	u8 reo_persist;			/* recoveries left until it is reset */
+	u8 early_answers;		/* see answers_first_copy() */
+	u64 lost_at;			/* when the current gap counts as a loss */
 
-	/* Silence. */
+	/* Timers. The first three counts restart on progress. */
 	u64 progress_at;
-	u64 probe_at;			/* also ends an RNR wait */
-	u64 timeout_at;
-	u64 congested_until;
-	u8 retries;			/* these three count since the last progress */
+	u64 probe_at;			/* also the end of an RNR wait */
+	u64 timeout_at;			/* the QP's own timeout, which uses up a retry */
+	u8 retries;
 	u8 rnr_retries;
 	u8 probes;
-	u8 probe_backoff;		/* since the last sample, by Karn's rule */
+	u8 probe_backoff;		/* doublings of the probe timer */
 
-	u64 sample_at;			/* 0 unless the round trip to @sample_psn is being timed */
-	u32 sample_psn;
+	/* Pacing and congestion control. */
+	bool paced;			/* the path is long, or was congested recently */
 	u64 pace_at;			/* when the next segment may be sent */
+	u64 congested_until;
 	u32 marked_psn;			/* @nxt at the last ECN mark */
-	bool paced;			/* the path is long, or has been congested lately */
+	u32 sample_psn;			/* the PSN whose round trip is being timed */
+	u64 sample_at;			/* when it was sent, or 0 if none is being timed */
 	struct rxe_rtt rtt;
 	struct rxe_congestion cc;
 };
@@ -180,12 +216,20 @@ static inline bool rxe_path_is_long(const struct rxe_requester *req)
 	return req->rtt.min_rtt >= NSEC_PER_MSEC;
 }
 
-/* The last that was heard from the peer is an RNR NAK. */
+/* Whether the last response from the peer was an RNR NAK. */
 static inline bool rxe_requester_awaits_receive(const struct rxe_requester *req)
 {
 	return req->state == RXE_REQUESTER_RNR_WAIT || req->state == RXE_REQUESTER_RNR_RETRY;
 }
 
+/**
+ * struct rxe_requester_status - a snapshot of the requester, for queries and diagnostics
+ * @unacked_psn: the oldest unacknowledged PSN
+ * @next_psn: the first PSN that has never been sent
+ * @asked_psn: the PSN after the last packet with AckReq
+ * @window: the congestion window, in PSNs
+ * @srtt_ns: the smoothed round-trip time
+ */
 struct rxe_requester_status {
 	u32 unacked_psn;
 	u32 next_psn;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Packets beyond a gap are kept, as in IRN, and executed when it fills. The gap gets one
- * NAK, after a reorder window, since each NAK spends one of the requester's retries.
+ * The RC responder. Packets that follow a gap are queued, and executed once the gap is filled.
+ * A gap gets only one NAK, and only after a reorder window, because each NAK uses up one of the
+ * requester's retries.
  */
 #include "transport/rc/congestion.h"
 #include "transport/rc/quirks.h"
@@ -10,11 +11,12 @@
 
 #define MIN_REO_WND_NS		(20 * NSEC_PER_USEC)
 #define MAX_REO_WND_NS		(4 * NSEC_PER_MSEC)
-/* A page fault is waited for in silence for this long, which is less than any timeout of ours. */
-#define FAULT_PATIENCE_NS	(10 * NSEC_PER_MSEC)
-/* The RNR timer code for about as long. Two codes on, the time has doubled. */
+/* A page fault gets an RNR NAK after this long, which is below our requester's least timeout. */
+#define FAULT_NAK_DELAY_NS	(10 * NSEC_PER_MSEC)
+/* The RNR timer code for about 10 ms. Adding 2 to a code doubles its time. */
 #define FIRST_FAULT_TIMER	20
 
+/* Resets @resp to expect @psn. It has no responder resources until it is given some. */
 void rxe_responder_init(struct rxe_responder *resp, const struct rxe_responder_ops *ops,
 			struct rxe_ooo_queue *ooo, u32 psn, u8 mtu_shift)
 {
@@ -51,7 +53,13 @@ static bool resource_answered(const struct rxe_responder *resp, const struct rxe
 	return !rxe_psn_before(resp->sent_psn, resource_end(resp, res));
 }
 
-/* The request that came @age before the newest, unless all its responses have been sent. */
+/**
+ * rxe_responder_unanswered() - find a READ, atomic or FLUSH that is not fully answered
+ * @resp: the responder
+ * @age: 0 for the newest such request, 1 for the one before it, and so on
+ *
+ * Return: its resource, or NULL if there is none or all its responses have been sent.
+ */
 const struct rxe_resource *rxe_responder_unanswered(const struct rxe_responder *resp, u32 age)
 {
 	const struct rxe_resource *res;
@@ -62,7 +70,14 @@ const struct rxe_resource *rxe_responder_unanswered(const struct rxe_responder *
 	return resource_answered(resp, res) ? NULL : res;
 }
 
-/* Takes @resources if they are more than it has, or NULL to give its own up. Returns the spare. */
+/**
+ * rxe_responder_swap_resources() - enlarge or remove the array of responder resources
+ * @resp: the responder
+ * @resources: the new array, which is used only if it is larger; NULL to remove the array
+ * @count: its length, a power of two
+ *
+ * Return: the array that is not in use, for the caller to free.
+ */
 struct rxe_resource *rxe_responder_swap_resources(struct rxe_responder *resp,
 						  struct rxe_resource *resources, u32 count)
 {
@@ -78,7 +93,7 @@ struct rxe_resource *rxe_responder_swap_resources(struct rxe_responder *resp,
 	return resources;
 }
 
-/* Refuses the packet at the expected PSN, for good. */
+/* Fails the connection at the expected PSN. The next run sends the NAK for @verdict. */
 void rxe_responder_abort(struct rxe_responder *resp, enum rxe_verdict verdict)
 {
 	if (resp->state >= RXE_RESPONDER_FAILING)
@@ -103,8 +118,8 @@ static void note_fault(struct rxe_responder *resp, u32 psn)
 	resp->fault_nak_at = 0;
 }
 
-/* Returns whether @verdict, for the response at @psn, is no error. */
-static bool may_go_on(struct rxe_responder *resp, enum rxe_verdict verdict, u32 psn)
+/* Notes a page fault on the response at @psn. Returns false if @verdict is an error. */
+static bool note_response_verdict(struct rxe_responder *resp, enum rxe_verdict verdict, u32 psn)
 {
 	resp->response_waits = verdict == RXE_NOT_READY;
 	if (unlikely(resp->response_waits))
@@ -112,7 +127,7 @@ static bool may_go_on(struct rxe_responder *resp, enum rxe_verdict verdict, u32 
 	return verdict <= RXE_NOT_READY;
 }
 
-/* These return false if they are stalled. */
+/* This and the next two functions return false if sending has stalled. */
 static bool replay_responses(struct rxe_responder *resp, struct rxe_resource *res)
 {
 	struct rxe_responses responses = {
@@ -128,12 +143,12 @@ static bool replay_responses(struct rxe_responder *resp, struct rxe_resource *re
 	res->replay_begun |= psn != res->replay_psn;
 	res->replay_psn = psn;
 	resp->sent_psn = rxe_psn_max(resp->sent_psn, psn);
-	if (may_go_on(resp, verdict, psn))
+	if (note_response_verdict(resp, verdict, psn))
 		return !verdict;
 
 	/*
-	 * The network may have made this duplicate, long after the READ ended and its key
-	 * was rightly invalidated. Only the requester can tell, so the QP lives on.
+	 * The network may have duplicated this READ long after it completed and its key was
+	 * invalidated. Only the requester can know that, so send a NAK but do not fail the QP.
 	 */
 	resp->ops->acknowledge(resp, fatal_syndrome(verdict), psn, resp->msn);
 	res->replay_psn = res->replay_end;
@@ -152,10 +167,10 @@ static bool first_responses(struct rxe_responder *resp, const struct rxe_resourc
 	enum rxe_verdict verdict = resp->ops->respond(resp, &responses);
 
 	resp->sent_psn = end - responses.count;
-	if (may_go_on(resp, verdict, resp->sent_psn))
+	if (note_response_verdict(resp, verdict, resp->sent_psn))
 		return !verdict;
 
-	/* The key has gone since the request was accepted. This failure is the earliest. */
+	/* The key was revoked after the request was accepted. Discard all later requests. */
 	resp->state = RXE_RESPONDER_FAILING;
 	resp->failure = verdict;
 	resp->expected_psn = resp->sent_psn;
@@ -176,7 +191,7 @@ static bool send_responses(struct rxe_responder *resp)
 	return true;
 }
 
-/* The requester has the responses before @psn. */
+/* The requester is known to have received the responses before @psn. */
 static void confirm_responses(struct rxe_responder *resp, const struct rxe_resource *res, u32 psn)
 {
 	u32 from = rxe_psn_max(resp->delivered_psn, res->first_psn);
@@ -195,7 +210,7 @@ static void free_oldest_resource(struct rxe_responder *resp)
 		resp->owed++;
 }
 
-/* A requester that keeps to its depth has the oldest one's answer before it asks again. */
+/* A requester that respects its max_rd_atomic no longer needs the oldest resource. */
 static bool make_resource_room(struct rxe_responder *resp)
 {
 	if (resp->accepted - resp->oldest < resp->num_resources)
@@ -206,8 +221,8 @@ static bool make_resource_room(struct rxe_responder *resp)
 	return true;
 }
 
-/* PSNs are compared by their difference, so none is kept that no packet could name. */
-static void forget_far_resources(struct rxe_responder *resp)
+/* Frees resources that are over 2^24 PSNs old, before their PSNs can compare as new. */
+static void free_stale_resources(struct rxe_responder *resp)
 {
 	while (resp->oldest != resp->owed &&
 	       resp->expected_psn - resource_end(resp, resource_at(resp, resp->oldest)) >
@@ -240,17 +255,17 @@ static enum rxe_verdict execute_with_resource(struct rxe_responder *resp, struct
 	*resource_at(resp, resp->accepted++) = res;
 	resp->expected_psn = resource_end(resp, &res);
 	resp->msn++;
-	/* Its response acknowledges all before it. */
+	/* The response also acknowledges all earlier requests. */
 	resp->ack_at = RXE_NEVER;
 	return RXE_DONE;
 }
 
-/* As with TCP's quick ACK, messages that come far apart are not worth a timer each. */
+/* Like TCP's quick ACK, this answers a message after a pause at once, to save a timer. */
 static void delay_ack(struct rxe_responder *resp, u64 now)
 {
 	bool sparse = resp->message_at && now - resp->message_at > RXE_ACK_DELAY_NS / 2;
 
-	/* An answer from within a repair would name its next packet as a gap. */
+	/* An ACK in mid-repair would make the requester take the next packet as lost. */
 	if (sparse && resp->state == RXE_RESPONDER_OPEN && !resp->ooo->count)
 		resp->ack_at = now;
 	resp->ack_at = min(resp->ack_at, now + RXE_ACK_DELAY_NS);
@@ -290,17 +305,17 @@ static void shrink_reorder_window(struct rxe_responder *resp)
 }
 
 /* The packet at @psn, which was missing or refused, has been executed. */
-static void gap_has_shrunk(struct rxe_responder *resp, u32 psn, bool ack_req, u64 now)
+static void note_gap_progress(struct rxe_responder *resp, u32 psn, bool ack_req, u64 now)
 {
 	resp->nak = 0;
 	if (resp->state == RXE_RESPONDER_DISORDER) {
-		/* This may be a probe, which a NAK should have come before. */
+		/* This may be a probe, which means that the NAK was delayed for too long. */
 		if (ack_req)
 			shrink_reorder_window(resp);
 		enter_disorder(resp, now, resp->reo_wnd);
 		return;
 	}
-	/* A repair would ask for an ACK. If a duplicate follows, this was the original. */
+	/* A repair has AckReq, so this may be the late original. A duplicate will prove it. */
 	if (resp->state == RXE_RESPONDER_NAK_SENT && !ack_req) {
 		resp->late_psn = psn;
 		resp->late_by = clamp_t(u64, now - resp->gap_at, 1, MAX_REO_WND_NS / 2);
@@ -314,7 +329,7 @@ static bool execute_in_order(struct rxe_responder *resp, struct rxe_packet *pkt,
 	enum rxe_verdict verdict;
 	u32 psn = pkt->psn;
 
-	/* An earlier READ should see memory as it was, if its data can leave now. */
+	/* Answer earlier READs first if possible, before this request changes the memory. */
 	if (unlikely(resp->owed != resp->accepted) && pkt->traits & RXE_IS_FIRST) {
 		send_responses(resp);
 		if (resp->state == RXE_RESPONDER_FAILING)
@@ -324,7 +339,7 @@ static bool execute_in_order(struct rxe_responder *resp, struct rxe_packet *pkt,
 	verdict = pkt->traits & (RXE_IS_SEND | RXE_IS_WRITE) ? execute_payload(resp, pkt, now) :
 							       execute_with_resource(resp, pkt);
 	if (unlikely(resp->state != RXE_RESPONDER_OPEN) && resp->expected_psn != psn)
-		gap_has_shrunk(resp, psn, pkt->ack_req, now);
+		note_gap_progress(resp, psn, pkt->ack_req, now);
 
 	if (likely(!verdict))
 		return true;
@@ -353,7 +368,7 @@ static void execute_queued(struct rxe_responder *resp, u64 now)
 	}
 }
 
-/* The requester waits for an answer, so no more of the gap is on its way. */
+/* The requester has asked for an ACK and is waiting, so NAK any remaining gap at once. */
 static void report_known_gap(struct rxe_responder *resp, u64 now)
 {
 	if (resp->state == RXE_RESPONDER_OPEN && resp->ooo->count)
@@ -371,7 +386,7 @@ static void receive_expected(struct rxe_responder *resp, struct rxe_packet *pkt,
 		u32 psn = resp->expected_psn;
 
 		execute_queued(resp, now);
-		/* As in TCP, the requester hears at once that the gap has closed. */
+		/* As in TCP, a packet that fills a gap is acknowledged at once. */
 		if (reported && !rxe_psn_before(resp->ack_psn, psn) &&
 		    resp->ack_psn + 1 == resp->expected_psn)
 			resp->ack_at = now;
@@ -404,7 +419,7 @@ static void schedule_replay(struct rxe_responder *resp, struct rxe_resource *res
 	if (pkt->traits & RXE_IS_READ) {
 		end = pkt->psn + min(rxe_psn_span(pkt->dma_len, resp->mtu_shift),
 				     resource_end(resp, res) - pkt->psn);
-		/* It brings its own address and key. Only a replay may use those. */
+		/* A duplicate has its own address and key, which only a replay may use. */
 		if (resource_answered(resp, res)) {
 			res->addr = pkt->addr - ((pkt->psn - res->first_psn) << resp->mtu_shift);
 			res->rkey = pkt->rkey;
@@ -417,7 +432,7 @@ static void schedule_replay(struct rxe_responder *resp, struct rxe_resource *res
 	res->replay_begun = false;
 }
 
-/* It is never executed again. One that is no longer remembered is dropped. */
+/* Replays a duplicate READ, atomic or FLUSH from its resource, or drops it if that is gone. */
 static void receive_duplicate_read(struct rxe_responder *resp, const struct rxe_packet *pkt)
 {
 	u32 index;
@@ -431,7 +446,7 @@ static void receive_duplicate_read(struct rxe_responder *resp, const struct rxe_
 			continue;
 		if (res->atomic != !!(pkt->traits & RXE_HAS_ATOMIC_ETH))
 			break;
-		/* If not, the first answer has yet to get there. */
+		/* A PSN that has not been sent yet needs no replay. */
 		if (rxe_psn_before(pkt->psn, resp->sent_psn)) {
 			schedule_replay(resp, res, pkt);
 			resp->owed = rxe_psn_min(resp->owed, index);
@@ -465,7 +480,12 @@ static void receive_duplicates(struct rxe_responder *resp, struct rxe_packet *pk
 	rxe_packet_skip(pkt, count);
 }
 
-/* @pkt is a range of request packets, which this uses up. */
+/**
+ * rxe_responder_receive() - execute, queue or drop a range of request packets
+ * @resp: the responder
+ * @pkt: the range, which is consumed
+ * @now: the current time
+ */
 void rxe_responder_receive(struct rxe_responder *resp, struct rxe_packet *pkt, u64 now)
 {
 	pkt->psn = rxe_psn_widen(pkt->psn, resp->expected_psn);
@@ -488,7 +508,7 @@ void rxe_responder_receive(struct rxe_responder *resp, struct rxe_packet *pkt, u
 		receive_early(resp, pkt, now);
 }
 
-/* What a request was stalled by may be over. */
+/* Retries a stalled request. Call this when the cause of the stall may have ended. */
 void rxe_responder_resume(struct rxe_responder *resp, u64 now)
 {
 	if (resp->state != RXE_RESPONDER_STALLED)
@@ -526,7 +546,7 @@ static bool send_ack(struct rxe_responder *resp, u32 psn)
 	return resp->ops->acknowledge(resp, RXE_ACK_NO_CREDITS, psn, resp->msn);
 }
 
-/* All that is owed leaves here, in PSN order. Returns false if some of it is stalled. */
+/* Sends all pending responses, ACKs and NAKs in PSN order. Returns false if that stalls. */
 static bool answer_in_order(struct rxe_responder *resp, u64 now)
 {
 	if (resp->owed != resp->accepted && !send_responses(resp))
@@ -565,8 +585,8 @@ static bool answer_in_order(struct rxe_responder *resp, u64 now)
 }
 
 /*
- * A requester that hears nothing runs out of retries, so a long page fault gets an RNR NAK, as
- * from a card. Each further one waits twice as long, since the requester may allow only a few.
+ * A requester that gets no reply runs out of retries, so a long page fault gets an RNR NAK, as
+ * it would from a NIC. The RNR timer doubles each time, because rnr_retry may be small.
  */
 static u64 answer_fault(struct rxe_responder *resp, u64 now)
 {
@@ -574,7 +594,7 @@ static u64 answer_fault(struct rxe_responder *resp, u64 now)
 
 	if (!resp->response_waits)
 		note_fault(resp, resp->expected_psn);
-	resp->fault_nak_at = resp->fault_nak_at ?: now + FAULT_PATIENCE_NS;
+	resp->fault_nak_at = resp->fault_nak_at ?: now + FAULT_NAK_DELAY_NS;
 	if (now < resp->fault_nak_at)
 		return resp->fault_nak_at;
 
@@ -592,7 +612,13 @@ static u64 answer_fault(struct rxe_responder *resp, u64 now)
 	return RXE_NEVER;
 }
 
-/* Does what is due. Returns when more will be, unless a packet comes or a stall ends first. */
+/**
+ * rxe_responder_run() - send the responses, ACKs and NAKs that are due
+ * @resp: the responder
+ * @now: the current time
+ *
+ * Return: when to call this again if no packet arrives first, or RXE_NEVER.
+ */
 u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 {
 	u64 deadline = RXE_NEVER;
@@ -609,7 +635,7 @@ u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 	} else if (resp->response_waits && resp->owed != resp->accepted) {
 		deadline = answer_fault(resp, now);
 	}
-	forget_far_resources(resp);
+	free_stale_resources(resp);
 	if (likely(!resp->ooo->count))
 		return deadline;
 
@@ -618,7 +644,7 @@ u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 	return min(deadline, rxe_ooo_expires_at(resp->ooo));
 }
 
-/* The QP stops receiving. What it has executed must not look lost. */
+/* Stops the responder. A delayed ACK is sent first, so that executed requests complete. */
 void rxe_responder_stop(struct rxe_responder *resp)
 {
 	if (resp->state != RXE_RESPONDER_ERROR && resp->ack_at != RXE_NEVER &&

@@ -13,7 +13,12 @@ struct rxe_rtt {
 	u32 min_rtt;
 };
 
-/* A sample from a retransmission is not @exact: the answer may have been to the first copy. */
+/**
+ * rxe_rtt_sample() - update the estimators with a measured round trip
+ * @rtt: the estimators
+ * @sample: the round trip, in nanoseconds
+ * @exact: false if the packet was sent twice, so that the answer may be to the first copy
+ */
 static inline void rxe_rtt_sample(struct rxe_rtt *rtt, u64 sample, bool exact)
 {
 	u32 ns = clamp_t(u64, sample, 1, 2 * NSEC_PER_SEC);

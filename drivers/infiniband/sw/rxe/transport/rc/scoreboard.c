@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What has arrived: completing requests in order, and placing responses in order. */
+/* The requester completes requests, and places READ and atomic responses, in PSN order. */
 #include "transport/rc/scoreboard.h"
 
-/*
- * The peer has executed everything before @psn. That completes SENDs and WRITEs up to the
- * first request whose own response is missing. Returns false if the QP has failed.
+/**
+ * rxe_scoreboard_advance() - note that the peer has executed everything before a PSN
+ * @req: the requester
+ * @psn: that PSN
+ *
+ * This completes requests up to the first READ or atomic whose response is missing.
+ *
+ * Return: false if the QP has failed.
  */
 bool rxe_scoreboard_advance(struct rxe_requester *req, u32 psn)
 {
@@ -40,14 +45,14 @@ static bool place_in_order(struct rxe_requester *req, struct rxe_packet *pkt)
 		struct rxe_request *request = rxe_oldest_request(req);
 		u32 end = request->reads ? rxe_read_end(req, request, req->una) : req->una + 1;
 
-		/* The owner fails a request that wants no such response. */
+		/* If the request expects no such response, the op marks it as failed. */
 		req->ops->place(req, request, pkt, end - req->una);
 		req->stalled = pkt->count && pkt->psn != end;
 		req->una = pkt->psn;
 		req->num_reads -= req->una == end;
 		if (req->una == end && end != request->end_psn) {
-			req->oldest_cut++;
-			req->num_cuts--;
+			req->oldest_part++;
+			req->num_parts--;
 		}
 		if (!rxe_scoreboard_advance(req, req->una) || req->stalled)
 			return false;
@@ -57,6 +62,7 @@ static bool place_in_order(struct rxe_requester *req, struct rxe_packet *pkt)
 	return true;
 }
 
+/* Places the responses in the out-of-order queue that are now in sequence. */
 void rxe_scoreboard_use_queued(struct rxe_requester *req, u64 now)
 {
 	struct rxe_ooo_entry *entry;
@@ -71,8 +77,8 @@ void rxe_scoreboard_use_queued(struct rxe_requester *req, u64 now)
 }
 
 /*
- * Whether the response at @psn was asked for by the repair, or after it. If it lies beyond
- * @acked, the highest that had come, it may also be one of the first answer, which is still going.
+ * Whether the response at @psn answers the current repair or a later request. @acked is the
+ * highest PSN seen so far. A response beyond it may still belong to the original request.
  */
 static bool follows_repair(const struct rxe_requester *req, u32 psn, u32 acked)
 {
@@ -82,7 +88,7 @@ static bool follows_repair(const struct rxe_requester *req, u32 psn, u32 acked)
 	       (req->state == RXE_REQUESTER_GO_BACK || !rxe_psn_before(acked, psn));
 }
 
-/* @pkt is a range of read responses, or an atomic's, and begins at an outstanding PSN. */
+/* Places or queues a range of READ or atomic responses that begins at an outstanding PSN. */
 void rxe_scoreboard_receive(struct rxe_requester *req, struct rxe_packet *pkt, u64 now)
 {
 	u32 psn = pkt->psn, acked = req->acked;
@@ -95,7 +101,7 @@ void rxe_scoreboard_receive(struct rxe_requester *req, struct rxe_packet *pkt, u
 		return;
 
 	if (psn != req->una && follows_repair(req, psn, acked))
-		req->news |= RXE_NEWS_GAP;
+		req->events |= RXE_SAW_GAP;
 	pkt->count = min(pkt->count, req->nxt - pkt->psn);
 	rxe_scoreboard_advance(req, pkt->psn + pkt->count - 1);
 	req->ops->count(req, RXE_ACK_DEFERRED, psn, rxe_ooo_add(req->ooo, pkt, pkt->psn, now));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Private to the requester: reading its responses into its scoreboard. */
+/* Private to the requester: tracking which PSNs have been acknowledged or answered. */
 #ifndef RXE_RC_SCOREBOARD_H
 #define RXE_RC_SCOREBOARD_H
 
@@ -11,14 +11,15 @@ static inline struct rxe_request *rxe_oldest_request(const struct rxe_requester 
 	return list_first_entry(req->requests, struct rxe_request, node);
 }
 
-/* The end of the outstanding read or atomic that @psn, of @request, belongs to. */
+/* Returns the PSN after the READ part or atomic of @request that contains @psn. */
 static inline u32 rxe_read_end(const struct rxe_requester *req, const struct rxe_request *request,
 			       u32 psn)
 {
 	u32 nth;
 
-	for (nth = 0; nth < req->num_cuts; nth++) {
-		u16 ahead = req->cuts[(req->oldest_cut + nth) % RXE_MAX_CUTS] - req->una;
+	for (nth = 0; nth < req->num_parts; nth++) {
+		u32 index = (req->oldest_part + nth) % RXE_MAX_READ_PARTS;
+		u16 ahead = req->part_ends[index] - req->una;
 
 		if (rxe_psn_before(psn, req->una + ahead))
 			return rxe_psn_min(req->una + ahead, request->end_psn);
@@ -32,7 +33,7 @@ static inline bool rxe_has_gap(const struct rxe_requester *req)
 	return req->acked != req->una || req->nak;
 }
 
-/* No outstanding packet has AckReq set, so the peer may rightly be silent. */
+/* No outstanding packet has AckReq set, so the peer does not have to answer. */
 static inline bool rxe_nothing_asked(const struct rxe_requester *req)
 {
 	return req->asked == req->una && req->state == RXE_REQUESTER_OPEN;
