@@ -3,7 +3,6 @@
 #include "driver.h"
 #include "transport/run.h"
 
-#define MIN_TIMEOUT	(16 * MS)
 #define EVERY_RIGHT	(IB_ACCESS_LOCAL_WRITE | RXE_ACCESS_REMOTE)
 
 int rxe_ring_create(struct rxe_ring *ring, const struct rxe_id *owner, u32 capacity,

@@ -13,6 +13,8 @@
 #define REQUESTER_QPN	2
 #define RESPONDER_QPN	3
 
+#define MIN_TIMEOUT	(16 * MS)
+
 struct driver {
 	struct host host;
 	struct flow *flow;
@@ -29,6 +31,8 @@ struct driver {
 	u32 una;
 	u32 naks;
 	u64 progress_at;
+	u32 repair_psn;
+	u64 first_repair_at;	/* of that PSN, or 0 if a probe came first */
 
 	/* The responder's last sequence NAK. */
 	bool nak_sent;

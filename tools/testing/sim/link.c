@@ -82,6 +82,12 @@ void trace_retransmit(const struct rxe_id *id, u32 psn, u32 count, u32 window, c
 {
 	struct driver *driver = driver_of_qp(id);
 
+	check(strcmp(reason, "timeout") || psn != driver->repair_psn ||
+	      now >= driver->first_repair_at + MIN_TIMEOUT, "a repair got no time for its answer");
+	if (psn != driver->repair_psn) {
+		driver->repair_psn = psn;
+		driver->first_repair_at = strcmp(reason, "probe") ? now : 0;
+	}
 	trace("%2u repairs %lu+%u for %s; window %u, srtt %u us", driver->host.flow,
 	      psn & RXE_PSN_MASK, count, reason, window,
 	      rxe_requester_status(&driver->qp->sender.rc).srtt_ns / 1000);
@@ -163,6 +169,8 @@ static u64 link_flush(struct rxe_tx *tx)
 	struct driver *driver = driver_of_qp(tx->owner);
 	const struct rxe_requester *req = &driver->qp->sender.rc;
 
+	check(!driver->host.responds || rxe_requester_status(req).window == RXE_INITIAL_WINDOW,
+	      "the window of a QP that sends no request has changed");
 	if (driver->una != req->una) {
 		note_progress(driver);
 		/* The NAK that is still to be acted on may have come earlier. */

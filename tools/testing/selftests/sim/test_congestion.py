@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Goodput and fairness in the simulator, in virtual time, with TCP CUBIC as the yardstick."""
 import json
+import math
 import re
 
 import pytest
@@ -15,6 +16,13 @@ LIMITS = (("goodput", 0.95, 0.2), ("goodput", 0.6, 0.05), ("jain", 1, 0.15), ("f
           ("tcp_share", 0.7, 0.15), ("our_share", 0.5, 0.1), ("drops", -2, 0.2),
           ("outage", -1, 0.1))
 TO_THE_END = 3
+
+# Each is a seed, a figure, and the range that the figure must lie in.
+HARD_PATHS = {
+    "writes_are_paced": (15, "goodput", 0.95, math.inf),
+    "reads_are_paced": (105, "goodput", 0.9, math.inf),
+    "one_reduction_per_recovery": (229, "bad_spell", 0, 1),
+}
 
 CROWDS = {
     "16_flows": "flows=16 mbit=10000 rtt_us=100 queue=100 measure_us=600000",
@@ -33,19 +41,32 @@ REAL_PATHS = {
 SECONDS = 30
 
 
+def compare(first, count):
+    return json.loads(host_run(TESTING / "sim/paths.py", str(first), str(count), "--json",
+                               "--jobs=1", "--program", build("sim", "sim-fast")))
+
+
 def stream(settings):
     return json.loads(host_run(build("sim", "sim-fast"), "stream", *settings.split()))
 
 
 def test_drawn_paths(log):
     """A sample of them stays near the figures that the manual gives for a thousand."""
-    results = json.loads(host_run(TESTING / "sim/paths.py", "1", str(PATHS), "--json", "--jobs=1",
-                                  "--program", build("sim", "sim-fast")))
+    results = compare(1, PATHS)
     for name, limit, allowed in LIMITS:
         missed = [seed for seed, figures in results.items()
                   if (figures[name] < limit if limit > 0 else figures[name] > -limit)]
         log(f"{name} misses {abs(limit)} on {missed}")
         assert len(missed) <= allowed * PATHS, (name, limit, missed)
+
+
+@pytest.mark.parametrize("case", HARD_PATHS.values(), ids=HARD_PATHS)
+def test_hard_path(log, case):
+    """A drawn path that depends on one rule of the protocol meets its goal."""
+    seed, name, low, high = case
+    figures = compare(seed, 1)[str(seed)]
+    log(str(figures))
+    assert low <= figures[name] <= high, (name, figures)
 
 
 @pytest.mark.parametrize("settings", CROWDS.values(), ids=CROWDS)

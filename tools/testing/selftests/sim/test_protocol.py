@@ -59,6 +59,8 @@ BUGS = {
     "read_is_never_repeated_to_its_end": (
         "rc/requester.c", "if (req->probes % 3 == 2)\n\t\t\treturn whole;",
         "if (whole > 1)\n\t\t\treturn 1;", STUCK),
+    "cnp_reduces_an_unused_window": (
+        "rc/requester.c", "if (req->marked_psn == req->nxt)", "if (0)", "sends no request"),
     "psn_is_not_widened": (
         "rc/requester.c", "\tpkt->psn = rxe_psn_widen(pkt->psn, req->una);\n", "",
         f"{STUCK}|retr"),
@@ -68,6 +70,8 @@ BUGS = {
     "own_silence_spends_a_retry": (
         "rc/recovery.c", "rxe_nothing_asked(req) || spend_retry", "spend_retry",
         "out of retries on a faultless network"),
+    "timeout_cuts_a_repair_short": (
+        "rc/recovery.c", "if (state != RXE_REQUESTER_PROBE &&", "if (0 &&", "no time for its"),
     "rnr_wait_never_ends": (
         "rc/recovery.c", "now + rxe_rnr_delay_us(syndrome) * NSEC_PER_USEC", "now + BIT_ULL(60)",
         STUCK),

@@ -97,6 +97,13 @@ static bool spend_retry(struct rxe_requester *req, u64 now)
 static void begin_repair(struct rxe_requester *req, enum rxe_requester_state state, u32 count,
 			 const char *reason, u64 now)
 {
+	/*
+	 * The first repair of a gap gets a whole timeout for its answer. Repeated ones do
+	 * not, or a packet that is always lost would never use up the retries.
+	 */
+	if (state != RXE_REQUESTER_PROBE &&
+	    (req->state == RXE_REQUESTER_OPEN || req->una != req->rtx_start))
+		restart_timeout(req, now);
 	count = min(count, req->nxt - req->una);
 	req->sent_twice = state == RXE_REQUESTER_RECOVERY && req->state == RXE_REQUESTER_OPEN;
 	req->state = state;
