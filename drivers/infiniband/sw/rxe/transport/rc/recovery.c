@@ -321,8 +321,11 @@ static void note_progress(struct rxe_requester *req, u64 now)
 	if (rxe_psn_before(from, req->una))
 		rxe_congestion_acked(&req->cc, req->una - from, req->nxt - req->last_una,
 				     req->rtt.srtt, now);
-	if (req->state != RXE_REQUESTER_OPEN && !rxe_psn_before(req->una, req->rtx_high))
+	if (req->state != RXE_REQUESTER_OPEN && !rxe_psn_before(req->una, req->rtx_high)) {
 		req->state = RXE_REQUESTER_OPEN;
+		/* A repeated READ can be many windows long, but all of it has arrived now. */
+		req->pace_at = min(req->pace_at, now);
+	}
 	raise_psns_to_una(req);
 	req->probe_backoff = min_t(u8, req->probe_backoff, KARN_DOUBLINGS);
 	req->rnr_retries = 0;
