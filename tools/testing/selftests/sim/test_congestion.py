@@ -81,7 +81,7 @@ def test_crowd(log, settings):
 
 def test_replays_only_to_the_end(log):
     """A responder that drops a repeated READ which stops short costs little."""
-    ours, strict = (stream(f"loss=10000 read=1 responder={kind}")["bytes"][0]
+    ours, strict = (stream(f"loss=10000 read=1 responder={kind} measure_us=8000000")["bytes"][0]
                     for kind in (0, TO_THE_END))
     log(f"{strict} bytes, against {ours} from our own responder")
     assert strict >= 0.7 * ours

@@ -155,6 +155,13 @@ void rxe_congestion_reduce(struct rxe_congestion *cc)
 	cubic->w_est = 0;
 }
 
+/* Reduces the window for a lost retransmission. Slow start then returns it to ssthresh. */
+void rxe_congestion_reduce_cwnd(struct rxe_congestion *cc)
+{
+	cc->cubic.cwnd = max(scale_window(cc->cubic.cwnd, BETA), ONE);
+	rxe_congestion_forbid_undo(cc);
+}
+
 /* Restarts slow start from one packet. The caller has already reduced ssthresh. */
 void rxe_congestion_timed_out(struct rxe_congestion *cc)
 {

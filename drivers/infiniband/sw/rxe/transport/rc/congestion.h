@@ -43,6 +43,7 @@ void rxe_congestion_init(struct rxe_congestion *cc);
 void rxe_congestion_end_round(struct rxe_congestion *cc, u32 rtt);
 void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 srtt, u64 now);
 void rxe_congestion_reduce(struct rxe_congestion *cc);
+void rxe_congestion_reduce_cwnd(struct rxe_congestion *cc);
 void rxe_congestion_timed_out(struct rxe_congestion *cc);
 void rxe_congestion_undo(struct rxe_congestion *cc);
 

@@ -116,6 +116,9 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 	/* An RTT sample would be ambiguous now, since either copy may be answered. */
 	req->sample_at = 0;
 	req->pace_at = 0;
+	/* A go-back-N is all sent after the last reduction, so a loss in it is a new event. */
+	if (state == RXE_REQUESTER_GO_BACK)
+		req->recovery_point = req->una;
 	/*
 	 * Packets sent after a NAK's gap leave the network without being acknowledged, so take
 	 * them out of the pipe. Do it once per recovery, because they may have been lost too.
@@ -130,15 +133,21 @@ static void begin_repair(struct rxe_requester *req, enum rxe_requester_state sta
 }
 
 /*
- * Reduces the window once per recovery. Returns false, and does nothing, if it has been reduced
- * since the oldest outstanding PSN was first sent.
+ * Reduces the window for a congestion event. Returns false, and does nothing, if it has been
+ * reduced since the oldest outstanding PSN was sent.
  */
 bool rxe_recovery_reduce_window(struct rxe_requester *req)
 {
 	if (rxe_psn_before(req->una, req->recovery_point))
 		return false;
 	req->recovery_point = req->nxt;
-	rxe_congestion_reduce(&req->cc);
+	/* As in Linux's TCP, ssthresh falls only once for the losses of one window. */
+	if (rxe_psn_before(req->una, req->ssthresh_point)) {
+		rxe_congestion_reduce_cwnd(&req->cc);
+	} else {
+		req->ssthresh_point = req->nxt;
+		rxe_congestion_reduce(&req->cc);
+	}
 	return true;
 }
 
@@ -231,6 +240,9 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 	/* If the first window has a gap, the report of that gap is the first RTT sample. */
 	if (!req->rtt.srtt && req->sample_at)
 		finish_sample(req, now);
+	/* The loss of a retransmission is a further congestion event. */
+	if (rxe_psn_before(req->una, req->rtx_end))
+		req->recovery_point = req->una;
 
 	declare_loss(req, !nak || !oldest->reads || oldest->end_psn - oldest->first_psn == 1, now);
 	if (nak && req->quirks & RXE_QUIRK_GOES_BACK_N)
@@ -296,6 +308,7 @@ static void raise_psns_to_una(struct rxe_requester *req)
 	req->asked = rxe_psn_max(req->asked, req->una);
 	req->short_read_end = rxe_psn_max(req->short_read_end, req->una);
 	req->recovery_point = rxe_psn_max(req->recovery_point, req->una);
+	req->ssthresh_point = rxe_psn_max(req->ssthresh_point, req->una);
 	req->rtx_psn = rxe_psn_max(req->rtx_psn, req->una);
 	if (req->state == RXE_REQUESTER_OPEN)
 		req->rtx_end = req->rtx_psn;

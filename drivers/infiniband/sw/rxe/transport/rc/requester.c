@@ -28,6 +28,7 @@ void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_op
 		.rtx_psn = psn,
 		.rtx_end = psn,
 		.recovery_point = psn,
+		.ssthresh_point = psn,
 		.marked_psn = psn,
 		.lost_at = RXE_NEVER,
 	};
@@ -154,7 +155,7 @@ static u32 burst_length(const struct rxe_requester *req)
 
 	if (likely(!req->paced))
 		return clamp(window / 2, 1U, MAX_BURST);
-	return max(window / 64, clamp(window / 4, 1U, SHORT_BURST));
+	return max(window / (req->congested_until ? 64 : 16), clamp(window / 4, 1U, SHORT_BURST));
 }
 
 /* Ends @segment where the next AckReq is due. A segment that fills the window sets it too. */

@@ -170,6 +170,7 @@ struct rxe_requester {
 	u32 rtx_high;			/* @nxt when the repair began */
 	u64 rtx_at;			/* when its first packet was sent; 0 once answered */
 	u32 recovery_point;		/* losses before this PSN do not reduce the window */
+	u32 ssthresh_point;		/* losses before this PSN do not reduce ssthresh */
 	u8 rounds;			/* further repairs in this recovery */
 	bool sent_twice;		/* @rtx_start has been requested exactly twice */
 
@@ -191,7 +192,7 @@ struct rxe_requester {
 	/* Pacing and congestion control. */
 	bool paced;			/* the path is long, or was congested recently */
 	u64 pace_at;			/* when the next segment may be sent */
-	u64 congested_until;
+	u64 congested_until;		/* 0 until the first loss or ECN mark */
 	u32 marked_psn;			/* @nxt at the last ECN mark */
 	u32 sample_psn;			/* the PSN whose round trip is being timed */
 	u64 sample_at;			/* when it was sent, or 0 if none is being timed */
