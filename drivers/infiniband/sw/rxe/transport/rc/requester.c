@@ -195,8 +195,12 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
 			rxe_recovery_restart_timers(req, now);
 		req->asked = rxe_psn_max(req->asked, segment->psn + sent);
 	}
-	/* A sender that has fallen behind may catch up by 1/16 of a round trip. */
-	if (unlikely(req->paced || req->state != RXE_REQUESTER_OPEN))
+	/*
+	 * READs are paced only after congestion, since the responder sends each part as a burst
+	 * anyway. A sender that has fallen behind may catch up by 1/16 of a round trip.
+	 */
+	if (unlikely(req->state != RXE_REQUESTER_OPEN ||
+		     (req->paced && (req->congested_until || !segment->request->reads))))
 		req->pace_at = max(req->pace_at, now - req->rtt.srtt / 16) +
 			       div_u64(100ULL * req->rtt.srtt * sent,
 				       pacing_percent(req) * rxe_congestion_window(&req->cc));
