@@ -290,7 +290,7 @@ void rnbd_clt_release_held(struct rnbd_clt_device *dev)
 	blk_mq_kick_requeue_list(dev->disk->queue);
 }
 
-static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
+static blk_status_t rnbd_clt_dispatch(struct blk_mq_hw_ctx *hctx,
 				      const struct blk_mq_queue_data *bd)
 {
 	struct request *rq = bd->rq;
@@ -316,6 +316,8 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 		return rnbd_clt_no_permit(rq);
 	if (hctx->type == HCTX_TYPE_POLL)
 		rtrs_clt_set_polled(sess->rtrs, io->permit, hctx->queue_num);
+	if (!bd->last)
+		rtrs_clt_set_more(io->permit);
 
 	/* Pairs with rnbd_clt_apply_open(): the id is no older than the generation. */
 	io->generation = smp_load_acquire(&dev->generation);
@@ -340,6 +342,24 @@ static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
 		rnbd_clt_io_done(rq, err);
 	}
 	return BLK_STS_OK;
+}
+
+static void rnbd_clt_commit_rqs(struct blk_mq_hw_ctx *hctx)
+{
+	struct rnbd_clt_device *dev = hctx->queue->queuedata;
+
+	rtrs_clt_flush(dev->sess->rtrs);
+}
+
+static blk_status_t rnbd_clt_queue_rq(struct blk_mq_hw_ctx *hctx,
+				      const struct blk_mq_queue_data *bd)
+{
+	blk_status_t status = rnbd_clt_dispatch(hctx, bd);
+
+	/* Earlier requests may be on another path or connection, or this one was not sent. */
+	if (bd->last)
+		rnbd_clt_commit_rqs(hctx);
+	return status;
 }
 
 static void rnbd_clt_give_up(struct request *rq, bool may_fail_over)
@@ -429,6 +449,7 @@ static void rnbd_clt_map_queues(struct blk_mq_tag_set *set)
 
 static const struct blk_mq_ops rnbd_clt_mq_ops = {
 	.queue_rq = rnbd_clt_queue_rq,
+	.commit_rqs = rnbd_clt_commit_rqs,
 	.complete = rnbd_clt_complete,
 	.timeout = rnbd_clt_timeout,
 	.poll = rnbd_clt_poll,

@@ -2,12 +2,13 @@
 
 obj-$(CONFIG_INFINIBAND_RTRS) += rtrs-core.o
 rtrs-core-y := rtrs-main.o rtrs-addr.o rtrs-msg.o rtrs-mem.o rtrs-con.o rtrs-link.o \
-	       rtrs-heartbeat.o rtrs-local.o rtrs-sysfs.o
+	       rtrs-batch.o rtrs-packed.o rtrs-heartbeat.o rtrs-local.o rtrs-sysfs.o
 
 obj-$(CONFIG_INFINIBAND_RTRS_CLIENT) += rtrs-client.o
 rtrs-client-y := rtrs-clt.o rtrs-clt-sysfs.o rtrs-clt-path.o rtrs-clt-query.o \
-		 rtrs-clt-connect.o rtrs-clt-io.o rtrs-clt-probe.o rtrs-clt-slot.o \
-		 rtrs-clt-proof.o rtrs-clt-stale.o rtrs-clt-permit.o rtrs-clt-state.o
+		 rtrs-clt-connect.o rtrs-clt-io.o rtrs-clt-probe.o rtrs-clt-submit.o \
+		 rtrs-clt-slot.o rtrs-clt-proof.o rtrs-clt-stale.o rtrs-clt-permit.o \
+		 rtrs-clt-state.o
 
 obj-$(CONFIG_INFINIBAND_RTRS_SERVER) += rtrs-server.o
 rtrs-server-y := rtrs-srv.o rtrs-srv-accept.o rtrs-srv-sess.o rtrs-srv-path.o \

@@ -50,15 +50,18 @@ static int rtrs_clt_rejection(struct rdma_cm_id *cm_id, struct rdma_cm_event *ev
 	return rtrs_reject_errno(data, len);
 }
 
-static void rtrs_clt_accepted(struct rtrs_con *con, const struct rdma_conn_param *param)
+static void rtrs_clt_accepted(struct rtrs_clt_con *cc, const struct rdma_conn_param *param)
 {
+	struct rtrs_con *con = &cc->con;
 	struct rtrs_limits limits;
 	const char *error;
 
 	error = rtrs_parse_accept(param->private_data, param->private_data_len, &limits);
 	if (error)
 		rtrs_link_abort(con->link, -ECONNRESET, "connection %u: %s", con->cid, error);
-	else if (!con->cid)
+	else if (con->cid)
+		cc->peer_credits = limits.credits;
+	else
 		to_clt_link(con->link)->limits = limits;
 }
 
@@ -75,7 +78,7 @@ static int rtrs_clt_cm_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *eve
 	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		rtrs_clt_accepted(con, &event->param.conn);
+		rtrs_clt_accepted(cc, &event->param.conn);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 		if (event->status == -ETIMEDOUT && ++cc->resolve_tries < RTRS_CLT_RESOLVE_TRIES)
@@ -162,6 +165,8 @@ static int rtrs_clt_handshake(struct rtrs_clt_con *cc, struct rtrs_connect hello
 	int err;
 
 	hello.cid = cc->con.cid;
+	if (hello.cid && to_clt_link(cc->con.link)->path->sess->offer_packed)
+		hello.credits = rtrs_packed_alloc(&cc->con);
 	rtrs_build_connect(&msg, &hello);
 	cc->cm_event = -1;
 	rtrs_local_add(&request);
@@ -171,6 +176,8 @@ static int rtrs_clt_handshake(struct rtrs_clt_con *cc, struct rtrs_connect hello
 	else
 		err = rtrs_clt_cm_wait(cc, deadline, "a connect request");
 	rtrs_local_del(&request);
+	if (!err)
+		rtrs_packed_negotiate(&cc->con, cc->peer_credits);
 	return err;
 }
 
@@ -211,7 +218,6 @@ int rtrs_clt_con_connect(struct rtrs_clt_link *cl, unsigned int cid,
 
 	cl->max_gather = min(cm_id->device->attrs.max_send_sge - 1, RTRS_CLT_GATHER_MAX);
 	err = rtrs_con_create_qp(&cc->con, cid ? cl->limits.queue_depth : RTRS_CLT_ADMIN_DEPTH,
-				 cl->max_gather + 1,
 				 cid > path->sess->nr_io_cons ? IB_POLL_DIRECT : IB_POLL_SOFTIRQ);
 	if (err)
 		return err;
@@ -273,18 +279,19 @@ static int rtrs_clt_alloc_slots(struct rtrs_clt_link *cl)
 
 	cl->chunks = kvcalloc(cl->limits.queue_depth, sizeof(*cl->chunks), GFP_KERNEL);
 	cl->slots = kvcalloc(sess->attrs.queue_depth, sizeof(*cl->slots), GFP_KERNEL);
+	cl->held_cons = bitmap_zalloc(link->nr_cons, GFP_KERNEL);
 	if (!cl->limits.token)
 		cl->stale_set = kzalloc(struct_size(cl->stale_set, ids,
 						    BITS_TO_LONGS(sess->attrs.queue_depth)),
 					GFP_KERNEL);
-	if (!cl->chunks || !cl->slots || !(cl->limits.token || cl->stale_set))
+	if (!cl->chunks || !cl->slots || !cl->held_cons || !(cl->limits.token || cl->stale_set))
 		return rtrs_link_abort(link, -ENOMEM, "cannot allocate requests");
 
 	for (u32 id = 0; id < sess->attrs.queue_depth; id++) {
 		struct rtrs_clt_slot *slot = &cl->slots[id];
 
-		if (rtrs_dma_map(link, sess->permits[id]->msg, sess->msg_size, DMA_TO_DEVICE,
-				 &slot->msg_dma))
+		if (rtrs_dma_map(link, sess->permits[id]->buf, rtrs_clt_buf_size(sess),
+				 DMA_TO_DEVICE, &slot->buf_dma))
 			break;
 		cl->nr_slots++;
 		slot->mr = rtrs_mr_alloc(link, cl->max_segments);
@@ -445,8 +452,8 @@ void rtrs_clt_link_free(struct rtrs_clt_link *cl)
 	for (u32 id = 0; id < cl->nr_slots; id++) {
 		if (cl->slots[id].mr)
 			rtrs_mr_free(link, cl->slots[id].mr);
-		ib_dma_unmap_single(link->pd->device, cl->slots[id].msg_dma,
-				    cl->path->sess->msg_size, DMA_TO_DEVICE);
+		ib_dma_unmap_single(link->pd->device, cl->slots[id].buf_dma,
+				    rtrs_clt_buf_size(cl->path->sess), DMA_TO_DEVICE);
 	}
 	rtrs_buf_free(link, &cl->sink);
 	rtrs_buf_free(link, &cl->info_req);
@@ -454,6 +461,7 @@ void rtrs_clt_link_free(struct rtrs_clt_link *cl)
 	rtrs_link_destroy(link);
 
 	kfree(cl->stale_set);
+	bitmap_free(cl->held_cons);
 	kvfree(cl->sink_sg);
 	kvfree(cl->slots);
 	kvfree(cl->chunks);

@@ -51,7 +51,7 @@ static int rtrs_clt_resend(struct rtrs_clt_sess *sess, struct rtrs_permit *permi
 	if (READ_ONCE(permit->expired))
 		err = -ETIMEDOUT;
 	else
-		err = cl ? rtrs_clt_submit(cl, permit) : -ECONNABORTED;
+		err = cl ? rtrs_clt_submit(cl, permit, false) : -ECONNABORTED;
 	if (!err)
 		atomic64_inc(&cl->path->failovers);
 	rcu_read_unlock();
@@ -92,12 +92,13 @@ static int rtrs_clt_copy_msg(struct rtrs_clt_sess *sess, struct rtrs_permit *per
 			     const struct kvec *vec, size_t nr)
 {
 	u32 room = sess->msg_size - rtrs_clt_hdr_size(permit);
+	void *usr = permit->buf + RTRS_CLT_USR_OFFSET;
 
 	permit->usr_len = 0;
 	for (size_t i = 0; i < nr; i++) {
 		if (unlikely(vec[i].iov_len > room - permit->usr_len))
 			return -EMSGSIZE;
-		memcpy(permit->msg + permit->usr_len, vec[i].iov_base, vec[i].iov_len);
+		memcpy(usr + permit->usr_len, vec[i].iov_base, vec[i].iov_len);
 		permit->usr_len += vec[i].iov_len;
 	}
 	return 0;
@@ -142,9 +143,11 @@ int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess
 		     struct rtrs_permit *permit, const struct kvec *vec, size_t nr,
 		     size_t data_len, struct scatterlist *sg, unsigned int sg_cnt)
 {
+	bool more = permit->more;
 	struct rtrs_clt_link *cl;
 	int err;
 
+	permit->more = false;
 	if (unlikely((dir != READ && dir != WRITE) || rtrs_clt_sg_len(sg, sg_cnt) != data_len))
 		return -EINVAL;
 	if (unlikely(READ_ONCE(clt->nr_stale)) && rtrs_clt_must_wait(clt, permit))
@@ -164,13 +167,39 @@ int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess
 	rcu_read_lock();
 	cl = rtrs_clt_choose(clt);
 	rcu_assign_pointer(permit->link, cl);
-	err = cl ? rtrs_clt_submit(cl, permit) : -ECONNABORTED;
+	err = cl ? rtrs_clt_submit(cl, permit, more) : -ECONNABORTED;
 	if (unlikely(err))
 		RCU_INIT_POINTER(permit->link, NULL);
 	rcu_read_unlock();
 	return err;
 }
 EXPORT_SYMBOL(rtrs_clt_request);
+
+/**
+ * rtrs_clt_flush() - send the requests that rtrs_clt_set_more() has held back
+ * @clt: the session
+ *
+ * This is cheap if there are none.
+ *
+ * Context: Any.
+ */
+void rtrs_clt_flush(struct rtrs_clt_sess *clt)
+{
+	struct rtrs_clt_path *path;
+	unsigned int cid;
+
+	guard(rcu)();
+	list_for_each_entry_rcu(path, &clt->paths, entry) {
+		struct rtrs_clt_link *cl = rtrs_clt_live_link(path);
+
+		if (!cl || rtrs_link_error(&cl->link))
+			continue;
+		for_each_set_bit(cid, cl->held_cons, cl->link.nr_cons)
+			if (test_and_clear_bit(cid, cl->held_cons))
+				rtrs_batch_flush(&cl->cons[cid].con);
+	}
+}
+EXPORT_SYMBOL(rtrs_clt_flush);
 
 static void rtrs_clt_give_up(struct rtrs_permit *permit, bool keep_link)
 {

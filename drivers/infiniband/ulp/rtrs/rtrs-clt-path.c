@@ -56,6 +56,9 @@ static bool rtrs_clt_has_alternative(struct rtrs_link *link)
 static const struct rtrs_link_ops rtrs_clt_link_ops = {
 	.side = "client",
 	.recv = rtrs_clt_recv,
+	.unpack = rtrs_clt_unpack,
+	.build = rtrs_clt_build,
+	.posted = rtrs_clt_posted,
 	.failed = rtrs_clt_link_failed,
 	.has_alternative = rtrs_clt_has_alternative,
 	.probe_cons = rtrs_clt_probe_cons,

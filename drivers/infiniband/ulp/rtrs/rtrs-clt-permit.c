@@ -44,8 +44,8 @@ int rtrs_clt_alloc_permits(struct rtrs_clt_sess *sess, const struct rtrs_limits 
 			return -ENOMEM;
 		sess->permits[id] = permit;
 		permit->id = id;
-		permit->msg = kmalloc(sess->msg_size, RTRS_GFP_BULK);
-		if (!permit->msg)
+		permit->buf = kmalloc(rtrs_clt_buf_size(sess), RTRS_GFP_BULK);
+		if (!permit->buf)
 			return -ENOMEM;
 	}
 	return 0;
@@ -64,7 +64,7 @@ void rtrs_clt_free_permits(struct rtrs_clt_sess *sess)
 	synchronize_rcu();
 
 	for (u32 id = 0; id < sess->attrs.queue_depth && sess->permits[id]; id++) {
-		kfree(sess->permits[id]->msg);
+		kfree(sess->permits[id]->buf);
 		kfree(sess->permits[id]);
 	}
 	bitmap_free(sess->stale_ids);
@@ -114,6 +114,7 @@ struct rtrs_permit *rtrs_clt_get_permit(struct rtrs_clt_sess *clt,
 	permit = clt->permits[id];
 	refcount_set(&permit->refs, 1);
 	permit->extent = (struct rtrs_extent) {};
+	permit->more = false;
 	permit->cpu = raw_smp_processor_id();
 	permit->cid = con_type == RTRS_IO_CON ? 1 + permit->cpu % clt->nr_io_cons : 0;
 	return permit;
@@ -178,6 +179,21 @@ void rtrs_clt_set_extent(struct rtrs_permit *permit, const struct rtrs_extent *e
 	permit->extent = *extent;
 }
 EXPORT_SYMBOL(rtrs_clt_set_extent);
+
+/**
+ * rtrs_clt_set_more() - let a permit's next request wait for others to be sent with
+ * @permit: has no request outstanding
+ *
+ * The caller is about to submit more requests, and must call rtrs_clt_flush() after the last
+ * of them. A batch takes one doorbell, and with packed messages one message.
+ *
+ * Context: Any.
+ */
+void rtrs_clt_set_more(struct rtrs_permit *permit)
+{
+	permit->more = true;
+}
+EXPORT_SYMBOL(rtrs_clt_set_more);
 
 /**
  * rtrs_permit_to_pdu() - get the user's private area in a permit

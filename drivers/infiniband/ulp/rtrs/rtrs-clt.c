@@ -16,6 +16,10 @@ module_param(max_io_connections, uint, 0644);
 MODULE_PARM_DESC(max_io_connections,
 		 "I/O connections per path of a new session (default 0: one per possible CPU)");
 
+static bool packed_messages = true;
+module_param(packed_messages, bool, 0644);
+MODULE_PARM_DESC(packed_messages, "New sessions offer packed messages to the server (default Y)");
+
 static struct class rtrs_clt_class = { .name = "rtrs-client" };
 
 static DEFINE_MUTEX(rtrs_clt_names_mutex);
@@ -187,6 +191,7 @@ struct rtrs_clt_sess *rtrs_clt_open(struct rtrs_clt_ops *ops, const char *name,
 	sess->pdu_size = pdu_sz;
 	sess->reconnect_delay = reconnect_delay_sec;
 	sess->max_reconnect_attempts = max_reconnect_attempts;
+	sess->offer_packed = READ_ONCE(packed_messages);
 	sess->nr_poll_cons = nr_poll_queues;
 	sess->nr_io_cons = min3(READ_ONCE(max_io_connections) ?: UINT_MAX, nr_cpu_ids,
 				RTRS_MAX_CONS - 1 - nr_poll_queues);

@@ -44,14 +44,16 @@ enum rtrs_clt_policy {
  * @sg: the request's data
  * @sg_cnt: entries in @sg
  * @data_len: bytes in @sg
- * @usr_len: bytes of user message in @msg
- * @msg: the user message followed by the header; DMA-mapped by every link
+ * @usr_len: length of the user message in @buf
+ * @buf: what is sent for the request, DMA-mapped by every link. It has room for a record's
+ *	header, then the user message, and then inline data or the plain protocol's header.
  * @id: the chunk id
  * @cid: the connection to use, on any path
  * @cpu: the CPU that took the permit
  * @dir: %READ or %WRITE
  * @expired: the request has timed out, and must not be resent
  * @moved: the request has been resent on another link
+ * @more: rtrs_clt_set_more() has been called for the next request
  * @pdu: private area for the user
  */
 struct rtrs_permit {
@@ -65,14 +67,32 @@ struct rtrs_permit {
 	unsigned int sg_cnt;
 	u32 data_len;
 	u32 usr_len;
-	void *msg;
+	void *buf;
 	u32 id;
 	unsigned int cid;
 	unsigned int cpu;
 	u8 dir;
 	bool expired;
 	bool moved;
+	bool more;
 	u8 pdu[] __aligned(__alignof__(u64));
+};
+
+/**
+ * enum rtrs_clt_wait - the events that a request can wait for
+ * @RTRS_CLT_WAIT_POSTED: its batch has been posted. Without this, a premature response could
+ *	free a queued request, or invalidate its MR before REG_MR is posted.
+ * @RTRS_CLT_WAIT_RESPONSE: the response has arrived
+ * @RTRS_CLT_WAIT_SENT: its RDMA WRITE has completed, so the device no longer reads the data
+ * @RTRS_CLT_WAIT_REVOKED: it has been abandoned, and its MR has been invalidated
+ * @RTRS_CLT_WAIT_COPIED: the data of an inline read has been copied to the user's buffer
+ */
+enum rtrs_clt_wait {
+	RTRS_CLT_WAIT_POSTED	= BIT(0),
+	RTRS_CLT_WAIT_RESPONSE	= BIT(1),
+	RTRS_CLT_WAIT_SENT	= BIT(2),
+	RTRS_CLT_WAIT_REVOKED	= BIT(3),
+	RTRS_CLT_WAIT_COPIED	= BIT(4),
 };
 
 /**
@@ -82,16 +102,19 @@ struct rtrs_permit {
  * @waits: pending events, from enum rtrs_clt_wait. Whoever clears the last bit finishes the
  *	request.
  * @status: status from the response
- * @nr_mapped: number of DMA-mapped scatterlist entries; 0 without data
+ * @nr_mapped: number of DMA-mapped scatterlist entries; 0 if the data is absent or inline
  * @registered: the data is registered in @mr
+ * @is_inline: the data is copied to or from a packed message
  * @abandoned: the request is stale, and keeps the slot until the response arrives
  * @ended: the abandoned request's conf_fn has been called
  * @first_fence: sequence number of the first fence to post before the request
  * @nr_fences: number of such fences
  * @mr: fast-registration MR for the data
- * @msg_dma: DMA address of the permit's message
- * @send: posts the request, and later the invalidation
- * @cqe: for the completion of either
+ * @buf_dma: DMA address of the permit's buffer
+ * @item: queues the request on @con
+ * @send: posts the fences, and later the invalidation
+ * @cqe: for the completion of the RDMA WRITE or of the invalidation
+ * @sges: the gather list of the RDMA WRITE
  */
 struct rtrs_clt_slot {
 	struct rtrs_permit *permit;
@@ -100,20 +123,24 @@ struct rtrs_clt_slot {
 	int status;
 	unsigned int nr_mapped;
 	bool registered;
+	bool is_inline;
 	bool abandoned;
 	bool ended;
 	unsigned int first_fence;
 	unsigned int nr_fences;
 	struct ib_mr *mr;
-	u64 msg_dma;
+	u64 buf_dma;
+	struct rtrs_item item;
 	struct rtrs_send send;
 	struct ib_cqe cqe;
+	struct ib_sge sges[RTRS_CLT_GATHER_MAX + 1];
 };
 
 /**
  * struct rtrs_clt_con - a client's connection
  * @con: the part shared with the server
  * @cm_event: the rdma_cm event that answered our last call, or -1
+ * @peer_credits: the offer of packed messages in the server's accept, or 0
  * @resolve_tries: number of address resolutions that timed out
  * @fenced: fences with a lower sequence number have been posted on this connection
  * @poll_lock: serialises the completion handlers of a polled connection
@@ -126,6 +153,7 @@ struct rtrs_clt_slot {
 struct rtrs_clt_con {
 	struct rtrs_con con;
 	int cm_event;
+	unsigned int peer_credits;
 	unsigned int resolve_tries;
 	atomic_t fenced;
 	spinlock_t poll_lock;	/* only taken with spin_trylock() */
@@ -162,6 +190,7 @@ struct rtrs_clt_stale_set {
  * @nr_slots: number of initialised @slots
  * @slots: indexed by chunk id
  * @chunks: the server's buffers, indexed by chunk id
+ * @held_cons: bitmap of the connections that may have requests for rtrs_clt_flush()
  * @stale_set: preallocated for the link's failure, if the server lacks fences
  * @sink: a page that receives the data of abandoned reads
  * @sink_sg: a scatterlist of @max_segments entries that all point to @sink
@@ -185,6 +214,7 @@ struct rtrs_clt_link {
 	u32 nr_slots;
 	struct rtrs_clt_slot *slots;
 	struct rtrs_remote_buf *chunks;
+	unsigned long *held_cons;
 	struct rtrs_clt_stale_set *stale_set;
 	struct rtrs_buf sink;
 	struct scatterlist *sink_sg;
@@ -298,10 +328,11 @@ struct rtrs_clt_path {
  * @stale_sets: list of struct rtrs_clt_stale_set, oldest first
  * @last_set_seq: seq of the newest of those
  * @server_depth: the server's queue depth, which may exceed the number of permits
- * @msg_size: the size of a permit's message buffer
+ * @msg_size: maximum length of a user message plus the plain protocol's header
  * @pdu_size: size of the user's private area in a permit
  * @nr_io_cons: number of I/O connections, which follow connection 0
  * @nr_poll_cons: number of polled connections, which follow the I/O connections
+ * @offer_packed: offer packed messages on those connections
  * @policy: the path selection policy
  * @last_used: the seq of the path that this CPU chose last
  * @max_reconnect_attempts: the sysfs attribute of that name
@@ -352,6 +383,7 @@ struct rtrs_clt_sess {
 
 	unsigned int nr_io_cons;
 	unsigned int nr_poll_cons;
+	bool offer_packed;
 	enum rtrs_clt_policy policy;
 	unsigned int __percpu *last_used;
 	int max_reconnect_attempts;
@@ -375,6 +407,20 @@ static inline struct rtrs_clt_link *to_clt_link(struct rtrs_link *link)
 static inline unsigned int rtrs_clt_poll_cid(const struct rtrs_clt_sess *sess, unsigned int index)
 {
 	return 1 + sess->nr_io_cons + index % sess->nr_poll_cons;
+}
+
+static inline enum dma_data_direction rtrs_clt_dma_dir(const struct rtrs_permit *permit)
+{
+	return permit->dir == READ ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
+}
+
+/* The user message starts here in a permit's buffer. */
+#define RTRS_CLT_USR_OFFSET	sizeof(struct rtrs_wire_packed_req)
+
+static inline size_t rtrs_clt_buf_size(const struct rtrs_clt_sess *sess)
+{
+	return RTRS_CLT_USR_OFFSET +
+	       max_t(u32, sess->msg_size, RTRS_INLINE_USR_MAX + RTRS_INLINE_DATA_MAX);
 }
 
 static inline u32 rtrs_clt_hdr_size(const struct rtrs_permit *permit)
@@ -441,8 +487,14 @@ void rtrs_clt_move_requests(struct rtrs_clt_link *cl);
 unsigned int rtrs_clt_probe_cons(struct rtrs_link *link, unsigned int tick_ms);
 bool rtrs_clt_con_is_suspect(const struct rtrs_clt_con *cc);
 
+/* rtrs-clt-submit.c */
+int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit, bool more);
+void rtrs_clt_build(struct rtrs_con *con, struct rtrs_item *item);
+
 /* rtrs-clt-slot.c */
-int rtrs_clt_submit(struct rtrs_clt_link *cl, struct rtrs_permit *permit);
+void rtrs_clt_write_done(struct ib_cq *cq, struct ib_wc *wc);
+void rtrs_clt_posted(struct rtrs_con *con, struct rtrs_item *item);
+const char *rtrs_clt_unpack(struct rtrs_con *con, struct rtrs_cursor *cursor);
 bool rtrs_clt_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
 bool rtrs_clt_abandon_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);
 struct rtrs_permit *rtrs_clt_release_slot(struct rtrs_clt_link *cl, struct rtrs_clt_slot *slot);

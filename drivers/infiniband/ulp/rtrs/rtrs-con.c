@@ -2,7 +2,7 @@
 /*
  * The send, receive and completion queues of one connection.
  *
- * Posting takes no lock, so a software provider can transmit in the caller's context. Most
+ * Posting holds no lock, so a software provider can transmit in the caller's context. Most
  * work requests are unsignalled. After every RTRS_SQ_BATCH of them, the poster adds a
  * signalled zero-length RDMA WRITE. Its completion shows that at least that many send queue
  * entries are free again, whatever the order in which concurrent posters ran.
@@ -26,7 +26,14 @@
 #define RTRS_RQ_SPARE		32U	/* for heartbeats and fences */
 #define RTRS_RQ_MAX		4000U
 
-static bool rtrs_con_reserve(struct rtrs_con *con, int nr_wrs)
+/**
+ * rtrs_con_reserve() - reserve send queue entries for rtrs_con_post()
+ * @con: the connection
+ * @nr_wrs: the number of entries
+ *
+ * Return: false, with nothing reserved, if fewer are available.
+ */
+bool rtrs_con_reserve(struct rtrs_con *con, int nr_wrs)
 {
 	int room = atomic_read(&con->sq_avail);
 
@@ -120,28 +127,6 @@ static void rtrs_con_run_backlog(struct rtrs_con *con)
 }
 
 /**
- * rtrs_con_try_send() - post work requests if the send queue has room now
- * @con: the connection
- * @send: builds and posts them
- *
- * Context: Any.
- * Return: false if the send queue is full or the link has failed.
- */
-bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send)
-{
-	bool fits;
-
-	rcu_read_lock();
-	fits = !rtrs_link_error(con->link) && list_empty(&con->backlog) &&
-	       rtrs_con_reserve(con, send->nr_wrs);
-	if (likely(fits))
-		send->post(con, send);
-	rcu_read_unlock();
-	return fits;
-}
-EXPORT_SYMBOL_GPL(rtrs_con_try_send);
-
-/**
  * rtrs_con_send() - post work requests, now or when the send queue has room
  * @con: the connection
  * @send: builds and posts them; dropped if the link has failed
@@ -149,27 +134,21 @@ EXPORT_SYMBOL_GPL(rtrs_con_try_send);
  * Sends may be posted in a different order than they were submitted.
  *
  * Context: Any.
- * Return: false if @send was added to the backlog.
  */
-bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
+void rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send)
 {
-	unsigned long flags;
-	bool queued;
-
-	if (likely(rtrs_con_try_send(con, send)))
-		return true;
-
-	rcu_read_lock();
-	queued = !rtrs_link_error(con->link);
-	if (queued) {
-		spin_lock_irqsave(&con->backlog_lock, flags);
-		list_add_tail(&send->entry, &con->backlog);
-		spin_unlock_irqrestore(&con->backlog_lock, flags);
-		/* Entries may have been freed since rtrs_con_try_send() looked. */
-		rtrs_con_run_backlog(con);
+	guard(rcu)();
+	if (unlikely(rtrs_link_error(con->link)))
+		return;
+	if (likely(list_empty(&con->backlog) && rtrs_con_reserve(con, send->nr_wrs))) {
+		send->post(con, send);
+		return;
 	}
-	rcu_read_unlock();
-	return !queued;
+
+	scoped_guard(spinlock_irqsave, &con->backlog_lock)
+		list_add_tail(&send->entry, &con->backlog);
+	/* Entries may have been freed since we looked. */
+	rtrs_con_run_backlog(con);
 }
 EXPORT_SYMBOL_GPL(rtrs_con_send);
 
@@ -234,6 +213,7 @@ static void rtrs_con_credit_done(struct ib_cq *cq, struct ib_wc *wc)
 		return;
 	atomic_add(RTRS_SQ_BATCH, &con->sq_avail);
 	rtrs_con_run_backlog(con);
+	rtrs_batch_flush(con);
 	wake_up_all(&con->link->wait);
 }
 
@@ -249,12 +229,12 @@ static int rtrs_con_post_recv(struct rtrs_con *con, struct ib_cqe *cqe, u64 dma,
 }
 
 /**
- * rtrs_con_recv_buf() - post the receive for a set-up message
+ * rtrs_con_recv_buf() - post a receive for a buffer
  * @con: the connection
  * @buf: receives the message
  * @cqe: handles the completion
  *
- * Call this before rtrs_con_start_recv().
+ * The receive for a set-up message must be posted before rtrs_con_start_recv().
  *
  * Return: 0, or an error that has failed the link.
  */
@@ -282,6 +262,8 @@ int rtrs_con_start_recv(struct rtrs_con *con, bool key_responses)
 {
 	int err = 0;
 
+	if (rtrs_con_is_packed(con))
+		return rtrs_packed_start_recv(con);
 	if (key_responses)
 		err = rtrs_buf_alloc(con->link, &con->rq_buf,
 				     con->rq_size * sizeof(struct rtrs_wire_rkey_rsp),
@@ -303,14 +285,18 @@ static void rtrs_con_copy_msg(struct rtrs_con *con, struct rtrs_wire_rkey_rsp *m
 	ib_dma_sync_single_for_device(device, dma, sizeof(*msg), DMA_FROM_DEVICE);
 }
 
-static void rtrs_con_dispatch(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg)
+/**
+ * rtrs_con_dispatch() - handle a message that is not a packed one
+ * @con: the connection
+ * @imm: its immediate data
+ * @msg: the RKEY_RSP message that came with it, or NULL
+ */
+void rtrs_con_dispatch(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg)
 {
 	u32 type = FIELD_GET(RTRS_IMM_TYPE, imm);
 	struct rtrs_link *link = con->link;
 
-	if (!test_bit(RTRS_HB_RECEIVED, &link->hb.flags))
-		set_bit(RTRS_HB_RECEIVED, &link->hb.flags);
-
+	rtrs_heartbeat_received(link);
 	if (type == RTRS_IMM_HEARTBEAT && !con->cid)
 		rtrs_heartbeat_answer(link);
 	else if (type == RTRS_IMM_HEARTBEAT_ACK && !con->cid)
@@ -411,6 +397,7 @@ void rtrs_con_init(struct rtrs_con *con, struct rtrs_link *link, unsigned int ci
 	atomic_set(&con->sq_avail, RTRS_SQ_ROOM);
 	spin_lock_init(&con->backlog_lock);
 	INIT_LIST_HEAD(&con->backlog);
+	rtrs_batch_init(&con->batch);
 	con->send_cqe.done = rtrs_con_send_done;
 	con->credit_cqe.done = rtrs_con_credit_done;
 	con->recv_cqe.done = rtrs_con_recv_done;
@@ -442,21 +429,19 @@ static void rtrs_con_qp_event(struct ib_event *event, void *context)
  * rtrs_con_create_qp() - create the connection's CQ and QP
  * @con: the connection
  * @queue_depth: maximum number of outstanding requests
- * @max_send_sge: maximum number of SGEs in a send
  * @poll_ctx: how the CQ is polled
  *
  * Return: 0, or an error that has failed the link. rtrs_link_destroy() frees whatever was
  * created.
  */
-int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
-		       enum ib_poll_context poll_ctx)
+int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, enum ib_poll_context poll_ctx)
 {
 	struct ib_device *device = con->cm_id->device;
 	struct ib_qp_init_attr attr = {
 		.event_handler = rtrs_con_qp_event,
 		.qp_context = con,
 		.cap.max_send_wr = RTRS_SQ_SIZE,
-		.cap.max_send_sge = max_send_sge,
+		.cap.max_send_sge = min(device->attrs.max_send_sge, RTRS_BATCH_SGES),
 		.cap.max_recv_sge = 1,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
@@ -473,6 +458,7 @@ int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
 	if (err)
 		return err;
 	rtrs_set_ack_timeout(con->cm_id);
+	con->max_send_sge = attr.cap.max_send_sge;
 
 	/* Two extra receives are needed for the set-up message and for the drain. */
 	con->rq_size = min3(queue_depth + RTRS_RQ_SPARE, RTRS_RQ_MAX,
@@ -505,4 +491,5 @@ void rtrs_con_destroy_qp(struct rtrs_con *con)
 	if (con->cq)
 		ib_free_cq(con->cq);
 	rtrs_buf_free(con->link, &con->rq_buf);
+	rtrs_packed_free(con);
 }

@@ -24,12 +24,14 @@
 #include <rdma/rdma_cm.h>
 
 #include "rtrs-addr.h"
+#include "rtrs-batch.h"
 #include "rtrs-proto.h"
 
 #define RTRS_RETRY_COUNT	7
 #define RTRS_LINK_NAME_SIZE	(64 + RTRS_ROUTE_TEXT_SIZE)
 
 struct rtrs_con;
+struct rtrs_cursor;
 struct rtrs_link;
 
 /**
@@ -60,6 +62,20 @@ struct rtrs_send {
 };
 
 /**
+ * struct rtrs_packed - a connection's state for packed messages
+ * @bufs: the receive buffers
+ * @nr_bufs: number of @bufs
+ * @credits: the credits that we offered, or 0
+ * @peer_credits: the credits that the peer offered; 0 unless both sides made an offer
+ */
+struct rtrs_packed {
+	struct rtrs_buf *bufs;
+	unsigned int nr_bufs;
+	unsigned int credits;
+	unsigned int peer_credits;
+};
+
+/**
  * struct rtrs_con - one RC connection
  * @link: the link that the connection belongs to
  * @cm_id: owns the QP, and holds a reference on the device
@@ -67,18 +83,21 @@ struct rtrs_send {
  * @cid: connection id, the index in the link
  * @polled: @cq raises no interrupts, and its user polls it
  * @progress: a work request has completed since the last heartbeat tick
+ * @max_send_sge: maximum number of SGEs in a send
  * @sq_avail: number of send queue entries that are not reserved
  * @sq_posted: total number of work requests posted
  * @backlog_lock: protects @backlog
  * @backlog: sends waiting for @sq_avail
- * @rq_size: number of receives kept posted
+ * @rq_size: number of receives kept posted, without packed messages
  * @rq_next: index of the receive that completes next
  * @rq_buf: an RKEY_RSP buffer for each receive, if the peer sends those
+ * @packed: the receive buffers and credits for packed messages
  * @draining: number of drain work requests that have not completed
  * @send_cqe: for unsignalled work requests, which complete only on error
  * @credit_cqe: for the signalled work requests that replenish @sq_avail
  * @recv_cqe: for receives
  * @drain_cqe: for the last work request of each queue
+ * @batch: requests or responses that are queued or being posted
  */
 struct rtrs_con {
 	struct rtrs_link *link;
@@ -88,6 +107,7 @@ struct rtrs_con {
 	bool polled;
 	bool progress;
 
+	unsigned int max_send_sge;
 	atomic_t sq_avail;
 	atomic_t sq_posted;
 	spinlock_t backlog_lock;	/* taken from any context, innermost */
@@ -96,12 +116,15 @@ struct rtrs_con {
 	unsigned int rq_size;
 	unsigned int rq_next;
 	struct rtrs_buf rq_buf;
+	struct rtrs_packed packed;
 
 	atomic_t draining;
 	struct ib_cqe send_cqe;
 	struct ib_cqe credit_cqe;
 	struct ib_cqe recv_cqe;
 	struct ib_cqe drain_cqe;
+
+	struct rtrs_batch batch;
 };
 
 /**
@@ -109,6 +132,10 @@ struct rtrs_con {
  * @side: "client" or "server", for log messages
  * @recv: handles immediate data other than heartbeats. The last argument is the RKEY_RSP
  *	message, or NULL. Returns false if the type is unknown.
+ * @unpack: handles the next record of a packed message. Returns NULL, or a description of
+ *	the error.
+ * @build: adds an item's work requests and SGEs to the connection's batch. Called under RCU.
+ * @posted: optional. Called for each item after its batch has been posted.
  * @failed: called once when the link fails, under RCU and from any context
  * @has_alternative: returns true if the session has another healthy link
  * @probe_cons: optional. Called on each heartbeat tick with the tick's length. Returns the
@@ -117,6 +144,9 @@ struct rtrs_con {
 struct rtrs_link_ops {
 	const char *side;
 	bool (*recv)(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
+	const char *(*unpack)(struct rtrs_con *con, struct rtrs_cursor *cursor);
+	void (*build)(struct rtrs_con *con, struct rtrs_item *item);
+	void (*posted)(struct rtrs_con *con, struct rtrs_item *item);
 	void (*failed)(struct rtrs_link *link);
 	bool (*has_alternative)(struct rtrs_link *link);
 	unsigned int (*probe_cons)(struct rtrs_link *link, unsigned int tick_ms);
@@ -204,6 +234,18 @@ static inline int rtrs_link_error(const struct rtrs_link *link)
 	return READ_ONCE(link->err);
 }
 
+static inline bool rtrs_con_is_packed(const struct rtrs_con *con)
+{
+	return con->packed.peer_credits;
+}
+
+/* Notes that the peer is alive. The bit is read first to keep its cache line shared. */
+static inline void rtrs_heartbeat_received(struct rtrs_link *link)
+{
+	if (!test_bit(RTRS_HB_RECEIVED, &link->hb.flags))
+		set_bit(RTRS_HB_RECEIVED, &link->hb.flags);
+}
+
 /* rtrs-link.c */
 int rtrs_link_init(struct rtrs_link *link, const struct rtrs_link_ops *ops, unsigned int nr_cons);
 void rtrs_format_name(char *name, const char *sess, const struct rtrs_route *route);
@@ -219,12 +261,12 @@ void rtrs_link_destroy(struct rtrs_link *link);
 /* rtrs-con.c */
 void rtrs_con_init(struct rtrs_con *con, struct rtrs_link *link, unsigned int cid,
 		   struct rdma_cm_id *cm_id);
-int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, u32 max_send_sge,
-		       enum ib_poll_context poll_ctx);
+int rtrs_con_create_qp(struct rtrs_con *con, u32 queue_depth, enum ib_poll_context poll_ctx);
 int rtrs_con_recv_buf(struct rtrs_con *con, struct rtrs_buf *buf, struct ib_cqe *cqe);
 int rtrs_con_start_recv(struct rtrs_con *con, bool key_responses);
-bool rtrs_con_try_send(struct rtrs_con *con, struct rtrs_send *send);
-bool rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send);
+void rtrs_con_dispatch(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
+bool rtrs_con_reserve(struct rtrs_con *con, int nr_wrs);
+void rtrs_con_send(struct rtrs_con *con, struct rtrs_send *send);
 void rtrs_con_post(struct rtrs_con *con, struct ib_send_wr *first);
 void rtrs_con_post_imm(struct rtrs_con *con, u32 imm);
 int rtrs_con_post_wait(struct rtrs_con *con, struct ib_send_wr *wr);
@@ -249,6 +291,13 @@ static inline bool rtrs_con_wc_ok(struct rtrs_con *con, const struct ib_wc *wc, 
 	WRITE_ONCE(con->progress, true);
 	return !rtrs_link_error(con->link);
 }
+
+/* rtrs-packed.c */
+size_t rtrs_packed_bytes(const struct rtrs_link *link);
+unsigned int rtrs_packed_alloc(struct rtrs_con *con);
+void rtrs_packed_negotiate(struct rtrs_con *con, unsigned int peer_credits);
+int rtrs_packed_start_recv(struct rtrs_con *con);
+void rtrs_packed_free(struct rtrs_con *con);
 
 /* rtrs-heartbeat.c */
 void rtrs_heartbeat_init(struct rtrs_link *link);

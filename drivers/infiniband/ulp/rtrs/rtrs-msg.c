@@ -47,6 +47,19 @@ static const char *rtrs_check_protocol(__le16 magic, __le16 version)
 	return NULL;
 }
 
+static struct rtrs_wire_offer rtrs_build_offer(u16 credits)
+{
+	return (struct rtrs_wire_offer) {
+		.magic = cpu_to_le32(credits ? RTRS_PACKED_MAGIC : 0),
+		.credits = cpu_to_le16(credits),
+	};
+}
+
+static u16 rtrs_parse_offer(const struct rtrs_wire_offer *offer)
+{
+	return le32_to_cpu(offer->magic) == RTRS_PACKED_MAGIC ? le16_to_cpu(offer->credits) : 0;
+}
+
 /**
  * rtrs_build_connect() - encode a connect request
  * @msg: receives the rdma_cm private data
@@ -63,6 +76,7 @@ void rtrs_build_connect(struct rtrs_wire_connect *msg, const struct rtrs_connect
 		.path_uuid = req->path_uuid,
 		.sess_uuid = req->sess_uuid,
 		.first_conn = req->may_create_sess ? RTRS_FIRST_CONN : 0,
+		.offer = rtrs_build_offer(req->credits),
 	};
 }
 EXPORT_SYMBOL_GPL(rtrs_build_connect);
@@ -92,6 +106,7 @@ const char *rtrs_parse_connect(const void *data, size_t len, struct rtrs_connect
 		.cid = le16_to_cpu(msg->cid),
 		.nr_cons = le16_to_cpu(msg->nr_cons),
 		.attempt = le16_to_cpu(msg->attempt),
+		.credits = rtrs_parse_offer(&msg->offer),
 		.may_create_sess = msg->first_conn & (RTRS_FIRST_CONN | RTRS_FIRST_CONN_BE),
 	};
 	if (req->nr_cons > RTRS_MAX_CONS)
@@ -116,6 +131,7 @@ void rtrs_build_accept(struct rtrs_wire_reply *msg, const struct rtrs_limits *li
 		.max_io_size = cpu_to_le32(limits->max_io_size),
 		.max_hdr_size = cpu_to_le32(limits->max_hdr_size),
 		.flags = cpu_to_le32(limits->new_rkey ? RTRS_ACCEPT_NEW_RKEY : 0),
+		.offer = rtrs_build_offer(limits->credits),
 		.nonce_magic = cpu_to_le32(RTRS_NONCE_MAGIC),
 		.fence_magic = cpu_to_le32(RTRS_FENCE_MAGIC),
 		.fence_token = cpu_to_le32(limits->token),
@@ -149,6 +165,7 @@ const char *rtrs_parse_accept(const void *data, size_t len, struct rtrs_limits *
 		.queue_depth = le16_to_cpu(msg->queue_depth),
 		.max_io_size = le32_to_cpu(msg->max_io_size),
 		.max_hdr_size = le32_to_cpu(msg->max_hdr_size),
+		.credits = rtrs_parse_offer(&msg->offer),
 		.new_rkey = le32_to_cpu(msg->flags) & RTRS_ACCEPT_NEW_RKEY,
 	};
 	if (le32_to_cpu(msg->fence_magic) == RTRS_FENCE_MAGIC)
@@ -358,3 +375,84 @@ const char *rtrs_parse_request(const void *chunk, u32 chunk_size, u32 offset,
 	}
 }
 EXPORT_SYMBOL_GPL(rtrs_parse_request);
+
+/* Returns the next @len bytes of a packed message, or NULL if fewer are left. */
+static const void *rtrs_cursor_take(struct rtrs_cursor *cursor, u32 len)
+{
+	const void *start = cursor->pos;
+
+	if (len > cursor->left)
+		return NULL;
+	cursor->pos += len;
+	cursor->left -= len;
+	return start;
+}
+
+/**
+ * rtrs_parse_packed_req() - validate and decode the next record of a client's packed message
+ * @cursor: the rest of the message; advanced past the record
+ * @max_io_size: the server's limit on the data length
+ * @record: receives the request
+ *
+ * Return: NULL, or a description of the error.
+ */
+const char *rtrs_parse_packed_req(struct rtrs_cursor *cursor, u32 max_io_size,
+				  struct rtrs_packed_req *record)
+{
+	const struct rtrs_wire_packed_req *hdr = rtrs_cursor_take(cursor, sizeof(*hdr));
+	u32 data_len, usr_len;
+	u16 type;
+
+	if (!hdr)
+		return "truncated header";
+	type = le16_to_cpu(hdr->type);
+	data_len = le32_to_cpu(hdr->data_len);
+	usr_len = le32_to_cpu(hdr->usr_len);
+	if (type != RTRS_MSG_READ && type != RTRS_MSG_WRITE)
+		return "unknown request type";
+	if (data_len > max_io_size || usr_len > RTRS_PACKED_USR_MAX)
+		return "request too large";
+
+	*record = (struct rtrs_packed_req) {
+		.req = { .data_len = data_len, .usr_len = usr_len, .read = type == RTRS_MSG_READ },
+		.id = le16_to_cpu(hdr->id),
+		.usr = rtrs_cursor_take(cursor, usr_len),
+	};
+	if (!record->usr)
+		return "truncated user message";
+
+	if (type == RTRS_MSG_READ) {
+		record->req.reply.addr = le64_to_cpu(hdr->addr);
+		record->req.reply.rkey = le32_to_cpu(hdr->rkey);
+		record->req.reply_len = data_len;
+	} else if (rtrs_is_inline(data_len, usr_len)) {
+		record->data = rtrs_cursor_take(cursor, data_len);
+		if (!record->data)
+			return "truncated data";
+	}
+	return NULL;
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_packed_req);
+
+/**
+ * rtrs_parse_packed_rsp() - decode the next record of a server's packed message
+ * @cursor: the rest of the message; advanced past the record
+ * @record: receives the response
+ *
+ * Return: NULL, or a description of the error.
+ */
+const char *rtrs_parse_packed_rsp(struct rtrs_cursor *cursor, struct rtrs_packed_rsp *record)
+{
+	const struct rtrs_wire_packed_rsp *hdr = rtrs_cursor_take(cursor, sizeof(*hdr));
+
+	if (!hdr)
+		return "truncated header";
+	record->result = le32_to_cpu(hdr->result);
+	record->rkey = le32_to_cpu(hdr->rkey);
+	record->len = le32_to_cpu(hdr->len);
+	if (FIELD_GET(RTRS_IMM_TYPE, record->result) != RTRS_IMM_RESPONSE)
+		return "unknown response type";
+	record->data = rtrs_cursor_take(cursor, record->len);
+	return record->data ? NULL : "truncated data";
+}
+EXPORT_SYMBOL_GPL(rtrs_parse_packed_rsp);

@@ -19,6 +19,7 @@
  * @cid: id of this connection
  * @nr_cons: number of connections in the link
  * @attempt: the path's count of connect attempts
+ * @credits: the client's offer of packed messages, or 0
  * @may_create_sess: the server may create the session if it does not have it
  */
 struct rtrs_connect {
@@ -27,6 +28,7 @@ struct rtrs_connect {
 	u16 cid;
 	u16 nr_cons;
 	u16 attempt;
+	u16 credits;
 	bool may_create_sess;
 };
 
@@ -36,6 +38,7 @@ struct rtrs_connect {
  * @max_io_size: maximum data length of a request
  * @max_hdr_size: maximum length of the user message plus the header
  * @token: identifies the path in a fence; 0 if the server does not support fences
+ * @credits: the server's offer of packed messages on this connection, or 0
  * @new_rkey: each response carries the chunk's next rkey
  * @has_nonce: the server supports path authentication
  * @nonce: the server's challenge for path authentication
@@ -45,6 +48,7 @@ struct rtrs_limits {
 	u32 max_io_size;
 	u32 max_hdr_size;
 	u32 token;
+	u16 credits;
 	bool new_rkey;
 	bool has_nonce;
 	u8 nonce[RTRS_NONCE_SIZE];
@@ -97,6 +101,50 @@ struct rtrs_request {
 	bool invalidate;
 };
 
+/**
+ * struct rtrs_cursor - the part of a packed message that has not been parsed yet
+ * @pos: its start
+ * @left: its length
+ */
+struct rtrs_cursor {
+	const void *pos;
+	u32 left;
+};
+
+/**
+ * struct rtrs_packed_req - a validated request record
+ * @req: the header
+ * @id: the chunk id, which has not been checked against the queue depth
+ * @usr: the user message, in the receive buffer
+ * @data: the data of an inline write, in the receive buffer; otherwise NULL
+ */
+struct rtrs_packed_req {
+	struct rtrs_request req;
+	u32 id;
+	const void *usr;
+	const void *data;
+};
+
+/**
+ * struct rtrs_packed_rsp - a response record, not yet checked against its request
+ * @result: chunk id and errno, encoded as in immediate data
+ * @rkey: the key for the chunk's next use
+ * @len: length of @data
+ * @data: the data of an inline read, in the receive buffer
+ */
+struct rtrs_packed_rsp {
+	u32 result;
+	u32 rkey;
+	u32 len;
+	const void *data;
+};
+
+/* Whether a request on a connection with packed messages has its data in the records */
+static inline bool rtrs_is_inline(u32 data_len, u32 usr_len)
+{
+	return data_len <= RTRS_INLINE_DATA_MAX && usr_len <= RTRS_INLINE_USR_MAX;
+}
+
 static inline u32 rtrs_imm(enum rtrs_imm_type type, u32 payload)
 {
 	return FIELD_PREP(RTRS_IMM_TYPE, type) | FIELD_PREP(RTRS_IMM_PAYLOAD, payload);
@@ -147,5 +195,8 @@ __le64 rtrs_prove(const struct rtrs_path_key *key, const struct rtrs_challenge *
 		  enum rtrs_prover prover);
 const char *rtrs_parse_request(const void *chunk, u32 chunk_size, u32 offset,
 			       struct rtrs_request *req);
+const char *rtrs_parse_packed_req(struct rtrs_cursor *cursor, u32 max_io_size,
+				  struct rtrs_packed_req *record);
+const char *rtrs_parse_packed_rsp(struct rtrs_cursor *cursor, struct rtrs_packed_rsp *record);
 
 #endif /* RTRS_MSG_H */

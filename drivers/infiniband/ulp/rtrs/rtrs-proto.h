@@ -6,6 +6,7 @@
 #include <linux/bitfield.h>
 #include <linux/bits.h>
 #include <linux/build_bug.h>
+#include <linux/sizes.h>
 #include <linux/types.h>
 #include <linux/uuid.h>
 
@@ -41,6 +42,8 @@ enum rtrs_imm_type {
 	RTRS_IMM_FENCE			= 15,
 	/* Extension: sent by rtrs_srv_notify(). The payload is reserved. */
 	RTRS_IMM_NOTICE			= 14,
+	/* Extension: this SEND is a packed message. The payload is the credits returned. */
+	RTRS_IMM_PACKED			= 13,
 };
 
 enum rtrs_msg_type {
@@ -55,6 +58,19 @@ enum rtrs_msg_type {
 #define RTRS_FIRST_CONN		BIT(0)
 #define RTRS_FIRST_CONN_BE	BIT(7)
 
+#define RTRS_PACKED_MAGIC	0x4b434150	/* "PACK" */
+
+/*
+ * Extension: an offer to use packed messages on one connection, in the reserved bytes of the
+ * connect request and of the accept. @credits is the number of messages that the other side
+ * may send before any credit is returned.
+ */
+struct rtrs_wire_offer {
+	__le32 magic;
+	__le16 credits;
+	u8 reserved[2];
+} __packed;
+
 struct rtrs_wire_connect {
 	u8 cm_header[2];
 	__le16 magic;
@@ -65,7 +81,8 @@ struct rtrs_wire_connect {
 	uuid_t path_uuid;
 	uuid_t sess_uuid;
 	u8 first_conn;
-	u8 reserved[11];
+	u8 reserved[3];
+	struct rtrs_wire_offer offer;
 } __packed;
 
 #define RTRS_ACCEPT_NEW_RKEY	BIT(1)
@@ -82,7 +99,7 @@ struct rtrs_wire_reply {
 	__le32 max_io_size;
 	__le32 max_hdr_size;
 	__le32 flags;
-	u8 reserved[8];
+	struct rtrs_wire_offer offer;
 	__le32 nonce_magic;
 	u8 nonce[RTRS_NONCE_SIZE];
 	__le32 fence_magic;
@@ -137,6 +154,41 @@ struct rtrs_wire_rkey_rsp {
 	__le32 rkey;
 } __packed;
 
+/* The maximum length of a packed message, which is a sequence of records without padding */
+#define RTRS_PACKED_SIZE	SZ_32K
+/* The maximum length of the user message in a record */
+#define RTRS_PACKED_USR_MAX	SZ_4K
+
+/* A request within both these limits is inline: its data travels in a record. */
+#define RTRS_INLINE_DATA_MAX	SZ_4K
+#define RTRS_INLINE_USR_MAX	64
+
+/*
+ * A client's record. The user message follows, and then the data of an inline write. The data
+ * of any other write has been written to the chunk. @addr and @rkey are the client's buffer
+ * for a read that is not inline, and are otherwise zero.
+ */
+struct rtrs_wire_packed_req {
+	__le16 type;		/* RTRS_MSG_WRITE or RTRS_MSG_READ */
+	__le16 id;
+	__le32 usr_len;
+	__le32 data_len;
+	__le32 rkey;
+	__le64 addr;
+} __packed;
+
+/*
+ * A server's record. @len bytes follow, which are the data of a successful inline read. @rkey
+ * is the key for the chunk's next use.
+ */
+struct rtrs_wire_packed_rsp {
+	__le32 result;		/* the same as a response's immediate data */
+	__le32 rkey;
+	__le32 len;
+} __packed;
+
+static_assert(sizeof(struct rtrs_wire_packed_req) == 24);
+static_assert(sizeof(struct rtrs_wire_packed_rsp) == 12);
 static_assert(sizeof(struct rtrs_wire_connect) == 56);
 static_assert(sizeof(struct rtrs_wire_reply) == 56);
 static_assert(sizeof(struct rtrs_wire_info_req) == 272);

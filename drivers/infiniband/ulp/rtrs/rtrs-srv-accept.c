@@ -84,7 +84,7 @@ static int rtrs_srv_check_limits(struct rtrs_srv_ctx *ctx, struct rtrs_srv_sess 
 		return rtrs_srv_refuse(caller, -EUSERS, "max_sessions reached");
 	if (nr_cons > READ_ONCE(rtrs_srv_config.max_connections))
 		return rtrs_srv_refuse(caller, -E2BIG, "more than max_path_connections");
-	if (!rtrs_srv_memory_fits(rtrs_srv_chunk_bytes() + (u64)nr_cons * RTRS_SRV_CON_BYTES))
+	if (!rtrs_srv_memory_fits(rtrs_srv_chunk_bytes(false) + (u64)nr_cons * RTRS_SRV_CON_BYTES))
 		return rtrs_srv_refuse(caller, -ENOMEM, "max_memory_mb reached");
 	return 0;
 }
@@ -131,11 +131,32 @@ static int rtrs_srv_con_event(struct rdma_cm_id *cm_id, struct rdma_cm_event *ev
 	return 0;
 }
 
-static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
+/*
+ * Answers a client's offer of packed messages, and returns our own offer or 0. We decline
+ * unless the rest of the path is sure to fit in max_memory_mb with them.
+ */
+static unsigned int rtrs_srv_offer_packed(struct rtrs_srv_path *path, struct rtrs_con *con,
+					  unsigned int peer_credits)
+{
+	size_t bytes = rtrs_packed_bytes(&path->link);
+	u64 path_bytes = rtrs_srv_chunk_bytes(true) + (u64)path->link.nr_cons * RTRS_SRV_CON_BYTES +
+			 (u64)(path->link.nr_cons - 1) * bytes;
+
+	if (!peer_credits || !con->cid || !rtrs_srv_memory_fits(path_bytes - path->charged))
+		return 0;
+	if (!rtrs_packed_alloc(con) || rtrs_srv_charge(path, bytes))
+		return 0;
+	rtrs_packed_negotiate(con, peer_credits);
+	path->packed = true;
+	return con->packed.credits;
+}
+
+static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con,
+			   unsigned int peer_credits)
 {
 	struct rtrs_limits limits = {
 		.queue_depth = rtrs_srv_config.queue_depth,
-		.max_io_size = rtrs_srv_config.chunk_size - RTRS_SRV_HDR_SIZE,
+		.max_io_size = rtrs_srv_max_io_size(),
 		.max_hdr_size = RTRS_SRV_HDR_SIZE,
 		.new_rkey = rtrs_srv_config.always_invalidate,
 		.token = path->token,
@@ -151,7 +172,7 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 	err = rtrs_srv_charge(path, RTRS_SRV_CON_BYTES);
 	if (err)
 		return err;
-	err = rtrs_con_create_qp(con, limits.queue_depth, 1, IB_POLL_SOFTIRQ);
+	err = rtrs_con_create_qp(con, limits.queue_depth, IB_POLL_SOFTIRQ);
 	if (err)
 		return err;
 	if (!con->cid) {
@@ -159,6 +180,7 @@ static int rtrs_srv_accept(struct rtrs_srv_path *path, struct rtrs_con *con)
 		if (err)
 			return err;
 	}
+	limits.credits = rtrs_srv_offer_packed(path, con, peer_credits);
 	err = rtrs_con_start_recv(con, false);
 	if (err)
 		return err;
@@ -202,7 +224,7 @@ static int rtrs_srv_add_con(struct rtrs_srv_ctx *ctx, struct rtrs_srv_caller *ca
 	rtrs_con_init(&sc->con, &path->link, caller->req.cid, cm_id);
 	cm_id->context = &sc->con;
 	cm_id->event_handler = rtrs_srv_con_event;
-	err = rtrs_srv_accept(path, &sc->con);
+	err = rtrs_srv_accept(path, &sc->con, caller->req.credits);
 	if (err)
 		rtrs_srv_reject(cm_id, err);
 	mutex_unlock(&rtrs_srv_mutex);

@@ -8,9 +8,20 @@
 
 #include "rtrs-srv-priv.h"
 
-u64 rtrs_srv_chunk_bytes(void)
+static size_t rtrs_srv_bytes_per_chunk(bool packed)
 {
-	return (u64)rtrs_srv_config.queue_depth * PAGE_ALIGN(rtrs_srv_config.chunk_size);
+	return PAGE_ALIGN(rtrs_srv_config.chunk_size) + (packed ? PAGE_SIZE : 0);
+}
+
+/**
+ * rtrs_srv_chunk_bytes() - get the memory that a path's chunks need
+ * @packed: the path uses packed messages
+ *
+ * Return: the number of bytes.
+ */
+u64 rtrs_srv_chunk_bytes(bool packed)
+{
+	return (u64)rtrs_srv_config.queue_depth * rtrs_srv_bytes_per_chunk(packed);
 }
 
 static int rtrs_srv_alloc_pages(struct rtrs_srv_path *path)
@@ -54,6 +65,27 @@ static int rtrs_srv_map_pages(struct rtrs_srv_path *path)
 		err = rtrs_dma_take(link, &cursor, rtrs_srv_config.chunk_size,
 				    &path->chunks[id].dma);
 	return err;
+}
+
+static int rtrs_srv_alloc_private_pages(struct rtrs_srv_path *path)
+{
+	for (u32 id = 0; id < rtrs_srv_config.queue_depth; id++) {
+		struct page *page = alloc_page(RTRS_GFP_BULK | __GFP_ZERO);
+		struct rtrs_srv_chunk *chunk = &path->chunks[id];
+		int err;
+
+		if (!page)
+			return rtrs_link_abort(&path->link, -ENOMEM,
+					       "cannot allocate a page for chunk %u", id);
+		err = rtrs_dma_map(&path->link, page_address(page), RTRS_INLINE_DATA_MAX,
+				   DMA_TO_DEVICE, &chunk->private_dma);
+		if (err) {
+			put_page(page);
+			return err;
+		}
+		chunk->private_page = page;
+	}
+	return 0;
 }
 
 static int rtrs_srv_register(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk,
@@ -103,7 +135,7 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	int err;
 
 	mutex_lock(&rtrs_srv_mutex);
-	err = rtrs_srv_charge(path, rtrs_srv_chunk_bytes());
+	err = rtrs_srv_charge(path, rtrs_srv_chunk_bytes(path->packed));
 	mutex_unlock(&rtrs_srv_mutex);
 	if (err)
 		return err;
@@ -112,13 +144,16 @@ int rtrs_srv_create_chunks(struct rtrs_srv_path *path)
 	if (err)
 		return err;
 	err = rtrs_srv_map_pages(path);
+	if (!err && path->packed)
+		err = rtrs_srv_alloc_private_pages(path);
 	if (err)
 		return err;
 	err = rtrs_buf_alloc(link, &path->info_rsp, struct_size(rsp, descs, depth) + proof_size,
 			     DMA_TO_DEVICE);
-	if (!err && rtrs_srv_config.always_invalidate)
-		err = rtrs_buf_alloc(link, &path->keys, depth * sizeof(struct rtrs_wire_rkey_rsp),
-				     DMA_TO_DEVICE);
+	if (err)
+		return err;
+	err = rtrs_buf_alloc(link, &path->responses, depth * sizeof(union rtrs_srv_rsp_msg),
+			     DMA_TO_DEVICE);
 	if (err)
 		return err;
 
@@ -141,9 +176,16 @@ void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path)
 
 	if (!path->mapped)
 		return;
-	for (u32 id = 0; id < rtrs_srv_config.queue_depth && path->chunks[id].mr; id++)
-		rtrs_mr_free(link, path->chunks[id].mr);
-	rtrs_buf_free(link, &path->keys);
+	for (u32 id = 0; id < rtrs_srv_config.queue_depth; id++) {
+		struct rtrs_srv_chunk *chunk = &path->chunks[id];
+
+		if (chunk->mr)
+			rtrs_mr_free(link, chunk->mr);
+		if (chunk->private_page)
+			ib_dma_unmap_single(link->pd->device, chunk->private_dma,
+					    RTRS_INLINE_DATA_MAX, DMA_TO_DEVICE);
+	}
+	rtrs_buf_free(link, &path->responses);
 	rtrs_buf_free(link, &path->info_rsp);
 	ib_dma_unmap_sg_attrs(link->pd->device, path->table.sgl, path->table.orig_nents,
 			      DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
@@ -163,10 +205,12 @@ u64 rtrs_srv_free_chunks(struct rtrs_srv_path *path)
 		struct rtrs_srv_chunk *chunk = &path->chunks[id];
 
 		if (test_bit_acquire(id, path->running_ids)) {
-			kept += PAGE_ALIGN(rtrs_srv_config.chunk_size);
+			kept += rtrs_srv_bytes_per_chunk(path->packed);
 		} else if (chunk->page) {
 			rtrs_srv_put_buffer(chunk->page);
 			chunk->page = NULL;
+			if (chunk->private_page)
+				put_page(chunk->private_page);
 		}
 	}
 	return kept;

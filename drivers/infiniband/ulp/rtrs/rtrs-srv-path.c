@@ -133,6 +133,8 @@ static bool rtrs_srv_has_alternative(struct rtrs_link *link)
 static const struct rtrs_link_ops rtrs_srv_link_ops = {
 	.side = "server",
 	.recv = rtrs_srv_recv,
+	.unpack = rtrs_srv_unpack,
+	.build = rtrs_srv_build,
 	.failed = rtrs_srv_link_failed,
 	.has_alternative = rtrs_srv_has_alternative,
 };

@@ -14,7 +14,6 @@
 #include "rtrs-sysfs.h"
 
 #define RTRS_SRV_HDR_SIZE	SZ_4K
-#define RTRS_SRV_BATCH		16
 
 enum rtrs_srv_state {
 	RTRS_SRV_CONNECTING,
@@ -28,17 +27,26 @@ enum rtrs_srv_state {
  * @op: the part that the user sees
  * @busy: bit 0 is set from a request's arrival until its response is posted
  * @con: the connection on which the request arrived
- * @offset: offset of the request's header
- * @req: a validated copy of that header
+ * @offset: total length of the data and the user message. In the plain protocol, this is
+ *	the offset of the header, and is not validated until @req is filled in.
+ * @req: the validated header
+ * @is_inline: the data is in @private_page and the user message in @inline_usr
+ * @data: the request's data
+ * @usr: the request's user message
  * @extent: the range that the request modifies
  * @status: the status from rtrs_srv_resp_rdma()
  * @entry: in the connection's queue or held list
- * @send: posts the invalidation, and later the response
+ * @item: queues the response on @con
+ * @send: posts the invalidation
  * @cqe: for the completion of the invalidation
- * @page: the buffer
+ * @page: the buffer that the client writes to
  * @dma: the buffer's DMA address
  * @mr: the buffer's MR
+ * @private_page: if the path uses packed messages, a page that the client has no key for.
+ *	It holds the data of an inline request, or the user message of any other packed one.
+ * @private_dma: its DMA address
  * @id: the chunk id
+ * @inline_usr: the user message of an inline request
  */
 struct rtrs_srv_chunk {
 	struct rtrs_srv_op op;
@@ -46,42 +54,29 @@ struct rtrs_srv_chunk {
 	struct rtrs_srv_con *con;
 	u32 offset;
 	struct rtrs_request req;
+	bool is_inline;
+	void *data;
+	const void *usr;
 	struct rtrs_extent extent;
 	int status;
 	struct llist_node entry;
+	struct rtrs_item item;
 	struct rtrs_send send;
 	struct ib_cqe cqe;
 
 	struct page *page;
 	u64 dma;
 	struct ib_mr *mr;
+	struct page *private_page;
+	u64 private_dma;
 	u32 id;
+	u8 inline_usr[RTRS_INLINE_USR_MAX];
 };
 
-/* The work requests of one response, in the order in which they are posted */
-struct rtrs_srv_response {
-	struct ib_rdma_wr data;
-	struct ib_send_wr invalidate;
-	struct ib_reg_wr reg;
-	struct ib_rdma_wr notice;
-	struct ib_sge data_sge;
-	struct ib_sge key_sge;
-};
-
-/**
- * struct rtrs_srv_batch - responses that are posted together
- * @owner: the task that is filling the batch, or NULL. Only it uses the other members.
- * @nr: number of responses
- * @send: posts them as one chain
- * @chunks: the chunk of each response
- * @responses: the work requests of each response
- */
-struct rtrs_srv_batch {
-	struct task_struct *owner;
-	unsigned int nr;
-	struct rtrs_send send;
-	struct rtrs_srv_chunk *chunks[RTRS_SRV_BATCH];
-	struct rtrs_srv_response responses[RTRS_SRV_BATCH];
+/* The part of a response that is sent from the path's own memory */
+union rtrs_srv_rsp_msg {
+	struct rtrs_wire_rkey_rsp key;
+	struct rtrs_wire_packed_rsp record;
 };
 
 /**
@@ -91,7 +86,7 @@ struct rtrs_srv_batch {
  * @deliver_work: calls the user's rdma_ev, which may sleep
  * @held: requests that wait for stale ones, newest first; owned by @deliver_work
  * @holding: @deliver_work must be queued when a stale request completes
- * @batch: the responses given while @deliver_work runs
+ * @deliverer: the task that is running @deliver_work and will flush its responses, or NULL
  */
 struct rtrs_srv_con {
 	struct rtrs_con con;
@@ -99,7 +94,7 @@ struct rtrs_srv_con {
 	struct work_struct deliver_work;
 	struct llist_head held;
 	bool holding;
-	struct rtrs_srv_batch batch;
+	struct task_struct *deliverer;
 };
 
 /**
@@ -124,7 +119,8 @@ struct rtrs_srv_con {
  * @chunks: indexed by chunk id
  * @table: the chunks' pages
  * @mapped: @table is mapped for DMA
- * @keys: an RKEY_RSP message for each chunk
+ * @packed: a connection uses packed messages, so the chunks need private pages
+ * @responses: a union rtrs_srv_rsp_msg for each chunk
  * @info_req: receives the info request
  * @info_rsp: the info response
  * @info_cqe: for the receive of @info_req
@@ -161,7 +157,8 @@ struct rtrs_srv_path {
 	struct rtrs_srv_chunk *chunks;
 	struct sg_table table;
 	bool mapped;
-	struct rtrs_buf keys;
+	bool packed;
+	struct rtrs_buf responses;
 
 	struct rtrs_buf info_req;
 	struct rtrs_buf info_rsp;
@@ -271,6 +268,11 @@ static inline bool rtrs_srv_path_open(struct rtrs_srv_path *path)
 
 extern struct rtrs_srv_config rtrs_srv_config;
 
+static inline u32 rtrs_srv_max_io_size(void)
+{
+	return rtrs_srv_config.chunk_size - RTRS_SRV_HDR_SIZE;
+}
+
 /* Length of the part of the chunk that the request uses. The client's offset is not trusted. */
 static inline u32 rtrs_srv_used_len(const struct rtrs_srv_chunk *chunk)
 {
@@ -317,7 +319,7 @@ int rtrs_srv_charge(struct rtrs_srv_path *path, u64 bytes);
 void rtrs_srv_uncharge(struct rtrs_srv_path *path, u64 kept);
 
 /* rtrs-srv-chunk.c */
-u64 rtrs_srv_chunk_bytes(void);
+u64 rtrs_srv_chunk_bytes(bool packed);
 int rtrs_srv_create_chunks(struct rtrs_srv_path *path);
 void rtrs_srv_unmap_chunks(struct rtrs_srv_path *path);
 u64 rtrs_srv_free_chunks(struct rtrs_srv_path *path);
@@ -329,6 +331,7 @@ void rtrs_srv_spares_exit(void);
 
 /* rtrs-srv-io.c */
 bool rtrs_srv_recv(struct rtrs_con *con, u32 imm, const struct rtrs_wire_rkey_rsp *msg);
+const char *rtrs_srv_unpack(struct rtrs_con *con, struct rtrs_cursor *cursor);
 void rtrs_srv_deliver_work(struct work_struct *work);
 
 /* rtrs-srv-stale.c */
@@ -337,8 +340,7 @@ bool rtrs_srv_begin_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *c
 void rtrs_srv_end_request(struct rtrs_srv_path *path, struct rtrs_srv_chunk *chunk);
 
 /* rtrs-srv-rsp.c */
-void rtrs_srv_begin_batch(struct rtrs_srv_con *sc);
-void rtrs_srv_end_batch(struct rtrs_srv_con *sc);
+void rtrs_srv_build(struct rtrs_con *con, struct rtrs_item *item);
 
 /* rtrs-srv-sysfs.c */
 extern const struct attribute_group *rtrs_srv_sess_groups[];

@@ -1,10 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Sending responses from the server.
- *
- * Responses that the user gives from inside rdma_ev are collected and posted as one chain.
- * That takes one doorbell, and lets a software provider send fewer packets.
- */
+/* Sending responses from the server. */
 
 #include <trace/events/rtrs.h>
 
@@ -23,80 +18,86 @@ static u32 rtrs_srv_reply_len(const struct rtrs_srv_chunk *chunk)
 	return chunk->status ? 0 : chunk->req.reply_len;
 }
 
+static bool rtrs_srv_renews_key(const struct rtrs_srv_chunk *chunk)
+{
+	return rtrs_srv_config.always_invalidate && !chunk->is_inline;
+}
+
 /*
- * Read data normally carries the immediate data. It needs a work request of its own if a
- * SEND has to follow it.
+ * In the plain protocol, the RDMA WRITE of the read data can carry the response's immediate
+ * data. It is a work request of its own if a SEND has to follow it.
  */
 static bool rtrs_srv_needs_data_wr(const struct rtrs_srv_chunk *chunk)
 {
-	return rtrs_srv_reply_len(chunk) &&
-	       (rtrs_srv_config.always_invalidate || chunk->req.invalidate);
+	return rtrs_srv_reply_len(chunk) && !chunk->is_inline &&
+	       (rtrs_con_is_packed(&chunk->con->con) || rtrs_srv_config.always_invalidate ||
+		chunk->req.invalidate);
 }
 
-static void rtrs_srv_build_data(struct rtrs_srv_chunk *chunk, struct ib_rdma_wr *write,
-				struct ib_sge *sge)
+static u32 rtrs_srv_inline_len(const struct rtrs_srv_chunk *chunk)
 {
-	*sge = rtrs_sge(chunk->con->con.link, chunk->dma, chunk->req.reply_len);
-	write->wr.sg_list = sge;
-	write->wr.num_sge = 1;
-	write->remote_addr = chunk->req.reply.addr;
-	write->rkey = chunk->req.reply.rkey;
+	return chunk->is_inline ? rtrs_srv_reply_len(chunk) : 0;
 }
 
-static void rtrs_srv_build_key(struct rtrs_srv_chunk *chunk, struct ib_send_wr *send,
-			       struct ib_sge *sge)
+static void rtrs_srv_build_data(struct rtrs_srv_chunk *chunk, struct rtrs_wr *write)
+{
+	write->sge = rtrs_sge(chunk->con->con.link, chunk->dma, chunk->req.reply_len);
+	write->wr.sg_list = &write->sge;
+	write->wr.num_sge = 1;
+	write->rdma.remote_addr = chunk->req.reply.addr;
+	write->rdma.rkey = chunk->req.reply.rkey;
+}
+
+/* Copies @msg to the chunk's entry in path->responses, and returns an SGE for it. */
+static struct ib_sge rtrs_srv_store_msg(struct rtrs_srv_chunk *chunk, const void *msg, u32 len)
 {
 	struct rtrs_srv_path *path = rtrs_srv_chunk_path(chunk);
-	struct rtrs_wire_rkey_rsp *msg = (struct rtrs_wire_rkey_rsp *)path->keys.cpu + chunk->id;
+	size_t offset = chunk->id * sizeof(union rtrs_srv_rsp_msg);
+	u64 dma = path->responses.dma + offset;
 
-	msg->type = cpu_to_le16(RTRS_MSG_RKEY_RSP);
-	msg->id = cpu_to_le16(chunk->id);
-	msg->rkey = cpu_to_le32(chunk->mr->rkey);
-	*sge = rtrs_sge(&path->link, path->keys.dma + chunk->id * sizeof(*msg), sizeof(*msg));
-	ib_dma_sync_single_for_device(path->link.pd->device, sge->addr, sge->length, DMA_TO_DEVICE);
-
-	send->opcode = IB_WR_SEND_WITH_IMM;
-	send->sg_list = sge;
-	send->num_sge = 1;
+	memcpy(path->responses.cpu + offset, msg, len);
+	ib_dma_sync_single_for_device(path->link.pd->device, dma, len, DMA_TO_DEVICE);
+	return rtrs_sge(&path->link, dma, len);
 }
 
-/* Builds a response's work requests in front of @next, and returns the first. */
-static struct ib_send_wr *rtrs_srv_build_response(struct rtrs_srv_chunk *chunk,
-						  struct rtrs_srv_response *rsp,
-						  struct ib_send_wr *next)
+static void rtrs_srv_build_plain(struct rtrs_con *con, struct rtrs_srv_chunk *chunk, u32 imm)
 {
-	u32 imm = rtrs_imm(chunk->req.invalidate ? RTRS_IMM_RESPONSE_INVALIDATED :
-						   RTRS_IMM_RESPONSE,
-			   rtrs_response_payload(chunk->id, chunk->status));
-	struct ib_send_wr *first = &rsp->notice.wr;
+	struct rtrs_wr *last;
 
-	rsp->notice = (struct ib_rdma_wr) {
-		.wr.next = next,
-		.wr.opcode = IB_WR_RDMA_WRITE_WITH_IMM,
-		.wr.ex.imm_data = cpu_to_be32(imm),
-	};
 	if (rtrs_srv_config.always_invalidate) {
-		rtrs_mr_build_reg(&rsp->reg, chunk->mr, RTRS_MR_WRITABLE);
-		rtrs_srv_build_key(chunk, first, &rsp->key_sge);
-		rsp->reg.wr.next = first;
-		first = &rsp->reg.wr;
-	}
-	if (chunk->req.invalidate) {
-		rsp->invalidate = (struct ib_send_wr) {
-			.next = first,
-			.opcode = IB_WR_SEND_WITH_INV,
-			.ex.invalidate_rkey = chunk->req.reply.rkey,
+		struct rtrs_wire_rkey_rsp msg = {
+			.type = cpu_to_le16(RTRS_MSG_RKEY_RSP),
+			.id = cpu_to_le16(chunk->id),
+			.rkey = cpu_to_le32(chunk->mr->rkey),
 		};
-		first = &rsp->invalidate;
+
+		last = rtrs_batch_add_wr(&con->batch, IB_WR_SEND_WITH_IMM);
+		last->sge = rtrs_srv_store_msg(chunk, &msg, sizeof(msg));
+		last->wr.sg_list = &last->sge;
+		last->wr.num_sge = 1;
+	} else {
+		last = rtrs_batch_add_wr(&con->batch, IB_WR_RDMA_WRITE_WITH_IMM);
+		if (rtrs_srv_reply_len(chunk) && !rtrs_srv_needs_data_wr(chunk))
+			rtrs_srv_build_data(chunk, last);
 	}
-	if (rtrs_srv_needs_data_wr(chunk)) {
-		rsp->data = (struct ib_rdma_wr) { .wr.next = first, .wr.opcode = IB_WR_RDMA_WRITE };
-		rtrs_srv_build_data(chunk, &rsp->data, &rsp->data_sge);
-		first = &rsp->data.wr;
-	} else if (rtrs_srv_reply_len(chunk)) {
-		rtrs_srv_build_data(chunk, &rsp->notice, &rsp->data_sge);
-	}
-	return first;
+	last->wr.ex.imm_data = cpu_to_be32(imm);
+}
+
+static void rtrs_srv_build_record(struct rtrs_con *con, struct rtrs_srv_chunk *chunk, u32 imm)
+{
+	u32 len = rtrs_srv_inline_len(chunk);
+	struct rtrs_wire_packed_rsp record = {
+		.result = cpu_to_le32(imm),
+		.rkey = cpu_to_le32(chunk->mr->rkey),
+		.len = cpu_to_le32(len),
+	};
+
+	rtrs_batch_add_sge(&con->batch, rtrs_srv_store_msg(chunk, &record, sizeof(record)));
+	if (!len)
+		return;
+	ib_dma_sync_single_for_device(con->link->pd->device, chunk->private_dma, len,
+				      DMA_TO_DEVICE);
+	rtrs_batch_add_sge(&con->batch, rtrs_sge(con->link, chunk->private_dma, len));
 }
 
 /* The client may use the id again as soon as it has the response. */
@@ -104,78 +105,58 @@ static void rtrs_srv_release_chunk(struct rtrs_srv_chunk *chunk)
 {
 	struct rtrs_srv_path *path = rtrs_srv_chunk_path(chunk);
 
-	ib_dma_sync_single_for_device(path->link.pd->device, chunk->dma, rtrs_srv_used_len(chunk),
-				      DMA_BIDIRECTIONAL);
+	if (!chunk->is_inline)
+		ib_dma_sync_single_for_device(path->link.pd->device, chunk->dma,
+					      rtrs_srv_used_len(chunk), DMA_BIDIRECTIONAL);
 	cmpxchg(&path->sess->owners[chunk->id], path->token, 0);
 	clear_bit_unlock(0, &chunk->busy);
 }
 
-static void rtrs_srv_post_response(struct rtrs_con *con, struct rtrs_send *send)
+/**
+ * rtrs_srv_build() - add a response to a connection's batch, and release its chunk
+ * @con: the connection
+ * @item: the response
+ *
+ * This adds exactly what rtrs_srv_size_item() has counted.
+ */
+void rtrs_srv_build(struct rtrs_con *con, struct rtrs_item *item)
 {
-	struct rtrs_srv_chunk *chunk = container_of(send, struct rtrs_srv_chunk, send);
-	struct rtrs_srv_response rsp;
-	struct ib_send_wr *first = rtrs_srv_build_response(chunk, &rsp, NULL);
+	struct rtrs_srv_chunk *chunk = container_of(item, struct rtrs_srv_chunk, item);
+	u32 imm = rtrs_imm(chunk->req.invalidate ? RTRS_IMM_RESPONSE_INVALIDATED :
+						   RTRS_IMM_RESPONSE,
+			   rtrs_response_payload(chunk->id, chunk->status));
+	struct rtrs_batch *batch = &con->batch;
 
+	if (rtrs_srv_needs_data_wr(chunk))
+		rtrs_srv_build_data(chunk, rtrs_batch_add_wr(batch, IB_WR_RDMA_WRITE));
+	if (chunk->req.invalidate)
+		rtrs_batch_add_wr(batch, IB_WR_SEND_WITH_INV)->wr.ex.invalidate_rkey =
+			chunk->req.reply.rkey;
+	if (rtrs_srv_renews_key(chunk))
+		rtrs_mr_build_reg(&rtrs_batch_add_wr(batch, IB_WR_REG_MR)->reg, chunk->mr,
+				  RTRS_MR_WRITABLE);
+	if (rtrs_con_is_packed(con))
+		rtrs_srv_build_record(con, chunk, imm);
+	else
+		rtrs_srv_build_plain(con, chunk, imm);
 	rtrs_srv_release_chunk(chunk);
-	rtrs_con_post(con, first);
 }
 
-static void rtrs_srv_post_batch(struct rtrs_con *con, struct rtrs_send *send)
+static void rtrs_srv_size_item(struct rtrs_srv_chunk *chunk)
 {
-	struct rtrs_srv_batch *batch = container_of(send, struct rtrs_srv_batch, send);
-	struct ib_send_wr *first = NULL;
+	struct rtrs_item *item = &chunk->item;
+	u32 len = rtrs_srv_inline_len(chunk);
 
-	for (int i = batch->nr - 1; i >= 0; i--) {
-		first = rtrs_srv_build_response(batch->chunks[i], &batch->responses[i], first);
-		rtrs_srv_release_chunk(batch->chunks[i]);
+	item->nr_wrs = rtrs_srv_needs_data_wr(chunk) + chunk->req.invalidate +
+		       rtrs_srv_renews_key(chunk);
+	if (rtrs_con_is_packed(&chunk->con->con)) {
+		item->nr_sges = len ? 2 : 1;
+		item->len = sizeof(struct rtrs_wire_packed_rsp) + len;
+	} else {
+		item->nr_wrs++;
+		item->nr_sges = 0;
+		item->len = 0;
 	}
-	rtrs_con_post(con, first);
-}
-
-static void rtrs_srv_flush_batch(struct rtrs_srv_con *sc)
-{
-	struct rtrs_srv_batch *batch = &sc->batch;
-
-	if (batch->nr && !rtrs_con_try_send(&sc->con, &batch->send))
-		for (unsigned int i = 0; i < batch->nr; i++)
-			rtrs_con_send(&sc->con, &batch->chunks[i]->send);
-	batch->nr = 0;
-	batch->send.nr_wrs = 0;
-}
-
-/**
- * rtrs_srv_begin_batch() - collect the current task's responses until rtrs_srv_end_batch()
- * @sc: the connection
- */
-void rtrs_srv_begin_batch(struct rtrs_srv_con *sc)
-{
-	sc->batch.send.post = rtrs_srv_post_batch;
-	WRITE_ONCE(sc->batch.owner, current);
-}
-
-/**
- * rtrs_srv_end_batch() - post the responses collected since rtrs_srv_begin_batch()
- * @sc: the connection
- */
-void rtrs_srv_end_batch(struct rtrs_srv_con *sc)
-{
-	WRITE_ONCE(sc->batch.owner, NULL);
-	rtrs_srv_flush_batch(sc);
-}
-
-static bool rtrs_srv_join_batch(struct rtrs_srv_chunk *chunk)
-{
-	struct rtrs_srv_batch *batch = &chunk->con->batch;
-
-	if (READ_ONCE(batch->owner) != current || !in_task() ||
-	    rtrs_srv_reply_len(chunk) > RTRS_SRV_BATCH_DATA)
-		return false;
-
-	batch->send.nr_wrs += chunk->send.nr_wrs;
-	batch->chunks[batch->nr++] = chunk;
-	if (batch->nr == RTRS_SRV_BATCH)
-		rtrs_srv_flush_batch(chunk->con);
-	return true;
 }
 
 /**
@@ -188,22 +169,23 @@ static bool rtrs_srv_join_batch(struct rtrs_srv_chunk *chunk)
  * has failed since.
  *
  * Context: Any, also inside rdma_ev.
- * Return: false if the response has not been posted yet. RTRS posts it later.
+ * Return: false if the response is held back, to be posted with those of later
+ * requests. The caller never needs to retry.
  */
 bool rtrs_srv_resp_rdma(struct rtrs_srv_op *op, int status)
 {
 	struct rtrs_srv_chunk *chunk = container_of(op, struct rtrs_srv_chunk, op);
 	struct rtrs_srv_path *path = rtrs_srv_chunk_path(chunk);
-	bool sent;
+	bool more;
 
 	trace_rtrs_srv_response(path->link.name, chunk->id, status);
 	rtrs_srv_end_request(path, chunk);
 	chunk->status = status;
-	chunk->send.nr_wrs = rtrs_srv_needs_data_wr(chunk) + chunk->req.invalidate +
-			     rtrs_srv_config.always_invalidate + 1;
-	chunk->send.post = rtrs_srv_post_response;
-	sent = !rtrs_srv_join_batch(chunk) && rtrs_con_send(&chunk->con->con, &chunk->send);
+	rtrs_srv_size_item(chunk);
+	more = READ_ONCE(chunk->con->deliverer) == current && in_task() &&
+	       rtrs_srv_reply_len(chunk) <= RTRS_SRV_BATCH_DATA;
+	rtrs_batch_queue(&chunk->con->con, &chunk->item, more);
 	rtrs_srv_path_put(path);
-	return sent;
+	return !more;
 }
 EXPORT_SYMBOL(rtrs_srv_resp_rdma);

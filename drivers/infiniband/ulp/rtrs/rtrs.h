@@ -140,11 +140,13 @@ void rtrs_clt_put_permit(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
 void rtrs_clt_set_polled(struct rtrs_clt_sess *clt, struct rtrs_permit *permit,
 			 unsigned int index);
 void rtrs_clt_set_extent(struct rtrs_permit *permit, const struct rtrs_extent *extent);
+void rtrs_clt_set_more(struct rtrs_permit *permit);
 void *rtrs_permit_to_pdu(struct rtrs_permit *permit);
 
 int rtrs_clt_request(int dir, struct rtrs_clt_req_ops *ops, struct rtrs_clt_sess *clt,
 		     struct rtrs_permit *permit, const struct kvec *vec, size_t nr,
 		     size_t data_len, struct scatterlist *sg, unsigned int sg_cnt);
+void rtrs_clt_flush(struct rtrs_clt_sess *clt);
 void rtrs_clt_expire(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
 void rtrs_clt_abandon(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);
 bool rtrs_clt_fail_over(struct rtrs_clt_sess *clt, struct rtrs_permit *permit);

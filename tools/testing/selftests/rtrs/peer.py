@@ -9,27 +9,34 @@ from .util import PORT
 
 MAGIC, VERSION = 0x1BBD, 0x0200
 REQUEST, RESPONSE, RESPONSE_INVALIDATED, HEARTBEAT, HEARTBEAT_ACK, FENCE = 0, 1, 2, 8, 9, 15
+PACKED = 13
 INFO_REQ, INFO_RSP, WRITE, READ, RKEY_RSP = range(5)
 NEED_INVAL, NEW_RKEY = 1, 2
 ENDS = ("closed", "failed", "rejected")
 
 Event = collections.namedtuple("Event", "con kind value data")
-Reply = collections.namedtuple("Reply", "magic version error depth max_io max_hdr flags token")
+Reply = collections.namedtuple("Reply",
+                               "magic version error depth max_io max_hdr flags offer token")
 
 
 def imm(kind, payload=0):
     return kind << 28 | payload
 
 
+def offer(credits):
+    """The offer of packed messages in a connect request or an accept."""
+    return struct.pack("<4sH2x", b"PACK", credits)
+
+
 def connect_request(session=1, path=1, cid=0, cons=1, attempt=1, first=1, magic=MAGIC,
-                    version=VERSION):
-    return struct.pack("<HHHHHH16s16sB11x", 0, magic, version, cid, cons, attempt,
-                       path.to_bytes(16, "big"), session.to_bytes(16, "big"), first)
+                    version=VERSION, offer=b""):
+    return struct.pack("<HHHHHH16s16sB3x8s", 0, magic, version, cid, cons, attempt,
+                       path.to_bytes(16, "big"), session.to_bytes(16, "big"), first, offer)
 
 
 def connect_reply(error=0, depth=4, max_io=61440, max_hdr=4096, flags=0, magic=MAGIC,
-                  version=VERSION):
-    return struct.pack("<HHhHIII36x", magic, version, error, depth, max_io, max_hdr, flags)
+                  version=VERSION, offer=b""):
+    return struct.pack("<HHhHIII8s28x", magic, version, error, depth, max_io, max_hdr, flags, offer)
 
 
 def info_request(name, kind=INFO_REQ):
@@ -108,7 +115,7 @@ class Peer:
 
     def outcome(self, con):
         event = self.wait(con, "established", "rejected")
-        reply = Reply(*struct.unpack_from("<HHhHIII32xI", event.data))
+        reply = Reply(*struct.unpack_from("<HHhHIII8s24xI", event.data))
         assert (reply.magic, reply.version) == (MAGIC, VERSION), event
         assert (event.kind == "rejected") == (reply.error < 0), event
         if reply.error:
@@ -125,8 +132,7 @@ class Client:
 
     def __init__(self, peer, name=b"peer", **fields):
         self.peer = peer
-        self.con, self.limits = peer.connect(**fields)
-        assert not self.limits.error, self.limits
+        self.connect(**fields)
         self.rkey = peer.wait(self.con, "memory").value
         self.chunk_size = self.limits.max_io + self.limits.max_hdr
         peer.answer_heartbeats(self.con)
@@ -134,6 +140,10 @@ class Client:
         event = peer.wait(self.con, "send", *ENDS)
         assert event.data[:4] == struct.pack("<HH", INFO_RSP, self.limits.depth), event
         self.chunks = [list(fields[:2]) for fields in struct.iter_unpack("<QII", event.data[8:])]
+
+    def connect(self, **fields):
+        self.con, self.limits = self.peer.connect(**fields)
+        assert not self.limits.error, self.limits
 
     def request_word(self, chunk, offset):
         return imm(REQUEST, chunk << 28 - (self.limits.depth - 1).bit_length() | offset)
@@ -194,9 +204,9 @@ class Server:
         self.peer.answer_heartbeats(self.cons[0])
         return self.peer.wait(self.cons[0], "send").data
 
-    def set_up(self, flags=0):
+    def set_up(self, flags=0, offer=b""):
         """A proper path of four chunks: under one key unless that must change."""
-        self.accept_all(connect_reply(flags=flags))
+        self.accept_all(connect_reply(flags=flags, offer=offer))
         per_key = 1 if flags & NEW_RKEY else 4
         self.peer.do("send", self.cons[0], info_response(*(
             descriptor(chunk * self.CHUNK, self.rkey, per_key * self.CHUNK)

@@ -239,6 +239,8 @@ def test_limits(guest):
     """Each limit refuses with its own errno, which reaches the client's caller."""
     net = guest.wire()
     user = User(guest, "max_sessions=1")
+    # Packed messages take more memory if there is room for it; test_packed.py has that case.
+    set_parameter(guest, "rtrs_client", "packed_messages", "N")
     user.open(route(net))
 
     def refused(code):
@@ -287,7 +289,9 @@ def test_memory_and_flood(guest):
     path, = user.open(route(net))
     cost = before - free_kib(guest)
     guest.run(["echo", f"an idle session takes {cost} KiB"])
-    assert 64 << 10 <= cost + 1024 and cost <= 75 << 10, cost
+    # Packed messages: 1 MiB at each end of two connections, and a page at each end of a chunk.
+    packed = 2 * 2 * 1024 + 2 * 512 * 4
+    assert 64 << 10 <= cost - packed + 1024 and cost - packed <= 75 << 10, cost
 
     set_parameter(guest, "rtrs_server", "setup_timeout_ms", 600000)
     guest.clear_dmesg()

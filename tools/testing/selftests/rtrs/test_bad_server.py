@@ -34,9 +34,9 @@ class Setting:
         self.server.hang_up()
         return status
 
-    def open(self, flags=0, attempts=0):
+    def open(self, flags=0, attempts=0, offer=b""):
         opening = self.start_open(attempts)
-        self.server.set_up(flags)
+        self.server.set_up(flags, offer)
         opening.wait()
 
 

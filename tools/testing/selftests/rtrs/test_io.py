@@ -8,7 +8,8 @@ import pytest
 
 from harness import wait_until
 
-from .util import KEY_MODES, PORT, SERVER, Path, User, fails, resources, route, set_parameter
+from .util import (CLIENT, KEY_MODES, PORT, SERVER, Path, User, fails, resources, route,
+                   set_parameter)
 
 MAX_IO = 131072 - 4096
 
@@ -18,6 +19,7 @@ def every_shape(user):
         for reads in (0, 100):
             user.do("io", size=size, reads=reads, count=2, depth=2)
     user.do("io", size=MAX_IO, segment=MAX_IO, offset=123, count=6)
+    user.do("io", size=4096, segment=700, offset=9, count=4, depth=4, reads=0)
     user.do("io", admin=1, count=8, depth=4)
 
 
@@ -30,6 +32,7 @@ def test_data(guest, mode):
     assert (user["queue_depth"], user["max_io_size"]) == (16, MAX_IO)
     every_shape(user)
     user.do("io", size=100, count=300)
+    user.do("io", size=4097, count=300, depth=16, more=1)
     assert user["served"] == user["completed"] == path.requests
     assert path.numbers("stats/reconnects") == [0, 0]
     assert net.a.tx_packets() > 300
@@ -37,6 +40,18 @@ def test_data(guest, mode):
     user.do("close")
     user.wait("sessions", 0)
     wait_until(lambda: not resources(guest), "every RDMA object to be freed")
+
+
+@pytest.mark.parametrize("mode", KEY_MODES.values(), ids=KEY_MODES)
+def test_plain_protocol(guest, mode):
+    """Without packed messages, the I/O connections use the plain protocol too."""
+    user = User(guest, mode)
+    set_parameter(guest, "rtrs_client", "packed_messages", "N")
+    path, = user.open(route(guest.wire()))
+    every_shape(user)
+    user.do("io", size=100, count=300, depth=16, more=1)
+    assert user["served"] == user["completed"] == path.requests
+    assert path.numbers("stats/reconnects") == [0, 0]
 
 
 @pytest.mark.kernel("stock")
@@ -57,11 +72,13 @@ def test_on_mainline_provider(guest, mode):
     assert path.numbers("stats/reconnects") == [1, 0]
 
 
-def test_beyond_the_send_queue(guest):
-    """More requests and responses at once than a send queue holds wait their turn."""
+@pytest.mark.parametrize("packed", ["Y", "N"], ids=["packed", "plain"])
+def test_beyond_the_send_queue(guest, packed):
+    """More requests and responses than a send queue or the credits allow wait their turn."""
     net = guest.wire()
     user = User(guest, "max_chunk_size=8192", depth=700)
     set_parameter(guest, "rtrs_client", "max_io_connections", 1)
+    set_parameter(guest, "rtrs_client", "packed_messages", packed)
     path, = user.open(route(net))
     net.netem("delay 200ms limit 10000")
     stream = user.start("io", size=64, reads=100, count=700, depth=700, park=1)
@@ -195,6 +212,23 @@ def test_expiry_and_close(guest):
     assert user["sessions"] == 1
     user.do("release")
     user.wait("sessions", 0)
+
+
+@pytest.mark.kernel("debug")
+@pytest.mark.parametrize("kind", ["inline", "registered"])
+def test_abandoned_read(guest, kind):
+    """Its buffer is freed before the data comes, so KASAN sees any late write to it."""
+    user = User(guest)
+    path, = user.open(route(guest.wire()))
+    read = user.start("io", reads=100, park=1, size=4096 if kind == "inline" else 8192)
+    user.wait("parked", 1)
+    user.do("abandon")
+    assert read.wait(check=False).status == errno.ETIMEDOUT
+    assert guest.read(f"{CLIENT}/s/stale_requests") == "1\n"
+    user.do("release")
+    wait_until(lambda: guest.read(f"{CLIENT}/s/stale_requests") == "0\n", "the late response")
+    user.do("io", count=16, depth=16)
+    assert user["completed"] == 17 and path.numbers("stats/reconnects") == [0, 0]
 
 
 def test_several_servers(guest):

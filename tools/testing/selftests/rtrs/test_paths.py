@@ -54,11 +54,12 @@ def test_policies(guest):
         nets[slow].netem(None)
 
 
-def test_failover(guest):
+@pytest.mark.parametrize("kind", ["inline", "registered"])
+def test_failover(guest, kind):
     """A path is cut, silenced, closed by the server and removed; no request fails."""
     user, nets, paths = two_paths(guest)
     guest.write(f"{CLIENT}/s/mpath_policy", "round-robin")
-    with user.traffic():
+    with user.traffic(size=4096 if kind == "inline" else 8 * 4096):
         nets[0].a.set_link(False)
         paths[0].wait(connected=False)
         guest.wait_dmesg(rf"{nets[0].a.dev} port 1: port error")

@@ -144,7 +144,7 @@ def test_parameters(guest):
     guest.load("rtrs_client")
     defaults = {
         "rtrs_core": {"failover_timeout_ms": 3000, "path_timeout_ms": 30000, "force_mem_reg": "N"},
-        "rtrs_client": {"max_io_connections": 0},
+        "rtrs_client": {"max_io_connections": 0, "packed_messages": "Y"},
         "rtrs_server": {"always_invalidate": "Y", "max_chunk_size": 131072, "max_memory_mb": 0,
                         "sess_queue_depth": 512, "max_sessions": 1024, "setup_timeout_ms": 30000,
                         "max_path_connections": 4096},

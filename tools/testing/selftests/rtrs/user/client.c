@@ -13,7 +13,7 @@
 
 struct client {
 	struct rtrs_clt_sess *sess;
-	struct rtrs_permit *latest;	/* for "expire" */
+	struct rtrs_permit *latest;	/* for "expire" and "abandon" */
 	int nr_down;
 	int nr_up;
 };
@@ -120,6 +120,13 @@ int user_close(char **argv)
 int user_expire(char **argv)
 {
 	rtrs_clt_expire(pick(argv)->sess, pick(argv)->latest);
+	return 0;
+}
+
+/* abandon [id=N]: the same, but keeps the path. */
+int user_abandon(char **argv)
+{
+	rtrs_clt_abandon(pick(argv)->sess, pick(argv)->latest);
 	return 0;
 }
 
@@ -267,6 +274,8 @@ static int start_request(struct client *client, struct stream *stream, char **ar
 		return -EBUSY;
 	if (stream->polled)
 		rtrs_clt_set_polled(stream->sess, permit, 0);
+	if (user_number(argv, "more", 0))
+		rtrs_clt_set_more(permit);
 	client->latest = permit;
 
 	request = rtrs_permit_to_pdu(permit);
@@ -280,7 +289,7 @@ static int start_request(struct client *client, struct stream *stream, char **ar
 
 /*
  * io [id=N] [count=N] [depth=N] [size=N] [segment=N] [offset=N] [reads=PERCENT] [verify=0]
- *    [status=N] [park=1] [admin=1] [polled=1] [oversized=1] [wait=N]
+ *    [status=N] [park=1] [admin=1] [polled=1] [oversized=1] [wait=N] [more=1]
  *
  * Returns the first error. With count=-1 it goes on until a signal comes.
  */
@@ -313,6 +322,7 @@ int user_io(char **argv)
 		err = start_request(client, &stream, argv);
 		running += !err;
 	}
+	rtrs_clt_flush(stream.sess);
 	start = ktime_get_ns();
 	while (running) {
 		struct request *request = next_done(&stream);

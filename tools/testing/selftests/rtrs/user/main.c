@@ -15,6 +15,7 @@ static const struct {
 	{ "close", user_close },
 	{ "io", user_io },
 	{ "expire", user_expire },
+	{ "abandon", user_abandon },
 	{ "listen", user_listen },
 	{ "release", user_release },
 	{ "refuse", user_refuse },

@@ -29,6 +29,7 @@ int user_open(char **argv);
 int user_close(char **argv);
 int user_io(char **argv);
 int user_expire(char **argv);
+int user_abandon(char **argv);
 void user_client_show(struct seq_file *file);
 void user_client_exit(void);
 
