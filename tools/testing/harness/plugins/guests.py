@@ -100,6 +100,8 @@ class Guests:
                         build_for(plan)
             except Failure as error:
                 self._build_errors[plan.kernel] = str(error)
+                # pytest shows the errors of tests only when the whole run is over.
+                print(error, file=sys.stderr)
 
     @hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
