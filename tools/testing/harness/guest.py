@@ -41,6 +41,8 @@ class Guest(Shell):
         self.seed = 0
         self.soak = 0.0
         self.has_rules = False
+        # Whether devices behind a switch check every ICRC, as they do between two hosts.
+        self.switch_checks_icrc = False
         # The cases that the test has left out, with the reasons.
         self.skipped: dict[str, str] = {}
         # The kinds of network that the test has made.

@@ -60,6 +60,7 @@ class Rig:
     def begin(self, provider: Optional[str], timeout: float, seed: int, soak: float) -> None:
         for guest in self.guests:
             guest.seed, guest.soak = seed, soak
+            guest.switch_checks_icrc = True
             guest.begin(provider if guest.origin == "ours" else provider and guest.origin, timeout)
             if guest.provider in ("ours", "release"):
                 # Adding and removing the full table's sysfs files takes longer than most tests.

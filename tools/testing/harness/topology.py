@@ -90,6 +90,9 @@ class End:
     def add_link(self) -> None:
         self.guest.run(["rdma", "link", "add", self.dev, "type", "rxe", "netdev", self.netdev])
         self.guest.check_origin("rdma_rxe")
+        if self.port and self.guest.switch_checks_icrc and self.guest.provider == "ours":
+            # A receiver would skip the ICRC of some packets, because this kernel has made them.
+            self.guest.write(f"/sys/class/infiniband/{self.dev}/shortcuts", 0)
         self.find_gids()
 
     def counters(self) -> dict[str, int]:

@@ -29,7 +29,7 @@ def serve_nvme(guest, address: str) -> None:
 @pytest.mark.kernel("stock")
 def test_nvme(guest):
     """NVMe over RDMA, host and target, with the data verified."""
-    net = guest.wire()
+    net = guest.switch()
     guest.load("brd", "rd_nr=1", "rd_size=16384")
     guest.run("modprobe -a nvmet-rdma nvme-rdma")
     guest.defer("rmmod nvme-rdma nvmet-rdma")

@@ -50,7 +50,7 @@ def test_other_host(guest, peer):
 
 def test_local_process(guest):
     """It has the same address as this kernel's client, which needs no set-up."""
-    rig = Rig(guest, f"port_nr={PORT}")
+    rig = Rig(guest, f"port_nr={PORT}", net=guest.switch())
     assert rig.map("/dev/ram1", f"dest_port={PORT}").do("write") == 0
     client = Client(Peer(rig.net.a, rig.net.b))
     request = wire.open_request(b"/dev/ram0")

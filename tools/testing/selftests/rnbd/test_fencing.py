@@ -78,7 +78,7 @@ def test_across_reload(guest, name):
 @pytest.mark.parametrize("successor", ["stays", "leaves", "reload", "before_the_server_noticed"])
 def test_two_writers(guest, successor):
     """Of two that were connected together, the one that goes on writing fences the other."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     disk = rig.map("/dev/ram0", HOLD, MIGRATION)
     other = rig.map("/dev/ram0", HOLD, MIGRATION, session="other")
     if successor == "before_the_server_noticed":
@@ -187,7 +187,7 @@ def test_state_cannot_be_written(guest):
 
 def test_version_1(guest):
     """Every later release must read these records alike."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     node = rig.loop(1 << 20).encode()
     clean, crashed, later = (letter * 16 for letter in (b"a", b"b", b"c"))
     guest.write(STATE, b"".join((

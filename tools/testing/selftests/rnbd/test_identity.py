@@ -37,7 +37,7 @@ def expect_refusal(rig, disk, writer, reason):
 ])
 def test_swapped_under_a_file_system(guest, make_other):
     """A restart alone is not noticed. After a swap, not one byte reaches the other disk."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     node = rig.loop(SIZE)
     disk = map_link(rig, node)
     guest.run(f"mkfs.ext4 -q {disk.node}; mkdir mnt; mount {disk.node} mnt")

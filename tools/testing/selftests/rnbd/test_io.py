@@ -11,7 +11,7 @@ from .util import SPY, Rig, fails_with, fio_command, first_bytes
 @pytest.mark.kernel("debug")
 def test_fio_verify(guest):
     """Mixed block sizes arrive untouched, in sessions of the default size."""
-    rig = Rig(guest, rtrs=())
+    rig = Rig(guest, rtrs=(), net=guest.switch())
     disk = rig.map()
     packets = rig.net.a.tx_packets()
     guest.run(fio_command(disk.node, "--size=2M", "--bssplit=512/20:4k/30:9k/20:64k/20:300k/10",

@@ -99,7 +99,7 @@ def test_unmap_is_prompt(guest, how):
 @pytest.mark.parametrize("victim", ["client_device", "server_device", "server_module"])
 def test_removal_under_io(guest, victim):
     """I/O fails instead of hanging, and the disk can still be unmapped."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     disk = rig.map()
     fio = guest.start(fio_command(disk.node, "--size=4M", "--loops=1000000"))
     wait_until(lambda: int(guest.read(f"{disk.dir}/stat").split()[4]), "the first writes")

@@ -56,7 +56,7 @@ def samples(page: str) -> dict[str, float]:
 @pytest.mark.kernel("stock")
 def test_metrics(guest):
     """promtool accepts them, node_exporter serves them, and they count what was done."""
-    rig, tool = Rig(guest), Tool(guest)
+    rig, tool = Rig(guest, net=guest.switch()), Tool(guest)
     for index, name in enumerate("abc"):
         Export(guest, name, f"/dev/ram{index}", "192.0.2.1 rw")
     disk = rig.map("a", "alias=a")

@@ -32,7 +32,7 @@ def second_wire(guest):
 
 def test_each_its_own(guest):
     """Neither gets in with the other's secret or the shared one, and each is revoked alone."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     for name, secret in (("a", SECRET), ("b", OTHER), ("all", b"shared by all the others")):
         add_key(guest, name, secret)
     both = "192.0.2.1 rnbd:a, 198.51.100.0/24 rnbd:b"

@@ -166,7 +166,7 @@ def test_outages(guest):
 
 def test_stored_record(guest):
     """Every later release must read this record alike. If it is damaged, no sharer resumes."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     guest.write(state.STATE, state.reservation(b"a", WRITE_EXCLUSIVE, 1, (0xa1, b"s", rig.net.a.ip),
                                                (0xb2, b"t", rig.net.a.ip)))
     rig, export, (first, second) = cluster(guest, rig=rig)

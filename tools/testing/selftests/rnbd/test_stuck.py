@@ -44,7 +44,7 @@ def test_failover(guest, op):
 @pytest.mark.parametrize("op", ["read", "write"])
 def test_io_timeout(guest, op):
     """The late request fails, and nothing else does. No newer write can overtake it."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     disk, neighbour = rig.map(rig.spy()), rig.map("/dev/ram0")
     guest.write(f"{disk.dir}/queue/io_timeout", 2000)
     assert rig.stall_spy(disk, op).wait(check=False).status == errno.ETIMEDOUT

@@ -18,7 +18,7 @@ def across(client, server):
 @pytest.mark.timeout(1500)
 def test_ours(guest):
     """Our client and our server."""
-    Torture(guest, guest, [guest.wire(index=index) for index in (0, 1)]).run()
+    Torture(guest, guest, [guest.switch(index=index) for index in (0, 1)]).run()
 
 
 @pytest.mark.peer("mainline")

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""An RNBD client and server in one guest, at the two ends of a wire."""
+"""An RNBD client and server in one guest, at the two ends of a network."""
 import errno
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Iterator, Optional
 
 from harness import wait_until
 from harness.guest import Guest
@@ -98,9 +98,10 @@ def find_disk(guest: Guest, device: str, session: str) -> Disk:
 class Rig:
     """Exports /dev/ram0 to /dev/ram3, of 32 MiB each."""
 
-    def __init__(self, guest: Guest, *server: str, rtrs: tuple[str, ...] = SMALL_SESSIONS) -> None:
+    def __init__(self, guest: Guest, *server: str, rtrs: tuple[str, ...] = SMALL_SESSIONS,
+                 net: Optional[Net] = None) -> None:
         self.guest = guest
-        self.net = guest.wire()
+        self.net = net or guest.wire()
         self.path = f"ip:{self.net.a.ip}@ip:{self.net.b.ip}"
         guest.load("brd", "rd_nr=4", "rd_size=32768")
         guest.load("rtrs_server", *rtrs)

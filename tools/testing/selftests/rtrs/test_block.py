@@ -14,7 +14,7 @@ from .util import CLIENT, Path, route
 
 def test_two_paths(guest):
     """Each path in turn is cut, silenced, removed and added."""
-    nets = [guest.wire(index=i) for i in (0, 1)]
+    nets = [guest.switch(index=i) for i in (0, 1)]
     serve(guest)
     paths = map_disk(guest, route(nets[0]), route(nets[1]))
 

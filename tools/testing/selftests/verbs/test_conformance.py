@@ -109,7 +109,7 @@ def test_multicast_between_hosts(guest, peer):
 @pytest.mark.parametrize("name", ["errors", "queues", "states", "regions", "windows", "observe"])
 def test_suite(guest, name):
     """Suites that need two devices."""
-    conformance.run(guest, between(guest.wire()), f"{name}/*")
+    conformance.run(guest, between(guest.switch()), f"{name}/*")
 
 
 @pytest.mark.kernel("debug")
@@ -130,7 +130,7 @@ def test_diagnostics(guest):
 
 def test_paging(guest):
     """On-demand paging, explicit and implicit."""
-    conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),
+    conformance.run(guest, between(guest.switch()) + conformance.scratch_file_system(guest),
                     "paging/*", "!*/timed/*")
 
 
