@@ -56,7 +56,7 @@ def test_settings(guest):
 
 def test_nothing_else(guest):
     """The first export closes the way to all else, and its removal does not open it."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     earlier = rig.map("/dev/ram1")
     export = Export(guest, "a", "/dev/ram0", f"{rig.net.a.ip} rw")
     for path in ("/dev/ram0", "/dev/ram2", "a/", "b"):
@@ -151,7 +151,7 @@ def test_every_path_counts(guest):
 ])
 def test_revoked(guest, rules):
     """At once, and across reconnects. The session's other disks go on."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     export = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw")
     Export(guest, "b", "/dev/ram1", "192.0.2.1 rw")
     disk, neighbour = rig.map("a", HOLD), rig.map("b", HOLD)

@@ -61,7 +61,7 @@ def test_concurrent_mappings(guest):
 @pytest.mark.soak
 def test_unmap_races(guest):
     """Two unmaps race each other, openers, a reconnect, a remap, a resize and force_close."""
-    rig = Rig(guest)
+    rig = Rig(guest, net=guest.switch())
     rng = random.Random(guest.seed)
     for _ in guest.rounds(3):
         disk = rig.map("/dev/ram0", f"hold_time={rng.choice((0, 600))}")

@@ -88,7 +88,7 @@ def test_device_failures(guest, report_cases):
 def test_teardown_races(guest):
     """Operators, device removal, closing and unloading, all at once under traffic."""
     rng = random.Random(guest.seed)
-    nets = [guest.wire(index=i) for i in (0, 1)]
+    nets = [guest.switch(index=i) for i in (0, 1)]
     routes = [route(net) for net in nets]
     user = User(guest, "max_chunk_size=8192", depth=4)
     operators = [guest.start(["perl", "-e", OPERATOR, guest.seed + i, *routes]) for i in (0, 1)]

@@ -118,7 +118,7 @@ def test_suite(guest, name):
 @pytest.mark.parametrize("name", ["isolation", "scribble", "races"])
 def test_hardening(guest, name):
     """A process that misbehaves, or races with itself."""
-    conformance.run(guest, between(guest.wire()), f"{name}/*", "!*/background/*")
+    conformance.run(guest, between(guest.switch()), f"{name}/*", "!*/background/*")
 
 
 def test_diagnostics(guest):
@@ -147,7 +147,7 @@ def test_memory(guest):
     if not guest.exists("/sys/kernel/mm/transparent_hugepage"):
         left_out.append("!*/thp")
         guest.skipped["memory/kind/thp"] = "this kernel has no transparent huge pages"
-    conformance.run(guest, between(guest.wire()), "memory/*", *left_out)
+    conformance.run(guest, between(guest.switch()), "memory/*", *left_out)
 
 
 @pytest.mark.parametrize("name", ["responder", "requester", "drops", "congestion"])

@@ -35,7 +35,7 @@ def remove(guest, traffic, command):
 @pytest.mark.parametrize("command", REMOVALS.values(), ids=REMOVALS)
 def test_under_traffic(guest, command):
     """Removal returns although the process never lets go."""
-    net = guest.wire()
+    net = guest.switch()
     traffic = conformance.start(guest, between(net), "races/background/*")
     remove(guest, traffic, command)
 
