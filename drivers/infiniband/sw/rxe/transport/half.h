@@ -25,7 +25,7 @@
 
 /**
  * struct rxe_half - the send half or the receive half of a QP
- * @lock: protects the whole half; taken with bottom halves disabled
+ * @lock: taken with bottom halves disabled
  * @run: does one run, with @lock held
  * @work: runs the half when a run was cut short or could not start
  * @timer: runs the half at the earliest deadline
@@ -46,7 +46,7 @@
  * @notes: debug state; NULL until the first loss or error, then kept until the QP is freed
  */
 struct rxe_half {
-	spinlock_t lock;
+	spinlock_t lock;		/* protects the whole half */
 	void (*run)(struct rxe_half *half);
 	struct work_struct work;
 	struct hrtimer timer;
