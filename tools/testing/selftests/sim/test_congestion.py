@@ -51,7 +51,7 @@ def stream(settings):
 
 
 def test_drawn_paths(log):
-    """A sample of them stays near the figures that the manual gives for a thousand."""
+    """A sample of them stays near the figures that the manual gives."""
     results = compare(1, PATHS)
     for name, limit, allowed in LIMITS:
         missed = [seed for seed, figures in results.items()
