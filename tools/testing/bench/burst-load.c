@@ -139,7 +139,7 @@ static void check_sends(void)
 	struct ibv_wc wc;
 
 	for (uint32_t i = 0; service != READ && i < count; i++) {
-		if (!holds(cq_wait(source.cq, &wc, 1, quiet_ms), "a send never completed"))
+		if (!holds(cq_wait(source.cq, &wc, 1, limit_ms), "a send never completed"))
 			return;
 		succeeded(&wc);
 	}
