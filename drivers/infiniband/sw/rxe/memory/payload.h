@@ -31,27 +31,14 @@ int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt);
 static inline u32 rxe_payload_write(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count,
 				    int *err)
 {
-	const u8 *const *wires = pkt->wires;
-	const u8 *from = pkt->payload;
-	u32 done, len = pkt->len;
+	u32 done;
 
 	*err = 0;
 	if (pkt->source)
 		return rxe_payload_pull(target, pkt, count, err);
 
 	for (done = 0; done < count; done++) {
-		if (done)
-			from = wires[done] + RXE_BTH_LEN;
-		if (!target->contiguous && len) {
-			*err = rxe_cursor_advance(target);
-			if (unlikely(*err))
-				break;
-		}
-		if (likely(len && target->contiguous >= len)) {
-			rxe_copy(rxe_cursor_step(target, len), from, len);
-			continue;
-		}
-		*err = rxe_cursor_write(target, from, len);
+		*err = rxe_cursor_write(target, rxe_packet_payload(pkt, done), pkt->len);
 		if (unlikely(*err))
 			break;
 	}
