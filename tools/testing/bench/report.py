@@ -66,7 +66,7 @@ TABLES = {
                    derived={"growth, %": growth}),
     "disks": Table("Thousands of instructions per 4 KiB request, by the number of busy disks",
                    (cost,), derived={"ours/TCP": over_tcp, "growth, %": growth}),
-    "cpus": Table("Two independent flows on one and two emulated CPUs: thousands of messages a "
+    "cpus": Table("One flow for each of one and two emulated CPUs: thousands of messages a "
                   "second / multiple of one CPU's", (total_rate, speedup)),
     "deregistration": Table("Thousands of instructions to register and deregister a page", (cost,),
                             derived={"multiple": multiple}),
