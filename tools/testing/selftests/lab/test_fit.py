@@ -20,9 +20,8 @@ SKELETON = ("Makefile", "MAINTAINERS", "drivers/infiniband/Kconfig", "include/li
 PRIVATE = ("bitmap_tags", "shared_tags", "static_rqs", "bd_device", "bd_holder", "bd_openers",
            "state_in_sysfs", "state_initialized", "port_data", "poll_ctx", "sk_prot_creator",
            "_refcount", "sender_cpu", "memory.max")
-# The kernel offers a module no other way to choose a flow's XPS queue, to see that a cgroup is
-# near its limit, or to see that an address space has lost its owner. Do not add to these.
-EXCEPTIONS = {"rxe: sender_cpu", "rxe: memory.max", "rxe: mm->owner"}
+# A sender chooses a packet's XPS queue through this member, as AF_PACKET does. There is no helper.
+EXCEPTIONS = {"rxe: sender_cpu"}
 
 
 def skeleton(directory):

@@ -4,38 +4,24 @@
 
 #include "memory/charge.h"
 
-static bool is_near_limit(struct mem_cgroup *memcg, unsigned int pages)
-{
-	for (; memcg; memcg = parent_mem_cgroup(memcg))
-		if (page_counter_read(&memcg->memory) + pages > READ_ONCE(memcg->memory.max))
-			return true;
-	return false;
-}
-
 /**
  * rxe_charge_check() - Check that a page fault can be charged to a process.
- * @mm: the address space; the caller holds a reference
- * @memcg: its cgroup, which the caller has made the active one
+ * @memcg: its cgroup, which the caller has made the active one; NULL if cgroups are disabled
  * @pages: maximum number of pages that the fault may allocate
  *
- * A page fault that hits the cgroup's limit invokes the OOM killer. So near the limit, first try to
- * allocate the pages here, with flags that reclaim memory but then fail.
+ * A page fault that hits the cgroup's limit invokes the OOM killer. So first try to allocate the
+ * pages here, with flags that reclaim memory but then fail.
  *
  * Context: Process context. May sleep.
- * Return: 0, -EDQUOT if the pages do not fit, or -EFAULT if the process has exited.
+ * Return: 0, or -EDQUOT if the pages do not fit.
  */
-int rxe_charge_check(struct mm_struct *mm, struct mem_cgroup *memcg, unsigned int pages)
+int rxe_charge_check(struct mem_cgroup *memcg, unsigned int pages)
 {
 	struct page *page, *next;
 	LIST_HEAD(trial);
 
-	/*
-	 * The process has exited, and only another fault keeps @mm alive. The root cgroup would be
-	 * charged.
-	 */
-	if (!rcu_access_pointer(mm->owner))
-		return -EFAULT;
-	if (!is_near_limit(memcg, pages))
+	/* The root cgroup has no limit. */
+	if (!memcg || !parent_mem_cgroup(memcg))
 		return 0;
 
 	for (; pages; pages--) {

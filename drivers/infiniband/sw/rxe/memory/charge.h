@@ -17,13 +17,11 @@
 #define RXE_MEMCG_PAD	512
 
 struct mem_cgroup;
-struct mm_struct;
 
 #ifdef CONFIG_MEMCG
-int rxe_charge_check(struct mm_struct *mm, struct mem_cgroup *memcg, unsigned int pages);
+int rxe_charge_check(struct mem_cgroup *memcg, unsigned int pages);
 #else
-static inline int rxe_charge_check(struct mm_struct *mm, struct mem_cgroup *memcg,
-				   unsigned int pages)
+static inline int rxe_charge_check(struct mem_cgroup *memcg, unsigned int pages)
 {
 	return 0;
 }

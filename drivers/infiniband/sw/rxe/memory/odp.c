@@ -15,6 +15,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 
 #include "log.h"
 #include "memory/odp.h"
@@ -29,6 +30,7 @@ struct rxe_odp {
 	struct mmu_interval_notifier notifier;
 	struct rxe_region *region;
 	struct rxe_pager *pager;
+	struct pid *tgid;	/* the process that registered the region */
 	struct mutex lock;	/* serialises filling and invalidating @pages */
 	struct xarray pages;	/* by virtual page number */
 };
@@ -44,7 +46,7 @@ struct rxe_fault {
 	struct kref ref;		/* held by the work item and by the waiter */
 	spinlock_t lock;		/* protects the members below */
 	struct work_struct *resume;	/* NULL once the waiter has detached */
-		bool done;
+	bool done;
 	int err;			/* a permanent error, or 0 */
 };
 
@@ -142,6 +144,24 @@ static int fault_in(struct rxe_odp *odp, unsigned long first, unsigned int count
 	return result;
 }
 
+/*
+ * Returns false once the process has exited or called exec. Overlapping faults could keep its
+ * address space alive after that, and what they allocate would be charged to the root cgroup.
+ */
+static bool process_has_mm(const struct rxe_odp *odp)
+{
+	struct task_struct *leader, *thread;
+
+	guard(rcu)();
+	leader = pid_task(odp->tgid, PIDTYPE_TGID);
+	if (!leader)
+		return false;
+	for_each_thread(leader, thread)
+		if (READ_ONCE(thread->mm) == odp->notifier.mm)
+			return true;
+	return false;
+}
+
 /* Faults in and mirrors pages from @first. Returns how many, at least one, or a negative errno. */
 static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int count,
 			unsigned int gup_flags)
@@ -151,7 +171,7 @@ static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int c
 	int result;
 
 	/* An implicit region also covers addresses beyond the end of user space. */
-	if (first >= PFN_DOWN(mm->task_size) || !mmget_not_zero(mm))
+	if (first >= PFN_DOWN(mm->task_size) || !process_has_mm(odp) || !mmget_not_zero(mm))
 		return -EFAULT;
 	count = min_t(unsigned long, count, PFN_DOWN(mm->task_size) - first);
 
@@ -161,9 +181,11 @@ static int mirror_pages(struct rxe_odp *odp, unsigned long first, unsigned int c
 	 */
 	memcg = get_mem_cgroup_from_mm(mm);
 	old = set_active_memcg(memcg);
-	result = rxe_charge_check(mm, memcg, count + TABLE_PAGES);
-	if (!result)
-		result = fault_in(odp, first, count, gup_flags);
+	/* Pages that are already mapped need no room, and the check for room is slow. */
+	result = fault_in(odp, first, count, gup_flags | FOLL_NOFAULT);
+	if (result < 0 && !(gup_flags & FOLL_NOFAULT))
+		result = rxe_charge_check(memcg, count + TABLE_PAGES) ?:
+			 fault_in(odp, first, count, gup_flags);
 	set_active_memcg(old);
 	mem_cgroup_put(memcg);
 	mmput_async(mm);
@@ -363,6 +385,7 @@ static void release_odp(struct rxe_region *region)
 	}
 	mmu_interval_notifier_remove(&odp->notifier);
 	rxe_pager_put(odp->pager);
+	put_pid(odp->tgid);
 	mutex_destroy(&odp->lock);
 	kfree(odp);
 }
@@ -403,6 +426,7 @@ int rxe_odp_map(struct rxe_region *region, u64 start, struct rxe_pager **pager)
 		kfree(odp);
 		return rxe_refuse(&region->id, err, "cannot register an MMU notifier");
 	}
+	odp->tgid = get_task_pid(current, PIDTYPE_TGID);
 	region->odp = odp;
 	region->release = release_odp;
 	region->offset = start;

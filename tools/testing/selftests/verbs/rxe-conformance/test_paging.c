@@ -417,6 +417,24 @@ static void nothing_is_pinned(void)
 	CHECK_EQ(ibv_dereg_mr(mr), 0);
 }
 
+static void *fault_without_the_first_thread(void *unused)
+{
+	WAIT_UNTIL(strstr(read_file("/proc/self/status"), "(zombie)"));
+	CHECK_EQ(resident_pages(&b), 0);
+	move(IBV_WR_RDMA_WRITE, 0, 100 * KIB);
+	exit(EXIT_SUCCESS);
+}
+
+/* The thread that registered the regions leads the process, which goes on without it. */
+static void first_thread_may_exit(void)
+{
+	pthread_t thread;
+
+	open_paged(&(const char *){ "explicit" }, IBV_QPT_RC);
+	CHECK(!pthread_create(&thread, NULL, fault_without_the_first_thread, NULL));
+	pthread_exit(NULL);
+}
+
 void suite_paging(void)
 {
 	static const char *const kinds[] = { "explicit", "implicit" };
@@ -437,5 +455,6 @@ void suite_paging(void)
 	RUN_TABLE(held_packets_expire_in_a_stall, connected);
 	RUN_TABLE(writes_reach_the_file, kinds);
 	RUN(nothing_is_pinned);
+	RUN(first_thread_may_exit);
 	run_case("timed/invalidation_is_not_starved", invalidation_is_not_starved);
 }

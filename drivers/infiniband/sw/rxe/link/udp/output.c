@@ -58,7 +58,10 @@ static u32 priority_for(struct net_device *ndev, u8 sl)
 	return sl;
 }
 
-/* Keeps a flow in one transmit queue, whichever CPU sends, so that its packets stay in order. */
+/*
+ * Keeps a flow in one transmit queue, whichever CPU sends, so that its packets stay in order. XPS
+ * goes by the CPU that the sender names, as in packet_pick_tx_queue().
+ */
 static void pin_to_queue(struct sk_buff *skb, u32 hash)
 {
 	skb_set_hash(skb, hash, PKT_HASH_TYPE_L4);
