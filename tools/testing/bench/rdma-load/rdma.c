@@ -249,7 +249,8 @@ static void run_stream(void *context, uint64_t until_ns)
 	struct ibv_wc wcs[16];
 
 	do {
-		if (clock_ns() < until_ns)
+		/* The time may be up before a busy host first runs us. */
+		if (posted == first || clock_ns() < until_ns)
 			while (posted - first - completed < job->depth &&
 			       posted - first < flow->max_messages)
 				post(flow);
