@@ -54,7 +54,9 @@ void rtrs_packed_free(struct rtrs_con *con)
 
 static bool rtrs_packed_alloc_buf(struct rtrs_link *link, struct rtrs_buf *buf)
 {
-	void *cpu = kzalloc(RTRS_PACKED_SIZE, GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
+	/* A reconnect may be using the memory reserves, which the NIC needs more than we do. */
+	void *cpu = kzalloc(RTRS_PACKED_SIZE,
+			    GFP_KERNEL | __GFP_NORETRY | __GFP_NOMEMALLOC | __GFP_NOWARN);
 	u64 dma;
 
 	if (!cpu)
