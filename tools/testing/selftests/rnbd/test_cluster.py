@@ -44,7 +44,7 @@ WRITER = """for ((count = 1; ; count++)); do
 class Node(Machine):
     def power_on(self, name: str) -> None:
         """It has no udev, so the disk's link is made here."""
-        self.guest = boot(self._cable, NODES[name], self._log, self._origin)
+        self.guest = boot(self._cable, NODES[name], self._log, self.origin)
         self.guest.load("rnbd_client")
         self.guest.write("/etc/corosync/corosync.conf", COROSYNC)
         self.guest.write("/usr/sbin/fence_rnbd", WRAPPER)
