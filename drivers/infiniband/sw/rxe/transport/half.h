@@ -31,10 +31,10 @@
  * @timer: runs the half at the earliest deadline
  * @timer_at: when @timer expires, or RXE_NEVER
  * @memcg: the cgroup that is charged for what a run allocates
- * @nested: the owner also holds the lock of another half
  * @outer_memcg: the active cgroup to restore at the end of the run
  * @now: the time at the start of the run
  * @budget: how many more packets this run may send
+ * @nested: the owner also holds the lock of another half
  * @blocked: this run found no memory, or no room in the host's queues
  * @unfinished: the work item has been queued to continue, so a doorbell need do nothing
  * @blocked_since: since when every run has been blocked without sending anything, or 0
@@ -43,7 +43,7 @@
  * @cursor: the position in the registered memory that is being read or written
  * @tx: the sending end of the link
  * @held: packets that arrived out of order or during a page fault
- * @notes: debug state; NULL until the first loss or error, then kept until the QP is freed
+ * @debug: for the diagnostics; NULL until the first loss or error, then kept until the QP is freed
  */
 struct rxe_half {
 	spinlock_t lock;		/* protects the whole half */
@@ -52,11 +52,11 @@ struct rxe_half {
 	struct hrtimer timer;
 	u64 timer_at;
 	struct mem_cgroup *memcg;
-	bool nested;
 
 	struct mem_cgroup *outer_memcg;
 	u64 now;
 	int budget;
+	bool nested;
 	bool blocked;
 	bool unfinished;
 

@@ -121,6 +121,13 @@ struct rxe_responder {
 	u32 expected_psn;
 	u32 msn;
 
+	/* The reorder window. */
+	u32 reo_wnd;
+	u32 late_by;		/* how late the packet at @late_psn was, or 0 */
+	u32 late_psn;
+	u64 gap_at;
+	u64 nak_at;
+
 	/* Acknowledgments. */
 	u8 nak;			/* the syndrome that is owed for @expected_psn, or 0 */
 	bool duplicate_owed;
@@ -135,13 +142,6 @@ struct rxe_responder {
 	u8 fault_timer;
 	u32 fault_psn;
 	u64 fault_nak_at;
-
-	/* The reorder window. */
-	u64 gap_at;
-	u64 nak_at;
-	u32 reo_wnd;
-	u32 late_by;		/* how late the packet at @late_psn was, or 0 */
-	u32 late_psn;
 
 	/* Responder resources, in a ring whose indices run freely. */
 	struct rxe_resource *resources;
