@@ -109,6 +109,8 @@ check_manual() {
 		die "$output"
 	# kernel-doc's warnings do not reach Sphinx's exit status.
 	[[ -z $output ]] || die "$output"
+	# W=1 checks the kernel-doc of C files only, and Sphinx only what the manual includes.
+	named '^(drivers|include)/.*\.h$' | each "$source/scripts/kernel-doc" -none -Werror
 }
 
 checks=("${FILE_CHECKS[@]}")
