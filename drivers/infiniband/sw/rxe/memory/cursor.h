@@ -136,6 +136,11 @@ static inline int rxe_cursor_take(struct rxe_cursor *cursor, u32 len, u8 **addr)
 /* Copies @len bytes to the cursor's position. Returns 0 or a negative errno. */
 static inline int rxe_cursor_write(struct rxe_cursor *cursor, const u8 *from, u32 len)
 {
+	/* Most payloads fit in what is left of the current page. */
+	if (likely(len && len <= cursor->contiguous)) {
+		rxe_copy(rxe_cursor_step(cursor, len), from, len);
+		return 0;
+	}
 	while (len) {
 		u8 *to;
 		int taken = rxe_cursor_take(cursor, len, &to);

@@ -31,17 +31,18 @@ int rxe_payload_write_last(struct rxe_cursor *target, struct rxe_packet *pkt);
 static inline u32 rxe_payload_write(struct rxe_cursor *target, struct rxe_packet *pkt, u32 count,
 				    int *err)
 {
-	u32 done;
+	u32 done, len = pkt->len;
+	int result = 0;
 
-	*err = 0;
 	if (pkt->source)
 		return rxe_payload_pull(target, pkt, count, err);
 
 	for (done = 0; done < count; done++) {
-		*err = rxe_cursor_write(target, rxe_packet_payload(pkt, done), pkt->len);
-		if (unlikely(*err))
+		result = rxe_cursor_write(target, rxe_packet_payload(pkt, done), len);
+		if (unlikely(result))
 			break;
 	}
+	*err = result;
 	return done;
 }
 
