@@ -237,6 +237,10 @@ class Plan:
             if routed:
                 commands += [f"ip address add {host.address} {'' if v4 else 'nodad'} dev {top}",
                              f"ip route add {peer.address} via {peer.link_address} {vrf}"]
+            # The netdev under a macvlan answers ARP for it too. The macvlan's first probe would
+            # correct the peer's entry, and the RDMA core gives up connecting when a MAC changes.
+            if v4 and top.startswith("macvlan"):
+                commands.append(f"set /proc/sys/net/ipv4/neigh/{top}/delay_first_probe_time 3600")
             # Debian's is 0, Red Hat's 1 and Ubuntu's 2.
             if v4 and (mode := dice.maybe(f"{host.name}.rp_filter", 0.4, ("1", "2"))):
                 commands.append(f"set /proc/sys/net/ipv4/conf/{top}/rp_filter {mode}")

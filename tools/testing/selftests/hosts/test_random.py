@@ -113,6 +113,14 @@ def test_only_short_bursts_pass(guest: Guest) -> None:
 
 @pytest.mark.kernel("debug")
 @pytest.mark.machine(**LEAN_GUEST)
+def test_slow_connection_to_a_macvlan(guest: Guest) -> None:
+    """A reply is dropped, so connecting lasts beyond the time of the first ARP probe."""
+    assert {"top=macvlan", "ingress=filter"} <= kinds(Plan(2486))
+    check_seeds(guest, [2486])
+
+
+@pytest.mark.kernel("debug")
+@pytest.mark.machine(**LEAN_GUEST)
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("part", range(LONG_RUN_PARTS))
 def test_many(guest: Guest, part: int) -> None:
