@@ -66,7 +66,7 @@ CHANGES = [
     before((6, 11), "NO_LIMITS_FEATURES", hide(BLKDEV, r"(features|BLK_FEAT_\w+)"),
            hide(BLKDEV, "blk_queue_write_cache"),
            setters("logical_block_size", "physical_block_size", "io_min", "max_discard_sectors",
-                   "max_write_zeroes_sectors", "max_secure_erase_sectors"),
+                   "max_write_zeroes_sectors", "max_secure_erase_sectors", "alignment_offset"),
            declare(BLKDEV, "void blk_queue_write_cache(struct request_queue *, bool, bool);"
                            "enum { QUEUE_FLAG_NONROT = 6 };")),
     before((6, 11), "NO_NESTED_BH_LOCK", hide("linux/local_lock.h", "local_(un)?lock_nested_bh")),
