@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finds the device of a received skb, and splits the skb into ranges of verified packets. */
+#include <linux/spinlock.h>	/* on PREEMPT_RT, local_lock.h needs it first */
 #include <linux/local_lock.h>
 #include <net/dsfield.h>
 #include <net/ip.h>

@@ -5,6 +5,7 @@
  * The stack may rewrite an skb in place, as xfrm does, so the driver never reuses an skb that it
  * has handed down. A packet that a queue or a filter drops is lost, as any UDP datagram would be.
  */
+#include <linux/spinlock.h>	/* on PREEMPT_RT, local_lock.h needs it first */
 #include <linux/local_lock.h>
 #include <linux/uio.h>
 #include <net/ip.h>
