@@ -40,10 +40,10 @@ def test_gate(tmp_path):
     kernels = {name: kernel for name, kernel, _ in tests}
     assert len(kernels) == len(tests)
     assert [name for name, _, last in tests if last] == ["lab.demo.on_stock"]
-    assert kernels["rnbd.io.fio_verify"] == "debug"
+    assert kernels["verbs.conformance.paging"] == "debug"
     assert kernels["consumers.pyverbs.suite[local]"] == "stock"
     quick = {name: kernel for name, kernel, _ in plans("--kernel=stock")}
-    assert (quick["rnbd.io.fio_verify"], quick["lab.kunit.suites"]) == ("stock", "debug")
+    assert (quick["verbs.conformance.paging"], quick["lab.kunit.suites"]) == ("stock", "debug")
 
 
 def test_schedule():
