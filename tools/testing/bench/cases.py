@@ -268,7 +268,7 @@ def disks() -> list[Case]:
 def cpus() -> list[Case]:
     """Two flows on one CPU would switch address spaces, which is very slow under emulation."""
     return [Case(f"cpus-{count}-write-{size_name(size)}", "cpus", "write", size, ("ours", "tcp"),
-                 {"rdma": count, "window": 1, "warmup": 300, "ms": 1500}, by_wall_clock=True,
+                 {"rdma": count, "window": 1, "warmup": 500, "ms": 5000}, by_wall_clock=True,
                  cpus=count, base=f"cpus-1-write-{size_name(size)}")
             for size in (64 * KIB, 4 * KIB) for count in (1, 2)]
 
