@@ -19,7 +19,7 @@ mkdir "$top/SOURCES"
 spec=scripts/package/rxe-suite-dkms.spec
 name=rxe-suite-$(sed -n 's/^Version: *//p' $spec)
 tar -czf "$top/SOURCES/$name.tar.gz" --transform "s,^,$name/," \
-	COPYING README Kbuild Documentation drivers include scripts
+	CHANGELOG COPYING README Kbuild Documentation drivers include scripts
 rpmbuild --quiet -bb --define "_topdir $top" --define "_dbpath $top/db" $spec >&2
 
 package=$(basename "$top"/RPMS/noarch/*.rpm)
