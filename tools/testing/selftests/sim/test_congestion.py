@@ -22,6 +22,8 @@ HARD_PATHS = {
     "writes_are_paced": (15, "goodput", 0.95, math.inf),
     "reads_are_paced": (105, "goodput", 0.9, math.inf),
     "one_reduction_per_recovery": (229, "bad_spell", 0, 1),
+    "only_the_gap_of_a_read_is_repeated": (55, "goodput", 0.95, math.inf),
+    "small_packets_match_tcp_under_loss": (275, "goodput", 0.95, math.inf),
 }
 
 CROWDS = {

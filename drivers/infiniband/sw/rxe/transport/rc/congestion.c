@@ -3,8 +3,10 @@
  * CUBIC (RFC 9438), with HyStart++ (RFC 9406) for the first slow start.
  *
  * The RFC counts in TCP segments. On Ethernet a segment carries 1448 bytes and a RoCE packet
- * 1024, so growth is scaled by that ratio to match TCP's in bytes. The window may fall to one
- * packet instead of two, because programs open many more QPs than sockets.
+ * 1024, so growth is scaled by that ratio to match TCP's in bytes. The same data also meets 1.4
+ * times as many losses. The Reno-friendly region allows for that too, because its purpose is to
+ * give TCP's goodput at the same loss rate. The window may fall to one packet instead of two,
+ * because programs open many more QPs than sockets.
  */
 #include <linux/bits.h>
 #include <linux/limits.h>
@@ -16,8 +18,10 @@
 #define SEGMENT			(ONE * 1448 / 1024)
 #define MAX_CWND		(RXE_MAX_WINDOW * ONE)
 #define BETA			(ONE * 7 / 10)
-/* This is 3 * (1 - BETA) / (1 + BETA) segments. */
-#define ALPHA			(SEGMENT * 9 / 17)
+/* In the Reno-friendly region a loss takes off 20%, which is 30% divided by the ratio. */
+#define RENO_BETA		(ONE * 4 / 5)
+/* This is 3 * (1 - RENO_BETA) / (1 + RENO_BETA), times the square of the ratio. */
+#define ALPHA			(ONE * 2 / 3)
 /* The reciprocal of C, which is 0.4 segments, for times in milliseconds. */
 #define ONE_OVER_C		((u32)(2500000000U / SEGMENT))
 #define MAX_OFFSET_MS		BIT(15)
@@ -97,7 +101,7 @@ static void avoid_congestion(struct rxe_cubic *cubic, u32 acked, u32 srtt)
 {
 	u32 share = div_u64((u64)acked * ONE * ONE, cubic->cwnd), target;
 
-	cubic->w_est += scale_window(cubic->w_est < cubic->cwnd_prior ? ALPHA : SEGMENT, share);
+	cubic->w_est += scale_window(ALPHA, share);
 	if (w_cubic(cubic, cubic->t_ns) < cubic->w_est) {
 		cubic->cwnd = max(cubic->cwnd, cubic->w_est);
 		return;
@@ -142,15 +146,15 @@ void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 
 void rxe_congestion_reduce(struct rxe_congestion *cc)
 {
 	struct rxe_cubic *cubic = &cc->cubic;
+	u32 beta = cubic->cwnd == cubic->w_est ? RENO_BETA : BETA;
 
 	cc->undo = *cubic;
 	cc->css_baseline_rtt = 0;
 	/* Fast convergence: a flow that peaks lower than last time leaves room for others. */
-	cubic->w_max = cubic->cwnd < cubic->w_max ? scale_window(cubic->cwnd, (ONE + BETA) / 2) :
+	cubic->w_max = cubic->cwnd < cubic->w_max ? scale_window(cubic->cwnd, (ONE + beta) / 2) :
 						    cubic->cwnd;
-	cubic->cwnd_prior = cubic->cwnd;
 	/* Rounding down, as Linux does, matters where flows have only a few packets each. */
-	cubic->ssthresh = max(scale_window(cubic->cwnd, BETA) / ONE, 1U) * ONE;
+	cubic->ssthresh = max(scale_window(cubic->cwnd, beta) / ONE, 1U) * ONE;
 	cubic->cwnd = cubic->ssthresh;
 	cubic->w_est = 0;
 }

@@ -14,7 +14,6 @@
 struct rxe_cubic {
 	u32 cwnd;
 	u32 ssthresh;
-	u32 cwnd_prior;
 	u32 w_max;
 	u32 w_est;		/* 0 until congestion avoidance begins */
 	u32 k_ms;

@@ -203,7 +203,7 @@ static u32 repair_length(const struct rxe_requester *req)
 	u32 count = 1;
 
 	if (req->rounds)
-		count = DIV_ROUND_UP(max(window, 32U), 1U << 2 * (MAX_ROUNDS - req->rounds));
+		count = DIV_ROUND_UP(max(window, 16U), 1U << 2 * (MAX_ROUNDS - req->rounds));
 	if (req->acked != req->una) {
 		count = max(count, response_gap(req));
 		count = min(count, req->acked - req->una);

@@ -24,6 +24,7 @@ void rxe_requester_init(struct rxe_requester *req, const struct rxe_requester_op
 		.asked = psn,
 		.nxt = psn,
 		.last_una = psn,
+		.partial_replays = RXE_PARTIAL_REPLAYS,
 		.short_read_end = psn,
 		.rtx_psn = psn,
 		.rtx_end = psn,
@@ -211,9 +212,10 @@ static u32 transmit_segment(struct rxe_requester *req, const struct rxe_segment 
  * Returns how many PSNs of @segment a repeated READ may request, or 0 if it must wait.
  *
  * A responder replays only a range within one request that it has executed, and some (hfi1 and
- * qib) only a range that reaches the end of that request. So request up to the end if that is
- * cheap. If the original request was lost, the responder executes the shorter one in its place.
- * So remember where that one ends until it is answered, and shorten only the oldest READ.
+ * qib) only a range that reaches the end of that request. So if shorter ones go unanswered,
+ * request up to the end where that is cheap. If the original request was lost, the responder
+ * executes the shorter one in its place. So remember where that one ends until it is answered,
+ * and shorten only the oldest READ.
  */
 static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment *segment)
 {
@@ -230,7 +232,11 @@ static u32 read_retry_length(struct rxe_requester *req, const struct rxe_segment
 	}
 	if (shortened)
 		return rxe_psn_before(psn, req->short_read_end) ? req->short_read_end - psn : 0;
-	if (whole <= max3(segment->count, SHORT_READ, rxe_congestion_window(&req->cc) / 8))
+	if (whole <= segment->count)
+		return whole;
+	if (req->partial_replays)
+		req->partial_replays--;
+	else if (whole <= max(SHORT_READ, rxe_congestion_window(&req->cc) / 8))
 		return whole;
 	if (rxe_psn_before(psn, req->acked))
 		return segment->count;

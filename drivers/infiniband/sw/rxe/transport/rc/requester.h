@@ -16,6 +16,8 @@
 #include "transport/rc/ooo.h"
 
 #define RXE_MAX_READ_PARTS	32
+/* A peer that ignores this many partial READ replays in a row is asked for whole ones. */
+#define RXE_PARTIAL_REPLAYS	8
 
 /**
  * struct rxe_request - the part of a send WQE that the protocol needs
@@ -160,6 +162,7 @@ struct rxe_requester {
 	u8 read_depth;			/* the most that the program has had posted at once */
 	u8 oldest_part;			/* the head of the ring @part_ends */
 	u8 num_parts;			/* its length; a READ's last part is not in it */
+	u8 partial_replays;		/* how many more may go unanswered */
 	u32 short_read_end;		/* the oldest READ was requested again only up to here */
 	u16 part_ends[RXE_MAX_READ_PARTS];	/* the low 16 bits of each PSN */
 

@@ -50,6 +50,9 @@ static bool place_in_order(struct rxe_requester *req, struct rxe_packet *pkt)
 		req->stalled = pkt->count && pkt->psn != end;
 		req->una = pkt->psn;
 		req->num_reads -= req->una == end;
+		/* A Last or Only response before the end belongs to a partial replay. */
+		if (req->una != end && pkt->opcode >= IB_OPCODE_RC_RDMA_READ_RESPONSE_LAST)
+			req->partial_replays = RXE_PARTIAL_REPLAYS;
 		if (req->una == end && end != request->end_psn) {
 			req->oldest_part++;
 			req->num_parts--;
