@@ -25,7 +25,7 @@ Build
                    (KDIR=, INSTALL_MOD_PATH=)
   make uninstall   remove them again
   make install-tools, make uninstall-tools
-                   rxe, rxe-doctor, rnbdctl, the units and the udev rule (PREFIX=)
+                   rxe, rxe-doctor, rnbdctl, the units and the udev rules (PREFIX=)
   make deb         a DKMS package, in build/
   make rpm         the same, for RPM
   make docs        the manual, in build/html

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 from ..errors import Error, explained
-from ..system import children, number, read, run
+from ..system import children, locked, number, read, run
 
 LOOP_SET_CAPACITY, LOOP_SET_DIRECT_IO = 0x4C07, 0x4C08
 SECTOR = 512
@@ -129,6 +129,8 @@ class Loops:
             return
         with ExitStack() as stack:
             if not (node := self._existing(path)):
+                # 59-rnbd-export.rules waits for this lock, and then does not probe the device.
+                stack.enter_context(locked("rnbd-loop"))
                 node = run("losetup", "--find", "--show", "--", path,
                            hint="load the loop driver: modprobe loop")
                 stack.callback(run, "losetup", "--detach", node)

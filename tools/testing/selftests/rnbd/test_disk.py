@@ -6,7 +6,7 @@ import pytest
 
 from harness import TOP, wait_until
 
-from .table import Export
+from .table import Export, Tool
 from .util import Rig, first_bytes, remove_volume
 
 MIB = 1 << 20
@@ -58,15 +58,42 @@ def links(guest, node: str) -> set[str]:
     return set(guest.run(["udevadm", "info", "--query=symlink", node]).out.split())
 
 
+def start_udev(guest) -> None:
+    guest.run(["install", "-Dt", "/run/udev/rules.d", *TOP.glob("scripts/system/*-rnbd*.rules")])
+    guest.start(["/lib/systemd/systemd-udevd"])
+    wait_until(lambda: not guest.run(["udevadm", "control", "--ping"], check=False).status, "udevd")
+
+
+@pytest.mark.kernel("stock")
+@pytest.mark.fresh
+def test_exported_file_is_not_probed(guest):
+    """LVM and md would act on what udev finds. Other loop devices keep their links."""
+    Rig(guest)
+    tool = Tool(guest)
+    guest.load("loop")
+    guest.run("for name in theirs mine; do mkfs.ext4 -q -L $name /run/work/$name 4M; done")
+    start_udev(guest)
+    tool("export", "theirs", "/run/work/theirs", "--client", "192.0.2.1=rw")
+    mine = guest.run(["losetup", "--find", "--show", "/run/work/mine"]).out.strip()
+    guest.defer(["losetup", "--detach", mine])
+    assert "disk/by-label/mine" in links(guest, mine)
+    tool("export", "mine", "/dev/disk/by-label/mine", "--client", "192.0.2.1=rw")
+    theirs = guest.run("losetup -nO NAME -j /run/work/theirs").out.strip()
+    for _ in range(2):
+        assert "disk/by-label/mine" in links(guest, mine)
+        assert "ID_FS_" not in guest.run(["udevadm", "info", theirs]).out
+        guest.run(["udevadm", "trigger", mine, theirs])
+    for name in ("theirs", "mine"):
+        tool("unexport", name)
+
+
 @pytest.mark.kernel("stock")
 @pytest.mark.fresh
 def test_udev(guest):
     """Beside Debian's own rules. The links follow mkfs, and outlast an outage."""
     rig = Rig(guest)
     serial = Export(guest, "a", "/dev/ram0", "192.0.2.1 rw").get("uuid")
-    guest.run(["install", "-Dt", "/run/udev/rules.d", TOP / "scripts/system/60-rnbd.rules"])
-    guest.start(["/lib/systemd/systemd-udevd"])
-    wait_until(lambda: not guest.run(["udevadm", "control", "--ping"], check=False).status, "udevd")
+    start_udev(guest)
     disk = rig.map("a", "alias=data")
     names = {f"disk/by-id/rnbd-{serial}", "disk/by-path/rnbd-data"}
     assert links(guest, disk.node) >= names
