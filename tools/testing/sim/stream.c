@@ -12,7 +12,7 @@
 /* Chances are in parts per million. The manual's page on the simulator describes these. */
 static struct {
 	u64 seed, mbit, card_mbit, rtt_us, rtt_classes, queue, mark_above;
-	u64 loss, burst, burst_len, late, late_us;
+	u64 loss, burst, burst_len, late, late_us, detour_us;
 	u64 flows, tcp_every, min_rto_us, kib, depth, read, responder;
 	u64 stagger_us, warm_up_us, measure_us, outage_us, bad_spell_us, step_us, patience_us;
 } path = {
@@ -35,7 +35,7 @@ void set_stream_setting(const char *name, u64 value)
 		ROW(mark_above), ROW(loss), ROW(burst), ROW(burst_len), ROW(late), ROW(late_us),
 		ROW(flows), ROW(tcp_every), ROW(min_rto_us), ROW(kib), ROW(depth), ROW(read),
 		ROW(responder), ROW(stagger_us), ROW(warm_up_us), ROW(measure_us), ROW(outage_us),
-		ROW(bad_spell_us), ROW(step_us), ROW(patience_us),
+		ROW(bad_spell_us), ROW(step_us), ROW(patience_us), ROW(detour_us),
 	};
 
 	for (u32 i = 0; i < ARRAY_SIZE(settings); i++) {
@@ -168,8 +168,10 @@ void run_streams(void)
 	run_for(path.stagger_us + path.warm_up_us);
 
 	network_counts = (struct network_counts){};
-	for (u32 i = 0; i < path.flows; i++)
+	for (u32 i = 0; i < path.flows; i++) {
 		before[i] = delivered_by(i);
+		senders[i]->delay += path.detour_us * US;
+	}
 	per_step = delivered_by_all();
 	run_for(path.measure_us);
 	per_step = (double)(delivered_by_all() - per_step) * path.step_us / path.measure_us;

@@ -24,6 +24,7 @@ HARD_PATHS = {
     "one_reduction_per_recovery": (229, "bad_spell", 0, 1),
     "only_the_gap_of_a_read_is_repeated": (55, "goodput", 0.95, math.inf),
     "small_packets_match_tcp_under_loss": (275, "goodput", 0.95, math.inf),
+    "first_round_trip_is_not_underestimated": (400767, "goodput", 0.95, math.inf),
 }
 
 CROWDS = {
@@ -105,6 +106,17 @@ def test_long_round_trips(log):
                      f"measure_us={4000 * ms}")
         log(f"{ms} ms: {run}")
         assert run["bytes"][0] >= 0.9 * 4 * (4 << 20), (ms, run)
+
+
+@pytest.mark.parametrize("setting", ["rtt_us", "detour_us"])
+def test_round_trip_beyond_the_timeout(log, setting):
+    """From the start or after a sudden change, the QP learns it and stops sending probes."""
+    for ms in (60, 70, 90, 140, 300):
+        run = stream(f"{setting}={1000 * ms} kib=32 depth=1 warm_up_us=100000 "
+                     f"measure_us={200000 * ms}")
+        messages = run["bytes"][0] >> 15
+        log(f"{ms} ms: {run}")
+        assert messages >= 160 and run["packets"] <= 32 * messages + 128, (ms, run)
 
 
 def test_heavy_loss(log):

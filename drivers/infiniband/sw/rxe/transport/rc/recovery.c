@@ -227,6 +227,7 @@ static void finish_sample(struct rxe_requester *req, u64 now)
 	rxe_congestion_end_round(&req->cc, rtt);
 	req->sample_at = 0;
 	req->probe_backoff = 0;
+	req->answered_probes = 0;
 	req->early_answers = 0;
 }
 
@@ -273,10 +274,12 @@ static bool answers_first_copy(const struct rxe_requester *req, u64 now)
 /* The first packet of a repair has been acknowledged. */
 static void repair_answered(struct rxe_requester *req, u64 now)
 {
+	/* Without min_rtt the answer may be to either copy, so assume the longer round trip. */
+	u64 sent_at = req->rtt.min_rtt ? req->rtx_at : req->progress_at;
 	bool first_copy = answers_first_copy(req, now);
 
 	if (!first_copy)
-		rxe_rtt_sample(&req->rtt, round_trip_since(req, req->rtx_at, now), false);
+		rxe_rtt_sample(&req->rtt, round_trip_since(req, sent_at, now), false);
 
 	if (first_copy) {
 		req->early_answers = min(req->early_answers + 1, MAX_DOUBLINGS);
@@ -295,9 +298,11 @@ static void repair_answered(struct rxe_requester *req, u64 now)
 		/* More than the probe was acknowledged, so the timeout was spurious. */
 		rxe_congestion_undo(&req->cc);
 	}
-	/* A READ probe may ask for several responses. Do not wait for the missing ones. */
-	if (req->state == RXE_REQUESTER_PROBE)
+	if (req->state == RXE_REQUESTER_PROBE) {
+		req->answered_probes = min(req->answered_probes + 1, MAX_DOUBLINGS);
+		/* A READ probe may ask for several responses. Do not wait for the missing ones. */
 		req->rtx_end = rxe_psn_min(req->rtx_end, req->una);
+	}
 	req->rtx_at = 0;
 }
 
@@ -340,7 +345,12 @@ static void note_progress(struct rxe_requester *req, u64 now)
 		req->pace_at = min(req->pace_at, now);
 	}
 	raise_psns_to_una(req);
-	req->probe_backoff = min_t(u8, req->probe_backoff, KARN_DOUBLINGS);
+	/*
+	 * Forget most of an outage's back-off. But if probes keep being needed, the round trip
+	 * may be longer than the wait, which must then grow until a sample can be taken.
+	 */
+	req->probe_backoff = min_t(u8, req->probe_backoff,
+				   max_t(u8, req->answered_probes, KARN_DOUBLINGS));
 	req->rnr_retries = 0;
 	req->lost_at = RXE_NEVER;
 	rxe_recovery_restart_timers(req, now);

@@ -191,6 +191,7 @@ struct rxe_requester {
 	u8 rnr_retries;
 	u8 probes;
 	u8 probe_backoff;		/* doublings of the probe timer */
+	u8 answered_probes;		/* since the last RTT sample */
 
 	/* Pacing and congestion control. */
 	bool paced;			/* the path is long, or was congested recently */
