@@ -146,15 +146,17 @@ static void bad_response(const void *row)
 	CHECK(untouched(subject.buffer, 4 * MTU));
 }
 
+/* The NAK is for the second packet, because a probe may already have repaired the first. */
 static void sequence_nak_spends_a_retry(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
 
 	setup.retry_cnt = 0;
 	peer_start(&setup);
-	post_op(&subject, IBV_WR_SEND, 8);
-	EXPECT_PACKET(SEND_ONLY, 0);
-	peer_answer(NAK_SEQUENCE, 0);
+	post_op(&subject, IBV_WR_SEND, MTU + 8);
+	EXPECT_PACKET(SEND_FIRST, 0);
+	EXPECT_PACKET(SEND_LAST, 1);
+	peer_answer(NAK_SEQUENCE, 1);
 	EXPECT_SEND(&subject, IBV_WC_RETRY_EXC_ERR);
 }
 
