@@ -18,9 +18,9 @@
 #define SEGMENT			(ONE * 1448 / 1024)
 #define MAX_CWND		(RXE_MAX_WINDOW * ONE)
 #define BETA			(ONE * 7 / 10)
-/* In the Reno-friendly region a loss takes off 20%, which is 30% divided by the ratio. */
-#define RENO_BETA		(ONE * 4 / 5)
-/* This is 3 * (1 - RENO_BETA) / (1 + RENO_BETA), times the square of the ratio. */
+/* In the Reno-friendly region a loss takes off 30% divided by the ratio, which is 21%. */
+#define RENO_BETA		(ONE - (ONE - BETA) * 1024 / 1448)
+/* This is about 3 * (1 - RENO_BETA) / (1 + RENO_BETA), times the square of the ratio. */
 #define ALPHA			(ONE * 2 / 3)
 /* The reciprocal of C, which is 0.4 segments, for times in milliseconds. */
 #define ONE_OVER_C		((u32)(2500000000U / SEGMENT))

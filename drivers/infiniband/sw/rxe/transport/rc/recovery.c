@@ -274,12 +274,10 @@ static bool answers_first_copy(const struct rxe_requester *req, u64 now)
 /* The first packet of a repair has been acknowledged. */
 static void repair_answered(struct rxe_requester *req, u64 now)
 {
-	/* Without min_rtt the answer may be to either copy, so assume the longer round trip. */
-	u64 sent_at = req->rtt.min_rtt ? req->rtx_at : req->progress_at;
 	bool first_copy = answers_first_copy(req, now);
 
 	if (!first_copy)
-		rxe_rtt_sample(&req->rtt, round_trip_since(req, sent_at, now), false);
+		rxe_rtt_sample(&req->rtt, round_trip_since(req, req->rtx_at, now), false);
 
 	if (first_copy) {
 		req->early_answers = min(req->early_answers + 1, MAX_DOUBLINGS);
