@@ -25,6 +25,8 @@
 /* The reciprocal of C, which is 0.4 segments, for times in milliseconds. */
 #define ONE_OVER_C		((u32)(2500000000U / SEGMENT))
 #define MAX_OFFSET_MS		BIT(15)
+/* Below this, timeouts decide the goodput. Ours are shorter than TCP's, so BETA applies. */
+#define SMALL_CWND		(8 * ONE)
 
 #define MIN_RTT_THRESH		(4 * NSEC_PER_MSEC)
 #define MAX_RTT_THRESH		(16 * NSEC_PER_MSEC)
@@ -146,7 +148,7 @@ void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 
 void rxe_congestion_reduce(struct rxe_congestion *cc)
 {
 	struct rxe_cubic *cubic = &cc->cubic;
-	u32 beta = cubic->cwnd == cubic->w_est ? RENO_BETA : BETA;
+	u32 beta = cubic->cwnd == cubic->w_est && cubic->cwnd >= SMALL_CWND ? RENO_BETA : BETA;
 
 	cc->undo = *cubic;
 	cc->css_baseline_rtt = 0;
