@@ -24,7 +24,7 @@ HARD_PATHS = {
     "one_reduction_per_recovery": (229, "bad_spell", 0, 1),
     "only_the_gap_of_a_read_is_repeated": (55, "goodput", 0.95, math.inf),
     "small_packets_match_tcp_under_loss": (275, "goodput", 0.95, math.inf),
-    "first_round_trip_is_not_underestimated": (400767, "goodput", 0.95, math.inf),
+    "round_trip_just_above_the_timeout": (400767, "goodput", 0.95, math.inf),
 }
 
 CROWDS = {
