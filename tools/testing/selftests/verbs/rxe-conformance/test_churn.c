@@ -94,6 +94,19 @@ static void cycle(void)
 	CHECK(!rdma_destroy_id(client) && !rdma_destroy_id(server));
 }
 
+/*
+ * The kernel keeps the vmap_area of a freed queue until a lazy TLB flush, and pools it after that.
+ * Thousands of them wait so, and VmallocUsed shows whether the queues themselves are freed.
+ */
+static u64 kernel_memory_kib(void)
+{
+	const char *cache = strstr(read_file("/proc/slabinfo"), "\nvmap_area ");
+	u64 objects, size;
+
+	CHECK(cache && sscanf(cache, "%*s %*u %llu %llu", &objects, &size) == 2);
+	return meminfo_kib("SUnreclaim:") - objects * size / 1024 + meminfo_kib("VmallocUsed:");
+}
+
 static void cycles_leave_nothing_behind(void)
 {
 	const u32 cycles = options.scale > 1 ? 10000 : 100;
@@ -106,15 +119,14 @@ static void cycles_leave_nothing_behind(void)
 	for (int i = 0; i < 10; i++)
 		cycle();
 	resources = COMMAND("rdma", "resource");
-	before = meminfo_kib("SUnreclaim:");
+	before = kernel_memory_kib();
 	for (u32 i = 0; i < cycles; i++) {
 		step("cycle %u", i);
 		cycle();
 	}
 	CHECK(!strcmp(COMMAND("rdma", "resource"), resources));
-	WAIT_UNTIL(meminfo_kib("SUnreclaim:") <= before + slack_kib);
-	note("%u cycles: slab use changed by %lld KiB", cycles,
-	     meminfo_kib("SUnreclaim:") - before);
+	WAIT_UNTIL(kernel_memory_kib() <= before + slack_kib);
+	note("%u cycles: memory use changed by %lld KiB", cycles, kernel_memory_kib() - before);
 }
 
 /* Nobody accepts them, so all but the backlog are dropped. */
