@@ -176,6 +176,12 @@ void rxe_congestion_timed_out(struct rxe_congestion *cc)
 	cc->cubic.w_est = 0;
 }
 
+/* Returns to the first slow start, from the present window. */
+void rxe_congestion_resume_slow_start(struct rxe_congestion *cc)
+{
+	cc->cubic = (struct rxe_cubic){ .cwnd = cc->cubic.cwnd, .ssthresh = U32_MAX };
+}
+
 /* Reverts the last reduction, whose loss has turned out to be spurious. */
 void rxe_congestion_undo(struct rxe_congestion *cc)
 {

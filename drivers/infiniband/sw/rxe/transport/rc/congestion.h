@@ -44,6 +44,7 @@ void rxe_congestion_acked(struct rxe_congestion *cc, u32 acked, u32 flight, u32 
 void rxe_congestion_reduce(struct rxe_congestion *cc);
 void rxe_congestion_reduce_cwnd(struct rxe_congestion *cc);
 void rxe_congestion_timed_out(struct rxe_congestion *cc);
+void rxe_congestion_resume_slow_start(struct rxe_congestion *cc);
 void rxe_congestion_undo(struct rxe_congestion *cc);
 
 static inline void rxe_congestion_forbid_undo(struct rxe_congestion *cc)

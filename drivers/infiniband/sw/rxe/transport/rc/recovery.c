@@ -223,6 +223,9 @@ static void finish_sample(struct rxe_requester *req, u64 now)
 {
 	u64 rtt = round_trip_since(req, req->sample_at, now);
 
+	/* Until now the timers ran on a guess, so the losses that they found prove nothing. */
+	if (req->rtt.srtt && !req->rtt.min_rtt)
+		rxe_congestion_resume_slow_start(&req->cc);
 	rxe_rtt_sample(&req->rtt, rtt, true);
 	rxe_congestion_end_round(&req->cc, rtt);
 	req->sample_at = 0;
