@@ -91,6 +91,7 @@ struct rxe_wqe *rxe_sq_fetch(struct rxe_qp *qp, u32 psn)
 		.first_psn = psn,
 		.end_psn = psn + psns_for(qp, wqe),
 		.reads = wqe->kind->awaits_reply,
+		.fills_packet = wqe->length >> qp->mtu_shift && wqe->opcode != IB_WR_FLUSH,
 		.fenced = wqe->flags & IB_SEND_FENCE,
 		/* Ask for an ACK also if the program will soon need room in its ring. */
 		.urgent = rxe_wqe_is_signaled(qp, wqe) ||

@@ -153,7 +153,8 @@ bool rxe_recovery_reduce_window(struct rxe_requester *req)
 
 /*
  * The first loss in a window begins a recovery, and later ones are further rounds of it. Only
- * a loss of @data reduces the window: ACKs and READ requests travel in the other direction.
+ * a loss of @data reduces the window. ACKs, and READ requests that are much smaller than their
+ * responses, travel in the other direction.
  */
 static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 {
@@ -248,7 +249,7 @@ static void repair_gap(struct rxe_requester *req, u64 now)
 	if (rxe_psn_before(req->una, req->rtx_end))
 		req->recovery_point = req->una;
 
-	declare_loss(req, !nak || !oldest->reads || oldest->end_psn - oldest->first_psn == 1, now);
+	declare_loss(req, !nak || !oldest->reads || !oldest->fills_packet, now);
 	if (nak && req->quirks & RXE_QUIRK_GOES_BACK_N)
 		begin_repair(req, RXE_REQUESTER_GO_BACK, U32_MAX, "sequence NAK", now);
 	else

@@ -25,6 +25,7 @@
  * @first_psn: its first PSN
  * @end_psn: the PSN after its last; equal to @first_psn for a local operation
  * @reads: it is a READ, an atomic or a FLUSH, which only its own response completes
+ * @fills_packet: it has at least one full packet of payload
  * @fenced: it must wait for all earlier READs and atomics
  * @urgent: the consumer is waiting for its completion, so it asks for an ACK
  * @failed: it has failed locally; the owner may set this in any op
@@ -34,6 +35,7 @@ struct rxe_request {
 	u32 first_psn;
 	u32 end_psn;
 	bool reads;
+	bool fills_packet;
 	bool fenced;
 	bool urgent;
 	bool failed;
