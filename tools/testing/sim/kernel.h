@@ -62,6 +62,7 @@ typedef __s64 s64;
 #define FIELD_PREP(mask, value)	((u64)(value) << __builtin_ctzl(mask) & (mask))
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof(*(array)))
 #define IS_ALIGNED(value, unit)	(!((value) & ((unit) - 1)))
+#define DIV_ROUND_CLOSEST(a, b)	(((a) + (b) / 2) / (b))
 #define DIV_ROUND_UP(a, b)	(((a) + (b) - 1) / (b))
 #define div_u64(a, b)		((u64)(a) / (u32)(b))
 #define div64_u64(a, b)		((u64)(a) / (u64)(b))

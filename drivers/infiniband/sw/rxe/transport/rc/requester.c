@@ -317,8 +317,11 @@ static bool choose_read_part(struct rxe_requester *req, struct rxe_segment *segm
 	req->read_depth = depth;
 
 	part = max(part, DIV_ROUND_UP(window, min(depth, RXE_MAX_READ_PARTS)));
-	if (segment->count >= 2 * part || segment->count > window)
-		segment->count = part;
+	/* Parts of one size leave no short last part, which would waste a round trip. */
+	if (segment->count > part) {
+		part = DIV_ROUND_UP(segment->count, DIV_ROUND_CLOSEST(segment->count, part));
+		segment->count = min(part, window);
+	}
 	segment->ack_req = true;
 	/* Rounding to the nearest part keeps the window full on average. */
 	return req->num_reads < depth && req->num_parts < RXE_MAX_READ_PARTS &&
