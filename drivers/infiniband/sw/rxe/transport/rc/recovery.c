@@ -26,7 +26,7 @@
 #define KARN_DOUBLINGS		2
 #define MIN_PROBE_NS		(100 * NSEC_PER_USEC)
 #define MIN_RTO_NS		(25 * NSEC_PER_MSEC)
-#define MAX_PROBES		2
+#define MAX_PROBES		5
 #define REO_WND_PERSIST		16
 #define MAX_REO_WND_STEPS	16
 
