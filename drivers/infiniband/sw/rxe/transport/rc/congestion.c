@@ -116,7 +116,7 @@ static void avoid_congestion(struct rxe_cubic *cubic, u32 acked, u32 srtt)
  * rxe_congestion_acked() - grow the window for newly acknowledged PSNs
  * @cc: the congestion state
  * @acked: the number of those PSNs
- * @flight: the number of PSNs that were outstanding before
+ * @flight: the most PSNs that were outstanding in the last round trip
  * @srtt: the smoothed RTT
  * @now: the current time
  *

@@ -322,10 +322,24 @@ static void raise_psns_to_una(struct rxe_requester *req)
 	req->last_una = req->una;
 }
 
+static void grow_window(struct rxe_requester *req, u64 now)
+{
+	/* Outside slow start, only packets sent after the last reduction grow the window. */
+	u32 from = rxe_in_slow_start(&req->cc) ? req->last_una : req->recovery_point;
+	u32 flight = req->nxt - req->last_una;
+
+	/* A burst that filled the window counts as filling it until all of it is answered. */
+	if (flight >= req->max_flight || !rxe_psn_before(req->last_una, req->max_flight_end)) {
+		req->max_flight = flight;
+		req->max_flight_end = req->nxt;
+	}
+	if (rxe_psn_before(from, req->una))
+		rxe_congestion_acked(&req->cc, req->una - from, req->max_flight, req->rtt.srtt,
+				     now);
+}
+
 static void note_progress(struct rxe_requester *req, u64 now)
 {
-	u32 from;
-
 	if (req->sample_at && rxe_psn_before(req->sample_psn, req->una))
 		finish_sample(req, now);
 
@@ -336,11 +350,7 @@ static void note_progress(struct rxe_requester *req, u64 now)
 		if (req->rtx_at)
 			repair_answered(req, now);
 	}
-	/* Outside slow start, only packets sent after the last reduction grow the window. */
-	from = rxe_in_slow_start(&req->cc) ? req->last_una : req->recovery_point;
-	if (rxe_psn_before(from, req->una))
-		rxe_congestion_acked(&req->cc, req->una - from, req->nxt - req->last_una,
-				     req->rtt.srtt, now);
+	grow_window(req, now);
 	if (req->state != RXE_REQUESTER_OPEN && !rxe_psn_before(req->una, req->rtx_high)) {
 		req->state = RXE_REQUESTER_OPEN;
 		/* A repeated READ can be many windows long, but all of it has arrived now. */

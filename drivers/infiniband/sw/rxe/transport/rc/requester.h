@@ -197,6 +197,8 @@ struct rxe_requester {
 
 	/* Pacing and congestion control. */
 	bool paced;			/* the path is long, or was congested recently */
+	u16 max_flight;			/* the most PSNs outstanding in the last round trip */
+	u32 max_flight_end;		/* @nxt at that time */
 	u64 pace_at;			/* when the next segment may be sent */
 	u64 congested_until;		/* 0 until the first loss or ECN mark */
 	u32 marked_psn;			/* @nxt at the last ECN mark */
