@@ -24,6 +24,11 @@ HARD_PATHS = {
     "one_reduction_per_recovery": (229, "bad_spell", 0, 1),
     "only_the_gap_of_a_read_is_repeated": (55, "goodput", 0.95, math.inf),
     "small_packets_match_tcp_under_loss": (275, "goodput", 0.95, math.inf),
+    "reordering_before_the_first_sample": (400983, "goodput", 0.6, math.inf),
+    "one_read_at_a_time_grows_the_window": (500214, "goodput", 0.9, math.inf),
+    "lost_read_requests_keep_the_window": (257, "goodput", 0.95, math.inf),
+    "read_parts_are_even": (375, "goodput", 0.6, math.inf),
+    "large_windows_probe_before_a_timeout": (20, "fed", 1, 1),
     "round_trip_just_above_the_timeout": (400767, "goodput", 0.95, math.inf),
 }
 
