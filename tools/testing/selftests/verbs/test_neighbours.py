@@ -26,7 +26,11 @@ def test_page_tables(guest: Guest) -> None:
                     "neighbours/fault_threads_are_charged")
 
 
-@pytest.mark.parametrize("case", ["one_process", "many_processes"])
+# The endless RNR retries of hundreds of QPs take all of an emulated debug kernel's time.
+@pytest.mark.parametrize("case", [
+    pytest.param("one_process", marks=pytest.mark.kernel("stock")),
+    pytest.param("many_processes", marks=pytest.mark.kernel("stock")),
+    "one_process_without_retries", "many_processes_without_retries"])
 def test_stuck_faults(guest: Guest, case: str) -> None:
     """Faults on a frozen file system hold a few threads, and delay nobody else's faults."""
     conformance.run(guest, between(guest.wire()) + conformance.scratch_file_system(guest),

@@ -376,6 +376,7 @@ struct crowd {
 	const char *name;
 	int tenants;
 	int faults;	/* of each */
+	u8 rnr_retry;
 };
 
 static int frozen_file;
@@ -395,6 +396,7 @@ static void fault_on_the_file(const void *row)
 	pause_tenant();
 	setup.depth = 1;
 	setup.cq_depth = 1;
+	setup.rnr_retry = crowd->rnr_retry;
 	pair_open(&a, &b, &setup);
 	use_on_demand(&b, 4 * KIB);
 	CHECK(mmap(b.buffer, 4 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, frozen_file,
@@ -490,7 +492,9 @@ void suite_neighbours(void)
 	};
 	static const struct object attachment = { "attachment", create_attachment };
 	static const struct crowd crowds[] = {
-		{ "one_process", 1, 300 }, { "many_processes", 70, FAULT_THREADS },
+		{ "one_process", 1, 300, 7 }, { "many_processes", 70, FAULT_THREADS, 7 },
+		{ "one_process_without_retries", 1, 300, 0 },
+		{ "many_processes_without_retries", 70, FAULT_THREADS, 0 },
 	};
 	static const char *const faults[] = { "faulted", "prefetched" };
 
