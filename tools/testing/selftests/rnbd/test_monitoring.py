@@ -117,6 +117,10 @@ def test_recent_latency(guest):
     writer.wait()
     assert min(int(disk.get("recent_latency")), int(guest.read(f"{handle}/recent_latency"))) > 1e8
     disk.wait("recent_latency", 0)
+    # The server also counts the flush that an idle client sends by itself.
+    wait_until(lambda: not re.search(r"^flush 0 0 0 ", guest.read(f"{handle}/stats"), re.M),
+               "the idle client's flush")
+    wait_until(lambda: guest.read(f"{handle}/recent_latency") == "0\n", "the server to forget")
     text, version = tool.text("status"), re.escape(suite_version())
     assert re.search(rf"rnbd0 .* open +- +0 +0 +s +{version}\n", text), text
     assert re.search(rf"192.0.2.1 +- +{version}\n", text) and "This host runs rnbd_server" in text
