@@ -41,7 +41,7 @@ def counted(host):
 def test_nat_table(guest, when):
     """A nat chain sees a flow's first packet only, whether it was made before the device or not."""
     rules = "nft add table ip t; nft add chain ip t in '{ type nat hook prerouting priority " \
-            "-100; udp dport 4791 counter; udp dport 9 redirect; }'"
+            "-100; udp dport 4791 counter; udp dport 9 dnat to 192.0.2.9; }'"
     a, b = hosts = namespaces(guest, "address add {address} dev {veth}")
     if when == "before":
         a.run(rules)
