@@ -78,7 +78,8 @@ def test_segmentation(guest, offload):
 # The ip commands that lead from netdev "top" in namespace "box" to the card.
 ABOVE_A_CARD = {
     "macvlan": ["link add link eth1 name top netns box type macvlan"],
-    "container": ["link add sw up type bridge", "link set eth1 master sw",
+    # With ARP, the bridge could answer for eth0's address, and nothing would reach the card.
+    "container": ["link add sw up arp off type bridge", "link set eth1 master sw",
                   "link add port up master sw type veth peer name top netns box"],
 }
 
