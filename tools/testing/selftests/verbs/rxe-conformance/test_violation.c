@@ -124,6 +124,28 @@ static void far_too_many_reads(void)
 	EXPECT_EVENT(&subject, IBV_EVENT_QP_REQ_ERR);
 }
 
+/* Mainline can have more requests outstanding than its max_rd_atomic. */
+static void mainline_waits_for_a_resource(void)
+{
+	struct setup setup = peer_setup(IBV_QPT_RC);
+	struct packet reads[60], packet;
+
+	peer_is_mainline = true;
+	setup.rd_atomic = 1;
+	peer_start(&setup);
+	for (u32 i = 0; i < ARRAY_SIZE(reads); i++) {
+		reads[i] = packet_for(READ_REQUEST, 64 * i, 0);
+		reads[i].dma_len = 64 * MTU;
+	}
+	peer_send_batch(reads, ARRAY_SIZE(reads));
+	for (u32 psn = 0; psn < 64 * ARRAY_SIZE(reads); psn++) {
+		packet = peer_next();
+		CHECK(packet.opcode != ACKNOWLEDGE);
+		CHECK_EQ(packet.psn, psn);
+	}
+	CHECK_EQ(qp_state(&subject), IBV_QPS_RTS);
+}
+
 static void bad_response(const void *row)
 {
 	const struct bad_response *response = row;
@@ -165,6 +187,7 @@ void suite_violation(void)
 	RUN_TABLE(invalid_request, invalid_requests);
 	RUN(read_without_resources);
 	RUN(far_too_many_reads);
+	RUN(mainline_waits_for_a_resource);
 	RUN_TABLE(bad_response, bad_responses);
 	RUN(sequence_nak_spends_a_retry);
 }

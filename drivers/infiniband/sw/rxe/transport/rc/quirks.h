@@ -18,7 +18,9 @@ enum rxe_quirk {
 	RXE_QUIRK_FLUSH_ICRC		= BIT(2),
 	/* Its responder discards all packets after a gap, so a NAK means go-back-N. */
 	RXE_QUIRK_GOES_BACK_N		= BIT(3),
-	RXE_MAINLINE_QUIRKS		= GENMASK(3, 0),
+	/* Its requester can send a FLUSH beyond max_rd_atomic. We wait for a free resource. */
+	RXE_QUIRK_EXCEEDS_RD_ATOMIC	= BIT(4),
+	RXE_MAINLINE_QUIRKS		= GENMASK(4, 0),
 };
 
 /* Mainline sends MigReq 0. We, and every card that has been captured, send 1. */

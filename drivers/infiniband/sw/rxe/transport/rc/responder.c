@@ -243,7 +243,8 @@ static enum rxe_verdict execute_with_resource(struct rxe_responder *resp, struct
 	enum rxe_verdict verdict;
 
 	if (!make_resource_room(resp))
-		return RXE_NO_RESOURCE;
+		return resp->num_resources && resp->quirks & RXE_QUIRK_EXCEEDS_RD_ATOMIC ?
+		       RXE_STALLED : RXE_NO_RESOURCE;
 	verdict = resp->ops->execute(resp, pkt, &res.addr);
 	if (verdict)
 		return verdict;
