@@ -102,12 +102,14 @@ static void read_without_resources(void)
 	EXPECT_EVENT(&subject, IBV_EVENT_QP_REQ_ERR);
 }
 
-/* One batch, so that they all arrive before the first is answered. */
-static void far_too_many_reads(void)
+/*
+ * Sends many READs to a QP with one responder resource, and returns how many responses they ask
+ * for. They go in one batch, so that they all arrive before the first is answered.
+ */
+static u32 start_with_too_many_reads(void)
 {
 	struct setup setup = peer_setup(IBV_QPT_RC);
-	struct packet reads[60], packet;
-	u32 psn = 0;
+	struct packet reads[60];
 
 	setup.rd_atomic = 1;
 	peer_start(&setup);
@@ -116,9 +118,17 @@ static void far_too_many_reads(void)
 		reads[i].dma_len = 64 * MTU;
 	}
 	peer_send_batch(reads, ARRAY_SIZE(reads));
+	return 64 * ARRAY_SIZE(reads);
+}
+
+static void far_too_many_reads(void)
+{
+	u32 psn = 0, responses = start_with_too_many_reads();
+	struct packet packet;
+
 	while ((packet = peer_next()).opcode != ACKNOWLEDGE) {
 		CHECK_EQ(packet.psn, psn++);
-		CHECK(psn < 64 * ARRAY_SIZE(reads));
+		CHECK(psn < responses);
 	}
 	CHECK_EQ(packet.syndrome, NAK_INVALID);
 	EXPECT_EVENT(&subject, IBV_EVENT_QP_REQ_ERR);
@@ -127,18 +137,12 @@ static void far_too_many_reads(void)
 /* Mainline can have more requests outstanding than its max_rd_atomic. */
 static void mainline_waits_for_a_resource(void)
 {
-	struct setup setup = peer_setup(IBV_QPT_RC);
-	struct packet reads[60], packet;
+	struct packet packet;
+	u32 responses;
 
 	peer_is_mainline = true;
-	setup.rd_atomic = 1;
-	peer_start(&setup);
-	for (u32 i = 0; i < ARRAY_SIZE(reads); i++) {
-		reads[i] = packet_for(READ_REQUEST, 64 * i, 0);
-		reads[i].dma_len = 64 * MTU;
-	}
-	peer_send_batch(reads, ARRAY_SIZE(reads));
-	for (u32 psn = 0; psn < 64 * ARRAY_SIZE(reads); psn++) {
+	responses = start_with_too_many_reads();
+	for (u32 psn = 0; psn < responses; psn++) {
 		packet = peer_next();
 		CHECK(packet.opcode != ACKNOWLEDGE);
 		CHECK_EQ(packet.psn, psn);
