@@ -10,6 +10,7 @@
 #include <linux/minmax.h>
 #include <linux/printk.h>
 #include <linux/string.h>
+#include <asm/byteorder.h>
 #include <rdma/rxe_suite.h>
 
 #include "protocol.h"
