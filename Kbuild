@@ -7,7 +7,8 @@ lacking = $(strip $(foreach option,$(addprefix CONFIG_,$(1)),$(if $($(option)),,
 
 # "make clean" reads no configuration.
 ifdef CONFIG_MODULES
-provider_lacks := $(call lacking,INET INFINIBAND INFINIBAND_VIRT_DMA NET_UDP_TUNNEL CRC32)
+provider_lacks := $(call lacking,INET NETDEVICES INFINIBAND INFINIBAND_VIRT_DMA NET_UDP_TUNNEL \
+				 CRC32)
 storage_lacks := $(call lacking,INFINIBAND_ADDR_TRANS BLOCK)
 endif
 ifneq ($(provider_lacks),)

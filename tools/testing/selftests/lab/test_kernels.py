@@ -145,6 +145,7 @@ def test_missing_options():
     assert "rxe/ drivers/infiniband/ulp/rtrs/ drivers/block/rnbd/." in planned()
     assert "*** rdma_rxe needs a kernel with CONFIG_INFINIBAND CONFIG_NET_UDP_TUNNEL." in \
         planned("CONFIG_INFINIBAND=", "CONFIG_NET_UDP_TUNNEL=")
+    assert "*** rdma_rxe needs a kernel with CONFIG_NETDEVICES." in planned("CONFIG_NETDEVICES=")
     out = planned("CONFIG_INFINIBAND_ADDR_TRANS=")
     assert "they need a kernel with CONFIG_INFINIBAND_ADDR_TRANS\n" in out and "sw/rxe/." in out
     assert "sw/rxe/." in planned("PROVIDER_ONLY=1")
