@@ -42,6 +42,9 @@ def collect(guest: Guest) -> None:
 def line_counts(object_file: Path) -> dict[Path, Lines]:
     """How often each line of ours in this object ran, over all guests."""
     counts: dict[Path, Lines] = collections.defaultdict(lambda: collections.defaultdict(int))
+    # gcov does not instrument assembly.
+    if object_file.with_suffix(".S").exists():
+        return counts
     name = object_file.relative_to(objects()).with_suffix(".gcda")
     # The .gcno file alone gives the lines of an object that never ran.
     for data in [object_file.with_suffix(".gcno"), *DATA.glob(f"guest*/{name}")]:
