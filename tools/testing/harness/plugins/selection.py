@@ -12,7 +12,7 @@ from ..host import TESTING
 from ..rig import Needs
 
 GATE = TESTING / "gate.ini"
-# The shard of the tests that build whole kernels and root file systems.
+# The shard of the tests with long builds, such as whole kernels and root file systems.
 PACKAGING = "packaging"
 
 
