@@ -213,9 +213,9 @@ static inline void rxe_tx_delivered(struct rxe_tx *tx, u32 packets)
 	rxe_guard_delivered(&tx->udp.guard, packets);
 }
 
-static inline void rxe_tx_lost(struct rxe_tx *tx)
+static inline void rxe_tx_lost(struct rxe_tx *tx, u32 psn)
 {
-	rxe_guard_lost(&tx->udp.guard, tx->owner);
+	rxe_guard_lost(&tx->udp.guard, tx->owner, psn);
 }
 
 /* Returns the CPU to send from, so that new packets cannot overtake those @in_flight. */

@@ -60,7 +60,7 @@ static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,
 	if (responses->replay && res->length && !(qp->attr.qp_access_flags & IB_ACCESS_REMOTE_READ))
 		return RXE_INVALID_REQUEST;
 	if (responses->replay && responses->first) {
-		rxe_tx_lost(&half->tx);
+		rxe_tx_lost(&half->tx, responses->psn);
 		part.flags |= RXE_TX_PLAIN;
 	}
 

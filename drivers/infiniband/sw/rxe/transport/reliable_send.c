@@ -232,9 +232,9 @@ static void rc_repairing(struct rxe_requester *req, u32 psn, u32 count, const ch
 	trace_retransmit(&qp->id, psn, count, rxe_requester_status(req).window, reason);
 }
 
-static void rc_requests_lost(struct rxe_requester *req)
+static void rc_requests_lost(struct rxe_requester *req, u32 psn)
 {
-	rxe_tx_lost(&requester_qp(req)->sender.half.tx);
+	rxe_tx_lost(&requester_qp(req)->sender.half.tx, psn);
 }
 
 static void rc_count_at_requester(struct rxe_requester *req, enum rxe_counter counter, u32 psn,

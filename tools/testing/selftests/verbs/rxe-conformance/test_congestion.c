@@ -210,8 +210,32 @@ static void outage_is_no_reason_to_stop_batching(void)
 		outage_left = 4;
 		take_message(outage);
 	}
+	/* The outages may have left a window that is too small for batches. */
+	WAIT_UNTIL(take_message(NULL) > 1);
 	CHECK_EQ(subject_counter("batch_fallbacks"), before);
-	CHECK_GE(take_message(NULL), 2);
+}
+
+/*
+ * One burst of loss leaves a long gap, of which the peer reports one packet at a time. New batches
+ * keep arriving beyond the gap, but no ACK can say so.
+ */
+static void one_long_gap_is_no_reason_to_stop_batching(void)
+{
+	u64 before = subject_counter("batch_fallbacks");
+
+	need_batches();
+	peer_start_default(IBV_QPT_RC);
+	post_op(&subject, IBV_WR_RDMA_WRITE, 6 * MTU);
+	for (u32 psn = 0; psn < 6; psn++)
+		CHECK_EQ(peer_next_new().psn, psn);
+	for (u32 psn = 1; psn <= 4; psn++) {
+		post_op(&subject, IBV_WR_RDMA_WRITE, 2 * MTU);
+		/* This is the path's round trip. A shorter one would let probes interfere. */
+		usleep(5000);
+		peer_answer(NAK_SEQUENCE, psn);
+		EXPECT_RESEND(psn);
+	}
+	CHECK_EQ(subject_counter("batch_fallbacks"), before);
 }
 
 static void switch_turns_batching_off(void)
@@ -342,6 +366,7 @@ void suite_congestion(void)
 	RUN(window_bounds_what_is_in_flight);
 	RUN_TABLE(falls_back_to_single_packets, losses);
 	RUN(outage_is_no_reason_to_stop_batching);
+	RUN(one_long_gap_is_no_reason_to_stop_batching);
 	RUN(switch_turns_batching_off);
 	RUN(unreliable_batches_stay_in_the_host);
 	run_case("timed/held_packets_are_bounded", held_packets_are_bounded);

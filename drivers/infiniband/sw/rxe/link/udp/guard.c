@@ -7,11 +7,15 @@
 #define FIRST_STOP		(2 * HZ)
 #define MAX_STOP_DOUBLINGS	6
 
-/* Something has to be sent again. In an outage nothing is delivered, which proves nothing. */
-void rxe_guard_lost(struct rxe_guard *guard, const struct rxe_id *owner)
+/*
+ * The packet at @psn has to be sent again. That is a strike only if it is new evidence against
+ * batches. In an outage nothing is delivered, which proves nothing. And a long gap is reported
+ * packet by packet, while the batches beyond it may all be arriving.
+ */
+void rxe_guard_lost(struct rxe_guard *guard, const struct rxe_id *owner, u32 psn)
 {
 	guard->surplus = 0;
-	if (!guard->batched || !guard->delivered || guard->stopped)
+	if (!rxe_guard_covers(guard, psn) || !guard->delivered || guard->stopped)
 		return;
 
 	guard->batched = false;

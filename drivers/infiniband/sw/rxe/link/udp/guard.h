@@ -9,6 +9,7 @@
 #define RXE_LINK_UDP_GUARD_H
 
 #include "device.h"
+#include "wire/psn.h"
 
 /**
  * struct rxe_guard - the evidence that a path drops batches
@@ -18,19 +19,21 @@
  * @stopped: batching is off
  * @strikes: losses in a row with no sign that a batch arrived
  * @stops: how often in a row batching was stopped; each stop lasts twice as long as the last
+ * @batched_psn: if @batched, the lowest PSN in those batches
  * @stopped_until: when batching resumes, in jiffies
  */
 struct rxe_guard {
 	s16 surplus;
-	bool batched;
-	bool delivered;
-	bool stopped;
-	u8 strikes;
+	u8 batched:1;
+	u8 delivered:1;
+	u8 stopped:1;
+	u8 strikes:5;
 	u8 stops;
+	u32 batched_psn;
 	unsigned long stopped_until;
 };
 
-void rxe_guard_lost(struct rxe_guard *guard, const struct rxe_id *owner);
+void rxe_guard_lost(struct rxe_guard *guard, const struct rxe_id *owner, u32 psn);
 
 static inline bool rxe_guard_allows_batch(struct rxe_guard *guard)
 {
@@ -39,10 +42,21 @@ static inline bool rxe_guard_allows_batch(struct rxe_guard *guard)
 	return !guard->stopped;
 }
 
-static inline void rxe_guard_sent(struct rxe_guard *guard, u32 packets)
+/* Whether a batch sent since the last strike began at or before @psn, of which 24 bits count. */
+static inline bool rxe_guard_covers(const struct rxe_guard *guard, u32 psn)
+{
+	return guard->batched &&
+	       !rxe_psn_before(rxe_psn_widen(psn, guard->batched_psn), guard->batched_psn);
+}
+
+/* Notes an skb of @packets, the first of which has @psn. */
+static inline void rxe_guard_sent(struct rxe_guard *guard, u32 psn, u32 packets)
 {
 	guard->surplus = max(guard->surplus - 1, S16_MIN);
-	guard->batched |= packets > 1;
+	if (packets > 1 && !rxe_guard_covers(guard, psn)) {
+		guard->batched = true;
+		guard->batched_psn = psn;
+	}
 }
 
 static inline void rxe_guard_delivered(struct rxe_guard *guard, u32 packets)

@@ -8,6 +8,7 @@
 #include <linux/spinlock.h>	/* on PREEMPT_RT, local_lock.h needs it first */
 #include <linux/local_lock.h>
 #include <linux/uio.h>
+#include <linux/unaligned.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 #include <net/sch_generic.h>
@@ -188,6 +189,7 @@ static void send_skb(struct rxe_tx *tx)
 	struct rxe_dev *dev = tx->owner->dev;
 	struct rxe_udp *udp = &tx->udp;
 	struct sk_buff *skb = udp->skb;
+	u32 psn = get_unaligned_be32(skb->data + RXE_BTH_PSN_OFFSET) & RXE_PSN_MASK;
 	u32 bytes = skb->len;
 	int result;
 
@@ -203,7 +205,7 @@ static void send_skb(struct rxe_tx *tx)
 	if (udp->checksums)
 		prepare_checksum(tx, skb);
 	if (!(udp->flags & RXE_TX_CONTROL))
-		rxe_guard_sent(&udp->guard, udp->packets);
+		rxe_guard_sent(&udp->guard, psn, udp->packets);
 	if (udp->charged)
 		rxe_sndbuf_charge(udp->sndbuf, skb);
 

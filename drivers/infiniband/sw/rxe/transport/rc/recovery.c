@@ -158,7 +158,7 @@ bool rxe_recovery_reduce_window(struct rxe_requester *req)
  */
 static void declare_loss(struct rxe_requester *req, bool data, u64 now)
 {
-	req->ops->lost(req);
+	req->ops->lost(req, req->una);
 	req->congested_until = now + RXE_CONGESTION_MEMORY_NS;
 	if (!data || !rxe_recovery_reduce_window(req)) {
 		rxe_congestion_forbid_undo(&req->cc);

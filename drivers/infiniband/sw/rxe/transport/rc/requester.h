@@ -82,7 +82,7 @@ struct rxe_requester;
  * @fail: moves the QP to the error state, because of the given request
  * @in_grace: tells whether to keep retrying although retry_cnt is used up
  * @delivered: reports how many more request packets have been acknowledged
- * @lost: reports a loss
+ * @lost: reports the loss of the packet at a PSN
  * @repairing: reports the start of a repair, for tracing
  * @count: adds to a device counter
  *
@@ -100,7 +100,7 @@ struct rxe_requester_ops {
 		     enum rxe_requester_error error);
 	bool (*in_grace)(struct rxe_requester *req, u64 silent_ns);
 	void (*delivered)(struct rxe_requester *req, u32 count);
-	void (*lost)(struct rxe_requester *req);
+	void (*lost)(struct rxe_requester *req, u32 psn);
 	void (*repairing)(struct rxe_requester *req, u32 psn, u32 count, const char *reason);
 	void (*count)(struct rxe_requester *req, enum rxe_counter counter, u32 psn, u32 packets);
 };
