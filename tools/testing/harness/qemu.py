@@ -5,9 +5,11 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -208,6 +210,14 @@ class Qemu:
                 if "error" in reply:
                     raise Failure(f"QEMU refused {name}: {reply['error']['desc']}")
         raise Failure(f"QEMU ended during {name}")
+
+    def deschedule(self, seconds: float) -> None:
+        """Take the CPUs away, as a busy host does. Unlike "stop", this lets the clock run."""
+        os.killpg(self._process.pid, signal.SIGSTOP)
+        try:
+            time.sleep(seconds)
+        finally:
+            os.killpg(self._process.pid, signal.SIGCONT)
 
     def close(self) -> None:
         self._process.terminate()

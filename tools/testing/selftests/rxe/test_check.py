@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from .checked import FOUND_ERRORS, MISUSE, check, findings, programs
+from harness import wait_until
+
+from .checked import FOUND_ERRORS, MISUSE, check, check_command, findings, programs
 from .util import RXE
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
@@ -138,3 +140,24 @@ def test_worst_case(guest):
     result, report = check(guest, "--runs=5", *command, "completion_assumed")
     assert [(run["seed"], run["command_status"]) for run in report["runs"]] == [(1, 0), (2, 1)]
     assert "seed 2 fails; repeat it with --seed 2" in result.err
+
+
+def test_late_timer_draws_no_rnr_nak(guest):
+    """A WRITE that the worst case holds back is no page fault, however late its timer fires."""
+    net = guest.host()
+    checked = guest.start(check_command("--seed=7", "--", programs(), net.a.ip, "rxe",
+                                        "writes_until_told"))
+
+    def wait_for_a_write():
+        before = net.counters()["held_pkts"]
+        wait_until(lambda: net.counters()["held_pkts"] > before, "a WRITE to be held back")
+
+    wait_for_a_write()
+    # Only a few pauses begin at the moment that matters, just after a WRITE has arrived.
+    for _ in range(150):
+        guest.qemu.deschedule(0.02)
+        guest.uptime()  # It runs at least until it has answered.
+    wait_for_a_write()
+    guest.write("/run/work/enough", "")
+    checked.wait()
+    assert not net.counters()["send_rnr_err"]

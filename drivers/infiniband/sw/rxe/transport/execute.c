@@ -128,6 +128,7 @@ static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 	bool last = pkt->traits & RXE_IS_LAST;
 	enum rxe_verdict verdict;
 	u32 left;
+	int err;
 
 	if (pkt->traits & RXE_IS_FIRST) {
 		verdict = check_enabled(qp, pkt, IB_ACCESS_REMOTE_WRITE);
@@ -154,8 +155,9 @@ static enum rxe_verdict execute_write(struct rxe_qp *qp, struct rxe_packet *pkt)
 	/* An immediate consumes a receive WQE but does not use its SGEs, so they may be bad. */
 	if (pkt->traits & RXE_HAS_IMM && rxe_receive_take(qp) == RXE_NOT_READY)
 		return RXE_NOT_READY;
-	verdict = verdict_of(rxe_is_strict(qp) ? rxe_strict_write_last(qp, pkt) :
-			     rxe_payload_write_last(cursor, pkt), RXE_ACCESS_DENIED);
+	err = rxe_is_strict(qp) ? rxe_strict_write_last(qp, pkt) :
+				  rxe_payload_write_last(cursor, pkt);
+	verdict = err == -EINPROGRESS ? RXE_DELAYED : verdict_of(err, RXE_ACCESS_DENIED);
 	if (!verdict)
 		finish_message(qp, pkt);
 	return verdict;

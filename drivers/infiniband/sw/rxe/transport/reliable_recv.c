@@ -15,13 +15,18 @@ static enum rxe_verdict rc_execute_request(struct rxe_responder *resp, struct rx
 					   u64 *original)
 {
 	struct rxe_qp *qp = responder_qp(resp);
+	enum rxe_verdict verdict;
 
 	/* A CQ overflow may have failed the QP during this run. It is flushed afterwards. */
 	if (unlikely(!rxe_qp_receives(qp)))
 		return RXE_STALLED;
 	if (rxe_is_strict(qp) && !rxe_strict_admits(qp, pkt))
 		return RXE_NO_RESOURCE;
-	return rxe_execute(qp, pkt, original);
+	verdict = rxe_execute(qp, pkt, original);
+	/* A sender on this device could not read its memory, and will send the rest again. */
+	if (unlikely(verdict == RXE_STALLED) && pkt->source && pkt->source->failure)
+		return RXE_DELAYED;
+	return verdict;
 }
 
 static enum rxe_verdict rc_send_responses(struct rxe_responder *resp,

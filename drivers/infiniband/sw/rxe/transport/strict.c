@@ -19,10 +19,7 @@ static const u32 longest_delay_ns[RXE_NUM_DELAYS] = {
 	[RXE_DELAY_START] = NSEC_PER_MSEC,
 	[RXE_DELAY_COMPLETION] = 2 * NSEC_PER_MSEC,
 	[RXE_DELAY_RESPONSE] = NSEC_PER_MSEC,
-	/*
-	 * Stay below 10 ms, after which the responder treats a stall as a page fault and sends an
-	 * RNR NAK.
-	 */
+	/* This delays the ACK, so stay at half of the least timeout that our requester uses. */
 	[RXE_DELAY_PLACEMENT] = 8 * NSEC_PER_MSEC,
 };
 
@@ -226,7 +223,7 @@ static int place(struct rxe_qp *qp, u32 offset, const u8 *from, u32 len)
 
 /*
  * Places the last packet of a WRITE. If the WRITE is being reordered, this places its final bytes
- * first, returns -EAGAIN until the gap has passed, and then places the rest.
+ * first, returns -EINPROGRESS until the gap has passed, and then places the rest.
  */
 int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt)
 {
@@ -250,7 +247,7 @@ int rxe_strict_write_last(struct rxe_qp *qp, struct rxe_packet *pkt)
 	/* End the gap early if other packets are waiting, so that a stream is not slowed down. */
 	if (pkt->source || (half->now < strict->place_at && half->held.queue.count <= 1)) {
 		rxe_half_wake_at(half, half->now + MIN_DELAY_NS);
-		return -EAGAIN;
+		return -EINPROGRESS;
 	}
 	err = place(qp, 0, strict->head, strict->head_len);
 	if (err)

@@ -244,7 +244,7 @@ static enum rxe_verdict execute_with_resource(struct rxe_responder *resp, struct
 
 	if (!make_resource_room(resp))
 		return resp->num_resources && resp->quirks & RXE_QUIRK_EXCEEDS_RD_ATOMIC ?
-		       RXE_STALLED : RXE_NO_RESOURCE;
+		       RXE_DELAYED : RXE_NO_RESOURCE;
 	verdict = resp->ops->execute(resp, pkt, &res.addr);
 	if (verdict)
 		return verdict;
@@ -344,8 +344,9 @@ static bool execute_in_order(struct rxe_responder *resp, struct rxe_packet *pkt,
 
 	if (likely(!verdict))
 		return true;
-	if (verdict == RXE_STALLED) {
+	if (verdict == RXE_STALLED || verdict == RXE_DELAYED) {
 		resp->state = RXE_RESPONDER_STALLED;
+		resp->request_waits = verdict == RXE_STALLED;
 		resp->nak = 0;
 	} else if (verdict == RXE_NOT_READY) {
 		resp->state = RXE_RESPONDER_RNR;
@@ -631,7 +632,7 @@ u64 rxe_responder_run(struct rxe_responder *resp, u64 now)
 		deadline = resp->ack_at;
 		if (unlikely(resp->state == RXE_RESPONDER_DISORDER))
 			deadline = min(deadline, resp->nak_at);
-		else if (unlikely(resp->state == RXE_RESPONDER_STALLED))
+		else if (unlikely(resp->state == RXE_RESPONDER_STALLED) && resp->request_waits)
 			deadline = min(deadline, answer_fault(resp, now));
 	} else if (resp->response_waits && resp->owed != resp->accepted) {
 		deadline = answer_fault(resp, now);

@@ -21,6 +21,7 @@
 enum rxe_verdict {
 	RXE_DONE,
 	RXE_STALLED,		/* the owner will run the responder again later */
+	RXE_DELAYED,		/* the same, but a late run is no reason for an RNR NAK */
 	RXE_NOT_READY,		/* no receive is posted, or a response waits for its page */
 	/* These end an RC connection. */
 	RXE_INVALID_REQUEST,
@@ -138,6 +139,7 @@ struct rxe_responder {
 	u64 message_at;		/* when the last SEND or WRITE ended, if any has */
 
 	/* A long page fault is answered with RNR NAKs. */
+	bool request_waits;	/* a page fault or a long FLUSH has stalled the request */
 	bool response_waits;	/* the fault is on a response, not on a request */
 	u8 fault_timer;
 	u32 fault_psn;

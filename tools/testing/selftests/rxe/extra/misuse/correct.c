@@ -399,6 +399,17 @@ static void writes_of_every_shape(void)
 	}
 }
 
+/* One WRITE at a time, since the worst case does not hold back a stream. */
+static void writes_until_told(void)
+{
+	for (uint8_t value = 0; access("enough", F_OK); value++) {
+		memset(a.buffer, value, 64);
+		post(IBV_WR_RDMA_WRITE, 0, 64, SIGNALED);
+		succeed(&a);
+		MUST(is_all(b.buffer, value, 64));
+	}
+}
+
 const struct program correct[] = {
 	PROGRAM(reused_after_completion, 0), VARIANT(reused_after_completion, srq, WITH_SRQ),
 	VARIANT(reused_after_completion, extended, EXTENDED), PROGRAM(inline_reused_at_once, 0),
@@ -417,6 +428,6 @@ const struct program correct[] = {
 	PROGRAM(protected_by_the_program, 0), PROGRAM(polled_after_arming, 0),
 	PROGRAM(events_acknowledged_together, 0), PROGRAM(child_frees_its_copy, 0),
 	PROGRAM(threads_share_a_qp, 0), VARIANT(threads_share_a_qp, extended, EXTENDED),
-	PROGRAM(writes_of_every_shape, 0),
+	PROGRAM(writes_of_every_shape, 0), PROGRAM(writes_until_told, RACY),
 	{}
 };
