@@ -189,7 +189,8 @@ class Qemu:
         programs = BUILD / build.programs_directory(kernel.is_arm)
         settings = {"MODULES": "" if self._hardware.root else kernel.directory / "lib/modules",
                     "USR": prepare("arm64") / "usr" if kernel.is_arm else "",
-                    "SHARE": self.share, "PATH": f"{programs}/bin:{SYSTEM_PATH}"}
+                    "SHARE": self.share, "PATH": f"{programs}/bin:{SYSTEM_PATH}",
+                    "NOW": int(time.time())}
         self._agent.sendall(os.fsencode(" ".join(f"{name}={shlex.quote(str(value))}"
                                                  for name, value in settings.items()) + "\n"))
 

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import tempfile
 import termios
+import time
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,14 @@ def test_own_directory():
         assert Path(directory, "result").read_text() == f"{suite_version()}\n"
         assert values(Path(directory, "messages").read_text())["good"] == 10
         assert sorted(os.listdir(directory)) == ["messages", "result", "tool"]
+
+
+def test_clock(tmp_path):
+    """The second guest at least starts from a snapshot, whose clock has stood still."""
+    for _ in range(2):
+        # The host dates the directory, just before the guest reads its own clock.
+        result = rxe_run(tmp_path, "--", "sh", "-c", "mktemp -p . >/dev/null; date +%s")
+        assert tmp_path.stat().st_mtime - 5 <= int(result.stdout) <= time.time(), result
 
 
 def test_fault_and_profile():
