@@ -24,7 +24,8 @@ CAUSES = {
     "unwilling": ('it has not named this host to "rxe secure", so RoCE with it is blocked',
                   'run "rxe secure" there'),
     "wrong-key": ("it has another secret, or one host does not trust the other's certificate, so "
-                  "RoCE with it is blocked", "give both hosts the same secret, or the same CA"),
+                  "RoCE with it is blocked",
+                  "give both hosts the same secret or CA; with certificates, check both clocks"),
 }
 # Maps messages that strongSwan logs during a connection attempt to a peer's state.
 SYMPTOMS = {"AUTHENTICATION_FAILED|AUTH_FAILED|MAC mismatched|no trusted|constraint check failed":

@@ -214,6 +214,11 @@ def test_certificates(guest, peer):
     first.secure("192.0.2.0/24", "--cert=a.pem", "--key=a.key", "--ca=ca.pem")
     own = ("--cert=b.pem", "--key=b.key")
     assert "does not trust" in second.secure(first.ip, *own, "--ca=other.pem", status=1)
+    peer.run("date -s '-1 day'")
+    try:
+        assert "clocks" in second.secure(first.ip, *own, "--ca=ca.pem", status=1)
+    finally:
+        peer.run("date -s '+1 day'")
     second.secure("192.0.2.0/24", *own, "--ca=ca.pem")
     peer.write("/run/work/data", (MARK * 4000)[:65536])
     with net.capture() as capture:
