@@ -14,6 +14,7 @@ from .table import Export
 from .util import CLIENT_DEVICES, Rig, fio_command
 
 PLENTY = 1000000
+MIN_FREE = "/proc/sys/vm/min_free_kbytes"
 
 
 @pytest.mark.kernel("debug")
@@ -131,3 +132,23 @@ def test_reconnects_under_memory_pressure(guest, peer):
         peer.run(["sleep", "1"])
         peer.load("rnbd_server", "dev_search_path=/")
     assert "verified" in hog.wait().out
+
+
+@pytest.mark.kernel("stock")
+@pytest.mark.machine(memory=512, cards="igb", parallel=True)
+def test_swaps_from_the_reserves(guest):
+    """Only the reserves are free, so no memory comes back until packets have used them."""
+    net = guest.card()
+    guest.load("brd", "rd_nr=1", "rd_size=131072")
+    # brd would allocate as it is written to.
+    guest.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=128 oflag=direct")
+    guest.load("rnbd_server", "dev_search_path=/")
+    map_disk(guest, route(net), options="hold_time=600")
+    guest.run(f"mkswap {DISK}; swapon {DISK}")
+    guest.defer(["swapoff", DISK])
+    before = int(guest.read(MIN_FREE))
+    guest.defer(f"echo {before} >{MIN_FREE}")
+
+    assert "verified" in guest.run(["swap_hog", "48", "starve"], timeout=60).out
+    assert int(guest.read(MIN_FREE)) > before
+    assert "no path left" not in guest.dmesg()

@@ -28,6 +28,8 @@
  * @path: the addresses that packets are sent from and to
  * @source_port: their UDP source port
  * @error: the errno with which this host dropped the last packet, or 0
+ * @memalloc: the QP is a kernel consumer's, so reclaim may be waiting for its packets. They may
+ *	use the memory reserves, as those of a SOCK_MEMALLOC socket may.
  * @generation: the device's link_generation when @link was chosen
  * @link: the udp link or the local link
  * @impair: the state of the impair link; NULL until a packet fault has applied to the QP
@@ -40,6 +42,7 @@ struct rxe_tx {
 	struct rxe_path path;
 	u16 source_port;
 	s16 error;
+	bool memalloc;
 	int generation;
 	const struct rxe_link_ops *link;
 	struct rxe_impair *impair;

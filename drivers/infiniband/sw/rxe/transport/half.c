@@ -48,6 +48,7 @@ void rxe_half_init(struct rxe_half *half, const struct rxe_accessor *who, struct
 	half->cursor.who.debug = &half->debug;
 	half->cursor.waiter.resume = &half->work;
 	rxe_tx_init(&half->tx, who->id, &half->work);
+	half->tx.memalloc = !who->user;
 	rxe_held_init(&half->held);
 }
 

@@ -37,13 +37,12 @@ static int resume_flow(struct wait_queue_entry *wait, unsigned int mode, int fla
  * @resume: work to queue when a flow that found no room has some again
  * @reliable: start with room for batches. Many flows that start at once can overflow a queue that
  *	way, so it is only for flows that resend what is lost.
+ * @gfp: allocation flags
  *
- * Context: Does not sleep.
  * Return: the limit, or NULL if there is no memory.
  */
-struct rxe_sndbuf *rxe_sndbuf_create(struct work_struct *resume, bool reliable)
+struct rxe_sndbuf *rxe_sndbuf_create(struct work_struct *resume, bool reliable, gfp_t gfp)
 {
-	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN | __GFP_ACCOUNT;
 	struct rxe_sndbuf *sndbuf = kzalloc(sizeof(*sndbuf), gfp);
 
 	if (!sndbuf)

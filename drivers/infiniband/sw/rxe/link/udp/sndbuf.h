@@ -12,7 +12,7 @@
 
 struct rxe_sndbuf;
 
-struct rxe_sndbuf *rxe_sndbuf_create(struct work_struct *resume, bool reliable);
+struct rxe_sndbuf *rxe_sndbuf_create(struct work_struct *resume, bool reliable, gfp_t gfp);
 void rxe_sndbuf_destroy(struct rxe_sndbuf *sndbuf);
 u32 rxe_sndbuf_room(struct rxe_sndbuf *sndbuf);
 void rxe_sndbuf_charge(struct rxe_sndbuf *sndbuf, struct sk_buff *skb);

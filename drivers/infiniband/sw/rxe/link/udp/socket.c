@@ -163,7 +163,18 @@ static int open_socket(struct rxe_socket *socket)
 	 * that it segments.
 	 */
 	inet_dec_convert_csum(sk);
+	/*
+	 * Reclaim may be waiting for an ACK, so NIC drivers must receive from the memory reserves.
+	 * That memory comes back at once, because no skb is ever queued on this socket.
+	 */
+	sk_set_memalloc(sk);
 	return 0;
+}
+
+static void close_socket(struct rxe_socket *socket)
+{
+	sk_clear_memalloc(socket->sock->sk);
+	sock_release(socket->sock);
 }
 
 static struct rxe_socket *add_socket(struct net *net, const struct in6_addr *ip, int ifindex)
@@ -190,7 +201,7 @@ static struct rxe_socket *add_socket(struct net *net, const struct in6_addr *ip,
 	return socket;
 
 release_sock:
-	sock_release(socket->sock);
+	close_socket(socket);
 free_socket:
 	kfree(socket);
 	return ERR_PTR(err);
@@ -278,7 +289,7 @@ void rxe_socket_put(struct rxe_socket *socket)
 	if (--socket->users)
 		return;
 	hash_del(&socket->node);
-	sock_release(socket->sock);
+	close_socket(socket);
 
 	count = net_generic(socket->net, count_id);
 	if (*count == 1)

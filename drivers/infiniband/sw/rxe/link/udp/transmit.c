@@ -7,6 +7,7 @@
  */
 #include <linux/spinlock.h>	/* on PREEMPT_RT, local_lock.h needs it first */
 #include <linux/local_lock.h>
+#include <linux/mm.h>
 #include <linux/uio.h>
 #include <linux/unaligned.h>
 #include <net/ip.h>
@@ -27,6 +28,8 @@
 /* So many pieces of a payload are copied with one acquisition of the FPU. */
 #define MAX_PIECES		8
 #define TX_GFP			(GFP_ATOMIC | __GFP_NOWARN)
+/* With less memory than this available, an atomic allocation may fail at any moment. */
+#define LOW_MEMORY_PAGES	(SZ_32M / PAGE_SIZE)
 
 #define ACK_FLAGS		(RXE_TX_CONTROL | RXE_TX_RELIABLE | RXE_TX_NO_WAIT)
 
@@ -208,6 +211,12 @@ static void send_skb(struct rxe_tx *tx)
 		rxe_guard_sent(&udp->guard, psn, udp->packets);
 	if (udp->charged)
 		rxe_sndbuf_charge(udp->sndbuf, skb);
+	/*
+	 * The stack takes a batch's segments from the reserves only if it has this mark. The mark
+	 * also hides it from a capture on a receiving netdev of this host, so it is not always set.
+	 */
+	if (tx->memalloc && udp->packets > 1 && si_mem_available() < LOW_MEMORY_PAGES)
+		skb->pfmemalloc = true;
 
 	udp->cpu = smp_processor_id();
 	result = rxe_output(tx, skb);
@@ -273,6 +282,12 @@ static u8 neighbour_state(const struct rxe_tx *tx)
 	return state;
 }
 
+/* Flags for memory without which nothing can be sent. */
+static gfp_t vital_gfp(const struct rxe_tx *tx)
+{
+	return TX_GFP | (tx->memalloc ? __GFP_MEMALLOC : 0);
+}
+
 /* Returns how many bytes the next skb may have, or 0 if the flow must wait for room. */
 static u32 room_in_host(struct rxe_tx *tx)
 {
@@ -286,25 +301,25 @@ static u32 room_in_host(struct rxe_tx *tx)
 	if (!udp->charged)
 		return MAX_BATCH_BYTES;
 
-	udp->sndbuf = udp->sndbuf ?: rxe_sndbuf_create(tx->resume, udp->flags & RXE_TX_RELIABLE);
+	if (!udp->sndbuf)
+		udp->sndbuf = rxe_sndbuf_create(tx->resume, udp->flags & RXE_TX_RELIABLE,
+						vital_gfp(tx) | __GFP_ACCOUNT);
 	return udp->sndbuf ? min_t(u32, rxe_sndbuf_room(udp->sndbuf), MAX_BATCH_BYTES) : 0;
 }
 
 /* Bottom halves are disabled, so this may use the per-CPU caches of NAPI drivers. */
-static struct sk_buff *alloc_linear(u32 len)
+static struct sk_buff *alloc_linear(const struct rxe_tx *tx, u32 len)
 {
 	u32 size = SKB_DATA_ALIGN(len) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
 	void *head = napi_alloc_frag(size);
-	struct sk_buff *skb;
+	struct sk_buff *skb = head ? napi_build_skb(head, size) : NULL;
 
-	/* That cache may be unable to supply more than a page. */
-	if (!head)
-		return alloc_skb(len, TX_GFP);
-
-	skb = napi_build_skb(head, size);
-	if (!skb)
+	if (likely(skb))
+		return skb;
+	if (head)
 		skb_free_frag(head);
-	return skb;
+	/* Those caches do not use the reserves, and may be unable to supply more than a page. */
+	return alloc_skb(len, vital_gfp(tx));
 }
 
 /* Sends the open skb and starts another, with room for its first packet at skb->data. */
@@ -329,7 +344,7 @@ static int open_skb(struct rxe_tx *tx, u32 headers_len, u32 wire_len, enum rxe_t
 	headroom = LL_RESERVED_SPACE(dst->dev) + dst->header_len +
 		   rxe_net_headers_len(udp->route.ipv4);
 	headroom = align_payload(headroom, headers_len);
-	udp->skb = alloc_linear(headroom + wire_len);
+	udp->skb = alloc_linear(tx, headroom + wire_len);
 	if (!udp->skb)
 		return -ENOBUFS;
 
