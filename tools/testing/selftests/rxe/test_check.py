@@ -81,7 +81,9 @@ def test_programs_on_ours(guest):
     """For an ordinary user, and with the worst case."""
     net = guest.host()
     guest.run("chmod 666 /dev/infiniband/*; chmod 777 . /tmp")
-    result, report = check(guest, "--", programs(), net.a.ip, "rxe", prefix=NOBODY)
+    # The checkout may be in a home directory that this user cannot enter.
+    guest.run(["cp", programs(), "misuse"])
+    result, report = check(guest, "--", "./misuse", net.a.ip, "rxe", prefix=NOBODY)
     judge(result, report, 67, 36)
     assert report["runs"][0]["worst_case"] and set(EXPECTED) <= set(outcomes(result, report))
 
